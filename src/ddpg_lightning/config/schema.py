@@ -1,0 +1,250 @@
+"""Every config key, with its type, default, valid range and meaning."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+CONFIG_VERSION = 1
+
+
+def key(default: Any, meaning: str, **rules: Any) -> Any:
+    """Declare a key.
+
+    Rules: `least`, `above` and `most` bound a number or a list's items; `words` lists the
+    texts allowed; `own=True` also allows `module:Name`; `items` bounds a list's length.
+    """
+    metadata = {"meaning": meaning, **rules}
+    if isinstance(default, list | dict):
+        return field(default_factory=default.copy, metadata=metadata)
+    return field(default=default, metadata=metadata)
+
+
+def own_arguments() -> Any:
+    return key({}, "Keyword arguments of your own class.")
+
+
+@dataclass
+class EnvConfig:
+    id: str = key("", "A registered id, `module:Id-v0` or `module:callable`.")
+    kwargs: dict[str, Any] = key({}, "Passed to the environment.")
+    max_episode_steps: int | None = key(
+        None, "The time limit. `null` takes the environment's own, else 10,000.", least=1
+    )
+    rebuild: bool | None = key(
+        None, "Build a new instance for each episode. `null` does so for Box2D environments."
+    )
+    single_instance: bool = key(
+        False, "Never hold two instances: evaluate on the training one, between episodes."
+    )
+
+
+@dataclass
+class StopConfig:
+    threshold: float | str | None = key(
+        "auto",
+        "The return that solves the task. `auto` is the environment's own; `null` uses the "
+        "whole budget.",
+        words=("auto",),
+    )
+    max_episodes: int | None = key(None, "Budget in episodes.", least=1)
+    max_steps: int | None = key(None, "Budget in environment steps.", least=1)
+    max_minutes: float | None = key(
+        None, "Budget in minutes. With no budget set, it is 60.", above=0
+    )
+
+
+@dataclass
+class EvaluationConfig:
+    episodes: int | None = key(
+        None,
+        "Episodes that score a policy. `null` is 10, or as many as fit in 100,000 steps.",
+        least=1,
+        most=100,
+    )
+    every_steps: int | None = key(
+        None, "Training steps between evaluations. `null` paces them by their cost.", least=1
+    )
+
+
+@dataclass
+class OwnNetworkConfig:
+    name: str = key("mlp", "`mlp`, or your own `module:Name`.", words=("mlp",), own=True)
+    args: dict[str, Any] = own_arguments()
+
+
+@dataclass
+class NetworkConfig:
+    hidden: list[int] = key(
+        [128, 128], "Widths of the hidden layers.", least=1, most=8192, items=(0, 16)
+    )
+    layer_norm: bool = key(False, "LayerNorm before each hidden ReLU.")
+    actor: OwnNetworkConfig = field(default_factory=OwnNetworkConfig)
+    critic: OwnNetworkConfig = field(default_factory=OwnNetworkConfig)
+
+
+@dataclass
+class ActorConfig:
+    learning_rate: float = key(1e-3, "Adam's step size for the actor.", above=0)
+    every: int = key(1, "The actor moves on every n-th update.", least=1)
+    ascends: str = key(
+        "mean",
+        "The critic that the actor climbs: the `first`, their `mean`, or `each` in turn.",
+        words=("first", "mean", "each"),
+    )
+    saturation_penalty: float = key(0.0, "Weight of the squared output before tanh.", least=0)
+
+
+@dataclass
+class CriticsConfig:
+    count: int = key(1, "The number of critics, K.", least=1, most=100)
+    learning_rate: float = key(1e-3, "Adam's step size for the critics.", above=0)
+
+
+@dataclass
+class TargetConfig:
+    name: str = key(
+        "separate",
+        "The next state's value: each critic's `separate` target copy, their `min`, their "
+        "`mean`, or your own `module:Name`.",
+        words=("separate", "min", "mean"),
+        own=True,
+    )
+    args: dict[str, Any] = own_arguments()
+    n_step: int = key(1, "Rewards summed before bootstrapping.", least=1, most=1000)
+    smoothing: float = key(0.0, "σ of the noise on the target action.", least=0)
+    smoothing_clip: float | None = key(None, "Bound on that noise; `null` for none.", above=0)
+
+
+@dataclass
+class EmaConfig:
+    share: float = key(
+        0.0, "The EMA critics' share of the target, 1 − w. 0 turns them off.", least=0, most=1
+    )
+    tau: float | None = key(None, "Their rate. `null` is 1 − (1 − τ)^5.", above=0, most=1)
+
+
+@dataclass
+class LossConfig:
+    name: str = key(
+        "mse",
+        "The critic loss: `mse`, `huber`, `consensus` (eq. 16), or your own `module:Name`.",
+        words=("mse", "huber", "consensus"),
+        own=True,
+    )
+    args: dict[str, Any] = own_arguments()
+    alpha: float = key(0.6, "α of eq. 16, on the mean error. β is 1 − α.", least=0, most=1)
+    eta: float = key(0.05, "η of eq. 16, on a critic's distance from the mean.", least=0)
+    learn_weights: bool = key(False, "Learn α, β and η, starting from those values.")
+
+
+@dataclass
+class SoftUpdateConfig:
+    tau: float = key(0.005, "τ: how far the targets move to the online networks.", above=0, most=1)
+    actor_tau: float | None = key(None, "The target actor's rate. `null` is τ.", above=0, most=1)
+    every: int = key(1, "Updates between two moves: the length of a block.", least=1, most=10_000)
+
+
+@dataclass
+class UpdatesConfig:
+    per_step: float = key(1.0, "Updates for each step after the warm-up.", above=0, most=1000)
+    every_steps: int | None = key(
+        None, "Update after every n steps. `null` updates after the episode.", least=1
+    )
+    max_wait: int | None = key(
+        None, "The most steps that updates wait for a long episode to end.", least=1
+    )
+
+
+@dataclass
+class NoiseConfig:
+    name: str = key(
+        "gaussian", "`gaussian`, or your own `module:Name`.", words=("gaussian",), own=True
+    )
+    args: dict[str, Any] = own_arguments()
+    sigma: float = key(0.1, "σ of the exploration noise, for actions in [−1, 1].", least=0)
+    sigma_octaves: float = key(
+        0.0, "Each episode multiplies σ by 2^U(−this, this).", least=0, most=10
+    )
+    correlations: list[float] = key(
+        [0.0], "Each episode draws its AR(1) correlation here.", least=0, most=1, items=(1, 100)
+    )
+    uniform_share: float = key(0.0, "Share of steps with a uniform action.", least=0, most=1)
+    warmup: str = key(
+        "uniform",
+        "Warm-up actions: `uniform`, or the `gaussian` noise alone at σ 1.",
+        words=("uniform", "gaussian"),
+    )
+    discrete: str = key(
+        "roulette",
+        "How training picks a discrete action from the noisy vector: `roulette` or `argmax`.",
+        words=("roulette", "argmax"),
+    )
+
+
+@dataclass
+class DualReplayConfig:
+    enabled: bool = key(False, "Keep a second buffer of surprising transitions.")
+    threshold: float = key(0.4, "The absolute TD error above which one is admitted.", least=0)
+    size: float = key(0.25, "Its capacity, as a share of `replay.capacity`.", above=0, most=1)
+    share: float = key(0.2, "Its share of a batch at the start.", least=0, most=1)
+    half_life: int = key(25_000, "Updates in which that share halves.", least=1)
+
+
+@dataclass
+class ReplayConfig:
+    name: str = key(
+        "uniform",
+        "Sampling: `uniform`, `recent` (favours new rows), or your own `module:Name`.",
+        words=("uniform", "recent"),
+        own=True,
+    )
+    args: dict[str, Any] = own_arguments()
+    capacity: int = key(1_000_000, "Transitions kept.", least=1)
+    batch_size: int = key(128, "Transitions in one update.", least=1, most=65_536)
+    dual: DualReplayConfig = field(default_factory=DualReplayConfig)
+
+
+@dataclass
+class ScalingConfig:
+    observations: bool = key(False, "Standardise observations by running statistics.")
+    reward_size: float | None = key(
+        None, "Scale rewards to this mean size. `null` leaves them.", above=0
+    )
+
+
+@dataclass
+class CheckpointConfig:
+    every_seconds: float = key(60.0, "Time between checkpoints; 0 saves each episode.", least=0)
+
+
+@dataclass
+class Config:
+    version: int = key(CONFIG_VERSION, "The version of this format.", least=1)
+    algorithm: str = key("robust", "The preset that the other keys start from.")
+    seed: int = key(0, "Seeds every random stream.", least=0, most=2**32 - 1)
+    run_dir: str | None = key(None, "The run folder. `null` makes a new one under `runs/`.")
+    gamma: float = key(0.99, "The discount, γ.", least=0, most=1)
+    warmup_steps: int = key(1000, "Steps of random actions before any update.", least=0)
+    backend: str = key(
+        "auto",
+        "The inner loop: `fused`, `torch`, or `auto` for fused wherever it applies.",
+        words=("auto", "torch", "fused"),
+    )
+    threads: int = key(1, "CPU threads.", least=1, most=256)
+    accelerator: str = key(
+        "cpu", "Lightning's accelerator.", words=("cpu", "gpu", "cuda", "mps", "auto")
+    )
+    env: EnvConfig = field(default_factory=EnvConfig)
+    stop: StopConfig = field(default_factory=StopConfig)
+    evaluation: EvaluationConfig = field(default_factory=EvaluationConfig)
+    network: NetworkConfig = field(default_factory=NetworkConfig)
+    actor: ActorConfig = field(default_factory=ActorConfig)
+    critics: CriticsConfig = field(default_factory=CriticsConfig)
+    target: TargetConfig = field(default_factory=TargetConfig)
+    ema: EmaConfig = field(default_factory=EmaConfig)
+    loss: LossConfig = field(default_factory=LossConfig)
+    soft_update: SoftUpdateConfig = field(default_factory=SoftUpdateConfig)
+    updates: UpdatesConfig = field(default_factory=UpdatesConfig)
+    noise: NoiseConfig = field(default_factory=NoiseConfig)
+    replay: ReplayConfig = field(default_factory=ReplayConfig)
+    scaling: ScalingConfig = field(default_factory=ScalingConfig)
+    checkpoint: CheckpointConfig = field(default_factory=CheckpointConfig)

@@ -1,0 +1,42 @@
+"""The ways in which a command ends early, each with its exit code."""
+
+import difflib
+import importlib.util
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """The user's input is wrong. Exit code 2."""
+
+
+class RunError(RuntimeError):
+    """A run failed. Exit code 1."""
+
+
+class UserCodeError(RunError):
+    """The user's own code raised `__cause__`, whose traceback is worth showing."""
+
+
+class Interrupted(BaseException):
+    """A signal stopped the work. Exit code 128 + its number.
+
+    Not an Exception, so that an environment's `except Exception` cannot swallow it.
+    """
+
+    def __init__(self, signal_number: int, message: str = "Stopped.") -> None:
+        super().__init__(message)
+        self.signal_number = signal_number
+
+
+def nearest(name: str, valid: Iterable[str]) -> str:
+    """The valid name most like `name`."""
+    return difflib.get_close_matches(name, list(valid), n=1, cutoff=0)[0]
+
+
+def install_command(extra: str) -> str:
+    return f'pip install ".[{extra}]" (in your clone of ddpg-lightning)'
+
+
+def require_extra(module: str, extra: str, purpose: str) -> None:
+    if importlib.util.find_spec(module) is None:
+        raise InputError(f"{purpose} needs the '{extra}' extra: {install_command(extra)}")
