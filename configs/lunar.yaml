@@ -1,0 +1,4 @@
+env:
+  id: LunarLanderContinuous-v3
+stop:
+  max_episodes: 300

@@ -1,0 +1,4 @@
+env:
+  id: LunarLander-v3
+stop:
+  max_episodes: 400

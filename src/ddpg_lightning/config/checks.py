@@ -1,0 +1,151 @@
+"""Check one layer of a config against the schema, and bring its values to their types."""
+
+import contextlib
+import dataclasses
+import math
+import operator
+import re
+import types
+import typing
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ddpg_lightning.config.schema import Config
+from ddpg_lightning.config.yaml_text import MAX_DEPTH, parse_yaml
+from ddpg_lightning.errors import InputError, nearest
+
+OWN_NAME = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*:[^\W\d]\w*")
+LARGEST_COUNT = 2**53
+BOUNDS = {
+    "least": (operator.ge, "at least"),
+    "above": (operator.gt, "above"),
+    "most": (operator.le, "at most"),
+}
+TYPE_NAMES = {
+    int: "a whole number",
+    float: "a finite number",
+    bool: "true or false",
+    str: "text (put a number in quotes)",
+    types.NoneType: "null",
+}
+
+
+def schema_keys(section: Any = Config, prefix: str = "") -> Iterator[tuple[str, dataclasses.Field]]:
+    for field in dataclasses.fields(section):
+        if dataclasses.is_dataclass(field.type):
+            yield from schema_keys(field.type, f"{prefix}{field.name}.")
+        else:
+            yield prefix + field.name, field
+
+
+KEYS = dict(schema_keys())
+FREE_FORM = [name for name, field in KEYS.items() if typing.get_origin(field.type) is dict]
+SECTIONS = {name.rsplit(".", cut)[0] for name in KEYS for cut in (1, 2)} - KEYS.keys()
+
+
+def checked_layer(entries: list[tuple[Any, Any]]) -> dict[str, Any]:
+    """Nest (key, value) pairs, whose keys may be dotted, and refuse any mistake in them."""
+    layer: dict[str, Any] = {}
+    for path, value in checked_leaves(entries, ""):
+        section = layer
+        for name in path[:-1]:
+            section = section.setdefault(name, {})
+            if not isinstance(section, dict):
+                break
+        if not isinstance(section, dict) or path[-1] in section:
+            raise InputError(f"duplicate key '{'.'.join(path)}'")
+        section[path[-1]] = value
+    return layer
+
+
+def checked_leaves(entries: Any, prefix: str) -> Iterator[tuple[list[str], Any]]:
+    for name, value in entries:
+        key = f"{prefix}{name}"
+        if key.count(".") >= MAX_DEPTH:
+            raise InputError(f"{key[:60]}… is past the limit of {MAX_DEPTH} levels of nesting")
+        if key in SECTIONS or key in FREE_FORM:
+            if value is not None and not isinstance(value, Mapping):
+                example = next((known for known in KEYS if known.startswith(f"{key}.")), None)
+                raise InputError(
+                    f"{key} holds keys, such as {example or f'{key}.NAME'}; got {shown(value)}"
+                )
+            yield from checked_leaves((value or {}).items(), f"{key}.")
+        elif key in KEYS:
+            yield key.split("."), checked_value(key, value, KEYS[key].type, KEYS[key].metadata)
+        elif any(key.startswith(f"{free}.") for free in FREE_FORM):
+            check_plain_data(key, value)
+            yield key.split("."), value
+        else:
+            while isinstance(value, Mapping) and value:
+                name, value = next(iter(value.items()))
+                key += f".{name}"
+            raise InputError(f"unknown key '{key}'. Did you mean '{nearest_key(key)}'?")
+
+
+def nearest_key(key: str) -> str:
+    """A right name in the wrong section counts as nearer than a misspelling."""
+    name = key.rpartition(".")[2]
+    moved = [known for known in KEYS if known.rpartition(".")[2] == name]
+    return nearest(key, moved or KEYS)
+
+
+def checked_value(key: str, value: Any, annotation: Any, rules: Mapping[str, Any]) -> Any:
+    if typing.get_origin(annotation) is list:
+        fewest, most = rules["items"]
+        if not isinstance(value, list) or not fewest <= len(value) <= most:
+            raise InputError(
+                f"{key} must be a list in brackets, of {fewest} to {most} numbers; "
+                f"got {shown(value)}"
+            )
+        return [checked_value(key, item, *typing.get_args(annotation), rules) for item in value]
+
+    kinds = typing.get_args(annotation) or (annotation,)
+    words = rules.get("words")
+    if isinstance(value, str):
+        if str in kinds and (words is None or value in words):
+            return value
+        if rules.get("own") and OWN_NAME.fullmatch(value):
+            return value
+        with contextlib.suppress(InputError):
+            value = parse_yaml(value, key) if value.strip() else value  # a number in quotes
+    if (value is None or isinstance(value, bool)) and type(value) in kinds:
+        return value
+    if type(value) in (int, float) and is_finite(value):
+        if float in kinds:
+            return within_bounds(key, float(value), rules)
+        if int in kinds and value == int(value):
+            return within_bounds(key, int(value), {"most": LARGEST_COUNT, **rules})
+
+    allowed = [TYPE_NAMES[kind] for kind in kinds if not (kind is str and words)]
+    allowed += [f"'{word}'" for word in words or ()] + ["module:Name"] * rules.get("own", False)
+    hint = f" Did you mean '{nearest(value, words)}'?" if words and isinstance(value, str) else ""
+    raise InputError(f"{key} must be {' or '.join(allowed)}; got {shown(value)}.{hint}")
+
+
+def is_finite(number: float) -> bool:
+    return abs(number) < 1e308  # unlike math.isfinite, this takes integers of any size
+
+
+def within_bounds(key: str, number: float, rules: Mapping[str, Any]) -> float:
+    for rule, (holds, phrase) in BOUNDS.items():
+        if rule in rules and not holds(number, rules[rule]):
+            raise InputError(f"{key} must be {phrase} {rules[rule]:,}; got {shown(number)}")
+    return number
+
+
+def check_plain_data(key: str, value: Any) -> None:
+    if isinstance(value, dict):
+        for name, item in value.items():
+            check_plain_data(f"{key}.{name}", item)
+    elif isinstance(value, list):
+        for item in value:
+            check_plain_data(key, item)
+    elif isinstance(value, float) and math.isnan(value):
+        raise InputError(f"{key} must not be NaN")
+    elif not isinstance(value, str | int | float | None):
+        raise InputError(f"{key} must be text, a number, a list or a mapping; got {shown(value)}")
+
+
+def shown(value: Any) -> str:
+    text = "null" if value is None else repr(value)
+    return text if len(text) <= 60 else text[:60] + "…"

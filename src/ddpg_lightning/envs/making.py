@@ -1,0 +1,126 @@
+"""Build a Gymnasium environment from its config, or say why that cannot be done."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium
+from gymnasium.envs import registration
+
+from ddpg_lightning.config.schema import EnvConfig
+from ddpg_lightning.errors import InputError, UserCodeError, nearest, require_extra
+from ddpg_lightning.own_code import check_arguments, find_callable, import_module
+
+OLD_API_REMEDY = (
+    "Port it to Gymnasium: subclass gymnasium.Env, return (observation, info) from "
+    "reset(seed=None, options=None), and (observation, reward, terminated, truncated, info) "
+    "from step()."
+)
+
+
+class EnvMaker:
+    """Resolves `env.id` once, and then builds instances."""
+
+    def __init__(self, config: EnvConfig, render: bool = False) -> None:
+        self.name = config.id
+        self.kwargs = dict(config.kwargs)
+        self.spec: registration.EnvSpec | None = None
+        module, _, name = config.id.rpartition(":")
+        if module:
+            import_module(module, "env.id")
+        if module and name.isidentifier() and name not in gymnasium.registry:
+            self.creator = find_callable(config.id, "env.id")
+            check_arguments(self.creator, (), self.kwargs, "env.kwargs")
+        else:
+            self.spec = registered_spec(name)
+            self.creator = load_creator(self.spec)
+            check_arguments(self.creator, (), self.spec.kwargs | self.kwargs, "env.kwargs")
+        if render:
+            self.kwargs["render_mode"] = "human"
+            try:
+                check_arguments(self.creator, (), self.kwargs, "env.kwargs")
+            except InputError:
+                raise InputError(f"{self.name} cannot render: it takes no render_mode") from None
+        if inspect.isclass(self.creator):
+            self.refuse_old_api(self.creator)
+
+    def __call__(self) -> gymnasium.Env:
+        try:
+            if self.spec is None:
+                env = self.creator(**self.kwargs)
+            else:
+                # The Simulator keeps the time limit and does the checking.
+                env = gymnasium.make(
+                    self.spec, max_episode_steps=-1, disable_env_checker=True, **self.kwargs
+                )
+        except gymnasium.error.DependencyNotInstalled as error:
+            raise InputError(f"env.id: {self.name} needs a missing package. {error}") from None
+        except Exception as error:
+            if "gymnasium.Env" in str(error):
+                raise InputError(
+                    f"env.id: {self.name} is no gymnasium.Env. {OLD_API_REMEDY}"
+                ) from None
+            raise UserCodeError(f"building the environment {self.name} raised {error!r}") from error
+        self.refuse_old_api(type(env))
+        self.refuse_old_api(type(env.unwrapped))
+        return env
+
+    def refuse_old_api(self, env_class: type) -> None:
+        if not issubclass(env_class, gymnasium.Env):
+            raise InputError(
+                f"env.id: {self.name} gives a {env_class.__name__}, which is no gymnasium.Env. "
+                f"If it is for the old gym API: {OLD_API_REMEDY}"
+            )
+        try:
+            inspect.signature(env_class.reset).bind(None, seed=0)
+        except TypeError:
+            raise InputError(
+                f"{self.name} has the old gym API: its reset() takes no seed. {OLD_API_REMEDY}"
+            ) from None
+
+
+def registered_spec(env_id: str) -> registration.EnvSpec:
+    if env_id in gymnasium.registry:
+        return gymnasium.registry[env_id]
+    current = current_id(env_id)
+    if current is not None:
+        raise InputError(f"env.id: '{env_id}' is retired or unknown. The current id is {current}.")
+    suggestion = nearest(env_id, gymnasium.registry)
+    raise InputError(
+        f"env.id: no environment '{env_id}'. Did you mean '{current_id(suggestion)}'? "
+        "For your own, write module:Id-v0 or module:callable."
+    )
+
+
+def current_id(env_id: str) -> str | None:
+    try:
+        namespace, name, _ = registration.parse_env_id(env_id)
+    except gymnasium.error.Error:
+        return None
+    current = registration.get_env_id(
+        namespace, name, registration.find_highest_version(namespace, name)
+    )
+    return current if current in gymnasium.registry else None
+
+
+def load_creator(spec: registration.EnvSpec) -> Callable[..., Any]:
+    entry_point = spec.entry_point
+    if getattr(entry_point, "__module__", None) == "gymnasium.envs":
+        # Gymnasium keeps some retired ids registered, with a stub that raises ImportError.
+        current = current_id(spec.id)
+        hint = f" The current id is {current}." if current != spec.id else ""
+        raise InputError(f"env.id: '{spec.id}' is retired.{hint}")
+    if callable(entry_point):
+        return entry_point
+    module, _, name = str(entry_point).partition(":")
+    if module.startswith("gymnasium.envs.mujoco"):
+        require_extra("mujoco", "mujoco", f"env.id: {spec.id}")
+    try:
+        import_module(module, "env.id")
+    except UserCodeError as error:
+        if isinstance(error.__cause__, gymnasium.error.DependencyNotInstalled):
+            raise InputError(
+                f"env.id: {spec.id} needs a missing package. {error.__cause__}"
+            ) from None
+        raise
+    return find_callable(f"{module}:{name}", "env.id")

@@ -1,0 +1,139 @@
+"""One instance of an environment, behind flat observations and a check of all that it returns."""
+
+import math
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+
+from ddpg_lightning.config.schema import EnvConfig
+from ddpg_lightning.envs.actions import action_adapter
+from ddpg_lightning.envs.making import OLD_API_REMEDY, EnvMaker
+from ddpg_lightning.envs.observations import ObservationAdapter
+from ddpg_lightning.errors import InputError, RunError, UserCodeError
+
+DEFAULT_TIME_LIMIT = 10_000
+
+
+class Outcome(NamedTuple):
+    observation: np.ndarray
+    reward: float
+    terminated: bool
+    truncated: bool
+
+
+class Simulator:
+    def __init__(self, config: EnvConfig, render: bool = False) -> None:
+        self.config = config
+        self.make = EnvMaker(config, render)
+        self.env = self.make()
+        self.episode_name = ""
+        self.steps = 0
+        self.is_used = False
+        try:
+            self.observations = ObservationAdapter(self.space("observation_space"))
+            self.actions = action_adapter(self.space("action_space"))
+        except InputError:
+            self.close()
+            raise
+
+        specs = [spec for spec in (self.make.spec, self.env.spec) if spec is not None]
+        thresholds = [spec.reward_threshold for spec in specs if spec.reward_threshold is not None]
+        self.threshold = float(thresholds[0]) if thresholds else None
+        limits = [config.max_episode_steps, *(spec.max_episode_steps for spec in specs)]
+        limits.append(wrapped_time_limit(self.env))
+        self.has_time_limit = any(limits)
+        self.time_limit = int(next(filter(None, limits), DEFAULT_TIME_LIMIT))
+        # A used Box2D world does not always repeat an episode from its seed; a new one does.
+        self.rebuilds = is_box2d(self.env) if config.rebuild is None else config.rebuild
+
+    def space(self, name: str) -> gymnasium.Space:
+        space = getattr(self.env, name, None)
+        if not isinstance(space, gymnasium.Space):
+            raise InputError(f"{self.config.id} must set its {name} to a gymnasium.spaces space")
+        return space
+
+    def try_one_step(self) -> None:
+        """Find a wrong API before a run starts."""
+        self.reset(0, "the check before training")
+        self.step(self.actions.best(np.zeros(self.actions.size)))
+
+    def reset(self, seed: int, episode_name: str) -> np.ndarray:
+        """`episode_name` places an error, as in "training episode 3"."""
+        if self.rebuilds and self.is_used:
+            self.env.close()
+            self.env = self.make()
+        self.episode_name, self.steps, self.is_used = episode_name, 0, True
+        try:
+            result = self.env.reset(seed=seed)
+        except Exception as error:
+            raise self.raised(error) from error
+        if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+            raise InputError(
+                f"{self.config.id} has the old gym API: its reset() does not return "
+                f"(observation, info). {OLD_API_REMEDY}"
+            )
+        return self.flatten(result[0])
+
+    def step(self, action: Any) -> Outcome:
+        self.steps += 1
+        try:
+            result = self.env.step(action)
+        except Exception as error:
+            raise self.raised(error) from error
+        if not isinstance(result, tuple | list) or len(result) != 5:
+            raise InputError(
+                f"{self.config.id} has the old gym API: its step() does not return five values. "
+                f"{OLD_API_REMEDY}"
+            )
+        observation, reward, terminated, truncated, _ = result
+        return Outcome(
+            self.flatten(observation),
+            self.checked_reward(reward),
+            bool(terminated),
+            bool(truncated) or self.steps >= self.time_limit,
+        )
+
+    def flatten(self, observation: Any) -> np.ndarray:
+        try:
+            flat = self.observations.flatten(observation)
+            self.observations.check_finite(flat)
+        except ValueError as error:
+            raise RunError(f"the environment's {error}, {self.place()}") from None
+        return flat
+
+    def checked_reward(self, reward: Any) -> float:
+        try:
+            number = float(reward if isinstance(reward, float) else np.asarray(reward).item())
+        except (TypeError, ValueError):
+            raise RunError(
+                f"the environment's reward is not one number but {reward!r:.60}, {self.place()}"
+            ) from None
+        if not math.isfinite(number):
+            value = "NaN" if math.isnan(number) else "infinite"
+            raise RunError(f"the environment's reward is {value}, {self.place()}")
+        return number
+
+    def raised(self, error: Exception) -> UserCodeError:
+        return UserCodeError(f"the environment raised {error!r}, {self.place()}")
+
+    def place(self) -> str:
+        moment = f"step {self.steps:,}" if self.steps else "the reset"
+        return f"at {moment} of {self.episode_name}"
+
+    def close(self) -> None:
+        self.env.close()
+
+
+def wrapped_time_limit(env: Any) -> int | None:
+    """The limit of a TimeLimit wrapper that the user's own factory put on."""
+    while isinstance(env, gymnasium.Wrapper):
+        if isinstance(env, gymnasium.wrappers.TimeLimit):
+            return int(env._max_episode_steps)
+        env = env.env
+    return None
+
+
+def is_box2d(env: gymnasium.Env) -> bool:
+    classes = type(env.unwrapped).__mro__
+    return any(each.__module__.startswith("gymnasium.envs.box2d") for each in classes)

@@ -1,0 +1,42 @@
+"""Spaces as plain data, for files."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+
+def space_to_record(space: Any) -> dict[str, Any]:
+    if isinstance(space, spaces.Dict):
+        # Pairs, since their order is the order of flattening.
+        items = [[key, space_to_record(part)] for key, part in space.spaces.items()]
+        return {"type": "Dict", "items": items}
+    if isinstance(space, spaces.Tuple):
+        return {"type": "Tuple", "items": [space_to_record(part) for part in space.spaces]}
+    if isinstance(space, spaces.MultiBinary):
+        return {"type": "MultiBinary", "shape": [int(size) for size in space.shape]}
+    if isinstance(space, spaces.Box):
+        kind, fields = "Box", ["low", "high"]
+    elif isinstance(space, spaces.Discrete):
+        kind, fields = "Discrete", ["n", "start"]
+    else:
+        kind, fields = "MultiDiscrete", ["nvec", "start"]
+    arrays = {name: np.asarray(getattr(space, name)).tolist() for name in fields}
+    return {"type": kind, "dtype": space.dtype.name, **arrays}
+
+
+def space_from_record(record: dict[str, Any]) -> spaces.Space:
+    match record:
+        case {"type": "Dict", "items": items}:
+            return spaces.Dict([(key, space_from_record(part)) for key, part in items])
+        case {"type": "Tuple", "items": items}:
+            return spaces.Tuple([space_from_record(part) for part in items])
+        case {"type": "MultiBinary", "shape": shape}:
+            return spaces.MultiBinary(shape[0] if len(shape) == 1 else shape)
+        case {"type": "Box", "low": low, "high": high, "dtype": dtype}:
+            return spaces.Box(np.array(low, dtype), np.array(high, dtype), dtype=dtype)
+        case {"type": "Discrete", "n": n, "start": start, "dtype": dtype}:
+            return spaces.Discrete(n, start=start, dtype=dtype)
+        case {"type": "MultiDiscrete", "nvec": nvec, "start": start, "dtype": dtype}:
+            return spaces.MultiDiscrete(nvec, dtype=dtype, start=start)
+    raise ValueError(f"unknown space {record!r:.60}")

@@ -1,0 +1,91 @@
+"""Find and build the user's own code, named as `module:Name`."""
+
+import importlib
+import inspect
+import os
+import sys
+from collections.abc import Callable, Mapping
+from types import ModuleType
+from typing import Any
+
+from ddpg_lightning.errors import InputError, UserCodeError, nearest
+
+
+def import_module(name: str, key: str = "the config") -> ModuleType:
+    """Import a module, looking in the working folder too. `key` is where it was named."""
+    if not all(part.isidentifier() for part in name.split(".")) or name.endswith(".py"):
+        dotted = name.removesuffix(".py").lstrip("./").replace("/", ".")
+        raise InputError(f"{key}: '{name}' is not a module's name. Write it as in '{dotted}'.")
+    if os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())
+    importlib.invalidate_caches()
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if f"{name}.".startswith(f"{error.name}."):
+            raise InputError(
+                f"{key}: no module '{name}' is installed or in the working folder"
+            ) from None
+        if error.name == "gym":
+            raise InputError(
+                f"{key}: '{name}' imports the old gym. Port it to Gymnasium: import gymnasium, "
+                "return (observation, info) from reset(seed=...), and five values from step()."
+            ) from None
+        raise InputError(
+            f"{key}: '{name}' imports '{error.name}', which is not installed"
+        ) from None
+    except Exception as error:
+        raise UserCodeError(f"{key}: importing '{name}' raised {error!r}") from error
+
+
+def find_callable(name: str, key: str) -> Callable[..., Any]:
+    module_name, _, attribute = name.partition(":")
+    module = import_module(module_name, key)
+    found = getattr(module, attribute, None)
+    if not callable(found):
+        options = [other for other, value in vars(module).items() if callable(value)]
+        hint = f" Did you mean '{nearest(attribute, options)}'?" if options else ""
+        raise InputError(f"{key}: '{module_name}' has no class or function '{attribute}'.{hint}")
+    return found
+
+
+def check_arguments(
+    factory: Callable[..., Any], given: tuple, arguments: Mapping[str, Any], key: str
+) -> None:
+    """Refuse keyword arguments, set under `key`, that do not fit the factory's signature."""
+    signature = inspect.signature(factory)
+    names = list(signature.parameters)[len(given) :]
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in signature.parameters.values())
+    for name in arguments:
+        if name not in names and not takes_any:
+            hint = f"Did you mean '{key}.{nearest(name, names)}'?" if names else "It takes none."
+            raise InputError(f"unknown key '{key}.{name}'. {hint}")
+    try:
+        signature.bind(*given, **arguments)
+    except TypeError as error:
+        raise InputError(
+            f"{key} does not fit {getattr(factory, '__name__', factory)}, which is called with "
+            f"{len(given)} positional arguments and those: {error}"
+        ) from None
+
+
+def build_part(section: str, settings: Any, *given: Any) -> Any:
+    """Call `settings.name` with the arguments that we give, then those of `settings.args`."""
+    factory = find_callable(settings.name, f"{section}.name")
+    check_arguments(factory, given, settings.args, f"{section}.args")
+    try:
+        return factory(*given, **settings.args)
+    except InputError:
+        raise
+    except Exception as error:
+        raise UserCodeError(f"{section}.name: building {settings.name} raised {error!r}") from error
+
+
+def state_of(part: Any) -> Any:
+    """A part that learns or counts keeps that in checkpoints by having these two methods."""
+    return part.state_dict() if hasattr(part, "state_dict") else None
+
+
+def restore_state(part: Any, state: Any) -> None:
+    if state is not None:
+        part.load_state_dict(state)

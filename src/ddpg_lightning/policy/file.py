@@ -1,0 +1,89 @@
+"""The policy file: safetensors, with a JSON description in its metadata. It holds no code."""
+
+import dataclasses
+import json
+from pathlib import Path
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from ddpg_lightning.config.schema import EnvConfig
+from ddpg_lightning.config.yaml_text import dump_yaml, parse_yaml
+from ddpg_lightning.envs.actions import action_adapter
+from ddpg_lightning.envs.observations import ObservationAdapter
+from ddpg_lightning.envs.space_records import space_from_record, space_to_record
+from ddpg_lightning.errors import InputError
+from ddpg_lightning.policy.operations import Operation
+from ddpg_lightning.policy.policy import Policy
+from ddpg_lightning.run_folder import RunFolder
+
+POLICY_VERSION = 1
+METADATA_KEY = "ddpg_lightning"
+
+
+def policy_to_bytes(policy: Policy) -> bytes:
+    arrays, operations = {}, []
+    for index, operation in enumerate(policy.operations):
+        named = {f"{index}.{n}": array for n, array in enumerate(operation.copy().arrays)}
+        arrays.update(named)
+        operations.append({"kind": operation.kind, "arrays": [*named], "source": operation.source})
+    description = {
+        "version": POLICY_VERSION,
+        "operations": operations,
+        "observation_space": space_to_record(policy.observations.space),
+        "action_space": space_to_record(policy.actions.space),
+        # As YAML, since JSON would turn the numeric keys of `kwargs` into text.
+        "env": dump_yaml(dataclasses.asdict(policy.env)),
+    }
+    return safetensors.numpy.save(arrays, {METADATA_KEY: json.dumps(description)})
+
+
+def policy_from_bytes(content: bytes, source: str) -> Policy:
+    try:
+        arrays = safetensors.numpy.load(content)
+        # safetensors gives metadata only for files: 8 bytes of length, then the JSON header.
+        header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+        description = json.loads(header["__metadata__"][METADATA_KEY])
+        if description["version"] <= POLICY_VERSION:
+            return build_policy(description, arrays)
+    except (safetensors.SafetensorError, LookupError, TypeError, ValueError) as error:
+        raise InputError(f"{source} is damaged, or is not a policy file ({error!r:.100})") from None
+    raise InputError(
+        f"{source} is from a newer ddpg-lightning: its format is version "
+        f"{description['version']}, and this one reads up to {POLICY_VERSION}. Upgrade it."
+    )
+
+
+def build_policy(description: dict, arrays: dict[str, np.ndarray]) -> Policy:
+    operations = [
+        Operation(each["kind"], tuple(arrays[name] for name in each["arrays"]), each["source"])
+        for each in description["operations"]
+    ]
+    policy = Policy(
+        operations,
+        ObservationAdapter(space_from_record(description["observation_space"])),
+        action_adapter(space_from_record(description["action_space"])),
+        EnvConfig(**parse_yaml(description["env"], "its environment")),
+    )
+    if not all(np.isfinite(array).all() for array in arrays.values()):
+        raise ValueError("its weights are not finite")
+    if policy.vectors(np.zeros(policy.observations.size)).shape != (policy.actions.size,):
+        raise ValueError("its operations do not fit its action space")
+    return policy
+
+
+def load_policy(path: str | Path) -> Policy:
+    """Open a run folder's policy, a policy file, or a checkpoint's target actor."""
+    path = Path(path).expanduser()
+    if path.is_dir():
+        path = RunFolder(path).policy
+    if path.suffix == ".ckpt":
+        from ddpg_lightning.checkpoint_file import read_checkpoint, tensor_to_bytes  # needs torch
+
+        return policy_from_bytes(tensor_to_bytes(read_checkpoint(path)["policy"]), str(path))
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    return policy_from_bytes(content, str(path))

@@ -1,0 +1,116 @@
+"""The files of a run, and writing them safely."""
+
+import contextlib
+import itertools
+import json
+import os
+import re
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import filelock
+
+from ddpg_lightning.config.schema import Config
+from ddpg_lightning.errors import InputError, RunError
+
+SUMMARY_VERSION = 1
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        self.config = self.path / "config.yaml"
+        self.checkpoint = self.path / "last.ckpt"
+        self.policy = self.path / "policy.safetensors"
+        self.episodes = self.path / "episodes.csv"
+        self.evaluations = self.path / "evaluations.csv"
+        self.summary = self.path / "summary.json"
+
+    @classmethod
+    def create(cls, config: Config) -> "RunFolder":
+        """Make `run_dir`, or else a new folder under runs/."""
+        try:
+            if config.run_dir:
+                folder = cls(config.run_dir)
+                folder.path.mkdir(parents=True, exist_ok=True)
+                return folder
+            Path("runs").mkdir(exist_ok=True)
+            task = re.sub(r"[^\w-]+", "-", config.env.id.rpartition(":")[2])
+            name = f"{task}-{config.algorithm}-seed{config.seed}-{time.strftime('%Y%m%d-%H%M%S')}"
+            for attempt in itertools.count(1):
+                folder = cls(Path("runs", name if attempt == 1 else f"{name}-{attempt}"))
+                with contextlib.suppress(FileExistsError):
+                    folder.path.mkdir()
+                    break
+            return folder
+        except OSError as error:
+            raise InputError(
+                f"run_dir: cannot create {error.filename}: {error.strerror}. Choose another."
+            ) from None
+
+    def holds_run(self) -> bool:
+        files = [self.config, self.checkpoint, self.policy, self.episodes, self.summary]
+        return any(os.path.exists(file) for file in [*files, self.evaluations])
+
+    def event_files(self) -> list[Path]:
+        return sorted(self.path.glob("events.out.tfevents.*"))
+
+    def read_summary(self) -> dict[str, Any] | None:
+        """A run is finished exactly when it has a summary."""
+        try:
+            summary = json.loads(self.summary.read_bytes())
+        except FileNotFoundError:
+            return None
+        except ValueError:
+            summary = None
+        if not isinstance(summary, dict):
+            raise InputError(f"{self.summary} is damaged. Delete it and resume the run.")
+        if summary.get("version", SUMMARY_VERSION) not in range(SUMMARY_VERSION + 1):
+            raise InputError(f"{self.summary} is from a newer ddpg-lightning. Upgrade this one.")
+        return summary
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other processes out. The system drops the lock however its holder ends."""
+        lock = filelock.FileLock(self.path / ".lock", blocking=False)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise InputError(f"{self.path} is in use by another process") from None
+        except OSError as error:
+            raise InputError(f"cannot write in {self.path}: {error.strerror}") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Name the file in the error of a full disk or the like."""
+    try:
+        yield
+    except OSError as error:
+        raise RunError(f"cannot write {path}: {error.strerror or error}") from None
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Write a file that takes the place of `path` whole, or not at all."""
+    partial = path.with_name(f".{path.name}.partial")
+    with writing(path):
+        try:
+            with partial.open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    with replacing(path) as file:
+        file.write(data)
