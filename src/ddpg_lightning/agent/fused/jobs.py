@@ -1,0 +1,116 @@
+"""The compiled entry points: a block of updates, and a forward pass over many samples."""
+
+from ddpg_lightning.agent.fused.activations import tanh
+from ddpg_lightning.agent.fused.adam import Adam, adam_step
+from ddpg_lightning.agent.fused.compiling import kernel
+from ddpg_lightning.agent.fused.gradients import (
+    Model,
+    Objective,
+    Panel,
+    add_actor_gradient,
+    add_critic_gradients,
+)
+from ddpg_lightning.agent.fused.layout import SUMS_STRIDE, Block, Scratch, scratch_of
+from ddpg_lightning.agent.fused.network import forward, load_panel, store_panel
+from ddpg_lightning.agent.fused.simd import WIDTH, Floats, Rows
+from ddpg_lightning.agent.fused.team import Seat, first_share, next_share, part
+
+
+def fit_block(
+    seat: Seat,
+    actor: Model,
+    critics: Model,
+    actor_adam: Adam,
+    critic_adam: Adam,
+    objective: Objective,
+    block: Block,
+    scratch: Scratch,
+) -> None:
+    """For each minibatch, step the critics and then, if it is due, the actor.
+
+    A step has two phases: shares of the batch give gradients, then shares of the weights move.
+    """
+    every, phase = objective.actor_every, 0
+    for update in range(block.updates):
+        number = block.done + update + 1
+        first_climbed = number // every % critics.shape.members if objective.in_turn else 0
+        for turn in range(2 if number % every == 0 else 1):
+            actors_turn = turn == 1
+            phase += 1
+            share = first_share(seat, phase)
+            while share >= 0:
+                own, sums = scratch_of(scratch, share), block.sums + share * SUMS_STRIDE
+                first, stop = part(panels_in(block.batch), share, seat.shares)
+                for row in range(first * WIDTH, stop * WIDTH, WIDTH):
+                    panel = Panel(update * block.batch + row, min(WIDTH, block.batch - row), sums)
+                    if actors_turn:
+                        add_actor_gradient(
+                            actor, critics, first_climbed, objective, block, panel, own
+                        )
+                    else:
+                        add_critic_gradients(
+                            critics, actor.shape.outputs, objective, block, panel, own
+                        )
+                share = next_share(seat, phase)
+
+            model, adam = (actor, actor_adam) if actors_turn else (critics, critic_adam)
+            step = number // every - block.done // every if actors_turn else update + 1
+            phase += 1
+            share = first_share(seat, phase)
+            while share >= 0:
+                first, stop = part(model.shape.members * model.shape.parameters, share, seat.shares)
+                gradient = gather_gradients(scratch, share, seat.shares, first, stop)
+                adam_step(adam, step, model.weights, gradient, first, stop)
+                share = next_share(seat, phase)
+
+
+def predict(
+    seat: Seat,
+    model: Model,
+    observations: Floats,
+    actions: Floats,
+    action_size: int,
+    count: int,
+    squash: bool,
+    tapes: Rows,
+    out: Floats,
+) -> None:
+    """out[member, sample] = the network on an observation and `action_size` numbers more."""
+    shape = model.shape
+    observation_size = shape.inputs - action_size
+    share = first_share(seat, 1)
+    while share >= 0:
+        tape = tapes + share * shape.tape_rows
+        first, stop = part(panels_in(count), share, seat.shares)
+        for member in range(shape.members):
+            for row in range(first * WIDTH, stop * WIDTH, WIDTH):
+                samples = min(WIDTH, count - row)
+                load_panel(observations + row * observation_size, samples, observation_size, tape)
+                load_panel(
+                    actions + row * action_size, samples, action_size, tape + observation_size
+                )
+                output = forward(shape, model.weights + member * shape.parameters, tape)
+                if squash:
+                    tanh(output, output, shape.outputs)
+                store_panel(
+                    output, samples, shape.outputs, out + (member * count + row) * shape.outputs
+                )
+        share = next_share(seat, 1)
+
+
+@kernel
+def panels_in(samples: int) -> int:
+    return (samples + WIDTH - 1) // WIDTH
+
+
+@kernel
+def gather_gradients(scratch: Scratch, share: int, shares: int, start: int, stop: int) -> Floats:
+    """Move part of every other share's gradient into this share's, and return that."""
+    gathered = scratch_of(scratch, share).gradient
+    for other in range(shares):
+        if other != share:
+            gradient = scratch_of(scratch, other).gradient
+            for index in range(start, stop):
+                gathered[index] += gradient[index]
+                gradient[index] = 0
+    return gathered

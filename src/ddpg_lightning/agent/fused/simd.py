@@ -1,0 +1,254 @@
+"""Vectors and pointers for Numba: the few machine operations that the kernels are written in.
+
+The kernels state their vectors outright and use no fast-math, so the compiler may not reorder a
+sum. That makes results independent of alignment and of the optimiser, and keeps NaN a NaN.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Annotated, Any
+
+from llvmlite import binding, ir
+from numba import config, types
+from numba.core import cgutils
+from numba.extending import (
+    NativeValue,
+    intrinsic,
+    lower_builtin,
+    models,
+    register_model,
+    type_callable,
+    unbox,
+)
+
+
+def register_lanes_and_width() -> tuple[int, int]:
+    """Floats in a register, and in a Vector, of which four must fill half the registers."""
+    features = config.CPU_FEATURES
+    if features is None:
+        features = binding.get_host_cpu_features().flatten()
+    if "+avx512f" in features:
+        return 16, 64
+    return (8, 16) if "+avx" in features else (4, 16)
+
+
+LANES, WIDTH = register_lanes_and_width()
+
+FLOAT, INDEX = ir.FloatType(), ir.IntType(32)
+VECTOR = ir.VectorType(FLOAT, WIDTH)
+
+
+class VectorType(types.Type):
+    def __init__(self) -> None:
+        super().__init__("Vector")
+
+
+class PointerType(types.Type):
+    """An address of items. `p[i]` and `p + i` mean what they do in C. In Python it is an int."""
+
+    def __init__(self, item: types.Type) -> None:
+        self.item = item
+        super().__init__(f"Pointer({item})")
+
+
+vector = VectorType()
+floats, rows = PointerType(types.float32), PointerType(vector)
+
+Vector = Annotated[Any, vector]  # WIDTH floats, with elementwise + − * /
+Rows = Annotated[Any, rows]
+Floats = Annotated[Any, floats]
+Doubles = Annotated[Any, PointerType(types.float64)]
+Integers = Annotated[Any, PointerType(types.int64)]
+
+
+@register_model(VectorType)
+class VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: VectorType) -> None:
+        super().__init__(manager, numba_type, VECTOR)
+
+
+@register_model(PointerType)
+class PointerModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: PointerType) -> None:
+        item = manager.lookup(numba_type.item).get_value_type()
+        super().__init__(manager, numba_type, item.as_pointer())
+
+
+@unbox(PointerType)
+def unbox_address(numba_type: PointerType, address: Any, unboxer: Any) -> NativeValue:
+    untyped = unboxer.pyapi.long_as_voidptr(address)
+    return NativeValue(unboxer.builder.bitcast(untyped, unboxer.context.get_value_type(numba_type)))
+
+
+# Pointers. Loads and stores promise only a float's alignment.
+
+
+@type_callable(operator.getitem)
+def type_load(context: Any) -> Callable:
+    return lambda pointer, index: pointer.item if isinstance(pointer, PointerType) else None
+
+
+@lower_builtin(operator.getitem, PointerType, types.Integer)
+def load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return builder.load(builder.gep(arguments[0], [arguments[1]]), align=4)
+
+
+@type_callable(operator.setitem)
+def type_store(context: Any) -> Callable:
+    return lambda pointer, index, value: types.none if isinstance(pointer, PointerType) else None
+
+
+@lower_builtin(operator.setitem, PointerType, types.Integer, types.Any)
+def store(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    pointer, index, value = arguments
+    value = context.cast(builder, value, signature.args[2], signature.args[0].item)
+    builder.store(value, builder.gep(pointer, [index]), align=4)
+    return context.get_dummy_value()
+
+
+@type_callable(operator.add)
+def type_offset(context: Any) -> Callable:
+    return lambda pointer, count: pointer if isinstance(pointer, PointerType) else None
+
+
+@lower_builtin(operator.add, PointerType, types.Integer)
+def offset(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return builder.gep(arguments[0], [arguments[1]])
+
+
+def reinterpret(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return builder.bitcast(arguments[0], context.get_value_type(signature.return_type))
+
+
+@intrinsic
+def as_rows(typing: Any, pointer: Any) -> Any:
+    return rows(floats), reinterpret
+
+
+@intrinsic
+def as_floats(typing: Any, pointer: Any) -> Any:
+    return floats(rows), reinterpret
+
+
+# Arithmetic. A number beside a Vector is rounded to float32 and repeated.
+
+
+def shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(INDEX, len(lanes))(lanes))
+
+
+def as_vectors(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
+    vectors = []
+    for value, numba_type in zip(arguments, signature.args, strict=True):
+        if numba_type != vector:
+            number = context.cast(builder, value, numba_type, types.float32)
+            value = builder.insert_element(VECTOR(None), number, INDEX(0))
+            value = shuffle(builder, value, value, [0] * WIDTH)
+        vectors.append(value)
+    return vectors
+
+
+def define_operator(operation: Callable, instruction: str) -> None:
+    def typer(left: Any, right: Any) -> VectorType | None:
+        return vector if vector in (left, right) else None
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return getattr(builder, instruction)(*as_vectors(context, builder, signature, arguments))
+
+    type_callable(operation)(lambda context: typer)
+    for pair in (VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType):
+        lower_builtin(operation, *pair)(lower)
+
+
+for operation, in_place, instruction in [
+    (operator.add, operator.iadd, "fadd"),
+    (operator.sub, operator.isub, "fsub"),
+    (operator.mul, operator.imul, "fmul"),
+    (operator.truediv, operator.itruediv, "fdiv"),
+]:
+    define_operator(operation, instruction)
+    define_operator(in_place, instruction)
+
+
+def elementwise(emit: Callable) -> Callable:
+    return lambda context, builder, *call: emit(builder, *as_vectors(context, builder, *call))
+
+
+def llvm_function(name: str) -> Callable:
+    def emit(builder: Any, *vectors: Any) -> Any:
+        kind = ir.FunctionType(VECTOR, [VECTOR] * len(vectors))
+        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f32")
+        return builder.call(function, vectors)
+
+    return elementwise(emit)
+
+
+@intrinsic
+def repeat(typing: Any, number: Any) -> Any:
+    return vector(number), elementwise(lambda builder, repeated: repeated)
+
+
+@intrinsic
+def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
+    """a·b + c, in one instruction where the CPU has it."""
+    return vector(a, b, c), llvm_function("fmuladd")
+
+
+@intrinsic
+def sqrt(typing: Any, x: Any) -> Any:
+    return vector(x), llvm_function("sqrt")
+
+
+@intrinsic
+def if_less(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """`then` in the lanes where a < b, and `otherwise` in the rest, those with a NaN included."""
+
+    def emit(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
+
+    return vector(a, b, then, otherwise), elementwise(emit)
+
+
+@intrinsic
+def lane_numbers(typing: Any) -> Any:
+    """(0, 1, 2, ...)"""
+    return vector(), elementwise(lambda builder: VECTOR([float(lane) for lane in range(WIDTH)]))
+
+
+@intrinsic
+def total(typing: Any, x: Any) -> Any:
+    """The sum of the lanes, by halving."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        while (half := x.type.count // 2) >= 1:
+            low = shuffle(builder, x, x, list(range(half)))
+            x = builder.fadd(low, shuffle(builder, x, x, list(range(half, 2 * half))))
+        return builder.extract_element(x, INDEX(0))
+
+    return types.float32(vector), elementwise(emit)
+
+
+@intrinsic
+def transpose_square(typing: Any, source: Any, destination: Any) -> Any:
+    """Transpose LANES × LANES floats, whose rows lie WIDTH apart on both sides."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        def row(start: Any, index: int) -> Any:
+            address = builder.gep(start, [INDEX(index * WIDTH)])
+            return builder.bitcast(address, ir.VectorType(FLOAT, LANES).as_pointer())
+
+        half = LANES // 2
+        zipped = [lane + side for lane in range(LANES) for side in (0, LANES)]
+        square = [builder.load(row(arguments[0], index), align=4) for index in range(LANES)]
+        # log₂ LANES perfect shuffles of the rows swap an element's row and column bits.
+        for _ in range(LANES.bit_length() - 1):
+            square = [
+                shuffle(builder, square[index], square[index + half], lanes)
+                for index in range(half)
+                for lanes in (zipped[:LANES], zipped[LANES:])
+            ]
+        for index, values in enumerate(square):
+            builder.store(values, row(arguments[1], index), align=4)
+        return context.get_dummy_value()
+
+    return types.none(floats, floats), lower

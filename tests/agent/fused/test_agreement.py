@@ -1,0 +1,251 @@
+"""The fused loop computes what the torch loop computes."""
+
+import copy
+import dataclasses
+import functools
+import math
+import random
+
+import pytest
+import torch
+
+from ddpg_lightning.agent.fused import loop
+from ddpg_lightning.agent.fused.loop import FusedLoop
+from ddpg_lightning.agent.inner_loop import Learner, TorchLoop
+from ddpg_lightning.agent.losses import consensus_loss, huber_loss, squared_loss
+from ddpg_lightning.agent.networks import Actor, Critics
+from ddpg_lightning.config.schema import Config
+
+
+def make_config(hidden=(24, 16), count=2, batch=20, loss="mse", threads=1):
+    config = Config(threads=threads)
+    config.network.hidden, config.network.layer_norm = list(hidden), True
+    config.critics.count, config.replay.batch_size, config.loss.name = count, batch, loss
+    return config
+
+
+def random_case(seed):
+    """A config, with the sizes of an observation and an action."""
+    draw = random.Random(seed)
+    widths = [3, 7, 8, 9, 16, 33, 64, 65, 72, 100, 128]
+    config = make_config(
+        hidden=draw.choices(widths, k=seed % 4),
+        count=draw.choice([1, 2, 3, 5]),
+        batch=draw.choice([1, 2, 15, 17, 64, 65, 130]),
+        loss=["mse", "huber", "consensus"][seed % 3],
+        threads=draw.choice([1, 1, 2, 3]),
+    )
+    config.network.layer_norm = draw.random() < 0.5
+    config.loss.alpha, config.loss.eta = draw.random(), draw.random()
+    config.actor.every = draw.choice([1, 2, 3])
+    config.actor.ascends = draw.choice(["first", "mean", "each"])
+    config.actor.saturation_penalty = draw.choice([0.0, 0.1])
+    return config, (draw.choice([1, 3, 8, 70]), draw.choice([1, 2, 6, 17]))
+
+
+def make_learner(config, sizes=(5, 2), seed=0, **adam):
+    torch.manual_seed(seed)
+    shape = (*sizes, config.network.hidden, config.network.layer_norm)
+    actor, critics = Actor(*shape), Critics(*shape, config.critics.count)
+    with torch.no_grad():
+        # Away from the start, where gains are 1, shifts 0 and outputs tiny, errors cannot hide.
+        for network in actor, critics:
+            network.weights += 0.1 * torch.randn_like(network.weights)
+    weights = (config.loss.alpha, 1 - config.loss.alpha, config.loss.eta)
+    losses = {
+        "mse": squared_loss,
+        "huber": huber_loss,
+        "consensus": functools.partial(consensus_loss, weights=weights),
+    }
+    optimizers = [torch.optim.Adam([n.weights], fused=True, **adam) for n in (actor, critics)]
+    return Learner(actor, critics, losses[config.loss.name], *optimizers)
+
+
+def make_block(config, updates, sizes=(5, 2)):
+    """Observations, actions and targets, none of them contiguous."""
+    batch, count = config.replay.batch_size, config.critics.count
+    rows = torch.randn(updates, batch, sum(sizes) + count)
+    observations, actions, targets = rows.split([*sizes, count], dim=2)
+    return observations, actions, targets.permute(2, 0, 1)
+
+
+def state_of(learner):
+    pairs = (learner.actor, learner.actor_optimizer), (learner.critics, learner.critic_optimizer)
+    return [{"weights": n.weights.detach(), **optimizer.state[n.weights]} for n, optimizer in pairs]
+
+
+def assert_close(actual, expected, tolerance=1e-4):
+    """Each number is within a share of the largest."""
+    bound = tolerance * expected.abs().max().item()
+    torch.testing.assert_close(actual, expected, rtol=0, atol=bound)
+
+
+def assert_same_state(actual, expected):
+    for ours, theirs in zip(state_of(actual), state_of(expected), strict=True):
+        assert ours.keys() == theirs.keys()
+        torch.testing.assert_close(ours["step"], theirs["step"], rtol=0, atol=0)
+        assert_close(ours["weights"], theirs["weights"], 2e-5)
+        assert_close(ours["exp_avg"], theirs["exp_avg"])
+        assert_close(ours["exp_avg_sq"], theirs["exp_avg_sq"])
+
+
+@pytest.fixture
+def eager_threads(monkeypatch):
+    """Share out even the smallest work."""
+    monkeypatch.setattr(loop, "LEAST_SHARE", 1)
+    monkeypatch.setattr(loop, "LEAST_THREADED_CALL", 0)
+
+
+@pytest.mark.usefixtures("eager_threads")
+@pytest.mark.parametrize("seed", range(48))
+def test_gradients_agree(seed):
+    config, sizes = random_case(seed)
+    # At β₁ = 0, Adam's first moment is the gradient.
+    fused, reference = (make_learner(config, sizes, seed, lr=0, betas=(0.0, 0.9)) for _ in "ab")
+    block, done = make_block(config, 1, sizes), config.actor.every * (seed + 1) - 1
+    FusedLoop(config).fit(fused, *block, done)
+    TorchLoop(config).fit(reference, *block, done)
+    for ours, theirs in zip(state_of(fused), state_of(reference), strict=True):
+        assert_close(ours["exp_avg"], theirs["exp_avg"])
+
+
+@pytest.mark.usefixtures("eager_threads")
+@pytest.mark.parametrize("seed", range(100, 148))
+def test_losses_parameters_and_adam_agree_over_several_blocks(seed):
+    config, sizes = random_case(seed)
+    # A large ε keeps Adam from blowing the rounding error of a tiny gradient up to a whole step.
+    adam = {"lr": 2e-3, "betas": (0.8, 0.95), "eps": 1e-3}
+    fused, reference = (make_learner(config, sizes, seed, **adam) for _ in "ab")
+    fused_loop, done = FusedLoop(config), seed
+    for updates in 1, 4, 2:
+        block = make_block(config, updates, sizes)
+        expected = TorchLoop(config).fit(reference, *block, done)
+        actual = fused_loop.fit(fused, *block, done)
+        torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-5)
+        done += updates
+    assert_same_state(fused, reference)
+
+
+@pytest.mark.usefixtures("eager_threads")
+@pytest.mark.parametrize("seed", range(200, 224))
+def test_forward_passes_agree(seed):
+    config, sizes = random_case(seed)
+    learner, fused, reference = make_learner(config, sizes), FusedLoop(config), TorchLoop(config)
+    for count in 1, 63, 1000:
+        observations, actions = torch.randn(count, sum(sizes)).split(sizes, dim=1)
+        for ours, theirs in [
+            [each.actions(learner.actor, observations) for each in (fused, reference)],
+            [each.values(learner.critics, observations, actions) for each in (fused, reference)],
+        ]:
+            torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=2e-5)
+
+
+def test_actions_are_tanh_to_float32_precision_and_never_leave_its_range():
+    config = make_config(hidden=())
+    actor = make_learner(config, (1, 1)).actor
+    actor.weights.data = torch.tensor([[1.0, 0.0]])
+    sizes = torch.cat([torch.linspace(0, 12, 50_000), torch.logspace(-20, 38, 500)])
+    z = torch.cat([sizes, -sizes, torch.tensor([math.inf, -math.inf, math.nan])]).unsqueeze(1)
+    actions = FusedLoop(config).actions(actor, z)
+    expected = z.double().tanh().float()
+    torch.testing.assert_close(actions, expected, rtol=5e-7, atol=0, equal_nan=True)
+    assert actions[:-1].abs().max() == 1
+
+
+def test_a_forward_pass_returns_a_tensor_of_its_own():
+    config = make_config()
+    actor, fused = make_learner(config).actor, FusedLoop(config)
+    first = fused.actions(actor, torch.randn(4, 5))
+    kept = first.clone()
+    fused.actions(actor, torch.randn(4, 5))
+    assert torch.equal(first, kept)
+
+
+def test_the_worked_example_of_eq_16():
+    config = make_config(hidden=(), batch=1, loss="consensus")
+    config.loss.alpha, config.loss.eta = 0.6, 0.05
+    learner = make_learner(config, (1, 1), betas=(0.0, 0.9))
+    learner.critics.weights.data = torch.tensor([[0.0, 0.0, 1.0], [0.0, 0.0, 3.0]])
+    zero, targets = torch.zeros(1, 1, 1), torch.tensor([2.0, 6.0]).view(2, 1, 1)
+    losses = FusedLoop(config).fit(learner, zero, zero, targets, 0)
+    assert losses.critic == pytest.approx((2.85 + 6.05) / 2)
+    assert losses[2:] == pytest.approx((4, 5, 1))
+    bias_gradients = state_of(learner)[1]["exp_avg"][:, 2]
+    assert bias_gradients.tolist() == pytest.approx([-2.05, -3.55])
+
+
+def test_each_back_end_resumes_from_the_other_with_new_tensors_and_settings():
+    config = make_config()
+    mixed, reference = (make_learner(config, eps=1e-3) for _ in "ab")
+    for turn, inner_loop in enumerate(2 * [FusedLoop(config), TorchLoop(config)]):
+        block = make_block(config, 3)
+        inner_loop.fit(mixed, *block, 3 * turn)
+        TorchLoop(config).fit(reference, *block, 3 * turn)
+        for learner in mixed, reference:
+            learner.critics.weights.data = learner.critics.weights.data.clone()
+            for optimizer in learner.actor_optimizer, learner.critic_optimizer:
+                optimizer.load_state_dict(copy.deepcopy(optimizer.state_dict()))
+                optimizer.param_groups[0]["lr"] *= 2
+    assert_same_state(mixed, reference)
+
+
+@pytest.mark.parametrize("loss", ["mse", "huber", "consensus"])
+@pytest.mark.parametrize("poison", [math.nan, math.inf])
+@pytest.mark.parametrize("part", range(3), ids=["observation", "action", "target"])
+@pytest.mark.parametrize("layer_norm", [False, True])
+def test_a_number_that_is_not_finite_shows_in_the_loss(loss, poison, part, layer_norm):
+    config = make_config(loss=loss)
+    config.network.layer_norm = layer_norm
+    learner, block = make_learner(config), make_block(config, 1)
+    block[part][0, 0, 0] = poison
+    assert not math.isfinite(FusedLoop(config).fit(learner, *block, 0).critic)
+
+
+def test_idle_moments_reach_zero_without_turning_denormal():
+    config = make_config(hidden=())
+    learner, fused = make_learner(config, betas=(0.5, 0.5)), FusedLoop(config)
+    fused.fit(learner, *make_block(config, 1), 0)
+    observations, actions, targets = make_block(config, 130)
+    fused.fit(learner, 0 * observations, actions, targets, 1)
+    state = state_of(learner)[1]
+    assert not state["exp_avg"][:, :5].any()
+    assert not state["exp_avg_sq"][:, :5].any()
+
+
+@pytest.mark.usefixtures("eager_threads")
+def test_results_do_not_depend_on_which_thread_works_or_on_alignment():
+    config = make_config(hidden=(70, 64), batch=200, threads=3)
+    results = []
+    for helpers in 0, 1, 2, 2:
+        learner, fused = make_learner(config), FusedLoop(config)
+        fused.team.helpers = helpers
+        weights = learner.critics.weights
+        shifted = torch.empty(weights.numel() + helpers)[helpers:].view_as(weights)
+        weights.data = shifted.copy_(weights.data)
+        results.append((fused.fit(learner, *make_block(config, 20), 0), state_of(learner)))
+    for losses, state in results[1:]:
+        assert losses == results[0][0]
+        torch.testing.assert_close(state, results[0][1], rtol=0, atol=0)
+
+
+def test_warming_up_leaves_the_random_stream_alone():
+    before = torch.get_rng_state()
+    FusedLoop(make_config()).warm_up()
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_what_the_kernels_cannot_take_is_refused():
+    config = make_config()
+    learner, fused = make_learner(config), FusedLoop(config)
+    observations, actions, targets = make_block(config, 2)
+    with pytest.raises(ValueError, match="float64"):
+        fused.actions(learner.actor, observations[0].double())
+    with pytest.raises(ValueError, match=r"shape \(20, 5\)"):
+        fused.values(learner.critics, observations[0, :, :4], actions[0])
+    with pytest.raises(ValueError, match=r"shape \(2, 2, 20\)"):
+        fused.fit(learner, observations, actions, targets[:1], 0)
+    other_critics = dataclasses.replace(learner, critics=make_learner(config, (4, 2)).critics)
+    with pytest.raises(ValueError, match="do not fit"):
+        fused.fit(other_critics, observations, actions, targets, 0)
+    with pytest.raises(ValueError, match="plain Adam"):
+        fused.fit(make_learner(config, weight_decay=0.1), observations, actions, targets, 0)
