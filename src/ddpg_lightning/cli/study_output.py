@@ -1,0 +1,71 @@
+"""What the study commands print. Users' text is never read as markup or terminal codes."""
+
+import shlex
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from ddpg_lightning.studies.naming import count_of, one_line
+from ddpg_lightning.studies.workers.jobs import Outcome, log_of
+
+if TYPE_CHECKING:
+    from ddpg_lightning.studies.report.results import TaskResult
+
+console = Console(markup=False, emoji=False, highlight=False)
+_WIDTH_IN_A_FILE = 200
+
+
+def say(text: str) -> None:
+    encoding = console.encoding
+    console.print(one_line(text).encode(encoding, "replace").decode(encoding), soft_wrap=True)
+
+
+def command(*words: str | Path) -> str:
+    """A command that can be pasted into a shell."""
+    # A path that begins with a dash would be read as a flag.
+    return shlex.join(
+        f"./{word}" if isinstance(word, Path) and str(word).startswith("-") else str(word)
+        for word in words
+    )
+
+
+def plain_table(header: Sequence[str], rows: Sequence[Sequence[str]], text_columns: int) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for index, title in enumerate(header):
+        table.add_column(
+            title, justify="left" if index < text_columns else "right", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*map(one_line, row))
+    return table
+
+
+def print_failures(failures: Sequence[Outcome]) -> None:
+    lines = [f"{count_of(len(failures), 'run')} failed:"] if failures else []
+    for outcome in failures:
+        lines.append(f"  {outcome.job.name}: {outcome.failure}")
+        log = log_of(outcome.job.folder)
+        if log.is_file() and log.stat().st_size:
+            lines.append(f"    Its output is in {log}")
+    for line in lines:
+        print(one_line(line), file=sys.stderr)
+
+
+def print_results(tasks: Sequence["TaskResult"]) -> None:
+    from ddpg_lightning.studies.report.tables import conditions, variants_table
+
+    if not console.is_terminal:
+        console.width = _WIDTH_IN_A_FILE
+    for task in tasks:
+        table = variants_table(task)
+        say("")
+        say(f"{task.name}. {conditions(task)}")
+        console.print(plain_table(table.header, table.rows, table.text_columns))
+        for note in task.notes:
+            say(note)
+    say("")

@@ -1,0 +1,87 @@
+"""Sorting runs into tasks and variants by their configs, and naming each."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from ddpg_lightning.studies.naming import one_line
+from ddpg_lightning.studies.report.runs import Run
+from ddpg_lightning.studies.settings import (
+    Settings,
+    defines_task,
+    differing_keys,
+    fingerprint,
+    value_text,
+)
+
+_MOST_KEYS_IN_A_NAME = 4
+
+
+@dataclass(frozen=True)
+class Group:
+    name: str
+    runs: list[Run]
+
+
+def group_by_task(runs: Sequence[Run]) -> list[Group]:
+    groups = _split(runs, _task_settings)
+    settings = [_task_settings(group[0]) for group in groups]
+    return _named(groups, [str(each.get("env.id")) for each in settings], settings)
+
+
+def group_by_variant(runs_of_task: Sequence[Run]) -> list[Group]:
+    """Runs are pooled only if their whole configs agree, whatever their folders are called."""
+    groups = _split(runs_of_task, lambda run: run.settings)
+    config_names = {run.manifest.config_name for run in runs_of_task if run.manifest}
+    names = [_given_name(group, with_config_name=len(config_names) > 1) for group in groups]
+    return _named(groups, names, [group[0].settings for group in groups])
+
+
+def one_run_a_seed(runs: Iterable[Run]) -> list[Run]:
+    """A seed repeats its run exactly, so counting it twice would only narrow the intervals."""
+    by_seed: dict[int, Run] = {}
+    for run in sorted(runs, key=lambda run: (run.seed, run.summary is None)):
+        by_seed.setdefault(run.seed, run)
+    return list(by_seed.values())
+
+
+def _task_settings(run: Run) -> Settings:
+    return {key: value for key, value in run.settings.items() if defines_task(key)}
+
+
+def _split(runs: Sequence[Run], settings: Callable[[Run], Settings]) -> list[list[Run]]:
+    groups: dict[str, list[Run]] = defaultdict(list)
+    for run in runs:
+        groups[fingerprint(settings(run))].append(run)
+    return list(groups.values())
+
+
+def _given_name(runs: list[Run], with_config_name: bool) -> str:
+    algorithm = str(runs[0].settings.get("algorithm"))
+    manifest = next((run.manifest for run in runs if run.manifest), None)
+    if manifest is None:
+        return algorithm
+    parts = [manifest.config_name if with_config_name else "", manifest.grid_name]
+    return ", ".join(filter(None, parts)) or algorithm
+
+
+def _named(groups: list[list[Run]], names: list[str], settings: list[Settings]) -> list[Group]:
+    """Groups that share a name are told apart by the keys in which they differ."""
+    names = list(names)
+    for indices in _namesakes(names):
+        keys = differing_keys([settings[index] for index in indices])
+        keys.sort(key=lambda key: key != "algorithm")
+        for index in indices:
+            pairs = [f"{key}={value_text(settings[index].get(key))}" for key in keys]
+            names[index] += f" ({', '.join(pairs[:_MOST_KEYS_IN_A_NAME])})"
+    for indices in _namesakes(names):
+        for number, index in enumerate(indices, start=1):
+            names[index] += f" #{number}"
+    return [Group(one_line(name), runs) for name, runs in zip(names, groups, strict=True)]
+
+
+def _namesakes(names: list[str]) -> list[list[int]]:
+    indices: dict[str, list[int]] = defaultdict(list)
+    for index, name in enumerate(names):
+        indices[name].append(index)
+    return [each for each in indices.values() if len(each) > 1]

@@ -1,0 +1,166 @@
+"""What the runs of each task and variant add up to, and which variants may be compared."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ddpg_lightning.studies.naming import count_of
+from ddpg_lightning.studies.report import statistics
+from ddpg_lightning.studies.report.grouping import (
+    Group,
+    group_by_task,
+    group_by_variant,
+    one_run_a_seed,
+)
+from ddpg_lightning.studies.report.runs import COSTS, Run
+from ddpg_lightning.studies.report.statistics import Estimate
+from ddpg_lightning.studies.settings import budget_of
+
+MOST_PLOTTED = 8
+_MOST_COMPARED_IN_ALL_PAIRS = 6
+SOLVES_SOONER = "solves in fewer steps"
+ENDS_HIGHER = "ends with a higher return"
+
+
+@dataclass(frozen=True)
+class VariantResult:
+    name: str
+    runs: list[Run]
+    threshold: float | None
+    budget: str
+    solved: int
+    unfinished: int
+    median_cost: dict[str, float]
+    """By unit, to solve the task; infinite where the median run did not."""
+    final_return: Estimate | None
+    why_no_final_return: str
+    sudden_drops: int
+
+
+@dataclass(frozen=True)
+class Comparison:
+    first: str
+    second: str
+    measure: str
+    probability: Estimate
+
+
+@dataclass(frozen=True)
+class TaskResult:
+    name: str
+    variants: list[VariantResult]
+    """The best first."""
+    comparisons: list[Comparison]
+    notes: list[str]
+
+
+def summarise(runs: Sequence[Run]) -> list[TaskResult]:
+    return [_summarise_task(task) for task in group_by_task(runs)]
+
+
+def _summarise_task(task: Group) -> TaskResult:
+    variants = sorted(map(_summarise_variant, group_by_variant(task.runs)), key=_rank)
+    if len(variants) <= _MOST_COMPARED_IN_ALL_PAIRS:
+        pairs = list(itertools.combinations(variants, 2))
+    else:
+        pairs = [(variants[0], other) for other in variants[1:]]
+    compared = [_compare(*pair) for pair in pairs]
+    comparisons = [comparison for comparison in compared if comparison]
+    notes = _notes(variants, len(task.runs), refused=len(pairs) - len(comparisons))
+    return TaskResult(task.name, variants, comparisons, notes)
+
+
+def _summarise_variant(variant: Group) -> VariantResult:
+    runs = one_run_a_seed(variant.runs)
+    summaries = [run.summary for run in runs if run.summary]
+    configured = runs[0].settings.get("stop.threshold")
+    threshold = summaries[0].get("threshold") if summaries else configured
+    budget = budget_of(runs[0].settings)
+    obstacle = _why_no_final_return(runs)
+    return VariantResult(
+        name=variant.name,
+        runs=runs,
+        threshold=threshold if isinstance(threshold, int | float) else None,
+        budget=" or ".join(f"{limit:,.10g} {unit}" for unit, limit in budget.items()),
+        solved=sum(run.solved for run in runs),
+        unfinished=len(runs) - len(summaries),
+        median_cost={
+            unit: float(np.median([run.cost_to_solve(unit) for run in runs])) for unit in COSTS
+        },
+        final_return=None if obstacle else statistics.interquartile_mean(_final_returns(runs)),
+        why_no_final_return=obstacle,
+        sudden_drops=sum(statistics.sudden_drops(run.evaluations["mean"]) for run in runs),
+    )
+
+
+def _why_no_final_return(runs: list[Run]) -> str:
+    if any(run.solved for run in runs):
+        return "stopped when solved"
+    if not _final_returns(runs):
+        return "no finished run"
+    return "different budgets ran out" if len(_stop_reasons(runs)) > 1 else ""
+
+
+def _stop_reasons(runs: list[Run]) -> set[str]:
+    return {str(run.summary.get("stop_reason")) for run in runs if run.summary}
+
+
+def _final_returns(runs: list[Run]) -> list[float]:
+    return [run.final_return for run in runs if run.final_return is not None]
+
+
+def _rank(variant: VariantResult) -> tuple[float, float, float]:
+    final_return = variant.final_return.value if variant.final_return else -math.inf
+    return -variant.solved / len(variant.runs), variant.median_cost["steps"], -final_return
+
+
+def _compare(first: VariantResult, second: VariantResult) -> Comparison | None:
+    if first.budget != second.budget:
+        return None
+    both = first.runs + second.runs
+    if first.final_return and second.final_return and len(_stop_reasons(both)) == 1:
+        measure, score = ENDS_HIGHER, _final_return_or_worst
+    elif first.threshold is not None and first.threshold == second.threshold:
+        measure, score = SOLVES_SOONER, _fewness_of_steps
+    else:
+        return None
+    probability = statistics.probability_of_beating(
+        [score(run) for run in first.runs], [score(run) for run in second.runs]
+    )
+    return Comparison(first.name, second.name, measure, probability)
+
+
+def _final_return_or_worst(run: Run) -> float:
+    return -math.inf if run.final_return is None else run.final_return
+
+
+def _fewness_of_steps(run: Run) -> float:
+    return -run.cost_to_solve("steps")
+
+
+def _notes(variants: list[VariantResult], runs_found: int, refused: int) -> list[str]:
+    unfinished = sum(variant.unfinished for variant in variants)
+    repeats = runs_found - sum(len(variant.runs) for variant in variants)
+    fewest = statistics.FEWEST_SEEDS_FOR_INTERVAL
+    notes = {
+        f"{count_of(unfinished, 'run')} failed or did not finish. Each counts as unsolved, "
+        "loses to every finished run, and has no final return.": unfinished,
+        f"Left out: {count_of(repeats, 'run')} with the same config and seed as another.": repeats,
+        f"Too few seeds for an interval: it takes {fewest} finished runs of a variant.": any(
+            len(variant.runs) - variant.unfinished < fewest for variant in variants
+        ),
+        "Runs that stop when solved end at different times, so their final returns are not "
+        "compared. To compare them, sweep with stop.threshold=null.": any(
+            variant.solved for variant in variants
+        ),
+        f"Not compared: {count_of(refused, 'pair')} of variants that did not run to the same "
+        "budget or threshold.": refused,
+        "With this many variants, only the first is compared with each other one. It was picked "
+        "on these same runs, so its lead is flattered.": len(variants)
+        > _MOST_COMPARED_IN_ALL_PAIRS,
+        f"The curves show the first {MOST_PLOTTED} variants.": len(variants) > MOST_PLOTTED,
+    }
+    return [note for note, applies in notes.items() if applies]
