@@ -1,0 +1,38 @@
+"""`ddpg-lightning sweep`."""
+
+import argparse
+
+from ddpg_lightning.cli.study_arguments import add_study_arguments, read_variants, working
+
+HELP = "Run configs × a grid of values × seeds into one study folder."
+EXAMPLE = (
+    "ddpg-lightning sweep --grid algorithm=td3,robust --seeds 0-4 --out studies/pendulum "
+    "env.id=Pendulum-v1 stop.threshold=-200 stop.max_episodes=100"
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_study_arguments(parser, each_is="a variant", seeds="0-4")
+
+
+def run(args: argparse.Namespace) -> int:
+    from ddpg_lightning.cli.study_output import command, say
+    from ddpg_lightning.studies.grid import parse_seeds
+    from ddpg_lightning.studies.naming import count_of
+    from ddpg_lightning.studies.study_folder import claim, enrol
+
+    seeds = parse_seeds(args.seeds)
+    variants = read_variants(args, len(seeds))
+    with claim(args.out):
+        jobs = enrol(args.out, variants, seeds)
+        finished = sum(job.finished for job in jobs)
+        say(
+            f"{count_of(len(jobs), 'run')} in {args.out}: {count_of(len(variants), 'variant')} × "
+            f"{count_of(len(seeds), 'seed')}, {finished:,} already finished."
+        )
+        with working(args, variants) as progress:
+            progress.run_all(jobs)
+    if progress.failures:
+        say("The same command tries the failed runs again.")
+    say(f"For the results: {command('ddpg-lightning', 'report', args.out)}")
+    return 1 if progress.failures else 0

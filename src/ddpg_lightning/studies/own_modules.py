@@ -1,0 +1,69 @@
+"""The user's modules that configs name: checking that they exist, and sending them to Ray."""
+
+import glob
+import importlib.machinery
+import importlib.util
+import os
+import site
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from ddpg_lightning.errors import InputError
+from ddpg_lightning.run_folder import RunFolder
+from ddpg_lightning.studies.manifest import MANIFEST_NAME
+from ddpg_lightning.studies.settings import flatten
+
+_PARTS = ("target", "loss", "noise", "replay", "network.actor", "network.critic")
+_KEYS = ("env.id", *(f"{part}.name" for part in _PARTS))
+
+
+def locate_modules(configs: Iterable[dict[str, Any]]) -> list[Path]:
+    """The file or folder of each top-level module named. None of them is imported."""
+    named = {
+        settings[key].partition(":")[0].partition(".")[0]: key
+        for settings in map(flatten, configs)
+        for key in _KEYS
+        if ":" in settings[key]
+    }
+    return [path for name, key in named.items() for path in _locate(name, key)]
+
+
+def runtime_env(modules: list[Path], study: Path) -> dict[str, Any]:
+    """What Ray must copy. Installed packages are taken to be installed on every node."""
+    installed = [*site.getsitepackages(), site.getusersitepackages(), sys.base_prefix + "/lib"]
+    own = [path for path in modules if not any(map(path.is_relative_to, installed))]
+    if not own:
+        return {}
+    environment: dict[str, Any] = {"py_modules": list(map(str, own))}
+    here = Path.cwd()
+    if any(path.is_relative_to(here) for path in own):
+        # The module may import its neighbours, or read data files beside it.
+        bulky = [path.relative_to(here) for path in _bulky_folders(here, study.absolute())]
+        excludes = [".*", "__pycache__", *(f"/{glob.escape(str(path))}/" for path in bulky)]
+        environment |= {"working_dir": str(here), "excludes": excludes}
+    return environment
+
+
+def _locate(name: str, key: str) -> list[Path]:
+    spec = importlib.machinery.PathFinder.find_spec(name, [os.getcwd(), *sys.path])
+    spec = spec or (importlib.util.find_spec(name) if name else None)
+    if spec is None:
+        raise InputError(
+            f"{key} names the module {name!r}, which is neither in the working folder nor "
+            "installed."
+        )
+    file = [spec.origin] if spec.origin and spec.has_location else []
+    return [Path(place).absolute() for place in spec.submodule_search_locations or file]
+
+
+def _bulky_folders(root: Path, study: Path) -> Iterator[Path]:
+    """Studies, runs and virtual environments, which no worker needs."""
+    for parent, children, files in os.walk(root):
+        folder = Path(parent)
+        is_bulky = MANIFEST_NAME in files or "pyvenv.cfg" in files or RunFolder(folder).holds_run()
+        if folder != root and (is_bulky or folder == study):
+            children.clear()
+            yield folder
+        children[:] = [name for name in children if not name.startswith(".")]

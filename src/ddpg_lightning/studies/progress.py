@@ -1,0 +1,101 @@
+"""Keeping count of a study's jobs as its workers get through them."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from ddpg_lightning.run_folder import RunFolder
+from ddpg_lightning.studies.workers.jobs import Job, Outcome, Workers
+
+_SECONDS_BETWEEN_LOOKS = 0.25
+
+
+@dataclass
+class Tally:
+    """The runs of one variant on one task."""
+
+    total: int = 0
+    done: int = 0
+    solved: int = 0
+    failed: int = 0
+    running: int = 0
+    seconds: list[float] = field(default_factory=list)
+
+    @property
+    def waiting(self) -> int:
+        return self.total - self.done - self.failed - self.running
+
+
+class Progress:
+    def __init__(self, workers: Workers, on_change: Callable[["Progress", Outcome | None], None]):
+        self.workers = workers
+        self.tallies: dict[tuple[str, str], Tally] = {}
+        self.failures: list[Outcome] = []
+        self.runs_to_come = 0
+        """Runs that are expected but not yet submitted, for the estimate of the time left."""
+        self._on_change = on_change
+        self._open_jobs: set[Job] = set()
+        self._started: dict[Job, float] = {}
+
+    def submit(self, jobs: Iterable[Job]) -> list[Job]:
+        """Returns those that are not finished already, and so will have an outcome."""
+        submitted = []
+        for job in jobs:
+            self._tally(job).total += 1
+            if job.finished:
+                self._count_finished(job)
+            else:
+                self.workers.submit(job)
+                submitted.append(job)
+        self._open_jobs.update(submitted)
+        return submitted
+
+    def poll(self) -> list[Outcome]:
+        outcomes = self.workers.poll(_SECONDS_BETWEEN_LOOKS)
+        now = time.monotonic()
+        self._started = {job: self._started.get(job, now) for job in self.workers.running}
+        for tally in self.tallies.values():
+            tally.running = 0
+        for job in self._started:
+            self._tally(job).running += 1
+        for outcome in outcomes:
+            self._open_jobs.remove(outcome.job)
+            if outcome.failure is None:
+                self._count_finished(outcome.job)
+            else:
+                self._tally(outcome.job).failed += 1
+                self.failures.append(outcome)
+            self._on_change(self, outcome)
+        self._on_change(self, None)
+        return outcomes
+
+    def run_all(self, jobs: Iterable[Job]) -> None:
+        self.submit(jobs)
+        while self._open_jobs:
+            self.poll()
+
+    def seconds_left(self) -> float | None:
+        """Judged by each variant's finished runs, else by all; None until one has finished."""
+        every = [seconds for tally in self.tallies.values() for seconds in tally.seconds]
+        if not every:
+            return None
+        overall = statistics.fmean(every)
+
+        def usual(tally: Tally) -> float:
+            return statistics.fmean(tally.seconds) if tally.seconds else overall
+
+        now = time.monotonic()
+        under_way = [max(usual(self._tally(j)) - (now - t), 0) for j, t in self._started.items()]
+        queued = sum(usual(tally) * tally.waiting for tally in self.tallies.values())
+        work = sum(under_way) + queued + overall * self.runs_to_come
+        return max([work / max(len(under_way), 1), *under_way])
+
+    def _tally(self, job: Job) -> Tally:
+        return self.tallies.setdefault((job.task, job.variant), Tally())
+
+    def _count_finished(self, job: Job) -> None:
+        summary, tally = RunFolder(job.folder).read_summary() or {}, self._tally(job)
+        tally.done += 1
+        tally.solved += bool(summary.get("solved"))
+        tally.seconds.append(summary.get("seconds", 0.0))

@@ -1,0 +1,76 @@
+"""Turning config files and a grid into checked, named variants."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from ddpg_lightning.config.loading import load_config
+from ddpg_lightning.errors import InputError
+from ddpg_lightning.studies.grid import GridPoint
+from ddpg_lightning.studies.naming import folder_name
+from ddpg_lightning.studies.settings import fingerprint, settings_of
+
+_SET_BY_FLAG = {"seed": "--seeds", "run_dir": "--out"}
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One whole config, to be run on many seeds."""
+
+    config_name: str
+    grid_name: str
+    config: dict[str, Any]
+
+    @property
+    def task(self) -> str:
+        return self.config["env"]["id"]
+
+    @property
+    def name(self) -> str:
+        given = ", ".join(filter(None, [self.config_name, self.grid_name]))
+        return given or self.config["algorithm"]
+
+    @property
+    def folder(self) -> Path:
+        """Relative to the study's."""
+        return Path(folder_name(self.task), folder_name(self.name.replace(", ", ",")))
+
+
+def plan_variants(
+    files: Sequence[Path], points: Sequence[GridPoint], overrides: Sequence[str]
+) -> list[Variant]:
+    for key in [*points[0], *(override.partition("=")[0].strip() for override in overrides)]:
+        if key in _SET_BY_FLAG:
+            raise InputError(f"A study sets {key} for each run. Use {_SET_BY_FLAG[key]}.")
+    sources: Sequence[Path | None] = files or [None]
+    variants = [_variant(file, point, overrides) for file in sources for point in points]
+    _refuse_twins(variants)
+    return variants
+
+
+def _variant(file: Path | None, point: GridPoint, overrides: Sequence[str]) -> Variant:
+    pairs = {key: f"{key}={value}" for key, value in point.items()}
+    config = asdict(load_config(file, [*overrides, *pairs.values()]))
+    # The task is named apart, and an algorithm's name speaks for itself.
+    parts = [point[key] if key == "algorithm" else pairs[key] for key in point if key != "env.id"]
+    return Variant(
+        file.stem if file else "", ", ".join(parts), {**config, "seed": 0, "run_dir": None}
+    )
+
+
+def _refuse_twins(variants: list[Variant]) -> None:
+    by_settings: dict[str, Variant] = {}
+    by_folder: dict[str, Variant] = {}
+    for variant in variants:
+        twin = by_settings.setdefault(fingerprint(settings_of(variant.config)), variant)
+        if twin is not variant:
+            raise InputError(
+                f"'{twin.name}' and '{variant.name}' on {variant.task} come to the same config. "
+                "Leave one out."
+            )
+        if by_folder.setdefault(str(variant.folder).casefold(), variant) is not variant:
+            raise InputError(
+                f"Two different configs would share the folder {variant.folder}. "
+                "Give the config files different names."
+            )

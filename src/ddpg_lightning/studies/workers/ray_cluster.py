@@ -1,0 +1,154 @@
+"""Workers that are actors on a Ray cluster."""
+
+import contextlib
+import logging
+import signal
+import socket
+import time
+from collections import Counter, deque
+from typing import Any
+from urllib.parse import urlsplit
+
+import ray
+from ray.exceptions import RayError, RayTaskError
+
+from ddpg_lightning.errors import InputError, RunError
+from ddpg_lightning.studies.workers.jobs import SECONDS_TO_SAVE, Job, Outcome
+from ddpg_lightning.studies.workers.ray_node import NodeWorker
+from ddpg_lightning.studies.workers.shipping import pack, unpack
+
+_MOST_LOSSES_OF_A_RUN = 4
+_MOST_FAILED_STARTS = 3
+
+
+def check_address(address: str) -> None:
+    """Ray itself would retry a wrong address for many minutes."""
+    if address == "auto":
+        return
+    try:
+        parts = urlsplit(f"//{address}")
+        host, port = parts.hostname, parts.port
+    except ValueError:
+        host = port = None
+    if not host or not port:
+        raise InputError(f"--ray takes the head node's HOST:PORT, or auto, not {address!r}.")
+    try:
+        socket.create_connection((host, port), timeout=5).close()
+    except OSError as error:
+        raise InputError(
+            f"No Ray cluster answers at {address} ({error}). Start one with `ray start --head`."
+        ) from None
+
+
+class RayWorkers:
+    def __init__(
+        self, address: str, limit: int | None, needs: dict[str, int], runtime_env: dict[str, Any]
+    ) -> None:
+        """`needs` is what one run reserves, by Ray's names for resources."""
+        _connect(address, runtime_env)
+        self._limit = limit
+        self._needs = needs
+        self._actor_class: Any = ray.remote(NodeWorker).options(
+            num_cpus=needs["CPU"], num_gpus=needs.get("GPU", 0), max_concurrency=2
+        )
+        self._waiting: deque[Job] = deque()
+        self._starting: dict[Any, Any] = {}
+        self._idle: list[Any] = []
+        self._busy: dict[Any, tuple[Any, Job]] = {}
+        self._losses: Counter[Job] = Counter()
+        self._failed_starts = 0
+
+    @property
+    def capacity(self) -> int:
+        """At least 1: a worker that waits for room is what makes an autoscaler add a node."""
+        room = sum(
+            min(int(node["Resources"].get(name, 0) // need) for name, need in self._needs.items())
+            for node in ray.nodes()
+            if node["Alive"]
+        )
+        return max(1, min(room, self._limit or room))
+
+    @property
+    def running(self) -> list[Job]:
+        return [job for _, job in self._busy.values()]
+
+    def submit(self, job: Job) -> None:
+        self._waiting.append(job)
+
+    def poll(self, seconds: float) -> list[Outcome]:
+        # Only an actor that is up gets a job, so that none waits on a node that has gone.
+        while self._waiting and self._idle:
+            actor, job = self._idle.pop(), self._waiting.popleft()
+            self._busy[actor.run.remote(job.config, pack(job.folder))] = actor, job
+        self._ask_for_actors()
+        ready, _ = ray.wait([*self._starting, *self._busy], timeout=seconds)
+        if not ready:
+            return []
+        if ready[0] in self._starting:
+            self._admit(ready[0])
+            return []
+        outcome = self._collect(ready[0])
+        return [outcome] if outcome else []
+
+    def close(self) -> None:
+        try:
+            for actor, _ in self._busy.values():
+                actor.stop.remote()
+            deadline = time.monotonic() + SECONDS_TO_SAVE
+            while self._busy and time.monotonic() < deadline:
+                for reference in ray.wait(list(self._busy), timeout=0.2)[0]:
+                    self._collect(reference)
+        finally:
+            ray.shutdown()
+
+    def _ask_for_actors(self) -> None:
+        while len(self._starting) < len(self._waiting) and (
+            len(self._starting) + len(self._busy) < (self._limit or self.capacity + 1)
+        ):
+            actor = self._actor_class.remote()
+            self._starting[actor.ready.remote()] = actor
+
+    def _admit(self, reference: Any) -> None:
+        actor = self._starting.pop(reference)
+        try:
+            ray.get(reference)
+        except RayError as error:
+            self._failed_starts += 1
+            if self._failed_starts >= _MOST_FAILED_STARTS and not self._busy and not self._idle:
+                raise RunError(
+                    "Ray could not start a worker. Is this version of ddpg-lightning installed "
+                    f"on every node? {error}"
+                ) from None
+        else:
+            self._failed_starts = 0
+            self._idle.append(actor)
+
+    def _collect(self, reference: Any) -> Outcome | None:
+        """None if the run was lost with its node, and goes back in the queue."""
+        actor, job = self._busy.pop(reference)
+        try:
+            failure, files = ray.get(reference)
+        except RayTaskError as error:
+            return Outcome(job, f"Its node could not run it: {error.cause!r}")
+        except RayError as error:
+            self._losses[job] += 1
+            if self._losses[job] >= _MOST_LOSSES_OF_A_RUN:
+                return Outcome(job, f"Its node was lost {self._losses[job]} times. {error}")
+            self._waiting.appendleft(job)
+            return None
+        unpack(files, job.folder)
+        self._idle.append(actor)
+        return Outcome(job, failure)
+
+
+def _connect(address: str, runtime_env: dict[str, Any]) -> None:
+    our_handler = signal.getsignal(signal.SIGTERM)
+    try:
+        ray.init(address, runtime_env=runtime_env, logging_level=logging.ERROR, log_to_driver=False)
+    except (ConnectionError, RuntimeError, ValueError, RayError) as error:
+        with contextlib.suppress(RayError):
+            ray.shutdown()
+        raise InputError(f"Cannot use the Ray cluster at {address}: {error}") from None
+    finally:
+        # Ray's own would exit before the runs are saved.
+        signal.signal(signal.SIGTERM, our_handler)
