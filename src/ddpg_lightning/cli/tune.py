@@ -1,0 +1,104 @@
+"""`ddpg-lightning tune`."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ddpg_lightning.cli.study_arguments import (
+    add_study_arguments,
+    positive_count,
+    read_variants,
+    working,
+)
+from ddpg_lightning.errors import InputError, require_extra
+
+if TYPE_CHECKING:
+    from ddpg_lightning.studies.workers.jobs import Job
+
+HELP = "Search for better values with Optuna, and check the winner on fresh seeds."
+EXAMPLE = (
+    "ddpg-lightning tune --trials 30 --out studies/tuned "
+    "env.id=Pendulum-v1 stop.threshold=-200 stop.max_episodes=40"
+)
+_FRESH_SEEDS = 10
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_study_arguments(parser, each_is="a task", seeds="100-102")
+    add = parser.add_argument
+    add("--space", type=Path, metavar="FILE", help="the search space, in YAML (default: built in)")
+    add(
+        "--trials",
+        type=positive_count,
+        default=30,
+        metavar="N",
+        help="trials in all, those of earlier commands included (default: 30)",
+    )
+    add(
+        "--fresh-seeds",
+        metavar="SEEDS",
+        help=f"seeds that check the winner (default: the {_FRESH_SEEDS} after the last of --seeds)",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    require_extra("optuna", "tune", "tune")
+    from ddpg_lightning.cli.study_output import command, say
+    from ddpg_lightning.studies.study_folder import claim, enrol
+    from ddpg_lightning.studies.tune.space import DEFAULT_SPACE, read_space
+
+    seeds, fresh_seeds = _seeds(args)
+    tasks = read_variants(args, len(seeds))
+    space = read_space(args.space or DEFAULT_SPACE, [task.config for task in tasks])
+
+    from ddpg_lightning.studies.tune.database import Database
+    from ddpg_lightning.studies.tune.search import Search, variants_of
+    from ddpg_lightning.studies.tune.winner import write_configs
+
+    with claim(args.out):
+        database = Database(args.out, tasks, space, seeds)
+        with working(args, tasks) as progress:
+            search = Search(args.out, database, tasks, space, seeds, progress, say)
+            number, values = search.run(args.trials)
+            name = f"trial-{number}"
+            winners = variants_of(tasks, name, values)
+            files = write_configs(args.out, winners)
+            say(f"Trial {number} wins. Running it beside the starting config on fresh seeds.")
+            jobs = enrol(args.out, [*variants_of(tasks, "start", {}), *winners], fresh_seeds)
+            progress.run_all(jobs)
+    _report(args.out, jobs, name, values)
+    say(f"Wrote {', '.join(map(str, files))}.")
+    say(f"To train with it: {command('python', 'train.py', '--config', files[0])}")
+    return 0 if all(job.finished for job in jobs) else 1
+
+
+def _seeds(args: argparse.Namespace) -> tuple[list[int], list[int]]:
+    from ddpg_lightning.studies.grid import parse_seeds
+
+    seeds = parse_seeds(args.seeds)
+    following = f"{seeds[-1] + 1}-{seeds[-1] + _FRESH_SEEDS}"
+    fresh = parse_seeds(args.fresh_seeds or following, "--fresh-seeds")
+    if shared := set(seeds) & set(fresh):
+        raise InputError(
+            f"Seed {min(shared)} is in both --seeds and --fresh-seeds: it is not fresh."
+        )
+    return seeds, fresh
+
+
+def _report(folder: Path, jobs: list["Job"], winner: str, values: dict[str, Any]) -> None:
+    from ddpg_lightning.cli.study_output import print_results, say
+    from ddpg_lightning.studies.report.files import write_report
+    from ddpg_lightning.studies.report.results import summarise
+    from ddpg_lightning.studies.report.runs import find_runs
+    from ddpg_lightning.studies.settings import value_text
+    from ddpg_lightning.studies.tune.winner import verdict
+
+    results = summarise(find_runs(list(dict.fromkeys(job.folder.parent for job in jobs))))
+    page = write_report(results, folder)
+    print_results(results)
+    say(f"The winner, {winner}:")
+    for key, value in values.items():
+        say(f"  {key}={value_text(value)}")
+    for task in results:
+        say(verdict(task, winner))
+    say(f"The curves are in {page}.")

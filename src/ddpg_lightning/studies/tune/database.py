@@ -1,0 +1,80 @@
+"""The Optuna study in tune.db, tied to the settings with which it began."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import optuna
+from optuna.trial import Trial, TrialState
+from sqlalchemy.engine import URL
+from sqlalchemy.exc import DatabaseError
+
+from ddpg_lightning.errors import InputError
+from ddpg_lightning.studies.manifest import TUNE_DATABASE_NAME, refuse_newer
+from ddpg_lightning.studies.study_folder import change_between
+from ddpg_lightning.studies.tune.space import Space
+from ddpg_lightning.studies.variants import Variant
+
+TUNE_VERSION = 1
+STUDY_NAME = "tune"
+_TRIALS_BEFORE_PRUNING = 4
+
+
+class Database:
+    def __init__(
+        self, folder: Path, tasks: Sequence[Variant], space: Space, seeds: Sequence[int]
+    ) -> None:
+        self._path = folder / TUNE_DATABASE_NAME
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        url = URL.create("sqlite", database=str(self._path.absolute())).render_as_string()
+        try:
+            self._storage = optuna.storages.RDBStorage(url)
+        except (DatabaseError, RuntimeError) as error:
+            reason = getattr(error, "orig", error)
+            raise InputError(f"Cannot read {self._path}: {reason}") from None
+        self.study = optuna.create_study(
+            storage=self._storage,
+            study_name=STUDY_NAME,
+            direction="maximize",
+            pruner=optuna.pruners.MedianPruner(n_startup_trials=_TRIALS_BEFORE_PRUNING),
+            load_if_exists=True,
+        )
+        # Seeded by the count, so that a resumed search does not draw its first trials again.
+        self.study.sampler = optuna.samplers.TPESampler(
+            seed=len(self.study.trials), constant_liar=True
+        )
+        self._settings = {
+            "version": TUNE_VERSION,
+            "configs": [task.config for task in tasks],
+            "space": {key: asdict(dimension) for key, dimension in space.items()},
+            "seeds": list(seeds),
+        }
+        stored = self.study.user_attrs.get("settings")
+        if stored:
+            refuse_newer(self._path, stored["version"], TUNE_VERSION)
+        if stored and self.study.trials:
+            self._refuse_changes(stored)
+        self.study.set_user_attr("settings", self._settings)
+
+    def unfinished_trials(self) -> list[Trial]:
+        """Those that an earlier command began."""
+        study_id = self._storage.get_study_id_from_name(STUDY_NAME)
+        id_of = self._storage.get_trial_id_from_study_id_trial_number
+        running = self.study.get_trials(states=[TrialState.RUNNING])
+        return [Trial(self.study, id_of(study_id, trial.number)) for trial in running]
+
+    def _refuse_changes(self, stored: dict[str, Any]) -> None:
+        wanted = json.loads(json.dumps(self._settings))
+        changes = [
+            stored["seeds"] != wanted["seeds"] and f"the seeds were {stored['seeds']}",
+            stored["space"] != wanted["space"] and "the search space was another",
+            len(stored["configs"]) != len(wanted["configs"]) and "the tasks were others",
+            *map(change_between, stored["configs"], wanted["configs"]),
+        ]
+        if change := next(filter(None, changes), None):
+            raise InputError(
+                f"{self._path} holds a search with other settings: {change}. Its scores would "
+                "not compare with new ones, so choose another --out."
+            )
