@@ -1,13 +1,10 @@
 """ReLU, LayerNorm and tanh on one panel, and their derivatives."""
 
-import math
-
 from ddpg_lightning.agent.fused.compiling import kernel
 from ddpg_lightning.agent.fused.simd import (
-    WIDTH,
     Floats,
     Rows,
-    as_floats,
+    Vector,
     if_less,
     multiply_add,
     repeat,
@@ -15,6 +12,9 @@ from ddpg_lightning.agent.fused.simd import (
     total,
 )
 from ddpg_lightning.agent.networks import LAYER_NORM_EPSILON
+
+# Beyond this, tanh rounds to 1 in float32.
+TANH_SATURATES = 10.0
 
 
 @kernel
@@ -72,5 +72,20 @@ def norm_backward(gain: Floats, normed: Rows, delta: Rows, count: int) -> None:
 
 @kernel
 def tanh(z: Rows, out: Rows, count: int) -> None:
-    for index in range(count * WIDTH):
-        as_floats(out)[index] = math.tanh(as_floats(z)[index])
+    """tanh u = u / (1 + u² / (3 + u² / (5 + ...))), Lambert's fraction, which is quick for a small
+    u. So take it at u = z / 4, and double twice: tanh 2u = 2 tanh u / (1 + tanh² u).
+    """
+    for j in range(count):
+        u = 0.25 * clip(z[j], TANH_SATURATES)
+        fraction = repeat(15)
+        for odd in range(13, 0, -2):
+            fraction = odd + u * u / fraction
+        value = u / fraction
+        for _ in range(2):
+            value = 2 * value / multiply_add(value, value, 1)
+        out[j] = value
+
+
+@kernel
+def clip(x: Vector, bound: float) -> Vector:
+    return if_less(x, -bound, -bound, if_less(bound, x, bound, x))

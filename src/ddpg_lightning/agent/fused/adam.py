@@ -39,7 +39,7 @@ def adam_state(optimizer: torch.optim.Optimizer, weights: Tensor) -> dict[str, T
 def adam_step(
     adam: Adam, step: int, weights: Floats, gradient: Floats, start: int, stop: int
 ) -> None:
-    """Take this block's `step`-th step on some of the weights, and zero their gradient.
+    """Take this block's `step`-th step on some of the weights.
 
     m ← β₁ m + (1 − β₁) g,   v ← β₂ v + (1 − β₂) g²
     w ← w − rate · m / (1 − β₁ᵗ) / (√(v / (1 − β₂ᵗ)) + ε)
@@ -51,7 +51,6 @@ def adam_step(
     rest1, rest2, zero = float32(1 - adam.beta1), float32(1 - adam.beta2), float32(0)
     for index in range(start, stop):
         g = gradient[index]
-        gradient[index] = zero
         m = beta1 * adam.mean[index] + rest1 * g
         v = beta2 * adam.square[index] + rest2 * g * g
         adam.mean[index] = zero if abs(m) < NEGLIGIBLE else m

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ddpg_lightning.agent.fused.activations import tanh
+from ddpg_lightning.agent.fused.activations import clip, tanh
 from ddpg_lightning.agent.fused.compiling import kernel
 from ddpg_lightning.agent.fused.layout import (
     ACTOR_LOSS,
@@ -87,7 +87,7 @@ def critic_slopes(
         sums[OWN_ERROR] += total(weight * error * error) / count
         sums[DISAGREEMENT] += total(weight * distance * distance) / count
         if objective.huber:
-            clipped = if_less(error, -1, -1, if_less(1, error, 1, error))
+            clipped = clip(error, 1.0)
             sums[HUBER] += total(weight * clipped * (error - 0.5 * clipped)) / count
             y[i] = -1 * weight * clipped
         else:

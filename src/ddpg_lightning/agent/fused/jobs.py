@@ -36,10 +36,16 @@ def fit_block(
         first_climbed = number // every % critics.shape.members if objective.in_turn else 0
         for turn in range(2 if number % every == 0 else 1):
             actors_turn = turn == 1
+            model, adam = (actor, actor_adam) if actors_turn else (critics, critic_adam)
+            step = number // every - block.done // every if actors_turn else update + 1
+            size = model.shape.members * model.shape.parameters
+
             phase += 1
             share = first_share(seat, phase)
             while share >= 0:
                 own, sums = scratch_of(scratch, share), block.sums + share * SUMS_STRIDE
+                for index in range(size):
+                    own.gradient[index] = 0
                 first, stop = part(panels_in(block.batch), share, seat.shares)
                 for row in range(first * WIDTH, stop * WIDTH, WIDTH):
                     panel = Panel(update * block.batch + row, min(WIDTH, block.batch - row), sums)
@@ -53,12 +59,10 @@ def fit_block(
                         )
                 share = next_share(seat, phase)
 
-            model, adam = (actor, actor_adam) if actors_turn else (critics, critic_adam)
-            step = number // every - block.done // every if actors_turn else update + 1
             phase += 1
             share = first_share(seat, phase)
             while share >= 0:
-                first, stop = part(model.shape.members * model.shape.parameters, share, seat.shares)
+                first, stop = part(size, share, seat.shares)
                 gradient = gather_gradients(scratch, share, seat.shares, first, stop)
                 adam_step(adam, step, model.weights, gradient, first, stop)
                 share = next_share(seat, phase)
@@ -105,12 +109,11 @@ def panels_in(samples: int) -> int:
 
 @kernel
 def gather_gradients(scratch: Scratch, share: int, shares: int, start: int, stop: int) -> Floats:
-    """Move part of every other share's gradient into this share's, and return that."""
+    """Add part of every other share's gradient to this share's, and return that."""
     gathered = scratch_of(scratch, share).gradient
     for other in range(shares):
         if other != share:
             gradient = scratch_of(scratch, other).gradient
             for index in range(start, stop):
                 gathered[index] += gradient[index]
-                gradient[index] = 0
     return gathered

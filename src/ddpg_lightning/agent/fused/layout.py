@@ -53,7 +53,7 @@ class Scratch(NamedTuple):
     delta: Rows
     next_delta: Rows
     square: Rows
-    gradient: Floats  # all zeros between steps
+    gradient: Floats
     stride: int
 
 
