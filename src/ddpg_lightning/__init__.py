@@ -1,0 +1,26 @@
+"""A DDPG trainer for Gymnasium environments. The names here are the public Python interface.
+
+Each is imported on first use, so that loading a policy never imports torch.
+"""
+
+import importlib
+from typing import Any
+
+HOMES = {
+    "load_config": "config.loading",
+    "train": "training",
+    "resume": "training",
+    "load_policy": "policy.file",
+    "assemble": "assembly",
+    "TimedCheckpoint": "callbacks.checkpoints",
+    "Replay": "experience.replay",
+    "InputError": "errors",
+    "RunError": "errors",
+}
+__all__ = list(HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{HOMES[name]}"), name)

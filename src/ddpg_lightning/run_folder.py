@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import re
+import shlex
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,6 +17,7 @@ from ddpg_lightning.config.schema import Config
 from ddpg_lightning.errors import InputError, RunError
 
 SUMMARY_VERSION = 1
+STOPPED_BY_SIGNAL = "signal"
 
 
 class RunFolder:
@@ -50,15 +52,32 @@ class RunFolder:
                 f"run_dir: cannot create {error.filename}: {error.strerror}. Choose another."
             ) from None
 
+    @classmethod
+    def existing(cls, path: str | Path) -> "RunFolder":
+        """A run's folder, named by itself or by its checkpoint."""
+        folder = cls(path)
+        if folder.path.name == folder.checkpoint.name and os.path.isfile(folder.path):
+            folder = cls(folder.path.parent)
+        if not os.path.isfile(folder.config):
+            raise InputError(f"{folder.path} is not a run folder: it has no config.yaml")
+        return folder
+
+    def refuse_overwriting(self) -> None:
+        if self.holds_run():
+            raise InputError(
+                f"run_dir: {self.path} already holds a run. Choose another folder, or carry it "
+                f"on with --resume {shlex.quote(str(self.path))}"
+            )
+
     def holds_run(self) -> bool:
         files = [self.config, self.checkpoint, self.policy, self.episodes, self.summary]
-        return any(os.path.exists(file) for file in [*files, self.evaluations])
+        return any(os.path.exists(file) for file in [*files, self.evaluations, *self.event_files()])
 
     def event_files(self) -> list[Path]:
         return sorted(self.path.glob("events.out.tfevents.*"))
 
     def read_summary(self) -> dict[str, Any] | None:
-        """A run is finished exactly when it has a summary."""
+        """The summary of a finished run; None for one that is still to be carried on."""
         try:
             summary = json.loads(self.summary.read_bytes())
         except FileNotFoundError:
@@ -69,7 +88,7 @@ class RunFolder:
             raise InputError(f"{self.summary} is damaged. Delete it and resume the run.")
         if summary.get("version", SUMMARY_VERSION) not in range(SUMMARY_VERSION + 1):
             raise InputError(f"{self.summary} is from a newer ddpg-lightning. Upgrade this one.")
-        return summary
+        return None if summary.get("stop_reason") == STOPPED_BY_SIGNAL else summary
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:

@@ -6,15 +6,21 @@ import numpy as np
 from gymnasium import spaces
 
 
-def space_to_record(space: Any) -> dict[str, Any]:
+def space_to_record(space: Any, with_bounds: bool = True) -> dict[str, Any]:
+    """Without its Boxes' bounds and dtypes, a record serves only for comparing."""
     if isinstance(space, spaces.Dict):
         # Pairs, since their order is the order of flattening.
-        items = [[key, space_to_record(part)] for key, part in space.spaces.items()]
+        items = [[key, space_to_record(part, with_bounds)] for key, part in space.spaces.items()]
         return {"type": "Dict", "items": items}
     if isinstance(space, spaces.Tuple):
-        return {"type": "Tuple", "items": [space_to_record(part) for part in space.spaces]}
+        return {
+            "type": "Tuple",
+            "items": [space_to_record(part, with_bounds) for part in space.spaces],
+        }
     if isinstance(space, spaces.MultiBinary):
         return {"type": "MultiBinary", "shape": [int(size) for size in space.shape]}
+    if isinstance(space, spaces.Box) and not with_bounds:
+        return {"type": "Box", "shape": space.shape}
     if isinstance(space, spaces.Box):
         kind, fields = "Box", ["low", "high"]
     elif isinstance(space, spaces.Discrete):

@@ -1,0 +1,6 @@
+import sys
+
+from ddpg_lightning.cli.main import main
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,55 @@
+"""Choose the critic loss, and learn the weights of eq. 16 if asked."""
+
+import functools
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from ddpg_lightning.agent.losses import consensus_loss, consensus_terms, huber_loss, squared_loss
+from ddpg_lightning.config.schema import LossConfig
+from ddpg_lightning.own_code import build_part
+
+LARGEST_FACTOR = 4.0
+# Gives a term that is always 0, as the disagreement is with one critic, a finite optimum.
+TERM_FLOOR = 1e-8
+
+
+class LearnedConsensusLoss(nn.Module):
+    """Eq. 16 with learned weights. This rule is ours, after Kendall et al.'s uncertainty weighting.
+
+    s_j descends T_j e^(−s_j) + s_j, so e^(s_j) tracks the size of term j. Its weight is the
+    configured one times e^(s̄ − s_j), kept within a factor of 4, then scaled so that α + β = 1.
+    The critics see the weights as constants, so no weight can be driven to 0.
+    """
+
+    initial: Tensor
+
+    def __init__(self, initial: tuple[float, float, float]) -> None:
+        super().__init__()
+        self.register_buffer("initial", torch.tensor(initial))
+        self.log_sizes = nn.Parameter(torch.zeros(3))
+
+    def weights(self) -> Tensor:
+        """(α, β, η)."""
+        log_sizes = self.log_sizes.detach()
+        factors = (log_sizes.mean() - log_sizes).exp().clamp(1 / LARGEST_FACTOR, LARGEST_FACTOR)
+        weights = self.initial * factors
+        return weights / weights[:2].sum()
+
+    def forward(self, values: Tensor, targets: Tensor) -> Tensor:
+        terms = consensus_terms(values, targets)
+        sizes = terms.detach().mean(dim=1) + TERM_FLOOR
+        tracking = (sizes * (-self.log_sizes).exp() + self.log_sizes).mean()
+        # The second part adds a gradient and no value, so the logged loss stays eq. 16.
+        return self.weights() @ terms + (tracking - tracking.detach())
+
+
+def build_critic_loss(config: LossConfig) -> Callable[[Tensor, Tensor], Tensor]:
+    if config.name == "consensus":
+        weights = (config.alpha, 1 - config.alpha, config.eta)
+        if config.learn_weights:
+            return LearnedConsensusLoss(weights)
+        return functools.partial(consensus_loss, weights=weights)
+    built_in = {"mse": squared_loss, "huber": huber_loss}
+    return built_in.get(config.name) or build_part("loss", config)

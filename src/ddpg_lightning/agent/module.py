@@ -1,0 +1,150 @@
+"""The LightningModule: an actor, K critics and their slow copies. It knows no environment."""
+
+import copy
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+from torch import Tensor, nn
+
+from ddpg_lightning.agent.actor_operations import ActorReader
+from ddpg_lightning.agent.backends import build_inner_loop, choose_backend
+from ddpg_lightning.agent.critic_loss import build_critic_loss
+from ddpg_lightning.agent.inner_loop import BlockLosses, Learner
+from ddpg_lightning.agent.networks import StackedMLP
+from ddpg_lightning.agent.own_networks import build_actor, build_critics
+from ddpg_lightning.agent.targets import TargetNetworks, build_td_target, smoothed
+from ddpg_lightning.config.schema import Config
+from ddpg_lightning.errors import InputError
+from ddpg_lightning.experience.transitions import Transitions
+from ddpg_lightning.own_code import restore_state, state_of
+from ddpg_lightning.policy.operations import Operation
+
+
+class DDPGAgent(pl.LightningModule):
+    def __init__(self, config: Config, observation_size: int, action_size: int) -> None:
+        super().__init__()
+        self.automatic_optimization = False
+        self.config = config
+        self.backend = choose_backend(config, on_cpu=runs_on_cpu(config.accelerator))
+        self.actor = build_actor(config, observation_size, action_size)
+        self.critics = build_critics(config, observation_size, action_size)
+        self.target_actor = slow_copy(self.actor)
+        self.target_critics = slow_copy(self.critics)
+        self.ema_critics = slow_copy(self.critics) if config.ema.share else None
+        self.actor_reader = ActorReader(self.actor, observation_size)
+        self.td_target = build_td_target(config)
+        self.critic_loss = build_critic_loss(config.loss)
+        self.updates = 0
+        # Of this epoch: each block's number of updates, and its losses.
+        self.block_losses: list[tuple[int, BlockLosses]] = []
+
+    def setup(self, stage: str) -> None:
+        if self.backend == "fused" and self.trainer.strategy.root_device.type != "cpu":
+            self.backend = choose_backend(self.config, on_cpu=False)
+        self.inner_loop = loop = build_inner_loop(self.config, self.backend)
+        actor, critics, ema = self.target_actor, self.target_critics, self.ema_critics
+        self.target_networks = TargetNetworks(
+            actor=lambda observations: loop.actions(actor, observations),
+            smoothed_actor=lambda observations: self.smooth(loop.actions(actor, observations)),
+            critics=lambda *inputs: loop.values(critics, *inputs),
+            ema_critics=None if ema is None else lambda *inputs: loop.values(ema, *inputs),
+        )
+
+    def configure_optimizers(self) -> list[torch.optim.Optimizer]:
+        critic_side = list(self.critics.parameters())
+        if isinstance(self.critic_loss, nn.Module):
+            critic_side += self.critic_loss.parameters()
+        optimizers: list[torch.optim.Optimizer] = [
+            torch.optim.Adam(self.actor.parameters(), self.config.actor.learning_rate, fused=True),
+            torch.optim.Adam(critic_side, self.config.critics.learning_rate, fused=True),
+        ]
+        self.learner = Learner(self.actor, self.critics, self.critic_loss, *optimizers)
+        return optimizers
+
+    def training_step(self, block: Transitions, batch_idx: int) -> None:
+        updates, batch_size = block.rewards.shape
+        targets = self.td_targets(block.flatten()).reshape(-1, updates, batch_size)
+        losses = self.inner_loop.fit(
+            self.learner, block.observations, block.actions, targets, self.updates
+        )
+        if not self.block_losses:
+            self.count_global_step()
+        self.updates += updates
+        self.block_losses.append((updates, losses))
+
+    def on_train_epoch_end(self) -> None:
+        self.block_losses = []
+
+    def count_global_step(self) -> None:
+        """Lightning's ModelCheckpoint skips an epoch in which no wrapped optimiser has stepped.
+
+        There are no gradients now, so this step changes no weight.
+        """
+        optimizers: Any = self.optimizers()
+        optimizers[0].step()
+
+    def transfer_batch_to_device(self, batch: Any, device: Any, dataloader_idx: int) -> Any:
+        return batch  # the replay is on the device already
+
+    def smooth(self, actions: Tensor) -> Tensor:
+        target = self.config.target
+        if not target.smoothing:
+            return actions
+        noise = torch.empty_like(actions).normal_(std=target.smoothing)
+        return smoothed(actions, noise, target.smoothing_clip)
+
+    def td_targets(self, batch: Transitions) -> Tensor:
+        """y for each critic, [K, N]."""
+        targets = self.td_target(batch, self.target_networks)
+        count, rows = self.config.critics.count, len(batch.rewards)
+        if targets.shape not in [(rows,), (1, rows), (count, rows)]:
+            raise InputError(
+                f"target.name: {self.config.target.name} gave shape {list(targets.shape)}, "
+                f"not [N] = {[rows]} or [K, N] = {[count, rows]}"
+            )
+        return targets.detach().float().expand(count, rows)
+
+    def values(self, observations: Tensor, actions: Tensor) -> Tensor:
+        """Q of each online critic, [K, N]. Looking leaves a critic's dropout or statistics alone."""
+        self.critics.eval()
+        values = self.inner_loop.values(self.critics, observations, actions)
+        self.critics.train()
+        return values
+
+    def td_errors(self, batch: Transitions) -> Tensor:
+        """|y_i − Q_i|, averaged over the critics (eq. 12), [N]."""
+        errors = self.td_targets(batch) - self.values(batch.observations, batch.actions)
+        return errors.abs().mean(dim=0)
+
+    def actor_operations(self, target: bool) -> list[Operation]:
+        return self.actor_reader.operations(self.target_actor if target else self.actor)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        on_cuda = self.device.type == "cuda"
+        checkpoint["agent"] = {
+            "updates": self.updates,
+            "rng": torch.get_rng_state(),
+            "cuda_rng": torch.cuda.get_rng_state(self.device) if on_cuda else None,
+            "td_target": state_of(self.td_target),
+            "critic_loss": state_of(self.critic_loss),
+        }
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        state = checkpoint["agent"]
+        self.updates = state["updates"]
+        torch.set_rng_state(state["rng"])
+        if state["cuda_rng"] is not None and torch.cuda.is_available():
+            torch.cuda.set_rng_state(state["cuda_rng"])
+        restore_state(self.td_target, state["td_target"])
+        restore_state(self.critic_loss, state["critic_loss"])
+
+
+def slow_copy(network: nn.Module) -> nn.Module:
+    copied = copy.deepcopy(network).requires_grad_(False)
+    # Ours has no modes, and Lightning warns of any module that it finds in eval mode.
+    return copied if isinstance(copied, StackedMLP) else copied.eval()
+
+
+def runs_on_cpu(accelerator: str) -> bool:
+    return accelerator == "cpu" or (accelerator == "auto" and not torch.accelerator.is_available())

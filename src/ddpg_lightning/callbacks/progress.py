@@ -1,0 +1,81 @@
+"""The progress bar, or a plain line now and then where the output is not a terminal."""
+
+import sys
+import time
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.text import Text
+from torchmetrics.aggregation import RunningMean
+
+from ddpg_lightning.callbacks.threshold_stop import ThresholdStop
+
+RECENT_EPISODES = 10
+BAR_SECONDS = 0.25
+LINE_SECONDS = 10.0
+
+
+def short(number: float) -> str:
+    return f"{number:,.1f}" if 1 <= abs(number) < 1e6 else f"{number:.3g}"
+
+
+class Progress(pl.Callback):
+    def __init__(self, evaluator: ThresholdStop, title: str) -> None:
+        self.evaluator, self.dataset, self.title = evaluator, evaluator.dataset, title
+        self.recent_return = RunningMean(window=RECENT_EPISODES, nan_strategy="disable")
+        self.live: Live | None = None
+        self.next_show = 0.0
+
+    def on_train_start(self, trainer: pl.Trainer, agent: Any) -> None:
+        print(self.title, flush=True)
+        self.first_step, self.first_second = self.dataset.steps, self.dataset.budget.seconds
+        if sys.stdout.isatty():
+            self.live = Live(console=Console(), auto_refresh=False)
+            self.live.start()
+
+    def on_train_batch_end(self, *_: Any, **__: Any) -> None:
+        if time.monotonic() >= self.next_show:
+            self.show()
+
+    def on_train_epoch_end(self, trainer: pl.Trainer, agent: Any) -> None:
+        self.recent_return.update(torch.tensor(self.dataset.episode.total_reward))
+        self.on_train_batch_end()
+
+    def on_train_end(self, trainer: pl.Trainer, agent: Any) -> None:
+        if self.dataset.steps > self.first_step:
+            self.show()
+        self.stop()
+
+    def on_exception(self, trainer: pl.Trainer, agent: Any, exception: BaseException) -> None:
+        self.stop()
+
+    def stop(self) -> None:
+        if self.live:
+            self.live.stop()
+
+    def show(self) -> None:
+        dataset = self.dataset
+        if self.live:
+            used = dataset.budget.share_used(dataset.episodes, dataset.steps)
+            bar = ProgressBar(1.0, used, width=40)
+            label = Text(f" {used:.0%} of the budget, {dataset.budget.seconds:,.0f} s")
+            self.live.update(Group(bar, label, Text(self.status())), refresh=True)
+        else:
+            print(self.status(), flush=True)
+        self.next_show = time.monotonic() + (BAR_SECONDS if self.live else LINE_SECONDS)
+
+    def status(self) -> str:
+        dataset, best = self.dataset, self.evaluator.tally.best_return
+        has_return = self.recent_return.update_called
+        recent = short(self.recent_return.compute().item()) if has_return else "-"
+        threshold = self.evaluator.threshold
+        goal = "" if threshold is None else f" / {threshold:g}"
+        speed = (dataset.steps - self.first_step) / (dataset.budget.seconds - self.first_second)
+        return (
+            f"episode {dataset.episodes:,} | {dataset.steps:,} steps | return {recent} | "
+            f"best eval {'-' if best is None else short(best)}{goal} | {speed:,.0f} steps/s"
+        )

@@ -1,0 +1,55 @@
+"""Turns SIGINT and SIGTERM into a stop at the end of the epoch."""
+
+import os
+import signal
+import threading
+from typing import Any
+
+import pytorch_lightning as pl
+
+from ddpg_lightning.errors import Interrupted
+
+GRACE_SECONDS = 10
+
+
+class GracefulStop(pl.Callback):
+    """A second signal, or an epoch that outlasts the grace, raises Interrupted on the spot."""
+
+    def __init__(self, announces: bool) -> None:
+        self.announces = announces
+        self.received: int | None = None
+        self.timer = threading.Timer(GRACE_SECONDS, self.signal_again)
+        self.timer.daemon = True
+
+    def on_train_start(self, trainer: pl.Trainer, agent: Any) -> None:
+        # These replace Lightning's handlers. It puts back the original ones when fit ends.
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGINT, self.handle)
+            signal.signal(signal.SIGTERM, self.handle)
+
+    def handle(self, number: int, frame: Any) -> None:
+        if self.received is not None:
+            raise Interrupted(self.received)
+        self.received = number
+        self.timer.start()
+        if self.announces:
+            # Not print, which this handler may have interrupted.
+            os.write(2, b"\nStopping after this episode. Signal again to stop at once.\n")
+
+    def signal_again(self) -> None:
+        assert self.received is not None
+        if os.name == "posix":  # aimed at the main thread, so that it wakes from a blocking call
+            signal.pthread_kill(threading.main_thread().ident or 0, self.received)
+        else:
+            signal.raise_signal(self.received)
+
+    def on_train_epoch_end(self, trainer: pl.Trainer, agent: Any) -> None:
+        if self.received is not None:
+            self.timer.cancel()
+            trainer.should_stop = True
+
+    def on_exception(self, trainer: pl.Trainer, agent: Any, exception: BaseException) -> None:
+        self.timer.cancel()
+
+    def on_fit_end(self, trainer: pl.Trainer, agent: Any) -> None:
+        self.timer.cancel()

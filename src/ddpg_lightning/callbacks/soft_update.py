@@ -1,0 +1,46 @@
+"""Moves the slow copies toward the online networks, between blocks."""
+
+from typing import Any
+
+import pytorch_lightning as pl
+from torch import Tensor, nn
+
+from ddpg_lightning.config.schema import Config
+
+EMA_SPEED = 5
+
+
+def ema_rate(tau: float) -> float:
+    """As far as five soft updates go; at the targets' own rate the EMA would equal them."""
+    return 1 - (1 - tau) ** EMA_SPEED
+
+
+class SoftUpdate(pl.Callback):
+    """θ′ ← θ′ + τ (θ − θ′), once every `soft_update.every` updates, counted across episodes."""
+
+    def __init__(self, config: Config) -> None:
+        self.every = config.soft_update.every
+        self.tau = config.soft_update.tau
+        self.actor_tau = config.soft_update.actor_tau or self.tau
+        self.ema_tau = config.ema.tau or ema_rate(self.tau)
+        self.moves: list[tuple[Tensor, Tensor, float]] = []
+        self.copies: list[tuple[Tensor, Tensor]] = []
+
+    def on_train_start(self, trainer: pl.Trainer, agent: Any) -> None:
+        self.moves, self.copies = [], []
+        self.follow(agent.target_actor, agent.actor, self.actor_tau)
+        self.follow(agent.target_critics, agent.critics, self.tau)
+        if agent.ema_critics is not None:
+            self.follow(agent.ema_critics, agent.critics, self.ema_tau)
+
+    def follow(self, slow: nn.Module, online: nn.Module, rate: float) -> None:
+        for behind, ahead in zip(slow.parameters(), online.parameters(), strict=True):
+            self.moves.append((behind, ahead.detach(), rate))
+        self.copies += zip(slow.buffers(), online.buffers(), strict=True)
+
+    def on_train_batch_end(self, trainer: pl.Trainer, agent: Any, *_: Any, **__: Any) -> None:
+        if agent.updates % self.every == 0:
+            for behind, ahead, rate in self.moves:
+                behind.lerp_(ahead, rate)
+            for behind, ahead in self.copies:
+                behind.copy_(ahead)

@@ -1,0 +1,91 @@
+"""`train`: start or resume a run, and say how it ended."""
+
+import argparse
+import math
+import shlex
+import shutil
+import sys
+from pathlib import Path
+from typing import Any
+
+from ddpg_lightning.config.loading import load_config
+from ddpg_lightning.errors import InputError
+from ddpg_lightning.run_folder import RunFolder
+
+HELP = "Train an agent until its task is solved or a budget runs out."
+EXAMPLE = "ddpg-lightning train env.id=Pendulum-v1 stop.threshold=-200 seed=1"
+BUDGETS = {"max_episodes": "episode", "max_steps": "step", "max_minutes": "time"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", type=Path, metavar="FILE", help="a YAML file of config keys")
+    parser.add_argument("--resume", type=Path, metavar="RUN_DIR", help="carry on a run")
+    parser.add_argument(
+        "overrides", nargs="*", metavar="key=value", help="config keys; docs/config.md lists them"
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.resume and args.config:
+        raise InputError("--resume uses the run's own config, so it takes no --config")
+    # Checked before the slow import of torch, so that a typo is answered at once.
+    file = RunFolder.existing(args.resume).config if args.resume else args.config
+    config = load_config(file, args.overrides)
+    from ddpg_lightning.training import resume, train
+
+    result = resume(args.resume, args.overrides) if args.resume else train(config)
+    print(outcome(result.summary))
+    print(next_commands(result.summary, shlex.quote(str(result.run_dir))))
+    return 0
+
+
+def next_commands(summary: dict[str, Any], folder: str) -> str:
+    lines = [
+        f"  Evaluate it:     {own_command('evaluate')} {folder}",
+        f"  See its curves:  {program('tensorboard')} --logdir {folder}",
+    ]
+    used = {
+        "max_episodes": summary["episodes"],
+        "max_steps": summary["steps"],
+        "max_minutes": math.ceil(summary["seconds"] / 60),
+    }
+    if (reason := summary["stop_reason"]) in used:
+        more = f"stop.{reason}={2 * used[reason]}"
+        lines.append(f"  Train longer:    {own_command('train')} --resume {folder} {more}")
+    return "\n".join(lines)
+
+
+def outcome(summary: dict[str, Any]) -> str:
+    threshold, best = summary["threshold"], summary["best_return"]
+    spent = (
+        f"{summary['episodes']:,} episodes, {summary['steps']:,} steps and "
+        f"{summary['seconds']:,.1f} s"
+    )
+    if summary["solved"]:
+        return (
+            f"Solved after {spent}: a mean return of {best:.5g} over 100 new episodes, against "
+            f"a threshold of {threshold:g}."
+        )
+    verdict = "Finished, with no threshold to solve" if threshold is None else "Not solved"
+    score = "No evaluation was completed" if best is None else f"The best evaluation was {best:.5g}"
+    against = "" if threshold is None else f", against a threshold of {threshold:g}"
+    budget = f"the {BUDGETS[summary['stop_reason']]} budget (stop.{summary['stop_reason']})"
+    return f"{verdict}: {budget} ran out after {spent}.\n{score}{against}."
+
+
+def program(name: str) -> str:
+    """How to type a program of this Python environment, which may not be activated."""
+    path = Path(sys.executable).with_name(name)
+    found = shutil.which(name)
+    if not path.exists() or (found and Path(found).parent == path.parent):
+        return name
+    return shlex.quote(
+        str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+    )
+
+
+def own_command(command: str) -> str:
+    script = Path(sys.argv[0])
+    if script.name == "train.py":
+        return f"{program('python')} {shlex.quote(str(script.with_name(f'{command}.py')))}"
+    return f"{program('ddpg-lightning')} {command}"

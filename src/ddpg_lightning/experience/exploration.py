@@ -1,0 +1,49 @@
+"""How training departs from the actor's own action."""
+
+from typing import Any
+
+import numpy as np
+
+from ddpg_lightning.config.schema import NoiseConfig
+from ddpg_lightning.envs.actions import ActionAdapter
+from ddpg_lightning.experience.noise import GaussianNoise, Noise
+from ddpg_lightning.own_code import build_part, restore_state, state_of
+
+
+class Explorer:
+    def __init__(
+        self, config: NoiseConfig, actions: ActionAdapter, rng: np.random.Generator
+    ) -> None:
+        self.config, self.actions, self.rng = config, actions, rng
+        self.warmup_noise = GaussianNoise(actions.size, rng, 1.0, 0.0, config.correlations)
+        self.noise: Noise
+        if config.name == "gaussian":
+            self.noise = GaussianNoise(
+                actions.size, rng, config.sigma, config.sigma_octaves, config.correlations
+            )
+        else:
+            self.noise = build_part("noise", config, actions.size, rng)
+
+    def reset(self) -> None:
+        self.warmup_noise.reset()
+        self.noise.reset()
+
+    def explore(self, intended: np.ndarray | None) -> np.ndarray:
+        """The vector to act on and to store. `intended` is None during the warm-up."""
+        always_uniform = intended is None and self.config.warmup == "uniform"
+        if always_uniform or self.rng.random() < self.config.uniform_share:
+            return self.rng.uniform(-1, 1, self.actions.size)
+        noisy = self.warmup_noise.sample() if intended is None else intended + self.noise.sample()
+        return np.minimum(np.maximum(noisy, -1.0), 1.0)
+
+    def action(self, vector: np.ndarray) -> Any:
+        if self.config.discrete == "roulette":
+            return self.actions.roulette(vector, self.rng)
+        return self.actions.best(vector)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"rng": self.rng.bit_generator.state, "noise": state_of(self.noise)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.rng.bit_generator.state = state["rng"]
+        restore_state(self.noise, state["noise"])

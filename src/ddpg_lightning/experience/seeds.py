@@ -1,0 +1,25 @@
+"""Independent random streams and episode seeds, all from the run's one seed."""
+
+import zlib
+
+import numpy as np
+
+
+def random_stream(seed: int, name: str) -> np.random.Generator:
+    return np.random.default_rng([seed, zlib.crc32(name.encode())])
+
+
+class EpisodeSeeds:
+    """Training takes even offsets and evaluation odd ones, so no seed is used twice in a run.
+
+    All are above 2^30, clear of the seeds that people type, which stay free for checking.
+    """
+
+    def __init__(self, seed: int) -> None:
+        self.first = 2**30 + int(random_stream(seed, "episodes").integers(2**29))
+
+    def training(self, index: int) -> int:
+        return self.first + 2 * index
+
+    def evaluation(self, index: int) -> int:
+        return self.first + 2 * index + 1

@@ -1,0 +1,184 @@
+"""Runs the parts in a Trainer, in a run folder."""
+
+import contextlib
+import dataclasses
+import importlib.metadata
+import json
+import logging
+import platform
+import shlex
+import signal
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pytorch_lightning as pl
+import threadpoolctl
+import torch
+from pytorch_lightning.plugins.environments import LightningEnvironment
+from pytorch_lightning.utilities.exceptions import MisconfigurationException
+from pytorch_lightning.utilities.warnings import PossibleUserWarning
+
+from ddpg_lightning.assembly import Parts, assemble
+from ddpg_lightning.callbacks.checkpoints import TimedCheckpoint
+from ddpg_lightning.callbacks.progress import Progress
+from ddpg_lightning.callbacks.records import RunRecords
+from ddpg_lightning.callbacks.signals import GracefulStop
+from ddpg_lightning.config.loading import config_to_yaml
+from ddpg_lightning.config.schema import Config
+from ddpg_lightning.errors import InputError, Interrupted, RunError
+from ddpg_lightning.policy.file import load_policy
+from ddpg_lightning.policy.policy import Policy
+from ddpg_lightning.resuming import plan_resumption
+from ddpg_lightning.run_folder import (
+    STOPPED_BY_SIGNAL,
+    SUMMARY_VERSION,
+    RunFolder,
+    write_atomically,
+)
+
+PACKAGES = ("ddpg-lightning", "torch", "pytorch-lightning", "gymnasium", "numpy", "numba")
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+    summary: dict[str, Any]
+    run_dir: Path
+    policy: Policy
+
+
+def train(config: Config, progress: bool = True) -> Result:
+    """Start a run in `config.run_dir`, or in a new folder under runs/."""
+    if config.run_dir:
+        RunFolder(config.run_dir).refuse_overwriting()
+    # The saved config names no folder, so that the run can be moved, or repeated from it.
+    portable = dataclasses.replace(config, run_dir=None)
+    with prepared(portable) as parts:
+        folder = RunFolder.create(config)
+        with folder.locked():
+            folder.refuse_overwriting()
+            write_atomically(folder.config, config_to_yaml(portable).encode())
+            return fit(parts, folder, None, progress)
+
+
+def resume(run_dir: str | Path, overrides: Sequence[str] = (), progress: bool = True) -> Result:
+    """Carry a run on from its checkpoint. A finished run with nothing changed is left as it is."""
+    folder = RunFolder.existing(run_dir)
+    with folder.locked():
+        plan = plan_resumption(folder, overrides)
+        if not plan.is_changed and (summary := folder.read_summary()):
+            return Result(summary, folder.path, load_policy(folder.policy))
+        with prepared(plan.config) as parts:
+            return fit(parts, folder, folder.checkpoint if plan.has_checkpoint else None, progress)
+
+
+@contextlib.contextmanager
+def prepared(config: Config) -> Iterator[Parts]:
+    """Refuse all that can be refused before a file is touched. Undo process-wide settings after."""
+    with contextlib.ExitStack() as undo:
+        undo.enter_context(warnings.catch_warnings())
+        warnings.simplefilter("ignore", PossibleUserWarning)
+        warnings.filterwarnings("ignore", module="pytorch_lightning.utilities._pytree")
+        for logger in map(logging.getLogger, ["pytorch_lightning", "lightning_fabric"]):
+            undo.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.WARNING)
+        if config.accelerator != "cpu":
+            build_trainer(config)
+        undo.callback(torch.set_num_threads, torch.get_num_threads())
+        parts = assemble(config)
+        undo.callback(parts.dataset.simulator.close)
+        # The fused loop has threads of its own, which those of torch and BLAS would fight.
+        torch.set_num_threads(config.threads if parts.agent.backend == "torch" else 1)
+        undo.enter_context(threadpoolctl.threadpool_limits(1, user_api="blas"))
+        yield parts
+
+
+def build_trainer(config: Config, **settings: Any) -> pl.Trainer:
+    try:
+        return pl.Trainer(
+            **{"logger": False, "enable_checkpointing": False, **settings},
+            accelerator=config.accelerator,
+            devices=1,
+            max_epochs=-1,
+            enable_progress_bar=False,
+            enable_model_summary=False,
+            # A run is one process, also inside a cluster's job.
+            plugins=[LightningEnvironment()],
+        )
+    except MisconfigurationException:
+        raise InputError(
+            f"accelerator={config.accelerator}: torch finds no such device here. Use cpu."
+        ) from None
+
+
+def fit(parts: Parts, folder: RunFolder, start_from: Path | None, progress: bool) -> Result:
+    config, evaluator = parts.dataset.config, parts.threshold_stop
+    records = RunRecords(folder, evaluator)
+    signals = GracefulStop(announces=progress)
+    evaluator.is_interrupted = lambda: signals.received is not None
+    checkpoint = TimedCheckpoint(parts.dataset, folder.checkpoint, config.checkpoint.every_seconds)
+    callbacks = [records, *parts.callbacks, signals, checkpoint]
+    if progress:
+        verb = "Resuming" if start_from else "Training"
+        title = (
+            f"{verb} {config.algorithm} on {config.env.id}, seed {config.seed}, in {folder.path}"
+        )
+        callbacks.append(Progress(evaluator, title))
+    trainer = build_trainer(
+        config, logger=records.events, callbacks=callbacks, enable_checkpointing=True
+    )
+    try:
+        trainer.fit(parts.agent, parts.dataset, ckpt_path=start_from, weights_only=True)
+    except (RunError, Interrupted) as error:
+        if checkpoint.saved_episodes is not None:
+            error.add_note(what_is_kept(checkpoint, folder))
+        raise
+
+    is_finished = evaluator.solved or (
+        parts.budget_stop.spent and evaluator.final_return is not None
+    )
+    reason = "solved" if evaluator.solved else parts.budget_stop.spent
+    summary = summarise(
+        parts, STOPPED_BY_SIGNAL if signals.received and not is_finished else reason
+    )
+    write_atomically(folder.summary, json.dumps(summary, indent=2).encode() + b"\n")
+    if signals.received:
+        stopped = Interrupted(
+            signals.received, f"Stopped by {signal.Signals(signals.received).name}."
+        )
+        stopped.add_note(what_is_kept(checkpoint, folder))
+        raise stopped
+    return Result(summary, folder.path, load_policy(folder.policy))
+
+
+def what_is_kept(checkpoint: TimedCheckpoint, folder: RunFolder) -> str:
+    lost = checkpoint.dataset.steps - checkpoint.saved_steps
+    replayed = f"; the {lost:,} steps since then will be replayed" if lost else ""
+    return (
+        f"The last checkpoint is at episode {checkpoint.saved_episodes:,}, step "
+        f"{checkpoint.saved_steps:,}{replayed}. Carry on with: --resume {shlex.quote(str(folder.path))}"
+    )
+
+
+def summarise(parts: Parts, stop_reason: str | None) -> dict[str, Any]:
+    dataset, evaluator, config = parts.dataset, parts.threshold_stop, parts.dataset.config
+    versions = {name: importlib.metadata.version(name) for name in PACKAGES}
+    return {
+        "version": SUMMARY_VERSION,
+        "solved": evaluator.solved,
+        "stop_reason": stop_reason,
+        "threshold": evaluator.threshold,
+        "episodes": dataset.episodes,
+        "steps": dataset.steps,
+        "updates": dataset.updates,
+        "eval_steps": evaluator.tally.steps,
+        "seconds": round(dataset.budget.seconds, 3),
+        "best_return": evaluator.tally.best_return,
+        "final_return": evaluator.final_return,
+        "backend": parts.agent.backend,
+        "env": config.env.id,
+        "algorithm": config.algorithm,
+        "seed": config.seed,
+        "versions": {"python": platform.python_version(), **versions},
+    }
