@@ -157,7 +157,8 @@ def what_is_kept(checkpoint: TimedCheckpoint, folder: RunFolder) -> str:
     replayed = f"; the {lost:,} steps since then will be replayed" if lost else ""
     return (
         f"The last checkpoint is at episode {checkpoint.saved_episodes:,}, step "
-        f"{checkpoint.saved_steps:,}{replayed}. Carry on with: --resume {shlex.quote(str(folder.path))}"
+        f"{checkpoint.saved_steps:,}{replayed}.\n"
+        f"Carry on with: --resume {shlex.quote(str(folder.path))}"
     )
 
 

@@ -106,7 +106,7 @@ class DDPGAgent(pl.LightningModule):
         return targets.detach().float().expand(count, rows)
 
     def values(self, observations: Tensor, actions: Tensor) -> Tensor:
-        """Q of each online critic, [K, N]. Looking leaves a critic's dropout or statistics alone."""
+        """Q of each online critic, [K, N], with any dropout or running statistics held."""
         self.critics.eval()
         values = self.inner_loop.values(self.critics, observations, actions)
         self.critics.train()

@@ -13,7 +13,9 @@ class DivergenceCheck(pl.Callback):
     def __init__(self, dataset: ExperienceDataset) -> None:
         self.dataset = dataset
 
-    def on_train_batch_end(self, trainer: pl.Trainer, agent: Any, *_: Any, **__: Any) -> None:
+    def on_train_batch_end(
+        self, trainer: pl.Trainer, agent: Any, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
         losses = agent.block_losses[-1][1]
         if not math.isfinite(losses.critic):
             raise self.failure(f"the critic loss is not finite ({losses.critic})")

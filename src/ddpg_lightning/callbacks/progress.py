@@ -27,6 +27,7 @@ class Progress(pl.Callback):
     def __init__(self, evaluator: ThresholdStop, title: str) -> None:
         self.evaluator, self.dataset, self.title = evaluator, evaluator.dataset, title
         self.recent_return = RunningMean(window=RECENT_EPISODES, nan_strategy="disable")
+        self.has_return = False
         self.live: Live | None = None
         self.next_show = 0.0
 
@@ -43,6 +44,7 @@ class Progress(pl.Callback):
 
     def on_train_epoch_end(self, trainer: pl.Trainer, agent: Any) -> None:
         self.recent_return.update(torch.tensor(self.dataset.episode.total_reward))
+        self.has_return = True
         self.on_train_batch_end()
 
     def on_train_end(self, trainer: pl.Trainer, agent: Any) -> None:
@@ -70,8 +72,7 @@ class Progress(pl.Callback):
 
     def status(self) -> str:
         dataset, best = self.dataset, self.evaluator.tally.best_return
-        has_return = self.recent_return.update_called
-        recent = short(self.recent_return.compute().item()) if has_return else "-"
+        recent = short(self.recent_return.compute().item()) if self.has_return else "-"
         threshold = self.evaluator.threshold
         goal = "" if threshold is None else f" / {threshold:g}"
         speed = (dataset.steps - self.first_step) / (dataset.budget.seconds - self.first_second)

@@ -38,7 +38,9 @@ class SoftUpdate(pl.Callback):
             self.moves.append((behind, ahead.detach(), rate))
         self.copies += zip(slow.buffers(), online.buffers(), strict=True)
 
-    def on_train_batch_end(self, trainer: pl.Trainer, agent: Any, *_: Any, **__: Any) -> None:
+    def on_train_batch_end(
+        self, trainer: pl.Trainer, agent: Any, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
         if agent.updates % self.every == 0:
             for behind, ahead, rate in self.moves:
                 behind.lerp_(ahead, rate)

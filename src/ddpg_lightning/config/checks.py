@@ -97,7 +97,8 @@ def checked_value(key: str, value: Any, annotation: Any, rules: Mapping[str, Any
                 f"{key} must be a list in brackets, of {fewest} to {most} numbers; "
                 f"got {shown(value)}"
             )
-        return [checked_value(key, item, *typing.get_args(annotation), rules) for item in value]
+        (item_type,) = typing.get_args(annotation)
+        return [checked_value(key, item, item_type, rules) for item in value]
 
     kinds = typing.get_args(annotation) or (annotation,)
     words = rules.get("words")

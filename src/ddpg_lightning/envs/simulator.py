@@ -1,6 +1,7 @@
 """One instance of an environment, behind flat observations and a check of all that it returns."""
 
 import math
+import traceback
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -80,7 +81,9 @@ class Simulator:
         try:
             result = self.env.step(action)
         except Exception as error:
-            raise self.raised(error) from error
+            if not is_old_step_in_a_wrapper(error):
+                raise self.raised(error) from error
+            result = None
         if not isinstance(result, tuple | list) or len(result) != 5:
             raise InputError(
                 f"{self.config.id} has the old gym API: its step() does not return five values. "
@@ -132,6 +135,13 @@ def wrapped_time_limit(env: Any) -> int | None:
             return int(env._max_episode_steps)
         env = env.env
     return None
+
+
+def is_old_step_in_a_wrapper(error: Exception) -> bool:
+    """Gymnasium's wrappers unpack five values, so they fail on four before we can count them."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    in_gymnasium = frame.f_globals.get("__name__", "").startswith("gymnasium.")
+    return in_gymnasium and "expected 5, got 4" in str(error)
 
 
 def is_box2d(env: gymnasium.Env) -> bool:

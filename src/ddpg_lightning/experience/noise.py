@@ -34,7 +34,7 @@ class GaussianNoise:
 
     def reset(self) -> None:
         sigma = self.sigma * 2 ** self.rng.uniform(-self.octaves, self.octaves)
-        self.correlation = self.correlations[self.rng.integers(len(self.correlations))]
+        self.correlation = self.correlations[int(self.rng.integers(len(self.correlations)))]
         self.step_sigma = sigma * math.sqrt(1 - self.correlation**2)
         self.value = self.rng.normal(0, sigma, self.action_size)
 
