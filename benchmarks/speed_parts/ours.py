@@ -1,0 +1,62 @@
+"""Our trainer, run whole through `train`: Lightning, the callbacks and the run folder included."""
+
+import csv
+import time
+from unittest import mock
+
+from speed_parts.inner_loop import products_seconds, update_seconds
+from speed_parts.stopwatch import timed_parts
+from speed_parts.stored_replay import memory_as_it_fills
+from speed_parts.worker import scratch_folder, serve
+
+from ddpg_lightning import TimedCheckpoint, load_config, train
+
+
+def steps_per_second(overrides: list[str], seconds: float) -> float:
+    """Over the whole episodes that follow the warm-up, each with its updates."""
+    with scratch_folder() as folder:
+        config = load_config(None, [*overrides, f"run_dir={folder}"])
+        config.stop.max_minutes = seconds / 60
+        summary = train(config, progress=False).summary
+        with (folder / "episodes.csv").open() as file:
+            ends = [(int(row["steps"]), float(row["seconds"])) for row in csv.DictReader(file)]
+    ends = [(steps, at) for steps, at in ends if steps >= config.warmup_steps]
+    if len(ends) < 2:
+        return steps_per_second(overrides, 2 * seconds)
+    if summary["updates"] != summary["steps"] - config.warmup_steps:
+        raise RuntimeError(f"{summary['updates']} updates were made in {summary['steps']} steps.")
+    (first_steps, first_seconds), (last_steps, last_seconds) = ends[0], ends[-1]
+    return (last_steps - first_steps) / (last_seconds - first_seconds)
+
+
+def seconds_by_part(overrides: list[str], seconds: float) -> dict[str, float]:
+    """For one step and its update."""
+    with timed_parts() as stopwatch:
+        steps_per_second(overrides, seconds)
+    return stopwatch.per_step()
+
+
+def checkpoint_seconds(overrides: list[str], episodes: int) -> list[float]:
+    """Of each save, in a run that saves after every episode."""
+    durations, save = [], TimedCheckpoint.save
+
+    def timed_save(*arguments) -> None:
+        start = time.perf_counter()
+        save(*arguments)
+        durations.append(time.perf_counter() - start)
+
+    with scratch_folder() as folder, mock.patch.object(TimedCheckpoint, "save", timed_save):
+        often = "checkpoint.every_seconds=0", f"stop.max_episodes={episodes}", "warmup_steps=0"
+        train(load_config(None, [*overrides, *often, f"run_dir={folder}"]), progress=False)
+    return durations
+
+
+if __name__ == "__main__":
+    serve(
+        steps_per_second,
+        seconds_by_part,
+        checkpoint_seconds,
+        memory_as_it_fills,
+        update_seconds,
+        products_seconds,
+    )

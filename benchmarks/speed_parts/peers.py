@@ -1,0 +1,59 @@
+"""TD3 in Stable-Baselines3 and in SBX. This runs in the peers' environment."""
+
+import functools
+import time
+from importlib import metadata
+
+import numpy as np
+import sbx
+import stable_baselines3
+import torch
+from speed_parts.work import ENV, WARMUP_STEPS
+from speed_parts.worker import serve
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.noise import NormalActionNoise
+
+LIBRARIES = {"SB3": stable_baselines3, "SBX": sbx}
+STRIDE = 64
+
+
+@functools.cache
+def warmed_up(library: str, width: int, batch: int, burst: int):
+    model = LIBRARIES[library].TD3(
+        "MlpPolicy",
+        ENV,
+        learning_rate=1e-3,
+        learning_starts=WARMUP_STEPS,
+        batch_size=batch,
+        tau=0.005,
+        policy_delay=2,
+        train_freq=burst,
+        gradient_steps=burst,
+        action_noise=NormalActionNoise(np.zeros(2), np.full(2, 0.1)),
+        policy_kwargs={"net_arch": [width, width]},
+        seed=0,
+        device="cpu",
+    )
+    model.set_logger(Logger(folder=None, output_formats=[]))
+    # JAX compiles during the first updates.
+    return model.learn(WARMUP_STEPS + 2 * STRIDE, log_interval=None)
+
+
+def steps_per_second(library: str, width: int, batch: int, burst: int, seconds: float) -> float:
+    model = warmed_up(library, width, batch, burst)
+    steps_before, updates_before, start = model.num_timesteps, model._n_updates, time.perf_counter()
+    while (elapsed := time.perf_counter() - start) < seconds:
+        model.learn(STRIDE, log_interval=None, reset_num_timesteps=False)
+    steps, updates = model.num_timesteps - steps_before, model._n_updates - updates_before
+    if steps != updates:
+        raise RuntimeError(f"{library} made {updates} updates in {steps} steps.")
+    return steps / elapsed
+
+
+def versions() -> dict[str, str]:
+    return {name: metadata.version(name) for name in ("stable-baselines3", "sbx-rl", "jax")}
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    serve(steps_per_second, versions)

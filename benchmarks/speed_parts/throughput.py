@@ -1,0 +1,119 @@
+"""The sections on steps per second, and on where the time goes."""
+
+from collections.abc import Iterator
+from functools import partial
+from statistics import median
+
+from speed_parts.effort import Effort, interleaved
+from speed_parts.machine import usable_cores
+from speed_parts.peers_environment import peers_python
+from speed_parts.tables import at_least, at_most, median_and_range, table
+from speed_parts.work import IN_BLOCKS, LARGE, MEDIUM, SIZES, SMALL, td3
+from speed_parts.worker import Worker
+
+OURS = {"in blocks": IN_BLOCKS, "strict": [], "torch, in blocks": [*IN_BLOCKS, "backend=torch"]}
+BURSTS = {"every step": 1, "bursts of 64": 64}
+PEERS = "SB3", "SBX"
+RATIO_TARGETS = {
+    ("in blocks", "SB3"): {SMALL: 10, MEDIUM: 6, LARGE: 2.3},
+    ("in blocks", "SBX"): {SMALL: 2.3, MEDIUM: 2.3, LARGE: 1.5},
+    ("strict", "SB3"): {SMALL: 5, MEDIUM: 4},
+    ("strict", "SBX"): {},
+}
+PRODUCTS_TARGETS = {MEDIUM: 1.5, LARGE: 1.5}
+
+
+def against_peers(effort: Effort) -> Iterator[str]:
+    with Worker("ours") as ours, Worker("peers", peers_python()) as peers:
+        measures = {}
+        for size in SIZES:
+            for name, more in OURS.items():
+                work = {"overrides": td3(size, *more), "seconds": effort.seconds}
+                measures[f"ours, {name}", size] = partial(ours, "steps_per_second", **work)
+            for library in PEERS:
+                for name, burst in BURSTS.items():
+                    work = {"library": library, "burst": burst, "seconds": effort.seconds}
+                    measures[f"{library}, {name}", size] = partial(
+                        peers, "steps_per_second", **work, **size._asdict()
+                    )
+        speeds = interleaved(measures, effort.rounds)
+        versions = ", ".join(" ".join(pair) for pair in peers("versions").items())
+
+    def ratio(mode: str, library: str, size: tuple) -> float:
+        faster = max(median(speeds[f"{library}, {name}", size]) for name in BURSTS)
+        return median(speeds[f"ours, {mode}", size]) / faster
+
+    yield "### Against Stable-Baselines3 and SBX"
+    yield f"Steps per second on one core: the median of {effort.rounds}, and the range."
+    yield f"The peers are {versions}."
+    header = ["hidden, batch", *map(str, SIZES)]
+    names = dict.fromkeys(name for name, _ in speeds)
+    yield table(header, ([n, *(median_and_range(speeds[n, s]) for s in SIZES)] for n in names))
+    rows = [
+        [
+            f"{mode}, against {peer}",
+            *(at_least(ratio(mode, peer, s), targets.get(s)) for s in SIZES),
+        ]
+        for (mode, peer), targets in RATIO_TARGETS.items()
+    ]
+    yield table(header, rows)
+
+
+def breakdown(effort: Effort) -> Iterator[str]:
+    rows = []
+    with Worker("ours") as ours:
+        for size in SIZES:
+            for mode in "in blocks", "strict":
+                work = {"overrides": td3(size, *OURS[mode]), "seconds": effort.seconds}
+                parts = ours("seconds_by_part", **work)
+                times = [*parts.values(), sum(parts.values())]
+                rows.append([str(size), mode, *(f"{1e6 * each:,.0f}" for each in times)])
+    yield "### Where our time goes"
+    yield "Microseconds for one environment step and its update."
+    yield table(["hidden, batch", "`td3`", *parts, "total"], rows)
+
+
+def against_products(effort: Effort) -> Iterator[str]:
+    rows = []
+    with Worker("ours") as ours:
+        for size in SIZES:
+            measures = {
+                "products": partial(ours, "products_seconds", **size._asdict()),
+                "plain": partial(ours, "update_seconds", **size._asdict(), layer_norm=False),
+                "normed": partial(ours, "update_seconds", **size._asdict(), layer_norm=True),
+            }
+            products, *loops = map(min, interleaved(measures, effort.rounds).values())
+            row = [str(size), f"{1e6 * products:,.0f}"]
+            for loop in loops:
+                row += [f"{1e6 * loop:,.0f}", at_most(loop / products, PRODUCTS_TARGETS.get(size))]
+            rows.append(row)
+    yield "### The inner loop against its matrix products"
+    yield "Microseconds for one update."
+    header = ["hidden, batch", "products alone", "inner loop", "ratio", "with LayerNorm", "ratio"]
+    yield table(header, rows)
+
+
+def threads(effort: Effort) -> Iterator[str]:
+    yield "### Two threads against one"
+    if usable_cores() < 2:
+        yield "Not measured: it needs two cores."
+        return
+    with Worker("ours", cores=2) as ours:
+        measures = {
+            (size, count): partial(
+                ours,
+                "steps_per_second",
+                overrides=td3(size, *IN_BLOCKS, f"threads={count}"),
+                seconds=effort.seconds,
+            )
+            for size in (SMALL, LARGE)
+            for count in (1, 2)
+        }
+        speeds = interleaved(measures, effort.rounds)
+    rows = []
+    for size in SMALL, LARGE:
+        one, two = speeds[size, 1], speeds[size, 2]
+        gain = f"{median(two) / median(one):.2f}×"
+        rows.append([str(size), median_and_range(one), median_and_range(two), gain])
+    yield "Steps per second, in blocks, with two cores to run on."
+    yield table(["hidden, batch", "`threads=1`", "`threads=2`", "ratio"], rows)
