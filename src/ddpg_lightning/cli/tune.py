@@ -63,6 +63,10 @@ def run(args: argparse.Namespace) -> int:
             name = f"trial-{number}"
             winners = variants_of(tasks, name, values)
             files = write_configs(args.out, winners)
+            if [winner.config for winner in winners] == [task.config for task in tasks]:
+                say(f"Trial {number} wins with the starting config's own values: nothing gained.")
+                say(f"Wrote {', '.join(map(str, files))}.")
+                return 0
             say(f"Trial {number} wins. Running it beside the starting config on fresh seeds.")
             jobs = enrol(args.out, [*variants_of(tasks, "start", {}), *winners], fresh_seeds)
             progress.run_all(jobs)

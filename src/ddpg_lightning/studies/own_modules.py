@@ -34,14 +34,16 @@ def runtime_env(modules: list[Path], study: Path) -> dict[str, Any]:
     """What Ray must copy. Installed packages are taken to be installed on every node."""
     installed = [*site.getsitepackages(), site.getusersitepackages(), sys.base_prefix + "/lib"]
     own = [path for path in modules if not any(map(path.is_relative_to, installed))]
-    if not own:
-        return {}
-    environment: dict[str, Any] = {"py_modules": list(map(str, own))}
     here = Path.cwd()
+    environment: dict[str, Any] = {}
+    # One in the working folder goes with it: a copy sent alone would hide that, and lack its data.
+    if elsewhere := [str(path) for path in own if path.parent != here]:
+        environment["py_modules"] = elsewhere
     if any(path.is_relative_to(here) for path in own):
         # The module may import its neighbours, or read data files beside it.
         bulky = [path.relative_to(here) for path in _bulky_folders(here, study.absolute())]
-        excludes = [".*", "__pycache__", *(f"/{glob.escape(str(path))}/" for path in bulky)]
+        # Not ".*", which Ray would match with ".", the folder itself.
+        excludes = [".?*", "__pycache__", *(f"/{glob.escape(str(path))}/" for path in bulky)]
         environment |= {"working_dir": str(here), "excludes": excludes}
     return environment
 

@@ -89,7 +89,7 @@ class Progress:
         under_way = [max(usual(self._tally(j)) - (now - t), 0) for j, t in self._started.items()]
         queued = sum(usual(tally) * tally.waiting for tally in self.tallies.values())
         work = sum(under_way) + queued + overall * self.runs_to_come
-        return max([work / max(len(under_way), 1), *under_way])
+        return max([work / max(len(under_way), self.workers.capacity), *under_way])
 
     def _tally(self, job: Job) -> Tally:
         return self.tallies.setdefault((job.task, job.variant), Tally())

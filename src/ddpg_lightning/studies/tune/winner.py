@@ -15,7 +15,7 @@ def write_configs(folder: Path, winners: Sequence[Variant]) -> list[Path]:
     """best.yaml is the first task's. With several tasks, each also has a file of its own."""
     by_name = {"best.yaml": winners[0]}
     for winner in winners if len(winners) > 1 else []:
-        task = "-".join(filter(None, [winner.task, winner.config_name]))
+        task = "-".join(filter(None, [winner.task, winner.config_name.replace(", ", ",")]))
         by_name[f"best-{folder_name(task)}.yaml"] = winner
     for name, winner in by_name.items():
         write_atomically(folder / name, config_to_yaml(config_from_dict(winner.config)).encode())
@@ -24,6 +24,8 @@ def write_configs(folder: Path, winners: Sequence[Variant]) -> list[Path]:
 
 def verdict(task: TaskResult, winner_name: str) -> str:
     """`task` holds the fresh runs of the winner and of the starting config, and no others."""
+    if len(task.variants) == 1:
+        return f"{task.name}: the winner has the starting config's own values."
     if not task.comparisons:
         return f"{task.name}: the winner and the starting config could not be compared."
     comparison = task.comparisons[0]

@@ -25,7 +25,7 @@ class Job:
 
     @property
     def finished(self) -> bool:
-        return RunFolder(self.folder).summary.is_file()
+        return RunFolder(self.folder).read_summary() is not None
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,6 @@ class LocalWorkers:
         self._waiting.append(job)
 
     def poll(self, seconds: float) -> list[Outcome]:
-        self._bury_the_dead()
         self._start_waiting_jobs()
         busy = {worker: job for worker, job in self._jobs.items() if job}
         wait([worker.fileno() for worker in busy], seconds)
@@ -46,6 +45,7 @@ class LocalWorkers:
                 if outcomes[-1].failure:
                     # Whatever broke the run may have left its process unfit for the next.
                     worker.kill()
+        self._start_waiting_jobs()
         return outcomes
 
     def close(self) -> None:
@@ -65,6 +65,7 @@ class LocalWorkers:
             del self._jobs[worker]
 
     def _start_waiting_jobs(self) -> None:
+        self._bury_the_dead()
         while self._waiting and len(self.running) < self.capacity:
             idle = (worker for worker, job in self._jobs.items() if not job)
             worker, job = next(idle, None) or WorkerProcess(), self._waiting.popleft()

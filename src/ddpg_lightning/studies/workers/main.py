@@ -38,7 +38,7 @@ def main() -> None:
             request = json.loads(line)
             folder = Path(request["folder"])
             with _output_to(log_of(folder)):
-                failure = _attempt(request["config"], folder)
+                failure = attempt(request["config"], folder)
             answers.write(json.dumps({"failure": failure}) + "\n")
     _end_process_group()
 
@@ -58,7 +58,7 @@ def _end_process_group() -> None:
     os.killpg(os.getpid(), signal.SIGKILL)
 
 
-def _attempt(config_yaml: str, folder: Path) -> str | None:
+def attempt(config_yaml: str, folder: Path) -> str | None:
     """Returns why the run failed, if it did."""
     working_folder = os.getcwd()
     try:

@@ -6,13 +6,14 @@ import signal
 import socket
 import time
 from collections import Counter, deque
+from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
 import ray
 from ray.exceptions import RayError, RayTaskError
 
-from ddpg_lightning.errors import InputError, RunError
+from ddpg_lightning.errors import InputError, Interrupted, RunError
 from ddpg_lightning.studies.workers.jobs import SECONDS_TO_SAVE, Job, Outcome
 from ddpg_lightning.studies.workers.ray_node import NodeWorker
 from ddpg_lightning.studies.workers.shipping import pack, unpack
@@ -40,6 +41,23 @@ def check_address(address: str) -> None:
         ) from None
 
 
+@contextlib.contextmanager
+def _signals_deferred() -> Iterator[None]:
+    """Ray's compiled code turns what a signal handler raises inside it into a SystemError."""
+    received: list[int] = []
+    handlers = {
+        number: signal.signal(number, lambda number, _: received.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        if received:
+            signal.raise_signal(received[0])
+
+
 class RayWorkers:
     def __init__(
         self, address: str, limit: int | None, needs: dict[str, int], runtime_env: dict[str, Any]
@@ -59,6 +77,7 @@ class RayWorkers:
         self._failed_starts = 0
 
     @property
+    @_signals_deferred()
     def capacity(self) -> int:
         """At least 1: a worker that waits for room is what makes an autoscaler add a node."""
         room = sum(
@@ -75,6 +94,7 @@ class RayWorkers:
     def submit(self, job: Job) -> None:
         self._waiting.append(job)
 
+    @_signals_deferred()
     def poll(self, seconds: float) -> list[Outcome]:
         # Only an actor that is up gets a job, so that none waits on a node that has gone.
         while self._waiting and self._idle:
@@ -96,8 +116,9 @@ class RayWorkers:
                 actor.stop.remote()
             deadline = time.monotonic() + SECONDS_TO_SAVE
             while self._busy and time.monotonic() < deadline:
-                for reference in ray.wait(list(self._busy), timeout=0.2)[0]:
-                    self._collect(reference)
+                with _signals_deferred():
+                    for reference in ray.wait(list(self._busy), timeout=0.2)[0]:
+                        self._collect(reference)
         finally:
             ray.shutdown()
 
@@ -131,6 +152,8 @@ class RayWorkers:
         except RayTaskError as error:
             return Outcome(job, f"Its node could not run it: {error.cause!r}")
         except RayError as error:
+            # Idle actors may have died with it, and each would cost this run one of its tries.
+            self._idle.clear()
             self._losses[job] += 1
             if self._losses[job] >= _MOST_LOSSES_OF_A_RUN:
                 return Outcome(job, f"Its node was lost {self._losses[job]} times. {error}")
@@ -149,6 +172,9 @@ def _connect(address: str, runtime_env: dict[str, Any]) -> None:
         with contextlib.suppress(RayError):
             ray.shutdown()
         raise InputError(f"Cannot use the Ray cluster at {address}: {error}") from None
+    except SystemError as error:
+        # Connecting can take long, so signals are not deferred here.
+        raise (error.__cause__ if isinstance(error.__cause__, Interrupted) else error) from None
     finally:
         # Ray's own would exit before the runs are saved.
         signal.signal(signal.SIGTERM, our_handler)
