@@ -46,7 +46,7 @@ def checkpoint_seconds(overrides: list[str], episodes: int) -> list[float]:
         durations.append(time.perf_counter() - start)
 
     with scratch_folder() as folder, mock.patch.object(TimedCheckpoint, "save", timed_save):
-        often = "checkpoint.every_seconds=0", f"stop.max_episodes={episodes}", "warmup_steps=0"
+        often = "checkpoint.every_seconds=0", f"stop.max_episodes={episodes}"
         train(load_config(None, [*overrides, *often, f"run_dir={folder}"]), progress=False)
     return durations
 

@@ -1,9 +1,12 @@
 """TD3 in Stable-Baselines3 and in SBX. This runs in the peers' environment."""
 
 import functools
+import sys
 import time
 from importlib import metadata
+from pathlib import Path
 
+import jax
 import numpy as np
 import sbx
 import stable_baselines3
@@ -35,15 +38,22 @@ def warmed_up(library: str, width: int, batch: int, burst: int):
         device="cpu",
     )
     model.set_logger(Logger(folder=None, output_formats=[]))
-    # JAX compiles during the first updates.
-    return model.learn(WARMUP_STEPS + 2 * STRIDE, log_interval=None)
+    model.learn(WARMUP_STEPS + STRIDE, log_interval=None)
+    # JAX compiles during the first updates, and again once its state's types have settled.
+    for _ in range(2):
+        advance(model)
+    return model
+
+
+def advance(model) -> None:
+    model.learn(STRIDE, log_interval=None, reset_num_timesteps=False)
 
 
 def steps_per_second(library: str, width: int, batch: int, burst: int, seconds: float) -> float:
     model = warmed_up(library, width, batch, burst)
     steps_before, updates_before, start = model.num_timesteps, model._n_updates, time.perf_counter()
     while (elapsed := time.perf_counter() - start) < seconds:
-        model.learn(STRIDE, log_interval=None, reset_num_timesteps=False)
+        advance(model)
     steps, updates = model.num_timesteps - steps_before, model._n_updates - updates_before
     if steps != updates:
         raise RuntimeError(f"{library} made {updates} updates in {steps} steps.")
@@ -56,4 +66,6 @@ def versions() -> dict[str, str]:
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
+    jax.config.update("jax_compilation_cache_dir", str(Path(sys.prefix) / "jax-cache"))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     serve(steps_per_second, versions)

@@ -48,7 +48,7 @@ def assemble(config: Config) -> Parts:
         raise
     if not simulator.has_time_limit:
         log.warning(
-            "%s has no time limit, so episodes are capped at %s steps, and bootstrap there. "
+            "%s declares no time limit, so episodes are capped at %s steps, and bootstrap there. "
             "Set env.max_episode_steps to change that.",
             config.env.id,
             f"{simulator.time_limit:,}",

@@ -18,8 +18,9 @@ TERM_FLOOR = 1e-8
 class LearnedConsensusLoss(nn.Module):
     """Eq. 16 with learned weights. This rule is ours, after Kendall et al.'s uncertainty weighting.
 
-    s_j descends T_j e^(−s_j) + s_j, so e^(s_j) tracks the size of term j. Its weight is the
-    configured one times e^(s̄ − s_j), kept within a factor of 4, then scaled so that α + β = 1.
+    T_j is term j over the three terms' geometric mean. s_j descends T_j e^(−s_j) + s_j, so e^(s_j)
+    tracks T_j. The weight is the configured one times e^(s̄ − s_j), kept within a factor of 4,
+    then scaled so that α + β = 1.
     The critics see the weights as constants, so no weight can be driven to 0.
     """
 
@@ -40,6 +41,7 @@ class LearnedConsensusLoss(nn.Module):
     def forward(self, values: Tensor, targets: Tensor) -> Tensor:
         terms = consensus_terms(values, targets)
         sizes = terms.detach().mean(dim=1) + TERM_FLOOR
+        sizes = sizes / sizes.log().mean().exp()
         tracking = (sizes * (-self.log_sizes).exp() + self.log_sizes).mean()
         # The second part adds a gradient and no value, so the logged loss stays eq. 16.
         return self.weights() @ terms + (tracking - tracking.detach())

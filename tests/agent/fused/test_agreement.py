@@ -152,6 +152,19 @@ def test_actions_are_tanh_to_float32_precision_and_never_leave_its_range():
     assert actions[:-1].abs().max() == 1
 
 
+def test_tensors_are_read_right_whatever_their_strides():
+    config = make_config(batch=70)
+    observations = torch.randn(5, 70, 6).permute(2, 1, 0)[::2]
+    actions, targets = torch.randn(3, 70, 1).expand(3, 70, 2), torch.randn(3, 70).expand(2, 3, 70)
+    block, results = (observations, actions, targets), []
+    for tensors in block, [tensor.contiguous() for tensor in block]:
+        learner, fused = make_learner(config), FusedLoop(config)
+        losses = fused.fit(learner, *tensors, 0)
+        values = fused.values(learner.critics, tensors[0][1], tensors[1][1])
+        results.append((losses, values, state_of(learner)))
+    torch.testing.assert_close(*results, rtol=0, atol=0)
+
+
 def test_a_forward_pass_returns_a_tensor_of_its_own():
     config = make_config()
     actor, fused = make_learner(config).actor, FusedLoop(config)
@@ -247,5 +260,9 @@ def test_what_the_kernels_cannot_take_is_refused():
     other_critics = dataclasses.replace(learner, critics=make_learner(config, (4, 2)).critics)
     with pytest.raises(ValueError, match="do not fit"):
         fused.fit(other_critics, observations, actions, targets, 0)
+    scattered = make_learner(config)
+    scattered.critics.weights.data = scattered.critics.weights.data.T.contiguous().T
+    with pytest.raises(ValueError, match="contiguous"):
+        fused.fit(scattered, observations, actions, targets, 0)
     with pytest.raises(ValueError, match="plain Adam"):
         fused.fit(make_learner(config, weight_decay=0.1), observations, actions, targets, 0)

@@ -1,20 +1,17 @@
 """Compiled code is reused between processes, wherever a cache can be kept."""
 
-import json
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-import ddpg_lightning
 from ddpg_lightning.agent.fused import compiling
 
-# Trains a little, and prints a digest of the result and how many jobs came from the cache.
+# Trains a little, and keeps a digest of the result and how many jobs came from the cache.
 TRAIN = """
-import hashlib, json, torch
+import hashlib, torch
 from ddpg_lightning.agent.fused import compiling, jobs, loop
 from ddpg_lightning.agent.inner_loop import Learner
 from ddpg_lightning.agent.networks import Actor, Critics
@@ -24,46 +21,67 @@ torch.manual_seed(0)
 networks = Actor(8, 2, [130, 130], True), Critics(8, 2, [130, 130], True, 1)
 learner = Learner(*networks, None, *[torch.optim.Adam([n.weights], fused=True) for n in networks])
 fused = loop.FusedLoop(Config(threads=2))
-fused.warm_up()
 observations, actions = torch.randn(8, 200, 8), torch.randn(8, 200, 2)
 losses = fused.fit(learner, observations, actions, torch.randn(1, 8, 200), 0)
 values = fused.values(networks[1], observations[0], fused.actions(networks[0], observations[0]))
 digest = hashlib.sha256(values.numpy().tobytes() + repr(losses).encode()).hexdigest()
 used = [compiling.compiled(job).dispatcher.stats for job in (jobs.fit_block, jobs.predict)]
-print(json.dumps({"digest": digest, "loaded": sum(len(stats.cache_hits) for stats in used)}))
+loaded = sum(len(stats.cache_hits) for stats in used)
+"""
+JOB = "def double(x: int) -> int:\n    return 2 * x\n"
+# Compiles that job once it is told to go, and prints its answer and whether it came from the cache.
+BUILD_ON_SIGNAL = """
+import job
+from ddpg_lightning.agent.fused.compiling import compiled
+print("ready", flush=True)
+input()
+double = compiled(job.double)
+print(double(21), bool(double.dispatcher.stats.cache_hits))
 """
 
 
-def start(folder, *arguments, **variables):
-    """Python, with `folder` first on its path and its home inside it."""
-    variables = {"HOME": folder / "home", "XDG_CACHE_HOME": folder / "home" / "cache", **variables}
-    environment = {name: text for name, text in os.environ.items() if name != "NUMBA_CACHE_DIR"}
-    environment |= {name: str(value) for name, value in variables.items()}
-    command = [sys.executable, *arguments]
-    return subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.PIPE, text=True)
+def start(*arguments, folder=None, **variables):
+    return subprocess.Popen(
+        [sys.executable, *arguments],
+        cwd=folder,
+        env=os.environ | {name: str(value) for name, value in variables.items()},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    )
 
 
 def finish(process):
     output, _ = process.communicate(timeout=300)
-    assert process.returncode == 0
+    assert process.returncode == 0, output
     return output
 
 
-def test_runs_that_start_together_on_a_read_only_install_share_a_cache_and_a_result(tmp_path):
-    package = tmp_path / "ddpg_lightning"
-    ignored = shutil.ignore_patterns("__pycache__")
-    shutil.copytree(Path(ddpg_lightning.__file__).parent, package, ignore=ignored)
+def test_another_process_loads_the_kernels_from_the_cache_and_gets_the_same_bits():
+    here = {}
+    exec(TRAIN, here)
+    assert finish(start("-c", TRAIN + "print(digest, loaded)")).split() == [here["digest"], "2"]
+
+
+def test_runs_that_start_together_on_a_read_only_install_share_a_cache(tmp_path, monkeypatch):
+    (tmp_path / "job.py").write_text(JOB)
     # A file in the cache folder's place stops even root, whom permissions do not.
-    (package / "agent" / "fused" / "__pycache__").touch()
+    (tmp_path / "__pycache__").touch()
+    monkeypatch.delenv("NUMBA_CACHE_DIR", raising=False)
+    home = dict.fromkeys(["HOME", "XDG_CACHE_HOME"], tmp_path / "home")
+    runs = [start("-c", BUILD_ON_SIGNAL, folder=tmp_path, **home) for _ in range(3)]
+    assert [run.stdout.readline() for run in runs] == 3 * ["ready\n"]
 
-    together = [start(tmp_path, "-c", TRAIN) for _ in range(2)]
-    cold = [json.loads(finish(process)) for process in together]
-    warm = json.loads(finish(start(tmp_path, "-c", TRAIN)))
+    def let_go(*together):
+        for run in together:
+            print(file=run.stdin, flush=True)
+        return sorted(finish(run).split() for run in together)
 
-    assert min(run["loaded"] for run in cold) == 0
-    assert warm["loaded"] == 2
+    first, second = let_go(*runs[:2])
+    assert first == ["42", "False"]
+    assert second[0] == "42"
+    assert let_go(runs[2]) == [["42", "True"]]
     assert list((tmp_path / "home").rglob("*.nbc"))
-    assert cold[0]["digest"] == cold[1]["digest"] == warm["digest"]
 
 
 @pytest.fixture
@@ -71,7 +89,7 @@ def build(tmp_path, monkeypatch):
     """Compile a one-line job anew, as another process would, and say if it came from the cache."""
     monkeypatch.setattr(compiling.numba.config, "CACHE_DIR", str(tmp_path / "cache"))
     source = tmp_path / "job.py"
-    source.write_text("def double(x: int) -> int:\n    return 2 * x\n")
+    source.write_text(JOB)
 
     def build():
         namespace = {"__name__": compiling.__name__}
@@ -111,10 +129,10 @@ def test_with_nowhere_to_write_it_compiles_each_time(build, tmp_path, monkeypatc
     assert [build(), build()] == [False, False]
 
 
-def test_the_narrowest_vectors_agree_with_torch_too(tmp_path):
+def test_the_narrowest_vectors_agree_with_torch_too():
     """A generic CPU has registers of four floats, as Arm does."""
     agreement = str(Path(__file__).with_name("test_agreement.py"))
     chosen = "gradients_agree or forward_passes or tanh"
-    arguments = "-m", "pytest", agreement, "-q", "-k", chosen, "-p", "no:cacheprovider"
-    variables = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": tmp_path}
-    assert "passed" in finish(start(tmp_path, *arguments, **variables))
+    arguments = "-m", "pytest", agreement, "-k", chosen, "--noconftest", "-p", "no:cacheprovider"
+    variables = {"NUMBA_CPU_NAME": "generic", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": 1}
+    assert "passed" in finish(start(*arguments, **variables))

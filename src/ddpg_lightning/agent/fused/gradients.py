@@ -11,6 +11,7 @@ from ddpg_lightning.agent.fused.layout import (
     MEAN_ERROR,
     OWN_ERROR,
     Block,
+    Panel,
     Scratch,
     Shape,
     layer_at,
@@ -44,14 +45,6 @@ class Objective(NamedTuple):
 class Model(NamedTuple):
     shape: Shape
     weights: Floats
-
-
-class Panel(NamedTuple):
-    """Some consecutive samples of a block, and where their losses are summed."""
-
-    start: int
-    samples: int
-    sums: Doubles
 
 
 @kernel
@@ -101,27 +94,23 @@ def critic_slopes(
 @kernel
 def add_critic_gradients(
     critics: Model,
-    action_size: int,
     objective: Objective,
     block: Block,
     panel: Panel,
     scratch: Scratch,
+    sums: Doubles,
 ) -> None:
-    shape, tapes, start, samples = critics.shape, scratch.critic_tapes, panel.start, panel.samples
-    observation_size = shape.inputs - action_size
-    load_panel(block.observations + start * observation_size, samples, observation_size, tapes)
-    load_panel(block.actions + start * action_size, samples, action_size, tapes + observation_size)
+    shape, tapes = critics.shape, scratch.critic_tapes
+    load_panel(block.observations, panel, tapes)
+    load_panel(block.actions, panel, tapes + block.observations.features)
+    load_panel(block.targets, panel, scratch.slopes)
     for i in range(shape.members):
         tape = tapes + i * shape.tape_rows
         copy_rows(tapes, shape.inputs, tape)
         forward(shape, critics.weights + i * shape.parameters, tape)
-        targets = block.targets + (i * block.updates * block.batch + start)
-        load_panel(targets, samples, 1, scratch.slopes + i)
 
     values, weight = tapes + shape.output_row, share_of_batch(panel, block.batch)
-    critic_slopes(
-        objective, values, shape.tape_rows, scratch.slopes, shape.members, weight, panel.sums
-    )
+    critic_slopes(objective, values, shape.tape_rows, scratch.slopes, shape.members, weight, sums)
 
     # Last first: its tape is still in the cache.
     for i in range(shape.members - 1, -1, -1):
@@ -139,14 +128,14 @@ def add_actor_gradient(
     block: Block,
     panel: Panel,
     scratch: Scratch,
+    sums: Doubles,
 ) -> None:
     """L = −Q̄(s, a) + penalty · mean z², with a = tanh z.
 
     ∂L/∂z = −(1 − a²) ∂Q̄/∂a + 2 penalty · z / action size
     """
     observation_size, action_size = actor.shape.inputs, actor.shape.outputs
-    observations = block.observations + panel.start * observation_size
-    load_panel(observations, panel.samples, observation_size, scratch.actor_tape)
+    load_panel(block.observations, panel, scratch.actor_tape)
     z = forward(actor.shape, actor.weights, scratch.actor_tape)
 
     tape, slopes = scratch.critic_tapes, scratch.slopes
@@ -161,7 +150,7 @@ def add_actor_gradient(
     width = layer_at(critics.shape, 0).outputs
     for i in range(first_climbed, first_climbed + objective.climbed):
         weights = critics.weights + i * critics.shape.parameters
-        panel.sums[ACTOR_LOSS] += total(value_slope * forward(critics.shape, weights, tape)[0])
+        sums[ACTOR_LOSS] += total(value_slope * forward(critics.shape, weights, tape)[0])
         scratch.delta[0] = value_slope
         delta = backward(critics.shape, weights, tape, scratch, scratch.gradient, False)
         for j in range(action_size):
@@ -169,6 +158,6 @@ def add_actor_gradient(
 
     penalty = weight * (objective.saturation_penalty / action_size)
     for j in range(action_size):
-        panel.sums[ACTOR_LOSS] += total(penalty * z[j] * z[j])
+        sums[ACTOR_LOSS] += total(penalty * z[j] * z[j])
         scratch.delta[j] = (1 - actions[j] * actions[j]) * slopes[j] + 2 * penalty * z[j]
     backward(actor.shape, actor.weights, scratch.actor_tape, scratch, scratch.gradient, True)

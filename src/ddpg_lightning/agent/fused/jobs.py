@@ -6,11 +6,17 @@ from ddpg_lightning.agent.fused.compiling import kernel
 from ddpg_lightning.agent.fused.gradients import (
     Model,
     Objective,
-    Panel,
     add_actor_gradient,
     add_critic_gradients,
 )
-from ddpg_lightning.agent.fused.layout import SUMS_STRIDE, Block, Scratch, scratch_of
+from ddpg_lightning.agent.fused.layout import (
+    SUMS_STRIDE,
+    Block,
+    Panel,
+    Samples,
+    Scratch,
+    scratch_of,
+)
 from ddpg_lightning.agent.fused.network import forward, load_panel, store_panel
 from ddpg_lightning.agent.fused.simd import WIDTH, Floats, Rows
 from ddpg_lightning.agent.fused.team import Seat, first_share, next_share, part
@@ -48,15 +54,13 @@ def fit_block(
                     own.gradient[index] = 0
                 first, stop = part(panels_in(block.batch), share, seat.shares)
                 for row in range(first * WIDTH, stop * WIDTH, WIDTH):
-                    panel = Panel(update * block.batch + row, min(WIDTH, block.batch - row), sums)
+                    panel = Panel(update, row, min(WIDTH, block.batch - row))
                     if actors_turn:
                         add_actor_gradient(
-                            actor, critics, first_climbed, objective, block, panel, own
+                            actor, critics, first_climbed, objective, block, panel, own, sums
                         )
                     else:
-                        add_critic_gradients(
-                            critics, actor.shape.outputs, objective, block, panel, own
-                        )
+                        add_critic_gradients(critics, objective, block, panel, own, sums)
                 share = next_share(seat, phase)
 
             phase += 1
@@ -71,34 +75,29 @@ def fit_block(
 def predict(
     seat: Seat,
     model: Model,
-    observations: Floats,
-    actions: Floats,
-    action_size: int,
+    observations: Samples,
+    actions: Samples,
     count: int,
     squash: bool,
     tapes: Rows,
     out: Floats,
 ) -> None:
-    """out[member, sample] = the network on an observation and `action_size` numbers more."""
+    """out[member, sample] = the network on an observation and an action, which may be empty."""
     shape = model.shape
-    observation_size = shape.inputs - action_size
     share = first_share(seat, 1)
     while share >= 0:
         tape = tapes + share * shape.tape_rows
         first, stop = part(panels_in(count), share, seat.shares)
         for member in range(shape.members):
             for row in range(first * WIDTH, stop * WIDTH, WIDTH):
-                samples = min(WIDTH, count - row)
-                load_panel(observations + row * observation_size, samples, observation_size, tape)
-                load_panel(
-                    actions + row * action_size, samples, action_size, tape + observation_size
-                )
+                panel = Panel(0, row, min(WIDTH, count - row))
+                load_panel(observations, panel, tape)
+                load_panel(actions, panel, tape + observations.features)
                 output = forward(shape, model.weights + member * shape.parameters, tape)
                 if squash:
                     tanh(output, output, shape.outputs)
-                store_panel(
-                    output, samples, shape.outputs, out + (member * count + row) * shape.outputs
-                )
+                destination = out + (member * count + row) * shape.outputs
+                store_panel(output, panel.samples, shape.outputs, destination)
         share = next_share(seat, 1)
 
 

@@ -57,10 +57,28 @@ class Scratch(NamedTuple):
     stride: int
 
 
+class Samples(NamedTuple):
+    """A tensor [updates, batch, features], read where it lies, whatever its strides."""
+
+    start: Floats
+    update_step: int
+    sample_step: int
+    feature_step: int
+    features: int
+
+
+class Panel(NamedTuple):
+    """Up to WIDTH consecutive samples of one minibatch."""
+
+    update: int
+    first: int
+    samples: int
+
+
 class Block(NamedTuple):
-    observations: Floats  # [updates, batch, observation]
-    actions: Floats  # [updates, batch, action]
-    targets: Floats  # [K, updates, batch]
+    observations: Samples
+    actions: Samples
+    targets: Samples  # a feature for each critic
     updates: int
     batch: int
     done: int
@@ -68,7 +86,7 @@ class Block(NamedTuple):
 
 
 # What a block's losses are made from. Each share adds to a cache line of its own.
-MEAN_ERROR, OWN_ERROR, DISAGREEMENT, HUBER, ACTOR_LOSS = range(5)
+MEAN_ERROR, OWN_ERROR, DISAGREEMENT, HUBER, ACTOR_LOSS = SUMS = range(5)
 SUMS_STRIDE = CACHE_LINE_BYTES // 8
 
 

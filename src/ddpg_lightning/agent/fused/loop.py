@@ -16,9 +16,11 @@ from ddpg_lightning.agent.fused.layout import (
     HUBER,
     MEAN_ERROR,
     OWN_ERROR,
+    SUMS,
     Block,
     Memory,
     Plan,
+    Samples,
     Workspace,
 )
 from ddpg_lightning.agent.fused.team import Team
@@ -29,6 +31,7 @@ from ddpg_lightning.config.schema import Config
 # weights between cores than it gains, and a call of less than the second in waking a thread.
 LEAST_SHARE = 1_500_000
 LEAST_THREADED_CALL = 20_000_000
+NO_ACTIONS = Samples(0, 0, 0, 0, features=0)
 
 
 class FusedLoop:
@@ -71,19 +74,14 @@ class FusedLoop:
     def predict(
         self, plan: Plan, model: Model, observations: Tensor, actions: Tensor | None, out: Tensor
     ) -> None:
-        count, action_size, actions_address = observations.shape[0], 0, 0
-        if actions is not None:
-            actions, action_size = actions.contiguous(), actions.shape[-1]
-            actions_address = address(actions, count, action_size)
-        observations = observations.contiguous()
+        count, action_size = observations.shape[0], 0 if actions is None else actions.shape[-1]
         self.team.run(
             compiled(predict),
             self.shares(plan, count),
             work(plan, count) >= LEAST_THREADED_CALL,
             model,
-            address(observations, count, plan.shape.inputs - action_size),
-            actions_address,
-            action_size,
+            samples(observations, count, plan.shape.inputs - action_size),
+            NO_ACTIONS if actions is None else samples(actions, count, action_size),
             count,
             actions is None,
             self.tapes(plan).address,
@@ -106,12 +104,10 @@ class FusedLoop:
         shares = self.shares(critic_plan, batch)
         space = self.workspace(actor_plan, critic_plan, shares)
         space.sums.fill(0)
-        observations, actions = observations.contiguous(), actions.contiguous()
-        targets = targets.contiguous()
         block = Block(
-            address(observations, updates, batch, observation_size),
-            address(actions, updates, batch, action_size),
-            address(targets, self.critic_count, updates, batch),
+            samples(observations, updates, batch, observation_size),
+            samples(actions, updates, batch, action_size),
+            target_samples(targets, self.critic_count, updates, batch),
             updates,
             batch,
             done,
@@ -126,11 +122,13 @@ class FusedLoop:
         actor_updates = (done + updates) // every - done // every
         critic_steps.fill_(critic_adam.steps + updates)
         actor_steps.fill_(actor_adam.steps + actor_updates)
-        return self.losses(space.sums.sum(axis=0).tolist(), updates, actor_updates)
+        by_share = space.sums.tolist()
+        sums = [sum(share[index] for share in by_share) for index in SUMS]
+        return self.losses(sums, updates, actor_updates)
 
-    def shares(self, plan: Plan, samples: int) -> int:
+    def shares(self, plan: Plan, count: int) -> int:
         """Into how many shares to cut a pass. It sets the order of sums, so it reads no clock."""
-        return max(1, min(self.threads, panels_in(samples), work(plan, samples) // LEAST_SHARE))
+        return max(1, min(self.threads, panels_in(count), work(plan, count) // LEAST_SHARE))
 
     def losses(self, sums: list[float], updates: int, actor_updates: int) -> BlockLosses:
         mean_error, own_error = sums[MEAN_ERROR] / updates, sums[OWN_ERROR] / updates
@@ -147,23 +145,38 @@ class FusedLoop:
 plan_for = functools.cache(Plan)
 
 
-def work(plan: Plan, samples: int) -> int:
-    return plan.shape.members * plan.shape.parameters * samples
+def work(plan: Plan, count: int) -> int:
+    return plan.shape.members * plan.shape.parameters * count
+
+
+def check(tensor: Tensor, shape: tuple[int, ...]) -> None:
+    """The kernels check no bounds, so every tensor passes here first."""
+    if not (tensor.shape == shape and tensor.dtype is torch.float32 and tensor.is_cpu):
+        raise ValueError(
+            f"The fused back end needs a float32 CPU tensor of shape {shape}, but got "
+            f"{tensor.dtype} on {tensor.device} of shape {tuple(tensor.shape)}."
+        )
 
 
 def address(tensor: Tensor, *shape: int) -> int:
-    """Where a tensor's numbers start. The kernels check no bounds, so this checks everything."""
-    if not (
-        tensor.shape == shape
-        and tensor.dtype is torch.float32
-        and tensor.is_cpu
-        and tensor.is_contiguous()
-    ):
-        raise ValueError(
-            f"The fused back end needs a contiguous float32 CPU tensor of shape {shape}, but got "
-            f"{tensor.dtype} on {tensor.device} of shape {tuple(tensor.shape)}."
-        )
+    """Where a tensor of parameters or moments starts."""
+    check(tensor, shape)
+    if not tensor.is_contiguous():
+        raise ValueError("The fused back end needs contiguous parameters and moments.")
     return tensor.data_ptr()
+
+
+def samples(tensor: Tensor, *shape: int) -> Samples:
+    """Of [updates, batch, features], or of [batch, features]."""
+    check(tensor, shape)
+    update_step, sample_step, feature_step = (0, *tensor.stride())[-3:]
+    return Samples(tensor.data_ptr(), update_step, sample_step, feature_step, shape[-1])
+
+
+def target_samples(targets: Tensor, critics: int, updates: int, batch: int) -> Samples:
+    check(targets, (critics, updates, batch))
+    critic_step, update_step, sample_step = targets.stride()
+    return Samples(targets.data_ptr(), update_step, sample_step, critic_step, critics)
 
 
 def describe(network: Any) -> tuple[Plan, Model]:

@@ -8,19 +8,20 @@ from ddpg_lightning.agent.fused.activations import (
     relu_backward,
 )
 from ddpg_lightning.agent.fused.compiling import kernel
-from ddpg_lightning.agent.fused.layout import Scratch, Shape, layer_at
+from ddpg_lightning.agent.fused.layout import Panel, Samples, Scratch, Shape, layer_at
 from ddpg_lightning.agent.fused.products import add_weight_gradient, input_gradient, linear
 from ddpg_lightning.agent.fused.simd import WIDTH, Floats, Rows, as_floats, repeat
 
 
 @kernel
-def load_panel(source: Floats, samples: int, features: int, panel: Rows) -> None:
-    """[samples, features] → a panel. Lanes with no sample hold zero."""
-    for feature in range(features):
-        panel[feature] = repeat(0)
-        lanes = as_floats(panel + feature)
-        for sample in range(samples):
-            lanes[sample] = source[sample * features + feature]
+def load_panel(source: Samples, panel: Panel, rows: Rows) -> None:
+    """Copy a panel's samples, a feature to a row. Lanes with no sample hold zero."""
+    start = source.start + (panel.update * source.update_step + panel.first * source.sample_step)
+    for feature in range(source.features):
+        rows[feature] = repeat(0)
+        lanes, column = as_floats(rows + feature), start + feature * source.feature_step
+        for sample in range(panel.samples):
+            lanes[sample] = column[sample * source.sample_step]
 
 
 @kernel

@@ -1,0 +1,102 @@
+import pytest
+import torch
+from torch import tensor
+from torch.testing import assert_close
+
+from ddpg_lightning import load_config
+from ddpg_lightning.agent.critic_loss import LearnedConsensusLoss
+from ddpg_lightning.agent.losses import actor_loss, consensus_loss, huber_loss, squared_loss
+from ddpg_lightning.agent.networks import Critics
+from ddpg_lightning.agent.targets import TargetNetworks, build_td_target, smoothed
+from ddpg_lightning.callbacks.soft_update import ema_rate
+from ddpg_lightning.experience.transitions import Transitions
+
+PAPER_WEIGHTS = (0.6, 0.4, 0.05)
+
+
+def test_squared_and_huber_losses():
+    values, targets = tensor([[1.0, 2.0], [0.0, 0.0]]), tensor([[1.5, 5.0], [-2.0, 0.0]])
+    assert_close(squared_loss(values, targets), tensor([4.625, 2.0]))
+    assert_close(huber_loss(values, targets), tensor([1.3125, 0.75]))
+
+
+def test_eq_16_gives_each_critic_the_gradient_of_its_own_loss():
+    values = tensor([[1.0], [3.0]], requires_grad=True)
+    losses = consensus_loss(values, tensor([[2.0], [6.0]]), PAPER_WEIGHTS)
+    losses.sum().backward()
+    assert_close(losses, tensor([2.85, 6.05]))
+    # The gradient of the sum of both losses would be (-3.3, -4.7).
+    assert_close(values.grad, tensor([[-2.05], [-3.55]]))
+
+
+def test_eq_16_with_one_critic_is_the_squared_error():
+    values = tensor([[1.0, 4.0]], requires_grad=True)
+    loss = consensus_loss(values, tensor([[3.0, 3.0]]), PAPER_WEIGHTS)
+    loss.backward()
+    assert_close(loss, tensor([2.5]))
+    assert_close(values.grad, tensor([[-2.0, 1.0]]))
+
+
+def test_actor_loss_climbs_the_mean_critic_and_pays_for_saturation():
+    values, pre_tanh = tensor([[1.0, 2.0], [3.0, 6.0]]), tensor([[1.0], [-3.0]])
+    assert actor_loss(values, pre_tanh, 0).item() == -3
+    assert actor_loss(values, pre_tanh, 0.1).item() == pytest.approx(-2.5)
+
+
+def test_smoothing_clips_the_noise_and_then_the_sum():
+    actions, noise = tensor([0.0, 0.8, -0.2]), tensor([0.9, 0.4, -0.1])
+    assert_close(smoothed(actions, noise, 0.5), tensor([0.5, 1.0, -0.3]))
+    assert_close(smoothed(actions, noise, None), tensor([0.9, 1.0, -0.3]))
+
+
+@pytest.mark.parametrize(
+    ("rule", "share", "expected"),
+    [
+        ("separate", 0, [[10.0, 2.0], [19.0, 2.0]]),
+        ("min", 0, [10.0, 2.0]),
+        ("mean", 0, [14.5, 2.0]),
+        ("separate", 0.5, [[23.5, 2.0], [28.0, 2.0]]),
+        ("separate", 0.25, [[16.75, 2.0], [23.5, 2.0]]),
+    ],
+)
+def test_td_targets(rule, share, expected):
+    config = load_config(None, ["env.id=any", f"target.name={rule}", f"ema.share={share}"])
+    networks = TargetNetworks(
+        actor=None,
+        smoothed_actor=lambda observations: 2 * observations,
+        critics=lambda observations, actions: (observations + actions).T * tensor([[1.0], [2.0]]),
+        ema_critics=(lambda *_: tensor([[30.0, 0.0], [50.0, 0.0]])) if share else None,
+    )
+    next_observations = tensor([[10 / 3], [7.0]])  # the second is a termination
+    batch = Transitions(None, next_observations, None, tensor([1.0, 2.0]), tensor([0.9, 0.0]))
+    assert_close(build_td_target(config)(batch, networks), tensor(expected))
+
+
+def test_the_ema_moves_as_far_as_five_soft_updates():
+    assert ema_rate(0.01) == pytest.approx(0.0490099501)
+
+
+def test_learned_weights_start_at_the_papers_and_cannot_collapse():
+    loss = LearnedConsensusLoss(PAPER_WEIGHTS)
+    assert_close(loss.weights(), tensor(PAPER_WEIGHTS))
+    assert_close(loss(tensor([[1.0], [3.0]]), tensor([[2.0], [6.0]])), tensor([2.85, 6.05]))
+
+    # The mean error is 0 here, so plain descent would put all of the weight on it.
+    optimizer = torch.optim.Adam(loss.parameters(), 0.1)
+    for _ in range(300):
+        optimizer.zero_grad()
+        loss(tensor([[1.0], [3.0]]), tensor([[9.0], [-5.0]])).sum().backward()
+        optimizer.step()
+    assert_close(loss.weights(), tensor([0.96, 0.04, 0.005]))
+
+
+def test_stacked_critics_equal_separate_torch_networks():
+    torch.manual_seed(0)
+    critics = Critics(3, 2, [7], layer_norm=True, count=3)
+    critics.weights.data.normal_()
+    observations, actions = torch.randn(5, 3), torch.randn(5, 2)
+    for index, row in enumerate(critics.weights.detach()):
+        weight, bias, gain, shift, last_weight, last_bias = row.split([35, 7, 7, 7, 7, 1])
+        hidden = torch.cat([observations, actions], dim=1) @ weight.view(5, 7) + bias
+        hidden = torch.nn.functional.layer_norm(hidden, [7], gain, shift).relu()
+        assert_close(critics(observations, actions)[index], hidden @ last_weight + last_bias)

@@ -1,0 +1,103 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from ddpg_lightning import resume
+from ddpg_lightning.agent.targets import TargetNetworks
+from ddpg_lightning.experience.transitions import Transitions
+from examples.cautious_target import CautiousTarget
+from tests.helpers import assert_same_run, curves, small_parts
+
+OWN = "tests.agent.own_parts"
+TO_SOLVE = ["stop.threshold=-2", "stop.max_episodes=150"]
+CAUTIOUS = "target.name=examples.cautious_target:CautiousTarget"
+HELD = "noise.name=examples.held_noise:HeldNoise"
+EVERY_PART = [
+    f"network.actor.name={OWN}:DenseActor",
+    "network.actor.args.width=24",
+    f"network.critic.name={OWN}:DropoutCritic",
+    f"loss.name={OWN}:PowerLoss",
+    "loss.args.power=1.5",
+    f"replay.name={OWN}:NewestOnly",
+    "replay.args.window=1000",
+    CAUTIOUS,
+    HELD,
+]
+
+
+def test_the_example_target_computes_what_it_says():
+    networks = TargetNetworks(None, lambda x: x, lambda *_: torch.tensor([[1.0], [5.0]]), None)
+    batch = Transitions(None, None, None, torch.tensor([1.0]), torch.tensor([0.5]))
+    assert CautiousTarget(caution=0.5)(batch, networks).tolist() == [2.0]
+
+
+@pytest.mark.parametrize(
+    "part", [[CAUTIOUS, "target.args.caution=0.5"], [HELD, "noise.args.hold=2"]]
+)
+def test_the_examples_learn_on_the_fused_back_end(train_small, part):
+    summary = train_small(*part, *TO_SOLVE).summary
+    assert (summary["solved"], summary["backend"]) == (True, "fused")
+
+
+def test_the_example_noise_reaches_the_actions():
+    parts = small_parts(HELD, "noise.args.hold=5", "noise.uniform_share=0", "warmup_steps=0")
+    next(iter(parts.dataset))
+    episode = parts.dataset.episode
+    noise = (np.array(episode.actions) - episode.intended_actions).reshape(4, 5)
+    assert np.ptp(noise, axis=1).max() < 1e-6 < np.ptp(noise[:, 0])
+
+
+def test_the_critics_fit_the_users_target(train_small):
+    settings = [f"target.name={OWN}:Constant", "target.args.value=3", "scaling.reward_size=null"]
+    result = train_small(*settings, "stop.max_episodes=30")
+    assert curves(result.run_dir)["value/q"][-1][1] == pytest.approx(3, abs=0.1)
+
+
+def test_every_part_can_be_the_users_own_at_once(train_small, caplog):
+    result = train_small(*EVERY_PART, *TO_SOLVE)
+    assert (result.summary["solved"], result.summary["backend"]) == (True, "torch")
+    assert caplog.text.count("Using the torch back end") == 1
+    assert result.policy.operations[1].arrays[0].shape == (1, 24)
+
+
+def test_a_run_of_own_parts_resumes_exactly(train_small):
+    whole = train_small(*EVERY_PART, "stop.max_episodes=8")
+    broken = train_small(*EVERY_PART, "stop.max_episodes=5")
+    resume(broken.run_dir, ["stop.max_episodes=8"], progress=False)
+    assert_same_run(whole.run_dir, broken.run_dir)
+
+
+def test_a_module_in_the_working_folder_is_found(command, small_config):
+    Path("my_idea.py").write_text("from examples.held_noise import HeldNoise as Mine\n")
+    assert command("train", small_config, "noise.name=my_idea:Mine", "run_dir=run").code == 0
+    assert "name: my_idea:Mine" in Path("run/config.yaml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ([CAUTIOUS, "target.args.cation=1"], "Did you mean 'target.args.caution'"),
+        ([CAUTIOUS[:-1]], "Did you mean 'CautiousTarget'"),
+        (["noise.name=nowhere:Noise"], "no module 'nowhere'"),
+        (["target.args.caution=1"], "target.args is for your own class"),
+        ([f"loss.name={OWN}:PowerLoss"], "missing a required argument: 'power'"),
+        ([f"network.actor.name={OWN}:gelu_actor"], "uses 'GELU', so it cannot be saved"),
+        ([f"network.critic.name={OWN}:DropoutCritic", "backend=fused"], "network.critic.name is"),
+    ],
+)
+def test_a_part_that_cannot_work_is_refused_before_training(
+    command, small_config, settings, message
+):
+    code, _, err = command("train", small_config, *settings)
+    assert code == 2
+    assert message in err
+    assert not Path("runs").exists()
+
+
+def test_a_target_of_the_wrong_shape_is_not_broadcast(command, small_config):
+    settings = [f"target.name={OWN}:Constant", "target.args={value: 0, columns: 1}"]
+    code, _, err = command("train", small_config, *settings)
+    assert code == 2
+    assert "gave shape [1280, 1], not [N]" in err

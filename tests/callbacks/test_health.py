@@ -1,0 +1,32 @@
+import pytest
+
+LONG = ["stop.max_episodes=50", "env.kwargs.length=100", "updates.per_step=0.25"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "symptom", "setting_to_try"),
+    [
+        (["env.id=tests.toys:Unrewarding"], "the reward never varies", "noise.sigma="),
+        (
+            ["env.id=tests.toys:MoreIsBetter", "actor.saturation_penalty=0"],
+            "the actions stay saturated",
+            "actor.saturation_penalty=0.001",
+        ),
+        (
+            ["target.name=tests.agent.own_parts:Constant", "target.args.value=1e4"],
+            "Q has run away",
+            "critics.learning_rate=",
+        ),
+    ],
+)
+def test_a_symptom_is_named_once(train_small, caplog, settings, symptom, setting_to_try):
+    train_small(*LONG, *settings, "critics.learning_rate=0.03", "actor.learning_rate=0.01")
+    (warning,) = [message for message in caplog.messages if symptom in message]
+    assert setting_to_try in warning
+
+
+@pytest.mark.parametrize("task", [LONG, ["env.id=CartPole-v1", "stop.max_steps=5000"]])
+def test_a_healthy_run_gets_no_warning(train_small, caplog, task):
+    result = train_small("stop.max_episodes=null", *task, "stop.threshold=null")
+    assert result.summary["steps"] >= 5000
+    assert "Warning" not in caplog.text

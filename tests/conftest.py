@@ -1,0 +1,82 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from hypothesis import settings
+
+from ddpg_lightning import load_config
+from ddpg_lightning.cli.main import main
+from tests.helpers import ROOT, SMALL
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+class Outcome(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """An empty working folder."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    return tmp_path
+
+
+@pytest.fixture
+def command(here, capsys):
+    """Runs `ddpg-lightning ...` in this process, which saves importing torch each time."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        code = main([str(argument) for argument in arguments])
+        return Outcome(code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def start(here):
+    """Starts train.py or evaluate.py as a real process."""
+    started = []
+
+    def run(script, *arguments):
+        process = subprocess.Popen(
+            [sys.executable, ROOT / script, *map(str, arguments)],
+            env=os.environ | {"PYTHONPATH": str(ROOT)},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+        started.append(process)
+        return process
+
+    yield run
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+@pytest.fixture
+def train_small(here):
+    """Trains small networks on Reach. Later overrides replace earlier ones."""
+    from ddpg_lightning import train
+
+    def run(*overrides):
+        settings = dict(override.split("=", 1) for override in [*SMALL, *overrides])
+        config = load_config(None, [f"{key}={value}" for key, value in settings.items()])
+        return train(config, progress=False)
+
+    return run
+
+
+@pytest.fixture
+def small_config(here):
+    Path("small.yaml").write_text("".join(line.replace("=", ": ") + "\n" for line in SMALL))
+    return "--config=small.yaml"

@@ -1,0 +1,116 @@
+import random
+import signal
+import time
+from pathlib import Path
+
+import pytest
+import torch
+
+from ddpg_lightning.checkpoint_file import read_checkpoint
+from ddpg_lightning.config.loading import PRESETS
+from tests.helpers import assert_same_run, files, rows, wait_for_episodes, wait_until
+
+# Box2D, with every stateful part on, and buffers small enough to wrap round.
+LANDER = [
+    "env.id=LunarLanderContinuous-v3",
+    "env.max_episode_steps=120",
+    "stop.max_episodes=30",
+    "updates.per_step=0.25",
+    "replay.capacity=1000",
+    "replay.dual={enabled: true, threshold: 0.1}",
+    "ema.share=0.5",
+    "loss.name=consensus",
+]
+
+
+@pytest.mark.parametrize("backend", ["fused", "torch"])
+def test_signals_and_kills_change_nothing(command, start, small_config, backend):
+    settings = [small_config, *LANDER, f"backend={backend}", "checkpoint.every_seconds=0"]
+    command("train", *settings, "run_dir=whole")
+    graceful = {"fused": signal.SIGINT, "torch": signal.SIGTERM}[backend]
+    rng, arguments = random.Random(backend), [*settings, "run_dir=broken"]
+    for episodes, number in [(3, signal.SIGKILL), (9, graceful), (16, signal.SIGKILL)]:
+        process = start("train.py", *arguments)
+        wait_for_episodes("broken", episodes, process)
+        time.sleep(rng.uniform(0, 0.05))
+        process.send_signal(number)
+        _, err = process.communicate()
+        saved = read_checkpoint(Path("broken/last.ckpt"))["experience"]["collector"]["episodes"]
+        if number == graceful:
+            assert process.returncode == 128 + number
+            assert saved == len(rows("broken/episodes.csv"))
+            assert "replayed" not in err
+            assert "--resume broken" in err
+        else:
+            assert process.returncode == -signal.SIGKILL
+        arguments = ["--resume=broken"]
+    assert command("train", *arguments).code == 0
+    assert_same_run("whole", "broken")
+
+
+def test_resuming_rewinds_the_logs_to_the_checkpoint(command, start, small_config):
+    settings = [small_config, *LANDER, "checkpoint.every_seconds=1000"]
+    command("train", *settings, "run_dir=whole")
+    process = start("train.py", *settings, "run_dir=broken")
+    wait_for_episodes("broken", 8, process)
+    process.kill()
+    process.wait()
+    assert read_checkpoint(Path("broken/last.ckpt"))["experience"]["updates"] == 0
+    command("train", "--resume=broken")
+    assert_same_run("whole", "broken")
+
+
+@pytest.mark.parametrize("second_signal", [True, False])
+def test_an_epoch_that_does_not_end_is_given_up(command, start, small_config, second_signal):
+    settings = ["env.id=tests.toys:Faulty", "env.kwargs.fault=hang", "env.single_instance=true"]
+    settings += ["checkpoint.every_seconds=0", "evaluation={episodes: 1, every_steps: 1000}"]
+    process = start("train.py", small_config, *settings, "backend=torch", "run_dir=run")
+    wait_until(Path("hanging").exists, process)
+    before = files("run")["last.ckpt"]
+    process.terminate()
+    if second_signal:
+        while "Stopping after this episode" not in process.stderr.readline():
+            assert process.poll() is None
+        process.send_signal(signal.SIGINT)
+    err = process.stderr.read()
+    assert process.wait() == 143
+    assert "episode 3, step 60; the 6 steps since then will be replayed" in err
+    assert files("run")["last.ckpt"] == before
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        *([f"algorithm={preset}", "updates.every_steps=7"] for preset in PRESETS),
+        ["algorithm=delay_multi_ema", "loss.learn_weights=true"],
+        ["env.id=BipedalWalker-v3", "env.max_episode_steps=60"],
+        ["env.id=CartPole-v1", "noise.discrete=roulette"],
+    ],
+    ids=" ".join,
+)
+def test_a_larger_budget_carries_on_as_one_longer_run(command, small_config, settings):
+    command("train", small_config, *settings, "stop.max_episodes=8", "run_dir=whole")
+    command("train", small_config, *settings, "stop.max_episodes=2", "run_dir=broken")
+    for episodes in 5, 8:
+        assert command("train", "--resume=broken", f"stop.max_episodes={episodes}").code == 0
+    assert_same_run("whole", "broken")
+
+
+@pytest.mark.parametrize(("first", "second"), [("fused", "torch"), ("torch", "fused")])
+def test_a_checkpoint_resumes_on_the_other_back_end(command, small_config, first, second):
+    command("train", small_config, f"backend={first}", "stop.max_episodes=6", "run_dir=whole")
+    command("train", small_config, f"backend={first}", "stop.max_episodes=5", "run_dir=mixed")
+    command("train", "--resume=mixed", f"backend={second}", "stop.max_episodes=6")
+    whole, mixed = (torch.load(f"{run}/last.ckpt") for run in ["whole", "mixed"])
+    torch.testing.assert_close(whole["state_dict"], mixed["state_dict"], rtol=1e-3, atol=1e-4)
+    assert f'"backend": "{second}"' in Path("mixed/summary.json").read_text()
+
+
+def test_resuming_a_finished_run_changes_nothing(command, small_config):
+    command("train", small_config, "run_dir=run")
+    before = files("run")
+    assert "ran out after 10 episodes" in command("train", "--resume=run").out
+    code, _, err = command("train", "--resume=run", "gamma=0.5")
+    assert code == 2
+    assert "cannot change gamma" in err
+    assert files("run") == before
