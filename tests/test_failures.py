@@ -107,7 +107,10 @@ def test_a_bad_checkpoint_is_refused_and_left_alone(command, small_config, spoil
     command("train", small_config, "run_dir=run")
     spoil(Path("run/last.ckpt"))
     before = files("run")
-    for arguments in ["train", "--resume=run", "stop.max_episodes=20"], ["evaluate", "run/last.ckpt"]:
+    for arguments in (
+        ["train", "--resume=run", "stop.max_episodes=20"],
+        ["evaluate", "run/last.ckpt"],
+    ):
         code, _, err = command(*arguments)
         assert (code, len(err.splitlines())) == (2, 1)
         assert message in err

@@ -33,9 +33,15 @@ def test_both_scripts_on_the_lander(start):
     assert summary["eval_steps"] > 0
 
     logged = curves(run)
-    assert logged["train/return"] == [(row["steps"], pytest.approx(row["return"])) for row in episodes]
+    assert logged["train/return"] == [
+        (row["steps"], pytest.approx(row["return"])) for row in episodes
+    ]
     assert logged.keys() >= {"eval/return", "train/length", "loss/critic", "loss/actor", "value/q"}
-    assert logged.keys() >= {"value/discounted_return", "actions/saturated", "speed/steps_per_second"}
+    assert logged.keys() >= {
+        "value/discounted_return",
+        "actions/saturated",
+        "speed/steps_per_second",
+    }
     (text,) = EventAccumulator(str(run)).Reload().Tensors("config")
     assert b"id: LunarLanderContinuous-v3" in text.tensor_proto.string_val[0]
 

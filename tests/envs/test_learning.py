@@ -43,7 +43,9 @@ def test_a_kind_of_space_or_reward_is_learned(train_small, kind):
 
 
 def test_an_episode_with_no_limit_is_capped_and_learned(train_small, caplog):
-    result = train_small("env.id=tests.toys:Drifting", "stop.max_episodes=1", "evaluation.episodes=1")
+    result = train_small(
+        "env.id=tests.toys:Drifting", "stop.max_episodes=1", "evaluation.episodes=1"
+    )
     assert "capped at 10,000 steps, and bootstrap there" in caplog.text
     assert result.summary["steps"] == 10_000
     assert result.summary["final_return"] > -1000  # standing still gives -5,000

@@ -118,10 +118,11 @@ def test_a_sweep_outlives_a_node_and_gives_the_local_episodes(
 
     cluster.kill(second)
     project.release(lost)
-    # Three runs are left for the survivor, the lost one among them. The last gets a Ctrl-C.
+    # Three runs are left for the head node, the lost one among them. The last gets a Ctrl-C.
     for _ in range(2):
         project.release(survivor)
-        assert project.held_workers(1, sweep) == [survivor]
+        [survivor] = project.held_workers(1, sweep)
+        assert head in survivor.parents()
     family = [survivor, *survivor.children()]
     os.killpg(sweep.pid, signal.SIGINT)
     assert "3 of 4 done" in project.finish(sweep, code=130)
