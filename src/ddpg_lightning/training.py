@@ -114,6 +114,7 @@ def build_trainer(config: Config, **settings: Any) -> pl.Trainer:
 
 def fit(parts: Parts, folder: RunFolder, start_from: Path | None, progress: bool) -> Result:
     config, evaluator = parts.dataset.config, parts.threshold_stop
+    parts.agent.is_monitored = False
     records = RunRecords(folder, evaluator)
     signals = GracefulStop(announces=progress)
     evaluator.is_interrupted = lambda: signals.received is not None

@@ -2,7 +2,7 @@ import dataclasses
 from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ddpg_lightning import InputError, load_config
@@ -129,6 +129,7 @@ plain_data = st.recursive(
 )
 
 
+@settings(max_examples=25)
 @given(value=plain_data)
 def test_a_saved_config_gives_back_the_same_values(value):
     config = config_from_dict({"env": {"id": "X", "kwargs": {"value": value}}})

@@ -36,6 +36,8 @@ class DDPGAgent(pl.LightningModule):
         self.td_target = build_td_target(config)
         self.critic_loss = build_critic_loss(config.loss)
         self.updates = 0
+        # Stock callbacks need what this turns on. It costs 4 ms an episode, and ours do not.
+        self.is_monitored = True
         # Of this epoch: each block's number of updates, and its losses.
         self.block_losses: list[tuple[int, BlockLosses]] = []
 
@@ -68,13 +70,18 @@ class DDPGAgent(pl.LightningModule):
         losses = self.inner_loop.fit(
             self.learner, block.observations, block.actions, targets, self.updates
         )
-        if not self.block_losses:
+        if self.is_monitored and not self.block_losses:
             self.count_global_step()
         self.updates += updates
         self.block_losses.append((updates, losses))
 
     def on_train_epoch_end(self) -> None:
         self.block_losses = []
+
+    def log_for_monitors(self, name: str, value: float) -> None:
+        """Not for loggers, which would get it against the wrong axis."""
+        if self.is_monitored:
+            self.log(name, value, logger=False)
 
     def count_global_step(self) -> None:
         """Lightning's ModelCheckpoint skips an epoch in which no wrapped optimiser has stepped.

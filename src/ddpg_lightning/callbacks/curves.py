@@ -1,11 +1,11 @@
 """Logs the learning curves, once an episode, against environment steps."""
 
+import statistics
 from typing import Any, NamedTuple
 
 import numpy as np
 import pytorch_lightning as pl
 import torch
-from torchmetrics import MeanMetric
 
 from ddpg_lightning.agent.critic_loss import LearnedConsensusLoss
 from ddpg_lightning.agent.module import DDPGAgent
@@ -49,7 +49,6 @@ def check_values(agent: DDPGAgent, dataset: ExperienceDataset) -> ValueCheck:
 class Curves(pl.Callback):
     def __init__(self, dataset: ExperienceDataset) -> None:
         self.dataset = dataset
-        self.mean = MeanMetric(nan_strategy="disable")
         self.latest: dict[str, float] = {}
         self.epoch_began = 0.0
 
@@ -82,8 +81,7 @@ class Curves(pl.Callback):
             curves.update(zip(names, agent.critic_loss.weights().tolist(), strict=True))
         self.latest = curves
         log_curves(trainer, curves, dataset.steps)
-        # For callbacks that monitor a metric. Loggers would get it against the wrong axis.
-        agent.log("train/return", episode.total_reward, logger=False)
+        agent.log_for_monitors("train/return", episode.total_reward)
 
     def loss_curves(self, agent: DDPGAgent) -> dict[str, float]:
         config = agent.config
@@ -92,7 +90,5 @@ class Curves(pl.Callback):
         for field, name in (LOSS_CURVES | (ENSEMBLE_CURVES if is_ensemble else {})).items():
             blocks = [(getattr(losses, field), updates) for updates, losses in agent.block_losses]
             if blocks := [block for block in blocks if block[0] is not None]:
-                self.mean.reset()
-                self.mean.update(*torch.tensor(blocks).unbind(dim=1))
-                curves[name] = self.mean.compute().item()
+                curves[name] = statistics.fmean(*zip(*blocks, strict=True))
         return curves

@@ -73,7 +73,7 @@ class ThresholdStop(pl.Callback):
     def on_train_epoch_end(self, trainer: pl.Trainer, agent: Any) -> None:
         self.evaluate_if_due(trainer)
         if self.tally.last_return is not None:
-            agent.log("eval/return", self.tally.last_return, logger=False)
+            agent.log_for_monitors("eval/return", self.tally.last_return)
 
     def on_train_end(self, trainer: pl.Trainer, agent: Any) -> None:
         # This follows the last checkpoint, so a resumed run forgets it, like one that never ended.

@@ -11,6 +11,8 @@ from typing import Any
 from ddpg_lightning.config.loading import load_config
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.run_folder import RunFolder
+from ddpg_lightning.startup import import_training
+from ddpg_lightning.studies.naming import count_of
 
 HELP = "Train an agent until its task is solved or a budget runs out."
 EXAMPLE = "ddpg-lightning train env.id=Pendulum-v1 stop.threshold=-200 seed=1"
@@ -31,6 +33,7 @@ def run(args: argparse.Namespace) -> int:
     # Checked before the slow import of torch, so that a typo is answered at once.
     file = RunFolder.existing(args.resume).config if args.resume else args.config
     config = load_config(file, args.overrides)
+    import_training()
     from ddpg_lightning.training import resume, train
 
     result = resume(args.resume, args.overrides) if args.resume else train(config)
@@ -58,7 +61,7 @@ def next_commands(summary: dict[str, Any], folder: str) -> str:
 def outcome(summary: dict[str, Any]) -> str:
     threshold, best = summary["threshold"], summary["best_return"]
     spent = (
-        f"{summary['episodes']:,} episodes, {summary['steps']:,} steps and "
+        f"{count_of(summary['episodes'], 'episode')}, {count_of(summary['steps'], 'step')} and "
         f"{summary['seconds']:,.1f} s"
     )
     if summary["solved"]:

@@ -20,6 +20,7 @@ from ddpg_lightning.config.loading import config_from_dict
 from ddpg_lightning.config.yaml_text import parse_yaml
 from ddpg_lightning.errors import InputError, Interrupted, RunError
 from ddpg_lightning.run_folder import RunFolder
+from ddpg_lightning.startup import import_training
 from ddpg_lightning.studies.workers.jobs import SECONDS_TO_SAVE, log_of
 
 
@@ -62,6 +63,7 @@ def attempt(config_yaml: str, folder: Path) -> str | None:
     """Returns why the run failed, if it did."""
     working_folder = os.getcwd()
     try:
+        import_training()
         from ddpg_lightning.training import resume, train
 
         if RunFolder(folder).holds_run():
