@@ -1,14 +1,25 @@
 """Find and build the user's own code, named as `module:Name`."""
 
+import copy
 import importlib
 import inspect
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
 from ddpg_lightning.errors import InputError, UserCodeError, nearest
+
+# What we pass to each part's class, before the keyword arguments under its `args`.
+GIVEN = {
+    "target": (),
+    "loss": (),
+    "noise": ("action_size", "rng"),
+    "replay": ("layout", "capacity", "rng"),
+    "network.actor": ("observation_size", "action_size"),
+    "network.critic": ("observation_size", "action_size"),
+}
 
 
 def import_module(name: str, key: str = "the config") -> ModuleType:
@@ -63,29 +74,28 @@ def check_arguments(
     try:
         signature.bind(*given, **arguments)
     except TypeError as error:
-        raise InputError(
-            f"{key} does not fit {getattr(factory, '__name__', factory)}, which is called with "
-            f"{len(given)} positional arguments and those: {error}"
-        ) from None
+        call = f"{getattr(factory, '__name__', factory)}({', '.join([*given, f'**{key}'])})"
+        raise InputError(f"cannot build {call}: {error}") from None
 
 
-def build_part(section: str, settings: Any, *given: Any) -> Any:
+def find_part(section: str, name: str, arguments: Mapping[str, Any]) -> Callable[..., Any]:
+    factory = find_callable(name, f"{section}.name")
+    check_arguments(factory, GIVEN[section], arguments, f"{section}.args")
+    return factory
+
+
+def build_part(
+    section: str, settings: Any, *given: Any, methods: Sequence[str] = ("__call__",)
+) -> Any:
     """Call `settings.name` with the arguments that we give, then those of `settings.args`."""
-    factory = find_callable(settings.name, f"{section}.name")
-    check_arguments(factory, given, settings.args, f"{section}.args")
+    factory = find_part(section, settings.name, settings.args)
     try:
-        return factory(*given, **settings.args)
+        part = factory(*given, **copy.deepcopy(settings.args))
     except InputError:
         raise
     except Exception as error:
         raise UserCodeError(f"{section}.name: building {settings.name} raised {error!r}") from error
-
-
-def state_of(part: Any) -> Any:
-    """A part that learns or counts keeps that in checkpoints by having these two methods."""
-    return part.state_dict() if hasattr(part, "state_dict") else None
-
-
-def restore_state(part: Any, state: Any) -> None:
-    if state is not None:
-        part.load_state_dict(state)
+    for method in methods:
+        if not hasattr(part, method):
+            raise InputError(f"{section}.name: {settings.name} must have a {method}() method")
+    return part

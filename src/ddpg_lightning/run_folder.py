@@ -63,10 +63,15 @@ class RunFolder:
         return folder
 
     def refuse_overwriting(self) -> None:
-        if self.holds_run():
+        if os.path.exists(self.checkpoint):
             raise InputError(
                 f"run_dir: {self.path} already holds a run. Choose another folder, or carry it "
                 f"on with --resume {shlex.quote(str(self.path))}"
+            )
+        if self.holds_run():
+            raise InputError(
+                f"run_dir: {self.path} already holds a run, or files named as a run's are, such "
+                "as config.yaml. Choose another folder."
             )
 
     def holds_run(self) -> bool:

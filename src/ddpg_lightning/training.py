@@ -22,12 +22,13 @@ from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from ddpg_lightning.assembly import Parts, assemble
 from ddpg_lightning.callbacks.checkpoints import TimedCheckpoint
+from ddpg_lightning.callbacks.divergence import Diverged
 from ddpg_lightning.callbacks.progress import Progress
 from ddpg_lightning.callbacks.records import RunRecords
 from ddpg_lightning.callbacks.signals import GracefulStop
 from ddpg_lightning.config.loading import config_to_yaml
 from ddpg_lightning.config.schema import Config
-from ddpg_lightning.errors import InputError, Interrupted, RunError
+from ddpg_lightning.errors import InputError, Interrupted, RunError, UserCodeError
 from ddpg_lightning.policy.file import load_policy
 from ddpg_lightning.policy.policy import Policy
 from ddpg_lightning.resuming import plan_resumption
@@ -69,8 +70,10 @@ def resume(run_dir: str | Path, overrides: Sequence[str] = (), progress: bool = 
         plan = plan_resumption(folder, overrides)
         if not plan.is_changed and (summary := folder.read_summary()):
             return Result(summary, folder.path, load_policy(folder.policy))
+        # Absolute, since Lightning takes a path that begins with "http" for a URL.
+        start_from = folder.checkpoint.absolute() if plan.has_checkpoint else None
         with prepared(plan.config) as parts:
-            return fit(parts, folder, folder.checkpoint if plan.has_checkpoint else None, progress)
+            return fit(parts, folder, start_from, progress)
 
 
 @contextlib.contextmanager
@@ -130,10 +133,11 @@ def fit(parts: Parts, folder: RunFolder, start_from: Path | None, progress: bool
         config, logger=records.events, callbacks=callbacks, enable_checkpointing=True
     )
     try:
-        trainer.fit(parts.agent, parts.dataset, ckpt_path=start_from, weights_only=True)
+        with failures_placed(parts):
+            trainer.fit(parts.agent, parts.dataset, ckpt_path=start_from, weights_only=True)
     except (RunError, Interrupted) as error:
         if checkpoint.saved_episodes is not None:
-            error.add_note(what_is_kept(checkpoint, folder))
+            error.add_note(what_is_kept(checkpoint, folder, not isinstance(error, Diverged)))
         raise
 
     is_finished = evaluator.solved or (
@@ -153,14 +157,30 @@ def fit(parts: Parts, folder: RunFolder, start_from: Path | None, progress: bool
     return Result(summary, folder.path, load_policy(folder.policy))
 
 
-def what_is_kept(checkpoint: TimedCheckpoint, folder: RunFolder) -> str:
+@contextlib.contextmanager
+def failures_placed(parts: Parts) -> Iterator[None]:
+    """Say where training stood when a part, such as the user's own target, raised."""
+    try:
+        yield
+    except (InputError, RunError, OSError):
+        raise
+    except Exception as error:
+        raise UserCodeError(
+            f"training raised {error!r}, after {parts.dataset.simulator.steps:,} steps of "
+            f"training episode {parts.dataset.episodes:,}"
+        ) from error
+
+
+def what_is_kept(checkpoint: TimedCheckpoint, folder: RunFolder, can_resume: bool = True) -> str:
+    kept = (
+        f"The last checkpoint is at episode {checkpoint.saved_episodes:,}, step "
+        f"{checkpoint.saved_steps:,}"
+    )
+    if not can_resume:
+        return f"{kept}."
     lost = checkpoint.dataset.steps - checkpoint.saved_steps
     replayed = f"; the {lost:,} steps since then will be replayed" if lost else ""
-    return (
-        f"The last checkpoint is at episode {checkpoint.saved_episodes:,}, step "
-        f"{checkpoint.saved_steps:,}{replayed}.\n"
-        f"Carry on with: --resume {shlex.quote(str(folder.path))}"
-    )
+    return f"{kept}{replayed}.\nCarry on with: --resume {shlex.quote(str(folder.path))}"
 
 
 def summarise(parts: Parts, stop_reason: str | None) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from ddpg_lightning.agent.losses import actor_loss, consensus_terms
 from ddpg_lightning.config.schema import Config
+from ddpg_lightning.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,13 @@ class TorchLoop:
         minibatches = zip(observations, actions, targets.unbind(1), strict=True)
         for update, (observation, action, target) in enumerate(minibatches, start=done + 1):
             value = learner.critics(observation, action)
-            loss = learner.critic_loss(value, target).sum()
+            losses = learner.critic_loss(value, target)
+            if losses.ndim > 1:
+                raise InputError(
+                    f"loss.name: the loss has shape {list(losses.shape)}, not [K]. "
+                    "Average it over the batch."
+                )
+            loss = losses.sum()
             descend(learner.critic_optimizer, loss)
             values.append(value.detach())
             critic_losses.append(loss.detach())
@@ -96,7 +103,7 @@ class TorchLoop:
 
 def descend(optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
     """One step down the loss, in this optimiser's parameters alone. No gradient is left."""
-    parameters = optimizer.param_groups[0]["params"]
+    parameters = [each for each in optimizer.param_groups[0]["params"] if each.requires_grad]
     torch.autograd.backward(loss, inputs=parameters)
     optimizer.step()
     for parameter in parameters:

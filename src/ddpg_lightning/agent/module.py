@@ -16,8 +16,8 @@ from ddpg_lightning.agent.own_networks import build_actor, build_critics
 from ddpg_lightning.agent.targets import TargetNetworks, build_td_target, smoothed
 from ddpg_lightning.config.schema import Config
 from ddpg_lightning.errors import InputError
+from ddpg_lightning.experience.part_state import restore_state, state_of
 from ddpg_lightning.experience.transitions import Transitions
-from ddpg_lightning.own_code import restore_state, state_of
 from ddpg_lightning.policy.operations import Operation
 
 

@@ -43,7 +43,8 @@ def build_module(
         raise InputError(f"{key}.name: {config.name} must be a torch.nn.Module")
     rows = 5
     try:
-        shape = module.eval()(*(torch.zeros(rows, size) for size in inputs)).shape
+        with torch.no_grad():  # a module that kept a result with gradients could not be copied
+            shape = module.eval()(*(torch.zeros(rows, size) for size in inputs)).shape
     except Exception as error:
         raise UserCodeError(f"{key}.name: calling {config.name} raised {error!r}") from error
     if shape != (rows, outputs) and not (len(inputs) == 2 and shape == (rows,)):

@@ -9,6 +9,10 @@ from ddpg_lightning.errors import RunError
 from ddpg_lightning.experience.dataset import ExperienceDataset
 
 
+class Diverged(RunError):
+    """Resuming would only replay it."""
+
+
 class DivergenceCheck(pl.Callback):
     def __init__(self, dataset: ExperienceDataset) -> None:
         self.dataset = dataset
@@ -29,9 +33,11 @@ class DivergenceCheck(pl.Callback):
                 raise self.failure(f"{name} is not finite")
 
     def failure(self, what: str) -> RunError:
-        dataset = self.dataset
-        return RunError(
+        dataset, scaling = self.dataset, self.dataset.config.scaling
+        remedy = "a lower critics.learning_rate and actor.learning_rate"
+        if not (scaling.observations and scaling.reward_size):
+            remedy += ", and scaling.observations=true scaling.reward_size=0.1"
+        return Diverged(
             f"{what}, by update {dataset.updates:,}, after step {len(dataset.episode):,} of "
-            f"training episode {dataset.episodes:,}. Try a lower critics.learning_rate, and "
-            "scaling.observations=true scaling.reward_size=0.1."
+            f"training episode {dataset.episodes:,}. Try a new run with {remedy}."
         )

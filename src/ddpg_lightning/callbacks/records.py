@@ -34,7 +34,6 @@ class RunRecords(pl.Callback):
         folder, config = self.folder, config_to_yaml(self.dataset.config)
         write_atomically(folder.config, config.encode())
         folder.summary.unlink(missing_ok=True)
-        self.write_policy()
         self.rewind()
         for path, columns in [
             (folder.episodes, EPISODE_COLUMNS),
@@ -42,6 +41,7 @@ class RunRecords(pl.Callback):
         ]:
             if not path.exists():
                 append_row(path, *columns)
+        self.write_policy()
         self.events.begin(folder.path, self.dataset.steps)
         self.events.log_config(config, self.dataset.steps)
 

@@ -50,6 +50,8 @@ def run(args: argparse.Namespace) -> int:
         figures = {"mean": mean, "std": std, "min": worst, "max": max(returns)}
         episodes_played = {"seed": args.seed, "returns": returns, "lengths": lengths}
         print(json.dumps({"env": env_id, **figures, **episodes_played}))
+    elif episodes == 1:
+        print(f"{env_id}, one episode, seed {args.seed}: return {mean:.5g}")
     else:
         print(f"{env_id}, {episodes:,} episodes, seeds {seeds[0]} to {seeds[-1]}")
         print(f"  mean return    {mean:.5g} (standard error {std / episodes**0.5:.3g})")

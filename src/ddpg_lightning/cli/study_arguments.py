@@ -58,7 +58,7 @@ def positive_count(text: str) -> int:
 
 def read_variants(args: argparse.Namespace, seed_count: int) -> list["Variant"]:
     from ddpg_lightning.studies.grid import MOST_RUNS, grid_points, split_values
-    from ddpg_lightning.studies.preflight import check_environments
+    from ddpg_lightning.studies.preflight import check_configs
     from ddpg_lightning.studies.variants import plan_variants
 
     # Both flags take many words, so a key=value that follows one arrives among them.
@@ -73,7 +73,7 @@ def read_variants(args: argparse.Namespace, seed_count: int) -> list["Variant"]:
     if max(len(files), 1) * len(points) * seed_count > MOST_RUNS:
         raise InputError(f"That is more than {MOST_RUNS:,} runs. Split the study.")
     variants = plan_variants(files, points, overrides)
-    check_environments([variant.config for variant in variants])
+    check_configs([variant.config for variant in variants])
     if args.ray is not None:
         require_extra("ray", "ray", "--ray")
         from ddpg_lightning.studies.workers.ray_cluster import check_address

@@ -1,6 +1,7 @@
 """`ddpg-lightning tune`."""
 
 import argparse
+import dataclasses
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,7 @@ from ddpg_lightning.cli.study_arguments import (
 from ddpg_lightning.errors import InputError, require_extra
 
 if TYPE_CHECKING:
-    from ddpg_lightning.studies.workers.jobs import Job
+    from ddpg_lightning.studies.variants import Variant
 
 HELP = "Search for better values with Optuna, and check the winner on fresh seeds."
 EXAMPLE = (
@@ -68,9 +69,10 @@ def run(args: argparse.Namespace) -> int:
                 say(f"Wrote {', '.join(map(str, files))}.")
                 return 0
             say(f"Trial {number} wins. Running it beside the starting config on fresh seeds.")
-            jobs = enrol(args.out, [*variants_of(tasks, "start", {}), *winners], fresh_seeds)
+            starts = variants_of(tasks, "start", {})
+            jobs = enrol(args.out, [*starts, *winners], fresh_seeds)
             progress.run_all(jobs)
-    _report(args.out, jobs, name, values)
+    _report(args.out, list(zip(starts, winners, strict=True)), name, values)
     say(f"Wrote {', '.join(map(str, files))}.")
     say(f"To train with it: {command('python', 'train.py', '--config', files[0])}")
     return 0 if all(job.finished for job in jobs) else 1
@@ -89,7 +91,10 @@ def _seeds(args: argparse.Namespace) -> tuple[list[int], list[int]]:
     return seeds, fresh
 
 
-def _report(folder: Path, jobs: list["Job"], winner: str, values: dict[str, Any]) -> None:
+def _report(
+    folder: Path, pairs: list[tuple["Variant", "Variant"]], winner: str, values: dict[str, Any]
+) -> None:
+    """Each pair is a task's starting config and its winner."""
     from ddpg_lightning.cli.study_output import print_results, say
     from ddpg_lightning.studies.report.files import write_report
     from ddpg_lightning.studies.report.results import summarise
@@ -97,12 +102,15 @@ def _report(folder: Path, jobs: list["Job"], winner: str, values: dict[str, Any]
     from ddpg_lightning.studies.settings import value_text
     from ddpg_lightning.studies.tune.winner import verdict
 
-    results = summarise(find_runs(list(dict.fromkeys(job.folder.parent for job in jobs))))
+    runs = [find_runs([folder / variant.folder for variant in pair]) for pair in pairs]
+    results = summarise([run for of_pair in runs for run in of_pair])
     page = write_report(results, folder)
     print_results(results)
     say(f"The winner, {winner}:")
     for key, value in values.items():
         say(f"  {key}={value_text(value)}")
-    for task in results:
-        say(verdict(task, winner))
+    for (start, _), of_pair in zip(pairs, runs, strict=True):
+        (task,) = summarise(of_pair)
+        name = ", ".join(filter(None, [task.name, start.config_name]))
+        say(verdict(dataclasses.replace(task, name=name), winner))
     say(f"The curves are in {page}.")

@@ -69,6 +69,8 @@ def checked_leaves(entries: Any, prefix: str) -> Iterator[tuple[list[str], Any]]
                 raise InputError(
                     f"{key} holds keys, such as {example or f'{key}.NAME'}; got {shown(value)}"
                 )
+            if key in FREE_FORM and not value:
+                yield key.split("."), {}
             yield from checked_leaves((value or {}).items(), f"{key}.")
         elif key in KEYS:
             yield key.split("."), checked_value(key, value, KEYS[key].type, KEYS[key].metadata)

@@ -1,6 +1,7 @@
 """Merge the schema's defaults, a preset, a file and overrides into one Config."""
 
 import dataclasses
+import logging
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,6 +15,8 @@ from ddpg_lightning.config.schema import CONFIG_VERSION, Config
 from ddpg_lightning.config.yaml_text import dump_yaml, parse_yaml, read_yaml
 from ddpg_lightning.errors import InputError, nearest
 
+log = logging.getLogger(__name__)
+
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
 
 
@@ -26,7 +29,24 @@ def load_config(file: str | Path | None = None, overrides: Sequence[str] = ()) -
             layers.append(stored_layer(data))
         except InputError as error:
             raise InputError(f"{file}: {error}") from None
-    return merged([*layers, checked_layer([parse_override(text) for text in overrides])])
+    typed = checked_layer([parse_override(text) for text in overrides])
+    for layer in layers:
+        drop_emptied(layer, typed)
+    config = merged([*layers, typed])
+    if layers and "algorithm" in typed:
+        without = merged([*layers, {key: typed[key] for key in typed.keys() - {"algorithm"}}])
+        if differing_keys(without, config) == ["algorithm"]:
+            log.warning("algorithm=%s changes nothing: %s sets its keys.", config.algorithm, file)
+    return config
+
+
+def drop_emptied(layer: dict[str, Any], later: Mapping[str, Any]) -> None:
+    """`env.kwargs={}` empties a file's mapping, where merging would leave it whole."""
+    for name, value in later.items():
+        if value == {}:
+            layer.pop(name, None)
+        elif isinstance(value, dict) and isinstance(layer.get(name), dict):
+            drop_emptied(layer[name], value)
 
 
 def config_from_dict(data: Mapping[str, Any]) -> Config:

@@ -1,5 +1,7 @@
 """Build a Gymnasium environment from its config, or say why that cannot be done."""
 
+import copy
+import dataclasses
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -45,14 +47,14 @@ class EnvMaker:
             self.refuse_old_api(self.creator)
 
     def __call__(self) -> gymnasium.Env:
+        kwargs = copy.deepcopy(self.kwargs)  # a constructor may change what it is given
         try:
             if self.spec is None:
-                env = self.creator(**self.kwargs)
+                env = self.creator(**kwargs)
             else:
+                spec = dataclasses.replace(self.spec, kwargs=self.spec.kwargs | kwargs)
                 # The Simulator keeps the time limit and does the checking.
-                env = gymnasium.make(
-                    self.spec, max_episode_steps=-1, disable_env_checker=True, **self.kwargs
-                )
+                env = gymnasium.make(spec, max_episode_steps=-1, disable_env_checker=True)
         except gymnasium.error.DependencyNotInstalled as error:
             raise InputError(f"env.id: {self.name} needs a missing package. {error}") from None
         except Exception as error:

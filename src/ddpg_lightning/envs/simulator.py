@@ -2,6 +2,7 @@
 
 import math
 import traceback
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -42,7 +43,7 @@ class Simulator:
         thresholds = [spec.reward_threshold for spec in specs if spec.reward_threshold is not None]
         self.threshold = float(thresholds[0]) if thresholds else None
         limits = [config.max_episode_steps, *(spec.max_episode_steps for spec in specs)]
-        limits.append(wrapped_time_limit(self.env))
+        limits += [wrapper._max_episode_steps for wrapper in time_limits_around(self.env)]
         self.has_time_limit = any(limits)
         self.time_limit = int(next(filter(None, limits), DEFAULT_TIME_LIMIT))
         # A used Box2D world does not always repeat an episode from its seed; a new one does.
@@ -64,6 +65,9 @@ class Simulator:
         if self.rebuilds and self.is_used:
             self.env.close()
             self.env = self.make()
+        if self.config.max_episode_steps:
+            for wrapper in time_limits_around(self.env):
+                wrapper._max_episode_steps = self.time_limit
         self.episode_name, self.steps, self.is_used = episode_name, 0, True
         try:
             result = self.env.reset(seed=seed)
@@ -128,13 +132,12 @@ class Simulator:
         self.env.close()
 
 
-def wrapped_time_limit(env: Any) -> int | None:
-    """The limit of a TimeLimit wrapper that the user's own factory put on."""
+def time_limits_around(env: Any) -> Iterator[gymnasium.wrappers.TimeLimit]:
+    """The TimeLimit wrappers that the user's own factory put on."""
     while isinstance(env, gymnasium.Wrapper):
         if isinstance(env, gymnasium.wrappers.TimeLimit):
-            return int(env._max_episode_steps)
+            yield env
         env = env.env
-    return None
 
 
 def is_old_step_in_a_wrapper(error: Exception) -> bool:

@@ -7,7 +7,8 @@ import numpy as np
 from ddpg_lightning.config.schema import NoiseConfig
 from ddpg_lightning.envs.actions import ActionAdapter
 from ddpg_lightning.experience.noise import GaussianNoise, Noise
-from ddpg_lightning.own_code import build_part, restore_state, state_of
+from ddpg_lightning.experience.part_state import restore_state, state_of
+from ddpg_lightning.own_code import build_part
 
 
 class Explorer:
@@ -22,7 +23,7 @@ class Explorer:
                 actions.size, rng, config.sigma, config.sigma_octaves, config.correlations
             )
         else:
-            self.noise = build_part("noise", config, actions.size, rng)
+            self.noise = build_part("noise", config, actions.size, rng, methods=["reset", "sample"])
 
     def reset(self) -> None:
         self.warmup_noise.reset()

@@ -72,7 +72,7 @@ def build_replay(config: ReplayConfig, layout: RowLayout, rng: np.random.Generat
     built_in = {"uniform": Replay, "recent": RecentReplay}
     if config.name in built_in:
         return built_in[config.name](layout, config.capacity, rng)
-    replay = build_part("replay", config, layout, config.capacity, rng)
+    replay = build_part("replay", config, layout, config.capacity, rng, methods=["draw"])
     if not isinstance(replay, Replay):
         raise InputError(f"replay.name: {config.name} must subclass ddpg_lightning.Replay")
     return replay

@@ -12,6 +12,8 @@ from ddpg_lightning.policy.operations import Operation
 
 ARRAYS = ("mean", "squared_deviations", "low", "high", "centre", "scale")
 NUMBERS = ("count", "total_reward_size", "reward_scale")
+# A constant that a simulator computes anew at each step wobbles by about this much.
+ROUNDING_ULPS = 4
 
 
 class Scaling:
@@ -45,7 +47,9 @@ class Scaling:
             self.centre = torch.tensor(self.mean, dtype=self.layout.dtype).double().numpy()
             std = np.sqrt(self.squared_deviations / max(self.count, 1))
             # A component that has never varied is hidden: its first change could be of any size.
-            varies = (self.high > self.low) & (std > torch.finfo(self.layout.dtype).tiny)
+            limits = torch.finfo(self.layout.dtype)
+            rounding = ROUNDING_ULPS * limits.eps * np.abs(self.mean)
+            varies = (self.high - self.low > rounding) & (std > limits.tiny)
             self.scale = np.divide(1, std, out=np.zeros_like(std), where=varies)
         if self.config.reward_size and self.total_reward_size:
             self.reward_scale = self.config.reward_size * self.count / self.total_reward_size

@@ -1,17 +1,25 @@
 """Mistakes that would fail every seed alike are found before any run starts."""
 
+import functools
+import itertools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 from ddpg_lightning.config.schema import EnvConfig
+from ddpg_lightning.own_code import GIVEN, find_part
 from ddpg_lightning.studies.own_modules import locate_modules
 from ddpg_lightning.studies.settings import fingerprint, flatten
 
 
-def check_environments(configs: Sequence[dict[str, Any]]) -> None:
-    """Resolves each id and checks its arguments, but builds nothing: that can be slow."""
+def check_configs(configs: Sequence[dict[str, Any]]) -> None:
+    """Finds each environment and own part, and checks its arguments. Building can be slow."""
     from ddpg_lightning.envs.making import EnvMaker
 
     for env in {fingerprint(flatten(each["env"])): each["env"] for each in configs}.values():
         EnvMaker(EnvConfig(**env))
+    for config, section in itertools.product(configs, GIVEN):
+        part = functools.reduce(operator.getitem, section.split("."), config)
+        if ":" in part["name"]:
+            find_part(section, part["name"], part["args"])
     locate_modules(configs)

@@ -63,7 +63,9 @@ def _refuse_twins(variants: list[Variant]) -> None:
     by_settings: dict[str, Variant] = {}
     by_folder: dict[str, Variant] = {}
     for variant in variants:
-        twin = by_settings.setdefault(fingerprint(settings_of(variant.config)), variant)
+        # A whole config overrides all of a preset, and leaves only its name.
+        settings = settings_of(variant.config) | {"algorithm": None}
+        twin = by_settings.setdefault(fingerprint(settings), variant)
         if twin is not variant:
             raise InputError(
                 f"'{twin.name}' and '{variant.name}' on {variant.task} come to the same config. "

@@ -62,7 +62,11 @@ def summarise(runs: Sequence[Run]) -> list[TaskResult]:
 
 
 def _summarise_task(task: Group) -> TaskResult:
-    variants = sorted(map(_summarise_variant, group_by_variant(task.runs)), key=_rank)
+    # A variant with no finished run has no summary to say what `auto` stands for.
+    automatic = (run for run in task.runs if run.settings.get("stop.threshold") == "auto")
+    auto = next((run.summary.get("threshold") for run in automatic if run.summary), None)
+    groups = group_by_variant(task.runs)
+    variants = sorted((_summarise_variant(group, auto) for group in groups), key=_rank)
     if len(variants) <= _MOST_COMPARED_IN_ALL_PAIRS:
         pairs = list(itertools.combinations(variants, 2))
     else:
@@ -73,11 +77,13 @@ def _summarise_task(task: Group) -> TaskResult:
     return TaskResult(task.name, variants, comparisons, notes)
 
 
-def _summarise_variant(variant: Group) -> VariantResult:
+def _summarise_variant(variant: Group, auto_threshold: float | None) -> VariantResult:
     runs = one_run_a_seed(variant.runs)
     summaries = [run.summary for run in runs if run.summary]
     configured = runs[0].settings.get("stop.threshold")
-    threshold = summaries[0].get("threshold") if summaries else configured
+    threshold = auto_threshold if configured == "auto" else configured
+    if summaries:
+        threshold = summaries[0].get("threshold")
     budget = budget_of(runs[0].settings)
     obstacle = _why_no_final_return(runs)
     return VariantResult(
