@@ -1,6 +1,6 @@
 """The docs' tables of keys and presets say what the code does, and their links lead somewhere.
 
-To print the tables afresh: python -m tests.test_docs
+To rewrite the tables: python -m tests.test_docs
 """
 
 import json
@@ -72,4 +72,7 @@ def test_links_lead_somewhere(page):
 
 
 if __name__ == "__main__":
-    print(key_table(), preset_table(), sep="\n")
+    for name, table in [("config.md", key_table()), ("algorithms.md", preset_table())]:
+        path = ROOT / "docs" / name
+        before, _, rest = path.read_text().partition("| key | ")
+        path.write_text(before + table + "\n" + rest.partition("\n\n")[2])

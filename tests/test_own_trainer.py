@@ -26,7 +26,7 @@ def test_the_stock_early_stopping_stops_training(here):
     assert 3 < parts.dataset.episodes < 200
 
 
-def test_the_stock_checkpoint_keeps_the_best_episode_and_resumes_exactly(here):
+def test_the_stock_checkpoint_saves_each_episode_and_resumes_exactly(here):
     saver = ModelCheckpoint(here, monitor="train/return", mode="max", save_top_k=-1)
     whole = small_parts("warmup_steps=0")
     fit(whole, saver, enable_checkpointing=True)

@@ -114,3 +114,32 @@ def test_resuming_a_finished_run_changes_nothing(command, small_config):
     assert code == 2
     assert "cannot change gamma" in err
     assert files("run") == before
+
+
+def test_resuming_never_restarts_a_run_that_lost_its_checkpoint(command, small_config):
+    command("train", small_config, "run_dir=run")
+    Path("run/last.ckpt").unlink()
+    before = files("run")
+    code, _, err = command("train", "--resume=run", "stop.max_episodes=20")
+    assert (code, "last.ckpt is missing" in err) == (2, True)
+    assert files("run") == before
+
+
+def test_resuming_leaves_a_folder_with_a_written_config_alone(command, small_config):
+    Path("project").mkdir()
+    Path("small.yaml").rename("project/config.yaml")
+    before = files("project")
+    assert command("train", "--resume=project").code == 2
+    assert files("project") == before
+
+
+def test_a_budget_below_what_is_spent_is_refused(command, small_config):
+    command("train", small_config, "run_dir=run")
+    code, _, err = command("train", "--resume=run", "stop.max_episodes=5")
+    assert (code, "it has had 10 episodes already" in err) == (2, True)
+
+
+def test_a_folder_named_like_a_url_resumes(command, small_config):
+    command("train", small_config, "run_dir=http-run")
+    assert command("train", "--resume=http-run", "stop.max_episodes=11").code == 0
+    assert len(rows("http-run/episodes.csv")) == 11

@@ -1,5 +1,6 @@
 """Parts as a researcher would write them."""
 
+import numpy as np
 import torch
 from torch import nn
 
@@ -60,3 +61,33 @@ class Constant:
     def __call__(self, batch, networks):
         shape = [len(batch.rewards), self.columns] if self.columns else [len(batch.rewards)]
         return torch.full(shape, float(self.value))
+
+
+class FadingNoise:
+    def __init__(self, action_size, rng):
+        self.rng, self.sigmas = rng, np.ones(action_size)
+
+    def reset(self):
+        self.sigmas = self.sigmas * 0.8
+
+    def sample(self):
+        return self.rng.normal(0, self.sigmas)
+
+    def state_dict(self):
+        return {"sigmas": self.sigmas}
+
+    def load_state_dict(self, state):
+        self.sigmas = state["sigmas"]
+
+
+def unaveraged_loss():
+    return lambda values, targets: (values - targets) ** 2
+
+
+def failing_target():
+    return lambda batch, networks: 1 / 0
+
+
+def partly_frozen_actor(observation_size, action_size):
+    features = nn.Linear(observation_size, 16).requires_grad_(False)
+    return nn.Sequential(features, nn.ReLU(), nn.Linear(16, action_size))

@@ -8,7 +8,7 @@ from ddpg_lightning import resume
 from ddpg_lightning.agent.targets import TargetNetworks
 from ddpg_lightning.experience.transitions import Transitions
 from examples.cautious_target import CautiousTarget
-from tests.helpers import assert_same_run, curves, small_parts
+from tests.helpers import assert_same_run, curves, fit, small_parts
 
 OWN = "tests.agent.own_parts"
 TO_SOLVE = ["stop.threshold=-2", "stop.max_episodes=150"]
@@ -100,4 +100,32 @@ def test_a_target_of_the_wrong_shape_is_not_broadcast(command, small_config):
     settings = [f"target.name={OWN}:Constant", "target.args={value: 0, columns: 1}"]
     code, _, err = command("train", small_config, *settings)
     assert code == 2
-    assert "gave shape [1280, 1], not [N]" in err
+    assert "gave shape [2048, 1], not [N]" in err
+
+
+def test_a_loss_that_is_not_averaged_is_refused(command, small_config):
+    code, _, err = command("train", small_config, f"loss.name={OWN}:unaveraged_loss")
+    assert (code, "the loss has shape [2, 64], not [K]" in err) == (2, True)
+
+
+def test_a_part_that_raises_is_placed_and_traced(command, small_config):
+    code, _, err = command("train", small_config, f"target.name={OWN}:failing_target")
+    assert code == 1
+    assert "after 20 steps of training episode 4" in err
+    assert 'own_parts.py", line' in err
+
+
+def test_a_parts_numpy_state_resumes_exactly(command, small_config):
+    noise = f"noise.name={OWN}:FadingNoise"
+    command("train", small_config, noise, "run_dir=whole")
+    command("train", small_config, noise, "run_dir=broken", "stop.max_episodes=5")
+    assert command("train", "--resume=broken", "stop.max_episodes=10").code == 0
+    assert_same_run("whole", "broken")
+
+
+def test_frozen_parameters_stay_as_they_are():
+    parts = small_parts(f"network.actor.name={OWN}:partly_frozen_actor")
+    before = [parameter.clone() for parameter in parts.agent.actor.parameters()]
+    fit(parts)
+    kept = map(torch.equal, before, parts.agent.actor.parameters())
+    assert list(kept) == [True, True, False, False]

@@ -13,7 +13,8 @@ from tests.helpers import ROOT, assert_same_run, curves, files, rows
 
 
 def test_both_scripts_on_the_lander(start):
-    settings = ["stop.max_episodes=4", "warmup_steps=100", "run_dir=Läufe/着陆 1"]
+    settings = ["stop.max_episodes=4", "warmup_steps=100", "updates.per_episode=0"]
+    settings += ["run_dir=Läufe/着陆 1"]
     training = start("train.py", "--config", ROOT / "configs/lunar.yaml", *settings)
     out, err = training.communicate()
     assert (training.returncode, err) == (0, "")

@@ -145,3 +145,16 @@ def test_each_shipped_config_names_a_real_task_and_a_budget(path):
     config = load_config(path)
     assert config.env.id in gymnasium.registry
     assert config.stop.max_episodes or config.stop.max_steps
+
+
+def test_an_empty_mapping_drops_the_files_arguments(here):
+    text = "env: {id: X, kwargs: {a: 1}}"
+    assert from_file(text, "env.kwargs.b=2").env.kwargs == {"a": 1, "b": 2}
+    assert from_file(text, "env.kwargs={}").env.kwargs == {}
+
+
+def test_a_preset_that_a_whole_config_hides_is_pointed_out(here, caplog):
+    from_file(CLEAN, "algorithm=multi_ema_ddpg", "loss.learn_weights=true")
+    assert not caplog.text
+    from_file(config_to_yaml(from_file(CLEAN)), "algorithm=td3")
+    assert "algorithm=td3 changes nothing" in caplog.text

@@ -67,10 +67,12 @@ class Cue(gymnasium.Env):
         assert space.contains(action), action
         assert action.dtype == space.dtype
         gap = np.abs(np.subtract(*self.best)).astype(float)
-        error = np.max(np.abs(action - np.array(self.best[self.cue])) / np.where(gap, gap, 1))
+        misses = np.abs(action - np.array(self.best[self.cue])) / np.where(gap, gap, 1)
+        error = np.sum(misses) / np.count_nonzero(gap)
         self.steps += 1
         reward = self.reward_type(-error * self.reward_size / self.length)
-        return self.next_cue(), reward, self.steps == self.length, False, {}
+        # The step's number is not observed, so the end of a longer episode is a time limit.
+        return self.next_cue(), reward, self.length == 1, self.steps == self.length, {}
 
 
 class Shaped(gymnasium.Env):

@@ -96,3 +96,21 @@ def test_the_articles_roulette_and_argmax():
     drawn = np.bincount([adapter.roulette(vector, rng) for _ in range(6000)]) / 6000
     assert drawn.tolist() == pytest.approx([0, 1 / 3, 2 / 3], abs=0.02)
     assert adapter.best(vector) == 2
+
+
+@given(space=leaves.filter(lambda space: not isinstance(space, spaces.Box)), data=st.data())
+def test_a_redrawn_vector_stands_for_the_same_action(space, data):
+    adapter = action_adapter(space)
+    numbers = st.floats(-1, 1, width=32)
+    vectors = data.draw(arrays(np.float32, (2, 3, adapter.size), elements=numbers))
+    redrawn = adapter.equivalent(vectors, np.random.default_rng(0))
+    assert np.abs(redrawn).max() <= 1
+    for index in np.ndindex(2, 3):
+        assert np.array_equal(adapter.best(redrawn[index]), adapter.best(vectors[index]))
+
+
+def test_redrawn_vectors_fill_their_actions_region_evenly():
+    vectors = np.tile([0.1, 0.2, 0.1], (20_000, 1))
+    redrawn = action_adapter(spaces.Discrete(3)).equivalent(vectors, np.random.default_rng(0))
+    # The largest of three uniform numbers has a mean of 1/2, and the others of -1/4.
+    assert redrawn.mean(axis=0) == pytest.approx([-0.25, 0.5, -0.25], abs=0.01)

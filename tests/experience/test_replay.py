@@ -95,6 +95,13 @@ def test_scaling_changes_only_when_refreshed():
     assert [field.item() for field in scaled] == pytest.approx([1, -0.5, 0.7, 0.2, 0.99])
 
 
+def test_a_constant_that_wobbles_by_rounding_is_hidden():
+    scaling = Scaling(ScalingConfig(observations=True), RowLayout(2, 1))
+    scaling.observe(np.array([[1.0, 1.0], [1 + 2e-7, 1.002]]), np.zeros(2))
+    scaling.refresh()
+    assert scaling.scale == pytest.approx([0, 1000])
+
+
 @pytest.mark.parametrize("correlation", [0, 0.8, 0.97])
 def test_noise_has_its_sigma_at_any_correlation(correlation):
     noise = GaussianNoise(200, np.random.default_rng(0), 0.3, 0, [correlation])

@@ -6,7 +6,12 @@ import torch
 
 from tests.helpers import fit, small_parts
 
-COUNTER = ["env.id=tests.toys:Counter", "warmup_steps=0", "evaluation.every_steps=1000"]
+COUNTER = [
+    "env.id=tests.toys:Counter",
+    "warmup_steps=0",
+    "updates.per_episode=0",
+    "evaluation.every_steps=1000",
+]
 
 
 class Diary(pl.Callback):
@@ -58,6 +63,19 @@ def test_the_warm_up_earns_no_updates_and_the_rate_is_a_setting():
     settings = ["warmup_steps=7", "updates.per_step=2", "soft_update.every=100"]
     diary = diary_of(*COUNTER, *settings, "stop.max_episodes=3")
     assert diary.blocks == [(10, 6, False), (15, 10, False)]
+
+
+def test_the_warm_up_ends_early_when_episodes_are_short():
+    settings = ["warmup_steps=1000", "warmup_episodes=2", "soft_update.every=100"]
+    diary = diary_of(*COUNTER, *settings, "stop.max_episodes=4")
+    assert diary.blocks == [(15, 5, False), (20, 5, False)]
+
+
+@pytest.mark.parametrize(("length", "updates"), [(2, 8), (20, 40), (50, 50)])
+def test_a_short_episode_is_topped_up_within_a_limit(length, updates):
+    settings = [f"env.kwargs.length={length}", "updates.per_episode=40", "soft_update.every=1000"]
+    diary = diary_of(*COUNTER, *settings, f"warmup_steps={length}", "stop.max_episodes=3")
+    assert diary.blocks == [(2 * length, updates, False), (3 * length, updates, False)]
 
 
 def test_updates_wait_no_longer_than_the_limit():

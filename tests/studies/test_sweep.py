@@ -142,7 +142,7 @@ def test_a_run_that_never_began_still_counts_in_the_report(in_process, study):
         ("run_dir=x", "Use --out"),
         ("--grid env.id=Pendulum-v1,Pendlum-v1", "Did you mean 'Pendulum-v1'"),
         ("env.kwargs.fat=none", "env.kwargs.fate"),
-        ("noise.name=absent:Noise", "noise.name names the module 'absent'"),
+        ("noise.name=absent:Noise", "noise.name: no module 'absent'"),
         ("--config absent.yaml", "absent.yaml"),
         ("--seeds 9-0", "backwards"),
         ("--seeds ten", "such as 0-9"),

@@ -1,5 +1,6 @@
 """Merge the schema's defaults, a preset, a file and overrides into one Config."""
 
+import contextlib
 import dataclasses
 import logging
 import re
@@ -34,9 +35,13 @@ def load_config(file: str | Path | None = None, overrides: Sequence[str] = ()) -
         drop_emptied(layer, typed)
     config = merged([*layers, typed])
     if layers and "algorithm" in typed:
-        without = merged([*layers, {key: typed[key] for key in typed.keys() - {"algorithm"}}])
-        if differing_keys(without, config) == ["algorithm"]:
-            log.warning("algorithm=%s changes nothing: %s sets its keys.", config.algorithm, file)
+        rest = {key: typed[key] for key in typed.keys() - {"algorithm"}}
+        # Other keys may be valid only with the new preset, which then changes something.
+        with contextlib.suppress(InputError):
+            if differing_keys(merged([*layers, rest]), config) == ["algorithm"]:
+                log.warning(
+                    "algorithm=%s changes nothing: %s sets its keys.", config.algorithm, file
+                )
     return config
 
 

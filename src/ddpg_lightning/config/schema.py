@@ -146,6 +146,9 @@ class SoftUpdateConfig:
 @dataclass
 class UpdatesConfig:
     per_step: float = key(1.0, "Updates for each step after the warm-up.", above=0, most=1000)
+    per_episode: int = key(
+        0, "A short episode earns at least this many, up to 4 for each step.", least=0, most=10_000
+    )
     every_steps: int | None = key(
         None, "Update after every n steps. `null` updates after the episode.", least=1
     )
@@ -175,8 +178,9 @@ class NoiseConfig:
     )
     discrete: str = key(
         "roulette",
-        "How training picks a discrete action from the noisy vector: `roulette` or `argmax`.",
-        words=("roulette", "argmax"),
+        "How training picks a discrete action from the noisy vector: `roulette`, `argmax`, or "
+        "`redraw`, which is argmax with the stored vector drawn anew for each update.",
+        words=("roulette", "argmax", "redraw"),
     )
 
 
@@ -224,6 +228,9 @@ class Config:
     run_dir: str | None = key(None, "The run folder. `null` makes a new one under `runs/`.")
     gamma: float = key(0.99, "The discount, γ.", least=0, most=1)
     warmup_steps: int = key(1000, "Steps of random actions before any update.", least=0)
+    warmup_episodes: int | None = key(
+        None, "The warm-up ends after this many episodes, if that is sooner.", least=1
+    )
     backend: str = key(
         "auto",
         "The inner loop: `fused`, `torch`, or `auto` for fused wherever it applies.",

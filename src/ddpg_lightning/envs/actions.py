@@ -56,7 +56,13 @@ class BoxActions(ActionAdapter):
         return action.astype(self.space.dtype).reshape(self.space.shape)
 
 
-class ChoiceActions(ActionAdapter):
+class DiscreteActions(ActionAdapter):
+    @abstractmethod
+    def equivalent(self, vectors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """For each vector of [..., size], a uniform draw among those with the same `best`."""
+
+
+class ChoiceActions(DiscreteActions):
     """Discrete and MultiDiscrete: one number for each option of each choice."""
 
     def __init__(self, space: spaces.Discrete | spaces.MultiDiscrete) -> None:
@@ -77,13 +83,25 @@ class ChoiceActions(ActionAdapter):
         ]
         return self.action([wheel.searchsorted(rng.random() * wheel[-1]) for wheel in wheels])
 
+    def equivalent(self, vectors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        drawn = rng.uniform(-1, 1, vectors.shape).reshape(-1, self.size)
+        vectors_flat, rows = vectors.reshape(-1, self.size), np.arange(len(drawn))
+        for options in self.options:
+            numbers = drawn[:, options]
+            chosen, largest = vectors_flat[:, options].argmax(axis=1), numbers.argmax(axis=1)
+            numbers[rows, chosen], numbers[rows, largest] = (
+                numbers[rows, largest],
+                numbers[rows, chosen],
+            )
+        return drawn.reshape(vectors.shape)
+
     def action(self, choices: list) -> Any:
         values = [start + int(choice) for start, choice in zip(self.starts, choices, strict=True)]
         # [()] makes a Discrete action a scalar, and leaves an array as it is.
         return np.array(values, dtype=self.space.dtype).reshape(self.space.shape)[()]
 
 
-class BinaryActions(ActionAdapter):
+class BinaryActions(DiscreteActions):
     """One number for each switch."""
 
     def __init__(self, space: spaces.MultiBinary) -> None:
@@ -96,6 +114,9 @@ class BinaryActions(ActionAdapter):
     def roulette(self, vector: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A switch is on with probability (a + 1) / 2."""
         return self.best(vector - rng.uniform(-1, 1, self.size))
+
+    def equivalent(self, vectors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return np.where(vectors > 0, 1, -1) * (1 - rng.random(vectors.shape))
 
 
 def action_adapter(space: spaces.Space) -> ActionAdapter:

@@ -18,7 +18,7 @@ from ddpg_lightning.policy.operations import Operation, run
 class Collector:
     def __init__(self, config: Config, simulator: Simulator) -> None:
         self.simulator = simulator
-        self.warmup_steps = config.warmup_steps
+        self.warmup_steps, self.warmup_episodes = config.warmup_steps, config.warmup_episodes
         self.seeds = EpisodeSeeds(config.seed)
         self.explorer = Explorer(
             config.noise, simulator.actions, random_stream(config.seed, "exploration")
@@ -27,6 +27,8 @@ class Collector:
         self.steps = 0
 
     def begin_episode(self) -> Episode:
+        if self.episodes == self.warmup_episodes:
+            self.warmup_steps = min(self.warmup_steps, self.steps)
         seed = self.seeds.training(self.episodes)
         self.episodes += 1
         self.explorer.reset()
@@ -54,9 +56,11 @@ class Collector:
         return {
             "episodes": self.episodes,
             "steps": self.steps,
+            "warmup_steps": self.warmup_steps,
             "explorer": self.explorer.state_dict(),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.episodes, self.steps = state["episodes"], state["steps"]
+        self.warmup_steps = state["warmup_steps"]
         self.explorer.load_state_dict(state["explorer"])

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.utils.data import IterableDataset
 
 from ddpg_lightning.config.schema import Config
+from ddpg_lightning.envs.actions import DiscreteActions
 from ddpg_lightning.envs.simulator import Simulator
 from ddpg_lightning.experience.budget import OVERRUN_STEPS, Budget
 from ddpg_lightning.experience.collector import Collector
@@ -21,6 +22,9 @@ from ddpg_lightning.experience.seeds import random_stream
 from ddpg_lightning.experience.transitions import RowLayout, Transitions
 from ddpg_lightning.policy.operations import Operation, chain
 from ddpg_lightning.policy.policy import Policy
+
+# Of `updates.per_episode`. With more, the critics learn the luck of each step by heart.
+MOST_UPDATES_PER_STEP = 4
 
 
 class ActingAgent(Protocol):
@@ -51,7 +55,9 @@ class ExperienceDataset(IterableDataset):
             rng = random_stream(config.seed, "second buffer")
             self.second_buffer = SecondBuffer(config.replay.dual, self.replay, rng)
         self.budget = Budget(config.stop)
+        self.redraw_rng = random_stream(config.seed, "redraw")
         self.updates = 0
+        self.extra_updates = 0.0  # earned by short episodes
 
     @property
     def episodes(self) -> int:
@@ -82,6 +88,8 @@ class ExperienceDataset(IterableDataset):
             if every_steps:
                 waits_until = min(waits_until, (self.steps // every_steps + 1) * every_steps)
             self.collect(waits_until)
+            if episode.ended:
+                self.top_up_short_episode()
             if self.updates_owed() > 0 and (not every_steps or self.steps == waits_until):
                 # Once an epoch, before its first block; a long episode counts as several.
                 if last_refresh is None or len(episode) - last_refresh >= max_wait:
@@ -114,9 +122,15 @@ class ExperienceDataset(IterableDataset):
             )
             self.steps_observed = new.stop
 
+    def top_up_short_episode(self) -> None:
+        steps, updates = len(self.episode), self.config.updates
+        if self.steps - steps >= self.collector.warmup_steps:
+            least = min(updates.per_episode, MOST_UPDATES_PER_STEP * steps)
+            self.extra_updates += max(0, least - steps * updates.per_step)
+
     def updates_owed(self) -> int:
-        earned = (self.steps - self.config.warmup_steps) * self.config.updates.per_step
-        return math.floor(earned) - self.updates if len(self.replay) else 0
+        earned = (self.steps - self.collector.warmup_steps) * self.config.updates.per_step
+        return math.floor(earned + self.extra_updates) - self.updates if len(self.replay) else 0
 
     def blocks(self) -> Iterator[Transitions]:
         """The updates owed, cut wherever the targets are due to move."""
@@ -134,7 +148,15 @@ class ExperienceDataset(IterableDataset):
             else:
                 rows = self.replay.sample(updates, batch_size)
             self.updates += updates
-            yield self.scaling.apply(rows)
+            yield self.redrawn(self.scaling.apply(rows))
+
+    def redrawn(self, block: Transitions) -> Transitions:
+        """All vectors that stand for one discrete action share its outcome, so show any of them."""
+        adapter = self.simulator.actions
+        if self.config.noise.discrete == "redraw" and isinstance(adapter, DiscreteActions):
+            vectors = adapter.equivalent(block.actions.cpu().numpy(), self.redraw_rng)
+            block.actions.copy_(torch.from_numpy(vectors))
+        return block
 
     def target_policy(self) -> Policy:
         """A copy of the target actor and its scaling, which later updates leave alone."""
@@ -153,7 +175,9 @@ class ExperienceDataset(IterableDataset):
             "scaling": self.scaling.state_dict(),
             "replay": self.replay.state_dict(),
             "second_buffer": self.second_buffer and self.second_buffer.state_dict(),
+            "redraw_rng": self.redraw_rng.bit_generator.state,
             "updates": self.updates,
+            "extra_updates": self.extra_updates,
             "seconds": self.budget.seconds,
         }
 
@@ -163,5 +187,6 @@ class ExperienceDataset(IterableDataset):
         self.replay.load_state_dict(state["replay"])
         if self.second_buffer:
             self.second_buffer.load_state_dict(state["second_buffer"])
-        self.updates = state["updates"]
+        self.redraw_rng.bit_generator.state = state["redraw_rng"]
+        self.updates, self.extra_updates = state["updates"], state["extra_updates"]
         self.budget.earlier_seconds, self.budget.started = state["seconds"], None
