@@ -2,12 +2,14 @@
 
 import logging
 import random
+import time
 from dataclasses import dataclass
 
 import numpy as np
 import pytorch_lightning as pl
 import torch
 
+from ddpg_lightning.advice import advise, auto_keys, with_advice
 from ddpg_lightning.agent.module import DDPGAgent
 from ddpg_lightning.callbacks.budget_stop import BudgetStop
 from ddpg_lightning.callbacks.checkpoints import ExperienceState
@@ -17,6 +19,7 @@ from ddpg_lightning.callbacks.health import Health
 from ddpg_lightning.callbacks.soft_update import SoftUpdate
 from ddpg_lightning.callbacks.threshold_stop import ThresholdStop
 from ddpg_lightning.config.schema import Config
+from ddpg_lightning.envs.probe import Probe, probe
 from ddpg_lightning.envs.simulator import Simulator
 from ddpg_lightning.experience.dataset import ExperienceDataset
 
@@ -30,13 +33,23 @@ class Parts:
     callbacks: list[pl.Callback]
     threshold_stop: ThresholdStop  # one of the callbacks
     budget_stop: BudgetStop  # one of the callbacks
+    written: Config  # with any `auto` still in it; the dataset's has the numbers
 
 
 def assemble(config: Config) -> Parts:
     """Also seeds the global generators of torch, NumPy and Python, which users' code may use."""
-    torch.manual_seed(config.seed)
-    np.random.seed(config.seed)  # noqa: NPY002
-    random.seed(config.seed)
+    return assemble_from(config, None)
+
+
+def assemble_from(written: Config, probed: Probe | None) -> Parts:
+    """A resumed run brings its probe, since not every environment would repeat it."""
+    started = time.perf_counter()
+    if probed is None and auto_keys(written):
+        seed_globally(0)
+        probed = probe(written.env, written.stop.max_steps)
+    probing_seconds = time.perf_counter() - started
+    config = written if probed is None else settle_auto_keys(written, probed)
+    seed_globally(config.seed)
 
     simulator = Simulator(config.env)
     try:
@@ -46,6 +59,9 @@ def assemble(config: Config) -> Parts:
     except BaseException:
         simulator.close()
         raise
+    if probed is not None:
+        dataset.collector.count_probing(sum(probed.lengths))
+        dataset.budget.earlier_seconds = probing_seconds
     if not simulator.has_time_limit:
         log.warning(
             "%s declares no time limit, so episodes are capped at %s steps, and bootstrap there. "
@@ -66,6 +82,20 @@ def assemble(config: Config) -> Parts:
         Health(curves),
         threshold_stop,
         budget_stop,
-        ExperienceState(dataset),
+        ExperienceState(dataset, written, probed),
     ]
-    return Parts(agent, dataset, callbacks, threshold_stop, budget_stop)
+    return Parts(agent, dataset, callbacks, threshold_stop, budget_stop, written)
+
+
+def seed_globally(seed: int) -> None:
+    torch.manual_seed(seed)
+    np.random.seed(seed)  # noqa: NPY002
+    random.seed(seed)
+
+
+def settle_auto_keys(config: Config, probed: Probe) -> Config:
+    advice = advise(probed, config.replay.batch_size)
+    advice = {key: advice[key] for key in auto_keys(config)}
+    for key, (value, _, warning) in advice.items():
+        log.warning("%s=auto is %s.%s", key, value, f" {warning}" if warning else "")
+    return with_advice(config, advice)

@@ -13,6 +13,7 @@ from ddpg_lightning.config.loading import (
 )
 from ddpg_lightning.config.schema import Config
 from ddpg_lightning.config.yaml_text import parse_yaml
+from ddpg_lightning.envs.probe import Probe
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.run_folder import RunFolder
 
@@ -23,16 +24,19 @@ class Resumption(NamedTuple):
     config: Config
     has_checkpoint: bool
     is_changed: bool
+    probe: Probe | None
 
 
 def plan_resumption(folder: RunFolder, overrides: Sequence[str]) -> Resumption:
     """The config comes from config.yaml, so that only a file which people can read names code."""
     config = load_config(folder.config, overrides)
     has_checkpoint = folder.checkpoint.exists()
+    probe = None
     if has_checkpoint:
         run = read_checkpoint(folder.checkpoint)
         saved = config_from_dict(parse_yaml(run["config"], str(folder.checkpoint)))
         refuse_shrunk_budget(saved, config, run["experience"]["collector"])
+        probe = run["probe"] and Probe(**run["probe"])
     elif was_killed_at_its_start(folder):
         saved = load_config(folder.config)
     else:
@@ -45,7 +49,7 @@ def plan_resumption(folder: RunFolder, overrides: Sequence[str]) -> Resumption:
             f"a resumed run cannot change {', '.join(refused)}; only {allowed}. "
             "Start a new run for that."
         )
-    return Resumption(config, has_checkpoint, bool(changed))
+    return Resumption(config, has_checkpoint, bool(changed), probe)
 
 
 def was_killed_at_its_start(folder: RunFolder) -> bool:

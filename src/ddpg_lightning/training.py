@@ -20,14 +20,16 @@ from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
-from ddpg_lightning.assembly import Parts, assemble
+from ddpg_lightning.advice import auto_keys
+from ddpg_lightning.assembly import Parts, assemble_from
 from ddpg_lightning.callbacks.checkpoints import TimedCheckpoint
 from ddpg_lightning.callbacks.divergence import Diverged
 from ddpg_lightning.callbacks.progress import Progress
 from ddpg_lightning.callbacks.records import RunRecords
 from ddpg_lightning.callbacks.signals import GracefulStop
-from ddpg_lightning.config.loading import config_to_yaml
+from ddpg_lightning.config.loading import config_to_yaml, value_at
 from ddpg_lightning.config.schema import Config
+from ddpg_lightning.envs.probe import Probe
 from ddpg_lightning.errors import InputError, Interrupted, RunError, UserCodeError
 from ddpg_lightning.policy.file import load_policy
 from ddpg_lightning.policy.policy import Policy
@@ -72,12 +74,12 @@ def resume(run_dir: str | Path, overrides: Sequence[str] = (), progress: bool = 
             return Result(summary, folder.path, load_policy(folder.policy))
         # Absolute, since Lightning takes a path that begins with "http" for a URL.
         start_from = folder.checkpoint.absolute() if plan.has_checkpoint else None
-        with prepared(plan.config) as parts:
+        with prepared(plan.config, plan.probe) as parts:
             return fit(parts, folder, start_from, progress)
 
 
 @contextlib.contextmanager
-def prepared(config: Config) -> Iterator[Parts]:
+def prepared(config: Config, probe: Probe | None = None) -> Iterator[Parts]:
     """Refuse all that can be refused before a file is touched. Undo process-wide settings after."""
     with contextlib.ExitStack() as undo:
         undo.enter_context(warnings.catch_warnings())
@@ -89,7 +91,7 @@ def prepared(config: Config) -> Iterator[Parts]:
         if config.accelerator != "cpu":
             build_trainer(config)
         undo.callback(torch.set_num_threads, torch.get_num_threads())
-        parts = assemble(config)
+        parts = assemble_from(config, probe)
         undo.callback(parts.dataset.simulator.close)
         # The fused loop has threads of its own, which those of torch and BLAS would fight.
         torch.set_num_threads(config.threads if parts.agent.backend == "torch" else 1)
@@ -118,7 +120,7 @@ def build_trainer(config: Config, **settings: Any) -> pl.Trainer:
 def fit(parts: Parts, folder: RunFolder, start_from: Path | None, progress: bool) -> Result:
     config, evaluator = parts.dataset.config, parts.threshold_stop
     parts.agent.is_monitored = False
-    records = RunRecords(folder, evaluator)
+    records = RunRecords(folder, evaluator, parts.written)
     signals = GracefulStop(announces=progress)
     evaluator.is_interrupted = lambda: signals.received is not None
     checkpoint = TimedCheckpoint(parts.dataset, folder.checkpoint, config.checkpoint.every_seconds)
@@ -202,5 +204,6 @@ def summarise(parts: Parts, stop_reason: str | None) -> dict[str, Any]:
         "env": config.env.id,
         "algorithm": config.algorithm,
         "seed": config.seed,
+        "auto": {key: value_at(config, key) for key in auto_keys(parts.written)},
         "versions": {"python": platform.python_version(), **versions},
     }

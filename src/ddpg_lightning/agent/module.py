@@ -98,7 +98,7 @@ class DDPGAgent(pl.LightningModule):
         target = self.config.target
         if not target.smoothing:
             return actions
-        noise = torch.empty_like(actions).normal_(std=target.smoothing)
+        noise = torch.empty_like(actions).normal_(std=float(target.smoothing))
         return smoothed(actions, noise, target.smoothing_clip)
 
     def td_targets(self, batch: Transitions) -> Tensor:

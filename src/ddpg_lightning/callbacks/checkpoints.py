@@ -1,5 +1,6 @@
 """What goes into a checkpoint beside the module, and when one is written."""
 
+import dataclasses
 import time
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ from ddpg_lightning.checkpoint_file import (
     write_checkpoint,
 )
 from ddpg_lightning.config.loading import config_to_yaml
+from ddpg_lightning.config.schema import Config
+from ddpg_lightning.envs.probe import Probe
 from ddpg_lightning.experience.dataset import ExperienceDataset
 from ddpg_lightning.policy.file import policy_to_bytes
 
@@ -22,13 +25,14 @@ from ddpg_lightning.policy.file import policy_to_bytes
 class ExperienceState(pl.Callback):
     """Puts the dataset and the policy in every checkpoint, whichever callback writes it."""
 
-    def __init__(self, dataset: ExperienceDataset) -> None:
-        self.dataset = dataset
+    def __init__(self, dataset: ExperienceDataset, written: Config, probe: Probe | None) -> None:
+        self.dataset, self.written, self.probe = dataset, written, probe
 
     def on_save_checkpoint(self, trainer: pl.Trainer, agent: Any, checkpoint: dict) -> None:
         checkpoint[RUN_KEY] = {
             "version": CHECKPOINT_VERSION,
-            "config": config_to_yaml(self.dataset.config),
+            "config": config_to_yaml(self.written),
+            "probe": self.probe and dataclasses.asdict(self.probe),
             "policy": bytes_to_tensor(policy_to_bytes(self.dataset.target_policy())),
             "experience": self.dataset.snapshot(),
         }

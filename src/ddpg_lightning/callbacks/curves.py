@@ -42,7 +42,7 @@ def check_values(agent: DDPGAgent, dataset: ExperienceDataset) -> ValueCheck:
     actions = np.array(episode.actions[:count], np.float32)
     inputs = (torch.from_numpy(array).to(agent.device) for array in (observations, actions))
     values = agent.values(*inputs).cpu().numpy().astype(np.float64) / scaling.reward_scale
-    obtained = episode.discounted_returns(dataset.config.gamma)[:count]
+    obtained = episode.discounted_returns(float(dataset.config.gamma))[:count]
     return ValueCheck(float(values.mean()), float(values.std(axis=0).mean()), sum(obtained) / count)
 
 

@@ -28,7 +28,7 @@ class Health(pl.Callback):
 
     def on_train_epoch_end(self, trainer: pl.Trainer, agent: Any) -> None:
         dataset, latest = self.curves.dataset, self.curves.latest
-        episode, gamma = dataset.episode, dataset.config.gamma
+        episode, gamma = dataset.episode, float(dataset.config.gamma)
 
         # Q looks past a time limit, so allow for the same rewards going on for ever.
         horizon = 1.0 if episode.terminated else max(1 - gamma ** len(episode), 0.01)
@@ -70,7 +70,7 @@ class Health(pl.Callback):
         return (
             "the reward never varies, so there is nothing to learn from yet. Check the "
             "environment's reward. If it is only rare, explore more: try "
-            f"noise.sigma={max(0.5, 2 * config.noise.sigma):g} noise.correlations=[0.97]."
+            f"noise.sigma={max(0.5, 2 * float(config.noise.sigma)):g} noise.correlations=[0.97]."
         )
 
     def state_dict(self) -> dict[str, Any]:

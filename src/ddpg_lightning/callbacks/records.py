@@ -9,6 +9,7 @@ import pytorch_lightning as pl
 from ddpg_lightning.callbacks.event_file import EventFile
 from ddpg_lightning.callbacks.threshold_stop import ThresholdStop
 from ddpg_lightning.config.loading import config_to_yaml
+from ddpg_lightning.config.schema import Config
 from ddpg_lightning.policy.file import policy_to_bytes
 from ddpg_lightning.policy.trial import Verdict
 from ddpg_lightning.run_folder import RunFolder, write_atomically, writing
@@ -20,7 +21,8 @@ EVALUATION_COLUMNS = ("episode", "steps", "seconds", "mean", "std", "episodes", 
 class RunRecords(pl.Callback):
     """Must come before `ThresholdStop`, which may evaluate as training starts."""
 
-    def __init__(self, folder: RunFolder, evaluator: ThresholdStop) -> None:
+    def __init__(self, folder: RunFolder, evaluator: ThresholdStop, written: Config) -> None:
+        self.written = written
         self.folder, self.evaluator, self.dataset = folder, evaluator, evaluator.dataset
         self.events = EventFile()
         self.saved_sizes: dict[str, int] = {}
@@ -31,7 +33,7 @@ class RunRecords(pl.Callback):
         return [self.folder.episodes, self.folder.evaluations, *self.folder.event_files()]
 
     def on_train_start(self, trainer: pl.Trainer, agent: Any) -> None:
-        folder, config = self.folder, config_to_yaml(self.dataset.config)
+        folder, config = self.folder, config_to_yaml(self.written)
         write_atomically(folder.config, config.encode())
         folder.summary.unlink(missing_ok=True)
         self.rewind()

@@ -22,20 +22,21 @@ OVERRUN_SECONDS = 10
 
 @dataclasses.dataclass
 class Tally:
+    due_at_step: int
+    earliest_step: int  # to which a promising training episode brings that forward
     episodes: int = 0
     steps: int = 0
-    due_at_step: int = 1
     last_at_step: int = 0
     last_return: float | None = None
     best_return: float | None = None
     solved_threshold: float | None = None
 
 
-def pause_after(verdict: Verdict, has_threshold: bool) -> int:
-    """Training steps until the next evaluation. It reads no clock, so that runs repeat."""
-    if not has_threshold:
-        return verdict.steps // 2
-    return max(SCREENING_EPISODES * verdict.steps // verdict.episodes, verdict.steps // 10)
+def pauses_after(verdict: Verdict, has_threshold: bool) -> tuple[int, int]:
+    """The shortest and the usual wait for the next evaluation. In steps, so that runs repeat."""
+    shortest = max(1, verdict.steps // (10 if has_threshold else 2))
+    screening = SCREENING_EPISODES * verdict.steps // verdict.episodes
+    return shortest, max(shortest, screening if has_threshold else 0)
 
 
 class ThresholdStop(pl.Callback):
@@ -52,7 +53,7 @@ class ThresholdStop(pl.Callback):
             self.arena = Arena(lambda: simulator, most=1)
         else:
             self.arena = Arena(lambda: Simulator(config.env))
-        self.tally = Tally()
+        self.tally = Tally(due_at_step=dataset.steps + 1, earliest_step=dataset.steps + 1)
         self.best_policy: bytes | None = None
         self.listeners: list[Callable[[Verdict], None]] = []
         self.is_interrupted: Callable[[], bool] = lambda: False
@@ -71,6 +72,8 @@ class ThresholdStop(pl.Callback):
         self.evaluate_if_due(trainer)
 
     def on_train_epoch_end(self, trainer: pl.Trainer, agent: Any) -> None:
+        if self.threshold is not None and self.dataset.episode.total_reward >= self.threshold:
+            self.tally.due_at_step = self.tally.earliest_step
         self.evaluate_if_due(trainer)
         if self.tally.last_return is not None:
             agent.log_for_monitors("eval/return", self.tally.last_return)
@@ -118,8 +121,10 @@ class ThresholdStop(pl.Callback):
         tally.last_at_step, tally.last_return = steps, verdict.mean
         if self.every_steps:
             tally.due_at_step = (steps // self.every_steps + 1) * self.every_steps
+            tally.earliest_step = tally.due_at_step
         else:
-            tally.due_at_step = steps + max(1, pause_after(verdict, self.threshold is not None))
+            shortest, usual = pauses_after(verdict, self.threshold is not None)
+            tally.earliest_step, tally.due_at_step = steps + shortest, steps + usual
         if verdict.solved or verdict.mean > best:
             tally.best_return, self.best_policy = verdict.mean, policy_to_bytes(policy)
             tally.solved_threshold = self.threshold if verdict.solved else None

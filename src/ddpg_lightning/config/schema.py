@@ -18,6 +18,11 @@ def key(default: Any, meaning: str, **rules: Any) -> Any:
     return field(default=default, metadata=metadata)
 
 
+def advised(default: Any, meaning: str, **rules: Any) -> Any:
+    """A number that `auto` leaves to advice.py, which replaces the word before training."""
+    return key(default, f"{meaning} Also `auto`.", words=("auto",), **rules)
+
+
 def own_arguments() -> Any:
     return key({}, "Keyword arguments of your own class.")
 
@@ -26,7 +31,7 @@ def own_arguments() -> Any:
 class EnvConfig:
     id: str = key("", "A registered id, `module:Id-v0` or `module:callable`.")
     kwargs: dict[str, Any] = key({}, "Passed to the environment.")
-    max_episode_steps: int | None = key(
+    max_episode_steps: int | str | None = advised(
         None, "The time limit. `null` takes the environment's own, else 10,000.", least=1
     )
     rebuild: bool | None = key(
@@ -110,7 +115,7 @@ class TargetConfig:
     )
     args: dict[str, Any] = own_arguments()
     n_step: int = key(1, "Rewards summed before bootstrapping.", least=1, most=1000)
-    smoothing: float = key(0.0, "σ of the noise on the target action.", least=0)
+    smoothing: float | str = advised(0.0, "σ of the noise on the target action.", least=0)
     smoothing_clip: float | None = key(None, "Bound on that noise; `null` for none.", above=0)
 
 
@@ -163,7 +168,9 @@ class NoiseConfig:
         "gaussian", "`gaussian`, or your own `module:Name`.", words=("gaussian",), own=True
     )
     args: dict[str, Any] = own_arguments()
-    sigma: float = key(0.1, "σ of the exploration noise, for actions in [−1, 1].", least=0)
+    sigma: float | str = advised(
+        0.1, "σ of the exploration noise, for actions in [−1, 1].", least=0
+    )
     sigma_octaves: float = key(
         0.0, "Each episode multiplies σ by 2^U(−this, this).", least=0, most=10
     )
@@ -202,7 +209,7 @@ class ReplayConfig:
         own=True,
     )
     args: dict[str, Any] = own_arguments()
-    capacity: int = key(1_000_000, "Transitions kept.", least=1)
+    capacity: int | str = advised(1_000_000, "Transitions kept.", least=1)
     batch_size: int = key(128, "Transitions in one update.", least=1, most=65_536)
     dual: DualReplayConfig = field(default_factory=DualReplayConfig)
 
@@ -226,7 +233,7 @@ class Config:
     algorithm: str = key("robust", "The preset that the other keys start from.")
     seed: int = key(0, "Seeds every random stream.", least=0, most=2**32 - 1)
     run_dir: str | None = key(None, "The run folder. `null` makes a new one under `runs/`.")
-    gamma: float = key(0.99, "The discount, γ.", least=0, most=1)
+    gamma: float | str = advised(0.99, "The discount, γ.", least=0, most=1)
     warmup_steps: int = key(1000, "Steps of random actions before any update.", least=0)
     warmup_episodes: int | None = key(
         None, "The warm-up ends after this many episodes, if that is sooner.", least=1

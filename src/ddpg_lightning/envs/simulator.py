@@ -42,7 +42,9 @@ class Simulator:
         specs = [spec for spec in (self.make.spec, self.env.spec) if spec is not None]
         thresholds = [spec.reward_threshold for spec in specs if spec.reward_threshold is not None]
         self.threshold = float(thresholds[0]) if thresholds else None
-        limits = [config.max_episode_steps, *(spec.max_episode_steps for spec in specs)]
+        # `auto` is still there only while the probe that settles it is played.
+        self.set_limit = None if config.max_episode_steps == "auto" else config.max_episode_steps
+        limits = [self.set_limit, *(spec.max_episode_steps for spec in specs)]
         limits += [wrapper._max_episode_steps for wrapper in time_limits_around(self.env)]
         self.has_time_limit = any(limits)
         self.time_limit = int(next(filter(None, limits), DEFAULT_TIME_LIMIT))
@@ -65,7 +67,7 @@ class Simulator:
         if self.rebuilds and self.is_used:
             self.env.close()
             self.env = self.make()
-        if self.config.max_episode_steps:
+        if self.set_limit:
             for wrapper in time_limits_around(self.env):
                 wrapper._max_episode_steps = self.time_limit
         self.episode_name, self.steps, self.is_used = episode_name, 0, True

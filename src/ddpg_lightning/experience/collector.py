@@ -26,6 +26,11 @@ class Collector:
         self.episodes = 0  # begun
         self.steps = 0
 
+    def count_probing(self, steps: int) -> None:
+        """Steps that the simulator took before training. They store nothing, and earn nothing."""
+        self.steps += steps
+        self.warmup_steps += steps
+
     def begin_episode(self) -> Episode:
         if self.episodes == self.warmup_episodes:
             self.warmup_steps = min(self.warmup_steps, self.steps)

@@ -107,7 +107,7 @@ class ExperienceDataset(IterableDataset):
             self.steps_overrun += collector.steps >= budget.max_steps or budget.is_out_of_time()
             collector.step(episode, policy)
             episode.ended |= self.steps_overrun >= OVERRUN_STEPS
-        new_rows = episode.take_rows(self.config.gamma, self.config.target.n_step)
+        new_rows = episode.take_rows(float(self.config.gamma), self.config.target.n_step)
         if new_rows is not None:
             rows = torch.from_numpy(new_rows).to(self.layout.dtype)
             self.replay.add(rows)

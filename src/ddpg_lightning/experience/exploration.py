@@ -20,7 +20,7 @@ class Explorer:
         self.noise: Noise
         if config.name == "gaussian":
             self.noise = GaussianNoise(
-                actions.size, rng, config.sigma, config.sigma_octaves, config.correlations
+                actions.size, rng, float(config.sigma), config.sigma_octaves, config.correlations
             )
         else:
             self.noise = build_part("noise", config, actions.size, rng, methods=["reset", "sample"])

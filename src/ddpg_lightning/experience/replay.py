@@ -71,8 +71,8 @@ def build_replay(config: ReplayConfig, layout: RowLayout, rng: np.random.Generat
     refuse_if_too_large(config, layout)
     built_in = {"uniform": Replay, "recent": RecentReplay}
     if config.name in built_in:
-        return built_in[config.name](layout, config.capacity, rng)
-    replay = build_part("replay", config, layout, config.capacity, rng, methods=["draw"])
+        return built_in[config.name](layout, int(config.capacity), rng)
+    replay = build_part("replay", config, layout, int(config.capacity), rng, methods=["draw"])
     if not isinstance(replay, Replay):
         raise InputError(f"replay.name: {config.name} must subclass ddpg_lightning.Replay")
     return replay
@@ -80,7 +80,7 @@ def build_replay(config: ReplayConfig, layout: RowLayout, rng: np.random.Generat
 
 def refuse_if_too_large(config: ReplayConfig, layout: RowLayout) -> None:
     row_bytes = layout.width * layout.dtype.itemsize * (1 + config.dual.enabled * config.dual.size)
-    needed, memory = config.capacity * row_bytes, psutil.virtual_memory().total
+    needed, memory = int(config.capacity) * row_bytes, psutil.virtual_memory().total
     if needed > 0.8 * memory:
         raise InputError(
             f"replay.capacity: {config.capacity:,} transitions need {needed / 1e9:,.1f} GB, and "

@@ -36,6 +36,8 @@ def environment_for(policy: Policy, folder: RunFolder, env_id: str | None) -> En
     """A run folder's config may import a module. A bare file may not, unless the user names it."""
     has_config = folder.config.is_file()
     trained_on = load_config(folder.config).env if has_config else policy.env
+    if trained_on.max_episode_steps == "auto":
+        trained_on.max_episode_steps = policy.env.max_episode_steps
     if env_id is not None and env_id != trained_on.id:
         return EnvConfig(id=env_id, single_instance=trained_on.single_instance)
     if env_id is None and not has_config and ":" in trained_on.id:

@@ -1,0 +1,126 @@
+"""The article's rules (§3), which set five keys from S, the length of an untrained episode."""
+
+import copy
+import math
+import statistics
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ddpg_lightning.config.loading import value_at
+from ddpg_lightning.config.schema import Config
+from ddpg_lightning.envs.probe import Probe
+from ddpg_lightning.envs.simulator import DEFAULT_TIME_LIMIT
+
+ADVISED_KEYS = (
+    "gamma",
+    "replay.capacity",
+    "env.max_episode_steps",
+    "noise.sigma",
+    "target.smoothing",
+)
+WEIGHT_AFTER_S = 0.1
+CAP_IN_EPISODES = 10
+CAUTIOUS_NOISE, BOLD_NOISE = (0.4, 0.8), (0.1, 0.2)
+# Between the length and the return of untrained episodes. Above it, lasting is what pays.
+LASTING_CORRELATION = 0.5
+
+
+class Advised(NamedTuple):
+    value: float
+    reason: str
+    warning: str | None = None
+
+
+def typical_length(lengths: Sequence[int]) -> int:
+    """S: the mean, rounded to a power of two on the log scale."""
+    return int(2 ** round(math.log2(statistics.fmean(lengths))))
+
+
+def discount(length: int, weight: float = WEIGHT_AFTER_S) -> float:
+    """γ = w^(1/S)."""
+    return float(round(weight ** (1 / length), 6))
+
+
+def ends_early(probe: Probe) -> bool:
+    return 2 * probe.terminations > len(probe.lengths)
+
+
+def skill_lengthens_episodes(probe: Probe) -> bool:
+    varies = len(set(probe.lengths)) > 1 and len(set(probe.returns)) > 1
+    return (
+        ends_early(probe)
+        and varies
+        and statistics.correlation(probe.lengths, probe.returns) > LASTING_CORRELATION
+    )
+
+
+def advise(probe: Probe, batch_size: int) -> dict[str, Advised]:
+    length = typical_length(probe.lengths)
+    sigma, smoothing = CAUTIOUS_NOISE if ends_early(probe) else BOLD_NOISE
+    noise_reason = (
+        "Most untrained episodes end early, so take the larger noise, for a cautious policy."
+        if ends_early(probe)
+        else "Most untrained episodes run their course, so take the smaller noise, for precision."
+    )
+    too_small = "Skill makes episodes longer here, so this will soon hold only a few of them."
+    advice = [
+        advise_discount(probe, length),
+        Advised(
+            length * batch_size,
+            f"S x the batch size of {batch_size}: about one episode for each row of a batch.",
+            too_small if skill_lengthens_episodes(probe) else None,
+        ),
+        advise_cap(probe, length),
+        Advised(sigma, noise_reason),
+        Advised(smoothing, "Twice the exploration noise."),
+    ]
+    return dict(zip(ADVISED_KEYS, advice, strict=True))
+
+
+def advise_discount(probe: Probe, length: int) -> Advised:
+    reason = (
+        f"{WEIGHT_AFTER_S}^(1/S): a reward S steps ahead keeps a tenth of its weight. For a half "
+        f"it is {discount(length, 0.5):.4f}, and for a hundredth {discount(length, 0.01):.4f}."
+    )
+    warning = None
+    if skill_lengthens_episodes(probe):
+        trained = max(probe.time_limit or 0, CAP_IN_EPISODES * length)
+        warning = (
+            "Skill makes episodes longer here, so this is short-sighted. Take a value between it "
+            f"and {discount(trained):.4f}, which suits {trained:,} steps."
+        )
+    elif not ends_early(probe):
+        warning = (
+            "Most untrained episodes run to the time limit, so S measures that limit, and not how "
+            "long an action takes to pay."
+        )
+    return Advised(discount(length), reason, warning)
+
+
+def advise_cap(probe: Probe, length: int) -> Advised:
+    cap, limit = CAP_IN_EPISODES * length, probe.time_limit
+    rule = f"{CAP_IN_EPISODES} x S = {cap:,}"
+    if not ends_early(probe):
+        warning = f"The rule, {rule}, does not fit: episodes that do not end would only get longer."
+        return Advised(limit or DEFAULT_TIME_LIMIT, "The time limit as it is.", warning)
+    if limit is not None and cap < limit:
+        warning = f"The rule, {rule}, does not fit: it would cut good episodes short."
+        return Advised(limit, "The environment's own limit.", warning)
+    warning = "Skill makes episodes longer here, so a good one may need more."
+    return Advised(
+        cap,
+        f"{rule}: room for a careful policy, and an end to one that only hovers.",
+        warning if skill_lengthens_episodes(probe) else None,
+    )
+
+
+def auto_keys(config: Config) -> list[str]:
+    return [key for key in ADVISED_KEYS if value_at(config, key) == "auto"]
+
+
+def with_advice(config: Config, advice: dict[str, Advised]) -> Config:
+    config = copy.deepcopy(config)
+    for key, advised in advice.items():
+        section, _, name = key.rpartition(".")
+        setattr(value_at(config, section) if section else config, name, advised.value)
+    return config
