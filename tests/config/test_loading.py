@@ -104,6 +104,7 @@ def alias_bomb():
         (CLEAN + "replay.capacity: 5\n", "duplicate key 'replay.capacity'"),
         (CLEAN + "version: 2\nnew_key: 1\n", "newer ddpg-lightning"),
         ("env:\n\tid: X\n", "line 2"),
+        ("seed:\xa01\ngamma: 1\n", "no-break space"),
         ("hello", "must hold 'key: value' lines"),
         ("- a\n- b\n", "must hold 'key: value' lines"),
         ("", "env.id is not set"),

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from ddpg_lightning.config.schema import DualReplayConfig, ScalingConfig
 from ddpg_lightning.experience.dual_replay import SecondBuffer
-from ddpg_lightning.experience.noise import GaussianNoise
+from ddpg_lightning.experience.noise import GaussianNoise, WarmupNoise
 from ddpg_lightning.experience.replay import RecentReplay, Replay
 from ddpg_lightning.experience.scaling import Scaling
 from ddpg_lightning.experience.transitions import RowLayout
@@ -109,3 +109,15 @@ def test_noise_has_its_sigma_at_any_correlation(correlation):
     drawn = np.array([noise.sample() for _ in range(500)])
     assert drawn.std() == pytest.approx(0.3, rel=0.05)
     assert (drawn[1:] * drawn[:-1]).mean() / drawn.var() == pytest.approx(correlation, abs=0.01)
+
+
+def test_the_warm_ups_noise_turns_correlated_once_an_episode_is_long():
+    noise = WarmupNoise(2000, np.random.default_rng(0), [0, 0.97])
+    early = set()
+    for _ in range(8):
+        noise.reset()
+        drawn = np.array([noise.sample() for _ in range(200)])
+        lagged = (drawn[1:] * drawn[:-1]).mean(axis=1)
+        early.add(round(lagged[:149].mean()))
+        assert lagged[149:].mean() == pytest.approx(0.97, abs=0.1)
+    assert early == {0, 1}

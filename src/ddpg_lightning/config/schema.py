@@ -180,7 +180,8 @@ class NoiseConfig:
     uniform_share: float = key(0.0, "Share of steps with a uniform action.", least=0, most=1)
     warmup: str = key(
         "uniform",
-        "Warm-up actions: `uniform`, or the `gaussian` noise alone at σ 1.",
+        "Warm-up actions: `uniform`, or the `gaussian` noise alone at σ 1, which turns to the "
+        "largest of its correlations after 150 steps of an episode.",
         words=("uniform", "gaussian"),
     )
     discrete: str = key(

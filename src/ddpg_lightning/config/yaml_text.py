@@ -112,6 +112,8 @@ def parse_yaml(text: str | bytes, source: str) -> Any:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         problem = ", ".join(filter(None, [error.context, error.problem]))
+        if error.problem_mark and "\xa0" in (error.problem_mark.buffer or ""):
+            problem += ". It holds a no-break space, as pasted text often does; type a plain one."
         raise InputError(f"{source}{line}: {problem}") from None
     except yaml.reader.ReaderError as error:
         raise InputError(

@@ -6,7 +6,7 @@ import numpy as np
 
 from ddpg_lightning.config.schema import NoiseConfig
 from ddpg_lightning.envs.actions import ActionAdapter
-from ddpg_lightning.experience.noise import GaussianNoise, Noise
+from ddpg_lightning.experience.noise import GaussianNoise, Noise, WarmupNoise
 from ddpg_lightning.experience.part_state import restore_state, state_of
 from ddpg_lightning.own_code import build_part
 
@@ -16,7 +16,7 @@ class Explorer:
         self, config: NoiseConfig, actions: ActionAdapter, rng: np.random.Generator
     ) -> None:
         self.config, self.actions, self.rng = config, actions, rng
-        self.warmup_noise = GaussianNoise(actions.size, rng, 1.0, 0.0, config.correlations)
+        self.warmup_noise = WarmupNoise(actions.size, rng, config.correlations)
         self.noise: Noise
         if config.name == "gaussian":
             self.noise = GaussianNoise(

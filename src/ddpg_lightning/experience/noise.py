@@ -6,6 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
+LONG_WARMUP_EPISODE = 150  # steps
+
 
 class Noise(Protocol):
     def reset(self) -> None:
@@ -33,12 +35,34 @@ class GaussianNoise:
         self.sigma, self.octaves, self.correlations = sigma, octaves, correlations
 
     def reset(self) -> None:
-        sigma = self.sigma * 2 ** self.rng.uniform(-self.octaves, self.octaves)
-        self.correlation = self.correlations[int(self.rng.integers(len(self.correlations)))]
-        self.step_sigma = sigma * math.sqrt(1 - self.correlation**2)
-        self.value = self.rng.normal(0, sigma, self.action_size)
+        self.spread = self.sigma * 2 ** self.rng.uniform(-self.octaves, self.octaves)
+        self.set_correlation(self.correlations[int(self.rng.integers(len(self.correlations)))])
+        self.value = self.rng.normal(0, self.spread, self.action_size)
+
+    def set_correlation(self, correlation: float) -> None:
+        self.correlation = correlation
+        self.step_sigma = self.spread * math.sqrt(1 - correlation**2)
 
     def sample(self) -> np.ndarray:
         change = self.rng.normal(0, self.step_sigma, self.action_size)
         self.value = self.correlation * self.value + change
         return self.value
+
+
+class WarmupNoise(GaussianNoise):
+    """At σ 1. An episode that drags on turns to the largest correlation, which travels furthest."""
+
+    def __init__(
+        self, action_size: int, rng: np.random.Generator, correlations: Sequence[float]
+    ) -> None:
+        super().__init__(action_size, rng, 1.0, 0.0, correlations)
+
+    def reset(self) -> None:
+        super().reset()
+        self.steps = 0
+
+    def sample(self) -> np.ndarray:
+        if self.steps == LONG_WARMUP_EPISODE:
+            self.set_correlation(max(self.correlations))
+        self.steps += 1
+        return super().sample()

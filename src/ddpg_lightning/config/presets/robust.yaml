@@ -1,12 +1,12 @@
 # The default: one set of values for every task and seed.
-warmup_steps: 1000
-warmup_episodes: 10
+warmup_steps: 3000
+warmup_episodes: 5
 network: {hidden: [128, 128], layer_norm: true}
 actor: {learning_rate: 1e-3, every: 2, ascends: each, saturation_penalty: 1e-3}
 critics: {count: 2, learning_rate: 1e-3}
 target: {name: min, n_step: 3, smoothing: 0.2}
 soft_update: {tau: 0.15, every: 32}
-updates: {per_episode: 100, max_wait: 2000}
+updates: {per_episode: 600, max_wait: 2000}
 noise:
   sigma: 0.2
   sigma_octaves: 1.5

@@ -1,0 +1,4 @@
+env:
+  id: CartPole-v1
+stop:
+  max_episodes: 400

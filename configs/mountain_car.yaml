@@ -1,0 +1,4 @@
+env:
+  id: MountainCar-v0
+stop:
+  max_episodes: 400

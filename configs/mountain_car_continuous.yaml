@@ -1,0 +1,4 @@
+env:
+  id: MountainCarContinuous-v0
+stop:
+  max_episodes: 100

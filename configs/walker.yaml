@@ -1,0 +1,4 @@
+env:
+  id: BipedalWalker-v3
+stop:
+  max_episodes: 500
