@@ -1,0 +1,39 @@
+"""Runs a sweep, and keeps a row for each of its runs."""
+
+import csv
+import json
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from learning_parts.tasks import TASKS
+
+Row = dict[str, Any]
+KEPT = ("env", "seed", "solved", "episodes", "steps", "eval_steps", "seconds")
+
+
+def sweep(study: Path, seeds: str) -> list[Path]:
+    """The run folders. Runs that the study has finished are not repeated."""
+    configs = [task.path for task in TASKS.values()]
+    arguments = ["--config", *configs, "--seeds", seeds, "--out", study]
+    subprocess.run([sys.executable, "-m", "ddpg_lightning", "sweep", *arguments], check=True)
+    return sorted(path.parent for path in study.glob("*/*/seed-*/summary.json"))
+
+
+def row_of(run: Path) -> Row:
+    summary = json.loads((run / "summary.json").read_text())
+    return {name: summary[name] for name in KEPT}
+
+
+def write_rows(path: Path, rows: Sequence[Row]) -> None:
+    with path.open("w", newline="") as file:
+        writer = csv.DictWriter(file, rows[0], lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def read_rows(path: Path) -> list[Row]:
+    with path.open(newline="") as file:
+        return list(csv.DictReader(file))

@@ -1,0 +1,44 @@
+"""Trains `robust` on the eight tasks, seeds 0 to 9, and rewrites the results that the docs show.
+
+It needs the mujoco extra. Stop it at any time: it carries on from studies/suite.
+"""
+
+import statistics
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from learning_parts.pages import rewrite_pages
+from learning_parts.plots import draw_lander_curves
+from learning_parts.runs import Row, read_rows, row_of, sweep, write_rows
+from learning_parts.tasks import RESULTS, ROOT
+
+from ddpg_lightning.policy.replaying import replay_saved
+
+FURTHER_SEEDS = range(100)
+
+
+def checked_row(run: Path) -> Row:
+    _, played = replay_saved(run, FURTHER_SEEDS, None, render=False)
+    return row_of(run) | {"further_mean": round(statistics.fmean(played.returns), 1)}
+
+
+def curve_rows(run: Path) -> list[Row]:
+    seed = row_of(run)["seed"]
+    return [
+        {"seed": seed, "episode": row["episode"], "mean": round(float(row["mean"]), 1)}
+        for row in read_rows(run / "evaluations.csv")
+    ]
+
+
+def main() -> None:
+    runs = sweep(ROOT / "studies/suite", "0-9")
+    with ProcessPoolExecutor() as pool:
+        write_rows(RESULTS / "suite.csv", list(pool.map(checked_row, runs)))
+    landers = [run for run in runs if row_of(run)["env"] == "LunarLanderContinuous-v3"]
+    write_rows(RESULTS / "lander_curves.csv", [row for run in landers for row in curve_rows(run)])
+    draw_lander_curves()
+    rewrite_pages()
+
+
+if __name__ == "__main__":
+    main()
