@@ -93,7 +93,8 @@ def test_the_actors_turn_is_counted_across_episodes(backend):
 
 def test_each_slow_copy_moves_at_its_own_rate():
     rates = ["soft_update.tau=0.2", "soft_update.actor_tau=0.1", "ema.tau=0.5", "ema.share=0.5"]
-    parts = small_parts(*COUNTER, *rates, "soft_update.every=5", "stop.max_episodes=1")
+    one_block = ["soft_update.every=5", "stop.max_episodes=1", "actor.learning_rate=1e-3"]
+    parts = small_parts(*COUNTER, *rates, *one_block)
     agent = parts.agent
     actor, critics = agent.actor.weights.clone(), agent.critics.weights.clone()
     fit(parts)
