@@ -13,6 +13,7 @@ from learning_parts.runs import Row, read_rows, row_of, sweep, write_rows
 from learning_parts.tasks import RESULTS, ROOT
 
 from ddpg_lightning.policy.replaying import replay_saved
+from ddpg_lightning.run_folder import RunFolder
 
 FURTHER_SEEDS = range(100)
 
@@ -22,20 +23,23 @@ def checked_row(run: Path) -> Row:
     return row_of(run) | {"further_mean": round(statistics.fmean(played.returns), 1)}
 
 
-def curve_rows(run: Path) -> list[Row]:
-    seed = row_of(run)["seed"]
+def curve_rows(run: Path, seed: int) -> list[Row]:
     return [
         {"seed": seed, "episode": row["episode"], "mean": round(float(row["mean"]), 1)}
-        for row in read_rows(run / "evaluations.csv")
+        for row in read_rows(RunFolder(run).evaluations)
     ]
 
 
 def main() -> None:
     runs = sweep(ROOT / "studies/suite", "0-9")
     with ProcessPoolExecutor() as pool:
-        write_rows(RESULTS / "suite.csv", list(pool.map(checked_row, runs)))
-    landers = [run for run in runs if row_of(run)["env"] == "LunarLanderContinuous-v3"]
-    write_rows(RESULTS / "lander_curves.csv", [row for run in landers for row in curve_rows(run)])
+        rows = list(pool.map(checked_row, runs))
+    write_rows(RESULTS / "suite.csv", rows)
+    curves = []
+    for run, row in zip(runs, rows, strict=True):
+        if row["env"] == "LunarLanderContinuous-v3":
+            curves += curve_rows(run, row["seed"])
+    write_rows(RESULTS / "lander_curves.csv", curves)
     draw_lander_curves()
     rewrite_pages()
 

@@ -14,8 +14,8 @@ def pages(monkeypatch):
 
 
 def test_the_tables_are_current(pages):
-    assert pages.suite_table() in (ROOT / "README.md").read_text()
-    assert pages.seeds_table() in (ROOT / "docs/results.md").read_text()
+    assert pages.suite_table() + "\n" in (ROOT / "README.md").read_text()
+    assert pages.seeds_table() + "\n" in (ROOT / "docs/results.md").read_text()
 
 
 def test_an_unsolved_run_counts_as_over_budget(pages):

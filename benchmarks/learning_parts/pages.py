@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from learning_parts.runs import Row, read_rows
 from learning_parts.tasks import RESULTS, ROOT, TASKS
+from speed_parts.tables import table
 
 PAGES = (ROOT / "README.md", ROOT / "docs/results.md")
 
@@ -25,14 +26,8 @@ def median(rows: Iterable[Row], column: str, form: str = "g") -> str:
     return "over budget" if math.isinf(middle) else format(middle, form)
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    lines = [header, ["---"] * len(header), *rows]
-    return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
-
-
 def by_task(rows: Sequence[Row]) -> dict[str, list[Row]]:
-    grouped = {env: [row for row in rows if row["env"] == env] for env in TASKS}
-    return {env: runs for env, runs in grouped.items() if runs}
+    return {env: [row for row in rows if row["env"] == env] for env in TASKS}
 
 
 def suite_table() -> str:
@@ -43,7 +38,7 @@ def suite_table() -> str:
             f"{sum(map(is_solved, runs))} of {len(runs)}",
             median(runs, "episodes"),
             median(runs, "seconds", ".0f"),
-            TASKS[env].article_episodes or "",
+            str(TASKS[env].article_episodes or ""),
         ]
         for env, runs in by_task(read_rows(RESULTS / "suite.csv")).items()
     ]
@@ -75,7 +70,7 @@ TABLES = {"suite": suite_table, "seeds": seeds_table}
 def with_current_tables(page: str) -> str:
     """A table follows its marker, as in `<!-- table: suite -->`."""
     marked = re.compile(r"(<!-- table: (\w+) -->\n)(?:\|.*\n)*")
-    return marked.sub(lambda match: match[1] + TABLES[match[2]](), page)
+    return marked.sub(lambda match: match[1] + TABLES[match[2]]() + "\n", page)
 
 
 def rewrite_pages() -> None:

@@ -1,7 +1,6 @@
 """Runs a sweep, and keeps a row for each of its runs."""
 
 import csv
-import json
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -9,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from learning_parts.tasks import TASKS
+
+from ddpg_lightning.run_folder import RunFolder
 
 Row = dict[str, Any]
 KEPT = ("env", "seed", "solved", "episodes", "steps", "eval_steps", "seconds")
@@ -23,7 +24,7 @@ def sweep(study: Path, seeds: str) -> list[Path]:
 
 
 def row_of(run: Path) -> Row:
-    summary = json.loads((run / "summary.json").read_text())
+    summary = RunFolder(run).read_summary()
     return {name: summary[name] for name in KEPT}
 
 
