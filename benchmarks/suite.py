@@ -12,14 +12,14 @@ from learning_parts.plots import draw_lander_curves
 from learning_parts.runs import Row, read_rows, row_of, sweep, write_rows
 from learning_parts.tasks import RESULTS, ROOT
 
-from ddpg_lightning.policy.replaying import replay_saved
+from ddpg_lightning.policy.entrants import saved_entrant
 from ddpg_lightning.run_folder import RunFolder
 
 FURTHER_SEEDS = range(100)
 
 
 def checked_row(run: Path) -> Row:
-    _, played = replay_saved(run, FURTHER_SEEDS, None, render=False)
+    played = saved_entrant(run)[0].play(FURTHER_SEEDS)
     return row_of(run) | {"further_mean": round(statistics.fmean(played.returns), 1)}
 
 

@@ -1,4 +1,4 @@
-"""A small simulator in physical units: keep a house at 21 °C for a day, on little money.
+"""A small simulator in physical units: keep a house between 20 and 23 °C, on little money.
 
 python train.py --config examples/heat_pump.yaml
 """
@@ -10,9 +10,10 @@ import numpy as np
 from gymnasium import spaces
 
 STEP_HOURS = 0.25
-HEAT_CAPACITY_KWH_PER_K = 3.0
+HEAT_CAPACITY_KWH_PER_K = 5.0
 HEAT_LOSS_KW_PER_K = 0.25
-COMFORT_CELSIUS = 21.0
+COMFORT_CELSIUS = (20.0, 23.0)
+MOST_WATTS = 4000
 
 
 class HeatPump(gymnasium.Env):
@@ -21,15 +22,15 @@ class HeatPump(gymnasium.Env):
         outside_celsius=spaces.Box(-40, 50, ()),
         clock=spaces.Box(-1, 1, (2,)),
     )
-    action_space = spaces.Box(0, 3000, (1,))  # electric power, in watts
+    action_space = spaces.Box(0, MOST_WATTS, (1,))  # electric power, in watts
 
-    def __init__(self, outside: float = 2.0):
-        self.usual_outside = outside
+    def __init__(self, outside: float = 2.0, peak_price: float = 0.45):
+        self.usual_outside, self.peak_price = outside, peak_price
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)  # seeds self.np_random
         self.hour = 0.0
-        self.inside = self.np_random.uniform(19, 22)
+        self.inside = (options or {}).get("inside", self.np_random.uniform(19.5, 22))
         self.mean_outside = self.usual_outside + self.np_random.uniform(-4, 4)
         return self.observe(), {}
 
@@ -38,13 +39,15 @@ class HeatPump(gymnasium.Env):
         efficiency = 3.0 + 0.06 * self.outside()
         heat = efficiency * kilowatts - HEAT_LOSS_KW_PER_K * (self.inside - self.outside())
         self.inside += heat * STEP_HOURS / HEAT_CAPACITY_KWH_PER_K
-        price = 0.45 if 16 <= self.hour < 20 else 0.20
+        price = self.peak_price if 16 <= self.hour < 20 else 0.20
         cost = price * kilowatts * STEP_HOURS
-        discomfort = 0.5 * STEP_HOURS * (self.inside - COMFORT_CELSIUS) ** 2
+        coldest, warmest = COMFORT_CELSIUS
+        degrees_off = max(coldest - self.inside, self.inside - warmest, 0)
+        discomfort = STEP_HOURS * degrees_off**2  # in the same money as the cost
         self.hour += STEP_HOURS
         # Midnight is a time limit, not the house's end: truncated, so that learning looks past it.
         truncated = self.hour >= 24
-        info = {"cost": cost, "discomfort": discomfort}
+        info = {"cost": cost, "discomfort": discomfort, "kilowatts": kilowatts}
         return self.observe(), -cost - discomfort, False, truncated, info
 
     def outside(self):

@@ -1,7 +1,7 @@
 env:
   id: examples.heat_pump:HeatPump
-  kwargs:
-    outside: 2.0
   max_episode_steps: 96
+  metrics: {cost: sum, discomfort: sum, kilowatts: max}
+baseline: examples.thermostat:Thermostat
 stop:
-  max_episodes: 150
+  max_episodes: 200

@@ -120,3 +120,61 @@ class Chatty(Reach):
     def reset(self, *, seed=None, options=None):
         print("simulator ready")
         return super().reset(seed=seed)
+
+
+class Metered(Reach):
+    """Reach, which reports on itself. `edited` in the working folder changes its late rewards."""
+
+    observation_space = spaces.Dict(metres=spaces.Box(-5, 5, (1,)))
+    action_space = spaces.Box(-10, 10, (1,))  # newtons
+
+    def __init__(self, length=20, price=1.0):
+        super().__init__(length)
+        self.price = price
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.position = (options or {}).get("start", self.position)
+        return {"metres": np.array([self.position], np.float32)}, {}
+
+    def step(self, action):
+        observation, reward, *ends, _ = super().step(action / 10)
+        info = {"number": self.steps, "effort": abs(float(action[0])), "label": "text"}
+        if self.steps == self.length:
+            info["=end"] = self.position
+        surcharge = 0.01 * (self.steps > 15 and Path("edited").exists())
+        return {"metres": observation}, self.price * reward - surcharge, *ends, info
+
+
+class Unseeded(Reach):
+    def reset(self, *, seed=None, options=None):
+        self.np_random = np.random.default_rng()
+        return super().reset()
+
+
+class Painted(Reach):
+    """Its frames have odd sides, and brighten with each step."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
+
+    def __init__(self, render_mode=None):
+        super().__init__()
+        self.render_mode = render_mode
+
+    def render(self):
+        return np.full((21, 33, 3), 12 * self.steps, np.uint8)
+
+
+class Tiring:
+    """A controller for Metered that has state: it pushes for its first three steps only."""
+
+    def __init__(self):
+        self.pushes = 0
+
+    def __call__(self, observation):
+        self.pushes += 1
+        return -100 * observation["metres"] * (self.pushes <= 3)
+
+
+def idle(observation):
+    return 0

@@ -8,11 +8,12 @@ from typing import Any
 
 HOMES = {
     "load_config": "config.loading",
-    "train": "training",
-    "resume": "training",
+    "train": "api",
+    "resume": "api",
     "load_policy": "policy.file",
     "assemble": "assembly",
     "TimedCheckpoint": "callbacks.checkpoints",
+    "Residual": "envs.residual",
     "Replay": "experience.replay",
     "InputError": "errors",
     "RunError": "errors",

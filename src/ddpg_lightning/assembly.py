@@ -1,5 +1,6 @@
 """Wires a config into the module, the dataset and the callbacks, for any Trainer."""
 
+import contextlib
 import logging
 import random
 import time
@@ -18,6 +19,7 @@ from ddpg_lightning.callbacks.divergence import DivergenceCheck
 from ddpg_lightning.callbacks.health import Health
 from ddpg_lightning.callbacks.soft_update import SoftUpdate
 from ddpg_lightning.callbacks.threshold_stop import ThresholdStop
+from ddpg_lightning.carrying_on import carry_on
 from ddpg_lightning.config.schema import Config
 from ddpg_lightning.envs.probe import Probe, probe
 from ddpg_lightning.envs.simulator import Simulator
@@ -41,7 +43,7 @@ def assemble(config: Config) -> Parts:
     return assemble_from(config, None)
 
 
-def assemble_from(written: Config, probed: Probe | None) -> Parts:
+def assemble_from(written: Config, probed: Probe | None, is_resumed: bool = False) -> Parts:
     """A resumed run brings its probe, since not every environment would repeat it."""
     started = time.perf_counter()
     if probed is None and auto_keys(written):
@@ -51,17 +53,21 @@ def assemble_from(written: Config, probed: Probe | None) -> Parts:
     config = written if probed is None else settle_auto_keys(written, probed)
     seed_globally(config.seed)
 
-    simulator = Simulator(config.env)
-    try:
+    with contextlib.ExitStack() as on_failure:
+        simulator = on_failure.enter_context(contextlib.closing(Simulator(config.env)))
         simulator.try_one_step()
-        agent = DDPGAgent(config, simulator.observations.size, simulator.actions.size)
+        inputs = config.policy.stack * simulator.observations.size
+        agent = DDPGAgent(config, inputs, simulator.actions.size)
         dataset = ExperienceDataset(config, simulator, agent)
-    except BaseException:
-        simulator.close()
-        raise
-    if probed is not None:
-        dataset.collector.count_probing(sum(probed.lengths))
-        dataset.budget.earlier_seconds = probing_seconds
+        if config.init_from and not is_resumed:
+            carry_on(config.init_from, agent, dataset)
+        if probed is not None:
+            dataset.collector.count_probing(sum(probed.lengths))
+            dataset.budget.earlier_seconds = probing_seconds
+        threshold_stop = ThresholdStop(dataset)
+        on_failure.callback(threshold_stop.judge.close)
+        threshold_stop.judge.try_arguments(dataset.target_policy())
+        on_failure.pop_all()
     if not simulator.has_time_limit:
         log.warning(
             "%s declares no time limit, so episodes are capped at %s steps, and bootstrap there. "
@@ -70,11 +76,7 @@ def assemble_from(written: Config, probed: Probe | None) -> Parts:
             f"{simulator.time_limit:,}",
         )
 
-    curves, threshold_stop, budget_stop = (
-        Curves(dataset),
-        ThresholdStop(dataset),
-        BudgetStop(dataset),
-    )
+    curves, budget_stop = Curves(dataset), BudgetStop(dataset)
     callbacks = [
         DivergenceCheck(dataset),
         SoftUpdate(config),

@@ -25,14 +25,19 @@ def write_checkpoint(checkpoint: dict[str, Any], path: Path) -> None:
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
-    """Check a whole checkpoint, and return our entry in it."""
+    """Our entry in it."""
+    run: dict[str, Any] = read_whole_checkpoint(path)[RUN_KEY]
+    return run
+
+
+def read_whole_checkpoint(path: Path) -> dict[str, Any]:
     try:
         with zipfile.ZipFile(path) as archive:
             # torch.load does not look at the checksums.
             if archive.testzip() is not None:
                 raise zipfile.BadZipFile("a checksum is wrong")
-        run: dict[str, Any] = torch.load(path, "cpu", weights_only=True, mmap=True)[RUN_KEY]
-        version = int(run["version"])
+        whole: dict[str, Any] = torch.load(path, "cpu", weights_only=True, mmap=True)
+        version = int(whole[RUN_KEY]["version"])
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except pickle.UnpicklingError:
@@ -48,7 +53,7 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
             f"{path} is from a newer ddpg-lightning: its format is version {version}, and this "
             f"one reads up to {CHECKPOINT_VERSION}. Upgrade it."
         )
-    return run
+    return whole
 
 
 def bytes_to_tensor(content: bytes) -> torch.Tensor:

@@ -34,7 +34,7 @@ def nearest(name: str, valid: Iterable[str]) -> str:
 
 
 def install_command(extra: str) -> str:
-    return f'pip install ".[{extra}]" (in your clone of ddpg-lightning)'
+    return f'pip install "ddpg-lightning[{extra}]"'
 
 
 def require_extra(module: str, extra: str, purpose: str) -> None:

@@ -1,11 +1,14 @@
 """What a resumed run may change, and what it must keep."""
 
+import contextlib
+import dataclasses
 import math
-from collections.abc import Sequence
-from typing import NamedTuple
+import shlex
+from typing import Any, NamedTuple
 
-from ddpg_lightning.checkpoint_file import read_checkpoint
+from ddpg_lightning.checkpoint_file import read_checkpoint, tensor_to_bytes
 from ddpg_lightning.config.loading import (
+    Overrides,
     config_from_dict,
     config_to_yaml,
     differing_keys,
@@ -14,25 +17,28 @@ from ddpg_lightning.config.loading import (
 from ddpg_lightning.config.schema import Config
 from ddpg_lightning.config.yaml_text import parse_yaml
 from ddpg_lightning.envs.probe import Probe
+from ddpg_lightning.envs.simulator import Simulator
 from ddpg_lightning.errors import InputError
+from ddpg_lightning.experience.witness import Witness
+from ddpg_lightning.policy.file import policy_from_bytes
 from ddpg_lightning.run_folder import RunFolder
 
 CHANGEABLE = ("stop.", "evaluation.", "checkpoint.", "backend", "threads", "accelerator")
+ENVIRONMENT = ("env.id", "env.kwargs", "env.reset_options", "env.wrappers", "env.max_episode_steps")
 
 
 class Resumption(NamedTuple):
     config: Config
-    has_checkpoint: bool
     is_changed: bool
     probe: Probe | None
+    run: dict[str, Any] | None  # our entry in the checkpoint
 
 
-def plan_resumption(folder: RunFolder, overrides: Sequence[str]) -> Resumption:
+def plan_resumption(folder: RunFolder, overrides: Overrides) -> Resumption:
     """The config comes from config.yaml, so that only a file which people can read names code."""
     config = load_config(folder.config, overrides)
-    has_checkpoint = folder.checkpoint.exists()
-    probe = None
-    if has_checkpoint:
+    run = probe = None
+    if folder.checkpoint.exists():
         run = read_checkpoint(folder.checkpoint)
         saved = config_from_dict(parse_yaml(run["config"], str(folder.checkpoint)))
         refuse_shrunk_budget(saved, config, run["experience"]["collector"])
@@ -43,13 +49,41 @@ def plan_resumption(folder: RunFolder, overrides: Sequence[str]) -> Resumption:
         raise InputError(f"{folder.checkpoint} is missing, so this run cannot be resumed")
 
     changed = differing_keys(saved, config)
+    if keys := [key for key in changed if key in ENVIRONMENT]:
+        raise changed_environment(folder, f"a resumed run cannot change {', '.join(keys)}")
+    if keys := [key for key in changed if key.startswith("evaluation.env.")]:
+        raise InputError(
+            f"a resumed run cannot change {keys[0]}, since its scores would not compare. "
+            f"Start a new run, with init_from={shlex.quote(str(folder.path))}"
+        )
     if refused := [key for key in changed if not key.startswith(CHANGEABLE)]:
         allowed = ", ".join(key.replace(".", ".*") for key in CHANGEABLE)
         raise InputError(
             f"a resumed run cannot change {', '.join(refused)}; only {allowed}. "
-            "Start a new run for that."
+            f"For that, start a new run with init_from={shlex.quote(str(folder.path))}"
         )
-    return Resumption(config, has_checkpoint, bool(changed), probe)
+    return Resumption(config, bool(changed), probe, run)
+
+
+def refuse_changed_simulator(folder: RunFolder, config: Config, run: dict[str, Any]) -> None:
+    """Its code may have been edited, which no config shows."""
+    policy = policy_from_bytes(tensor_to_bytes(run["policy"]), str(folder.checkpoint))
+    witness = Witness.from_state(run["experience"].get("witness"))
+    env = dataclasses.replace(config.env, max_episode_steps=policy.env.max_episode_steps)
+    with contextlib.closing(Simulator(env)) as simulator:
+        if misfit := policy.misfit(simulator.observations, simulator.actions):
+            raise InputError(f"the environment has changed: the run's {misfit} now. Start anew.")
+        if witness and (change := witness.change_in(simulator)):
+            raise changed_environment(
+                folder, f"the environment has changed: replaying the last episode, {change}"
+            )
+
+
+def changed_environment(folder: RunFolder, problem: str) -> InputError:
+    return InputError(
+        f"{problem}. The replay holds the old environment's rewards. To carry on from this run's "
+        f"networks, start a new run with init_from={shlex.quote(str(folder.path))}"
+    )
 
 
 def was_killed_at_its_start(folder: RunFolder) -> bool:

@@ -29,6 +29,7 @@ class RunFolder:
         self.episodes = self.path / "episodes.csv"
         self.evaluations = self.path / "evaluations.csv"
         self.summary = self.path / "summary.json"
+        self.videos = self.path / "videos"
 
     @classmethod
     def create(cls, config: Config) -> "RunFolder":
@@ -76,7 +77,8 @@ class RunFolder:
 
     def holds_run(self) -> bool:
         files = [self.config, self.checkpoint, self.policy, self.episodes, self.summary]
-        return any(os.path.exists(file) for file in [*files, self.evaluations, *self.event_files()])
+        files += [self.evaluations, *self.videos.glob("step-[0-9]*.*")]
+        return any(os.path.exists(file) for file in [*files, *self.event_files()])
 
     def event_files(self) -> list[Path]:
         return sorted(self.path.glob("events.out.tfevents.*"))
@@ -109,6 +111,17 @@ class RunFolder:
             yield
         finally:
             lock.release()
+
+
+def checkpoint_to_start_from(source: str) -> Path:
+    path = Path(source).expanduser()
+    checkpoint = RunFolder(path).checkpoint if path.is_dir() else path
+    if checkpoint.suffix != ".ckpt" or not checkpoint.is_file():
+        raise InputError(
+            f"init_from: {source} is neither a run folder with its last.ckpt nor a checkpoint"
+            + (". A policy file has no critics." if path.suffix == ".safetensors" else "")
+        )
+    return checkpoint
 
 
 @contextlib.contextmanager

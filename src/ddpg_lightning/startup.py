@@ -10,7 +10,7 @@ def import_training() -> None:
     """It makes a million lasting objects, which the collector would search again and again."""
     gc.disable()
     try:
-        importlib.import_module("ddpg_lightning.training")
+        importlib.import_module("ddpg_lightning.api")
         gc.freeze()
     finally:
         gc.enable()

@@ -2,14 +2,12 @@
 
 import contextlib
 import dataclasses
-import importlib.metadata
 import json
 import logging
-import platform
 import shlex
 import signal
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,28 +18,23 @@ from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
-from ddpg_lightning.advice import auto_keys
 from ddpg_lightning.assembly import Parts, assemble_from
 from ddpg_lightning.callbacks.checkpoints import TimedCheckpoint
+from ddpg_lightning.callbacks.clips import Clips
 from ddpg_lightning.callbacks.divergence import Diverged
 from ddpg_lightning.callbacks.progress import Progress
 from ddpg_lightning.callbacks.records import RunRecords
 from ddpg_lightning.callbacks.signals import GracefulStop
-from ddpg_lightning.config.loading import config_to_yaml, value_at
+from ddpg_lightning.config.loading import Overrides, config_to_yaml
 from ddpg_lightning.config.schema import Config
 from ddpg_lightning.envs.probe import Probe
 from ddpg_lightning.errors import InputError, Interrupted, RunError, UserCodeError
 from ddpg_lightning.policy.file import load_policy
 from ddpg_lightning.policy.policy import Policy
-from ddpg_lightning.resuming import plan_resumption
-from ddpg_lightning.run_folder import (
-    STOPPED_BY_SIGNAL,
-    SUMMARY_VERSION,
-    RunFolder,
-    write_atomically,
-)
-
-PACKAGES = ("ddpg-lightning", "torch", "pytorch-lightning", "gymnasium", "numpy", "numba")
+from ddpg_lightning.policy.video import prepare_filming
+from ddpg_lightning.resuming import plan_resumption, refuse_changed_simulator
+from ddpg_lightning.run_folder import STOPPED_BY_SIGNAL, RunFolder, write_atomically
+from ddpg_lightning.summary import summarise
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,11 +43,17 @@ class Result:
     run_dir: Path
     policy: Policy
 
+    def __iter__(self) -> Iterator[Any]:
+        """For `summary, policy = train(...)`."""
+        return iter((self.summary, self.policy))
 
-def train(config: Config, progress: bool = True) -> Result:
-    """Start a run in `config.run_dir`, or in a new folder under runs/."""
+
+def start_run(config: Config, progress: bool) -> Result:
+    """In `config.run_dir`, or in a new folder under runs/."""
     if config.run_dir:
         RunFolder(config.run_dir).refuse_overwriting()
+    if config.evaluation.video:
+        prepare_filming(config.evaluation.video)
     # The saved config names no folder, so that the run can be moved, or repeated from it.
     portable = dataclasses.replace(config, run_dir=None)
     with prepared(portable) as parts:
@@ -65,21 +64,26 @@ def train(config: Config, progress: bool = True) -> Result:
             return fit(parts, folder, None, progress)
 
 
-def resume(run_dir: str | Path, overrides: Sequence[str] = (), progress: bool = True) -> Result:
-    """Carry a run on from its checkpoint. A finished run with nothing changed is left as it is."""
-    folder = RunFolder.existing(run_dir)
+def resume_run(folder: RunFolder, overrides: Overrides, progress: bool) -> Result:
+    """A finished run with nothing changed is left as it is."""
     with folder.locked():
         plan = plan_resumption(folder, overrides)
+        if plan.config.evaluation.video:
+            prepare_filming(plan.config.evaluation.video)
+        if plan.run:
+            refuse_changed_simulator(folder, plan.config, plan.run)
         if not plan.is_changed and (summary := folder.read_summary()):
             return Result(summary, folder.path, load_policy(folder.policy))
         # Absolute, since Lightning takes a path that begins with "http" for a URL.
-        start_from = folder.checkpoint.absolute() if plan.has_checkpoint else None
-        with prepared(plan.config, plan.probe) as parts:
+        start_from = folder.checkpoint.absolute() if plan.run else None
+        with prepared(plan.config, plan.probe, is_resumed=start_from is not None) as parts:
             return fit(parts, folder, start_from, progress)
 
 
 @contextlib.contextmanager
-def prepared(config: Config, probe: Probe | None = None) -> Iterator[Parts]:
+def prepared(
+    config: Config, probe: Probe | None = None, is_resumed: bool = False
+) -> Iterator[Parts]:
     """Refuse all that can be refused before a file is touched. Undo process-wide settings after."""
     with contextlib.ExitStack() as undo:
         undo.enter_context(warnings.catch_warnings())
@@ -91,8 +95,9 @@ def prepared(config: Config, probe: Probe | None = None) -> Iterator[Parts]:
         if config.accelerator != "cpu":
             build_trainer(config)
         undo.callback(torch.set_num_threads, torch.get_num_threads())
-        parts = assemble_from(config, probe)
+        parts = assemble_from(config, probe, is_resumed)
         undo.callback(parts.dataset.simulator.close)
+        undo.callback(parts.threshold_stop.judge.close)
         # The fused loop has threads of its own, which those of torch and BLAS would fight.
         torch.set_num_threads(config.threads if parts.agent.backend == "torch" else 1)
         undo.enter_context(threadpoolctl.threadpool_limits(1, user_api="blas"))
@@ -124,7 +129,7 @@ def fit(parts: Parts, folder: RunFolder, start_from: Path | None, progress: bool
     signals = GracefulStop(announces=progress)
     evaluator.is_interrupted = lambda: signals.received is not None
     checkpoint = TimedCheckpoint(parts.dataset, folder.checkpoint, config.checkpoint.every_seconds)
-    callbacks = [records, *parts.callbacks, signals, checkpoint]
+    callbacks = [records, Clips(folder, evaluator), *parts.callbacks, signals, checkpoint]
     if progress:
         verb = "Resuming" if start_from else "Training"
         title = (
@@ -183,27 +188,3 @@ def what_is_kept(checkpoint: TimedCheckpoint, folder: RunFolder, can_resume: boo
     lost = checkpoint.dataset.steps - checkpoint.saved_steps
     replayed = f"; the {lost:,} steps since then will be replayed" if lost else ""
     return f"{kept}{replayed}.\nCarry on with: --resume {shlex.quote(str(folder.path))}"
-
-
-def summarise(parts: Parts, stop_reason: str | None) -> dict[str, Any]:
-    dataset, evaluator, config = parts.dataset, parts.threshold_stop, parts.dataset.config
-    versions = {name: importlib.metadata.version(name) for name in PACKAGES}
-    return {
-        "version": SUMMARY_VERSION,
-        "solved": evaluator.solved,
-        "stop_reason": stop_reason,
-        "threshold": evaluator.threshold,
-        "episodes": dataset.episodes,
-        "steps": dataset.steps,
-        "updates": dataset.updates,
-        "eval_steps": evaluator.tally.steps,
-        "seconds": round(dataset.budget.seconds, 3),
-        "best_return": evaluator.tally.best_return,
-        "final_return": evaluator.final_return,
-        "backend": parts.agent.backend,
-        "env": config.env.id,
-        "algorithm": config.algorithm,
-        "seed": config.seed,
-        "auto": {key: value_at(config, key) for key in auto_keys(parts.written)},
-        "versions": {"python": platform.python_version(), **versions},
-    }

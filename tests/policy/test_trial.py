@@ -1,30 +1,37 @@
 import itertools
+from types import SimpleNamespace
 
 import pytest
 
-from ddpg_lightning.policy.evaluation import Played
-from ddpg_lightning.policy.trial import run_trial
+from ddpg_lightning.policy.trial import CLEARLY_AHEAD, Goal, run_trial
 from tests.helpers import fit, small_parts
 from tests.toys import Reach
 
 
 def verdict_on(returns, threshold, best=1000):
-    source = itertools.cycle(returns)
-    return run_trial(
-        lambda n: Played([next(source) for _ in range(n)], [7] * n), threshold, best, 10
-    )
+    source, played = itertools.cycle(returns), []
+
+    def play(count):
+        played.extend(itertools.islice(source, count))
+        return played[-count:]
+
+    goal = threshold if isinstance(threshold, Goal) else Goal(threshold)
+    mean, solved = run_trial(play, goal, best, 10)
+    return SimpleNamespace(mean=mean, solved=solved, episodes=len(played))
 
 
 @pytest.mark.parametrize(("threshold", "solved"), [(200.9, True), (201.0, False)])
 def test_solved_is_the_mean_of_100_less_its_standard_error(threshold, solved):
     # The mean is 202, and its standard error 1.005.
     verdict = verdict_on([212, 192], threshold)
-    assert (verdict.solved, verdict.mean, verdict.episodes, verdict.steps) == (
-        solved,
-        202,
-        100,
-        700,
-    )
+    assert (verdict.solved, verdict.mean, verdict.episodes) == (solved, 202, 100)
+
+
+@pytest.mark.parametrize(
+    ("leads", "ahead"), [([14.1, -5.9], True), ([14, -6], False), ([0], False)]
+)
+def test_clearly_ahead_is_four_standard_errors(leads, ahead):
+    assert verdict_on(leads, CLEARLY_AHEAD).solved is ahead
 
 
 def test_a_hopeless_policy_is_dropped_early():

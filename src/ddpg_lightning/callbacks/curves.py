@@ -9,6 +9,7 @@ import torch
 
 from ddpg_lightning.agent.critic_loss import LearnedConsensusLoss
 from ddpg_lightning.agent.module import DDPGAgent
+from ddpg_lightning.envs.metrics import Figures
 from ddpg_lightning.experience.dataset import ExperienceDataset
 from ddpg_lightning.policy.operations import affine
 
@@ -24,6 +25,10 @@ ENSEMBLE_CURVES = {
 def log_curves(trainer: pl.Trainer, curves: dict[str, float], steps: int) -> None:
     for logger in trainer.loggers:
         logger.log_metrics(curves, step=steps)
+
+
+def metric_curves(who: str, metrics: Figures) -> dict[str, float]:
+    return {f"{who}_metrics/{name}": value for name, value in metrics.items() if value is not None}
 
 
 class ValueCheck(NamedTuple):
@@ -60,11 +65,12 @@ class Curves(pl.Callback):
         now, values = dataset.budget.seconds, check_values(agent, dataset)
         curves = {
             "train/return": episode.total_reward,
-            "train/length": len(episode),
-            "speed/steps_per_second": len(episode) / (now - self.epoch_began),
+            "train/length": len(episode.steps),
+            "speed/steps_per_second": len(episode.steps) / (now - self.epoch_began),
             "value/q": values.q,
             "value/discounted_return": values.obtained,
             **self.loss_curves(agent),
+            **metric_curves("train", episode.metrics),
         }
         self.epoch_began = now
         if (saturated := episode.saturated_share()) is not None:

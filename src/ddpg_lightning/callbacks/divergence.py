@@ -38,6 +38,6 @@ class DivergenceCheck(pl.Callback):
         if not (scaling.observations and scaling.reward_size):
             remedy += ", and scaling.observations=true scaling.reward_size=0.1"
         return Diverged(
-            f"{what}, by update {dataset.updates:,}, after step {len(dataset.episode):,} of "
+            f"{what}, by update {dataset.updates:,}, after step {len(dataset.episode.steps):,} of "
             f"training episode {dataset.episodes:,}. Try a new run with {remedy}."
         )

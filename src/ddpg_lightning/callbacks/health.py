@@ -35,9 +35,10 @@ class Health(pl.Callback):
         largest = max(map(abs, episode.discounted_returns(gamma))) / horizon
         self.largest_return = max(self.largest_return, largest)
         # A constant reward still teaches where the episode's length, and so its return, varies.
-        self.first_outcome = self.first_outcome or [episode.rewards[0], episode.total_reward]
+        self.first_outcome = self.first_outcome or [episode.steps[0].reward, episode.total_reward]
         first_reward, first_return = self.first_outcome
-        if set(episode.rewards) != {first_reward} or episode.total_reward != first_return:
+        rewards = {step.reward for step in episode.steps}
+        if rewards != {first_reward} or episode.total_reward != first_return:
             self.reward_has_varied = True
 
         symptoms = {

@@ -73,8 +73,9 @@ class Progress(pl.Callback):
     def status(self) -> str:
         dataset, best = self.dataset, self.evaluator.tally.best_return
         recent = short(self.recent_return.compute().item()) if self.has_return else "-"
-        threshold = self.evaluator.threshold
-        goal = "" if threshold is None else f" / {threshold:g}"
+        threshold, baseline = self.evaluator.threshold, self.evaluator.tally.baseline_at_best
+        goal = "" if threshold is None or isinstance(threshold, str) else f" / {threshold:g}"
+        goal += "" if baseline is None else f" (baseline {short(baseline)})"
         speed = (dataset.steps - self.first_step) / (dataset.budget.seconds - self.first_second)
         return (
             f"episode {dataset.episodes:,} | {dataset.steps:,} steps | return {recent} | "

@@ -10,8 +10,9 @@ from ddpg_lightning.callbacks.event_file import EventFile
 from ddpg_lightning.callbacks.threshold_stop import ThresholdStop
 from ddpg_lightning.config.loading import config_to_yaml
 from ddpg_lightning.config.schema import Config
+from ddpg_lightning.csv_text import csv_text, distinct_names
 from ddpg_lightning.policy.file import policy_to_bytes
-from ddpg_lightning.policy.trial import Verdict
+from ddpg_lightning.policy.judge import Verdict
 from ddpg_lightning.run_folder import RunFolder, write_atomically, writing
 
 EPISODE_COLUMNS = ("episode", "steps", "length", "return", "seconds")
@@ -37,12 +38,13 @@ class RunRecords(pl.Callback):
         write_atomically(folder.config, config.encode())
         folder.summary.unlink(missing_ok=True)
         self.rewind()
+        with_baseline = ["baseline"] if self.written.baseline else []
         for path, columns in [
-            (folder.episodes, EPISODE_COLUMNS),
-            (folder.evaluations, EVALUATION_COLUMNS),
+            (folder.episodes, [*EPISODE_COLUMNS]),
+            (folder.evaluations, [*EVALUATION_COLUMNS, *with_baseline]),
         ]:
             if not path.exists():
-                append_row(path, *columns)
+                append_row(path, *columns, *distinct_names(self.written.env.metrics, columns))
         self.write_policy()
         self.events.begin(folder.path, self.dataset.steps)
         self.events.log_config(config, self.dataset.steps)
@@ -56,14 +58,16 @@ class RunRecords(pl.Callback):
 
     def on_train_epoch_end(self, trainer: pl.Trainer, agent: Any) -> None:
         dataset, episode = self.dataset, self.dataset.episode
-        row = dataset.episodes, dataset.steps, len(episode), episode.total_reward
-        append_row(self.folder.episodes, *row, round(dataset.budget.seconds, 3))
+        row = dataset.episodes, dataset.steps, len(episode.steps), episode.total_reward
+        seconds = round(dataset.budget.seconds, 3)
+        append_row(self.folder.episodes, *row, seconds, *episode.metrics.values())
 
     def record_evaluation(self, verdict: Verdict) -> None:
         dataset = self.dataset
         when = dataset.episodes, dataset.steps, round(dataset.budget.seconds, 3)
-        result = verdict.mean, verdict.std, verdict.episodes, int(verdict.solved)
-        append_row(self.folder.evaluations, *when, *result)
+        agent, baseline = verdict.agent, [verdict.baseline.mean] if verdict.baseline else []
+        result = agent.mean, agent.std, agent.episodes, int(verdict.solved), *baseline
+        append_row(self.folder.evaluations, *when, *result, *agent.metrics.values())
         self.write_policy()
 
     def on_train_end(self, trainer: pl.Trainer, agent: Any) -> None:
@@ -82,6 +86,6 @@ class RunRecords(pl.Callback):
         self.saved_sizes = state["sizes"]
 
 
-def append_row(path: Path, *cells: float | str) -> None:
+def append_row(path: Path, *cells: float | str | None) -> None:
     with writing(path), path.open("ab") as file:
-        file.write(",".join(map(str, cells)).encode() + b"\n")
+        file.write(csv_text([cells]).encode())

@@ -1,22 +1,22 @@
 """Evaluates the target actor, keeps the best one, and stops when the task is solved."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
 
 import pytorch_lightning as pl
 
-from ddpg_lightning.callbacks.curves import log_curves
+from ddpg_lightning.callbacks.curves import log_curves, metric_curves
 from ddpg_lightning.checkpoint_file import bytes_to_tensor, tensor_to_bytes
-from ddpg_lightning.envs.simulator import Simulator
+from ddpg_lightning.envs.metrics import Figures
 from ddpg_lightning.experience.dataset import ExperienceDataset
-from ddpg_lightning.policy.evaluation import Abandoned, Arena, Played
+from ddpg_lightning.policy.evaluation import Abandoned
 from ddpg_lightning.policy.file import policy_to_bytes
-from ddpg_lightning.policy.trial import SCREENING_EPISODES, Verdict, run_trial
+from ddpg_lightning.policy.judge import Judge, Score, Verdict
+from ddpg_lightning.policy.trial import SCREENING_EPISODES
 
-SCORING_EPISODES = 10
-SCORING_STEPS = 100_000
 OVERRUN_SECONDS = 10
 
 
@@ -29,32 +29,50 @@ class Tally:
     last_at_step: int = 0
     last_return: float | None = None
     best_return: float | None = None
-    solved_threshold: float | None = None
+    solved_threshold: float | str | None = None
+    last_metrics: Figures = dataclasses.field(default_factory=dict)
+    # The baseline's: on the best policy's seeds, on the last evaluation's, and summed over all.
+    baseline_at_best: float | None = None
+    baseline_metrics: Figures = dataclasses.field(default_factory=dict)
+    baseline_total: float = 0.0
+
+    def add(self, verdict: Verdict, at_step: int) -> None:
+        agent, baseline = verdict.agent, verdict.baseline
+        self.episodes += agent.episodes
+        self.steps += agent.steps
+        self.last_at_step, self.last_return, self.last_metrics = at_step, agent.mean, agent.metrics
+        if baseline:
+            self.steps += baseline.steps
+            self.baseline_total += baseline.mean * baseline.episodes
+            self.baseline_metrics = baseline.metrics
 
 
-def pauses_after(verdict: Verdict, has_threshold: bool) -> tuple[int, int]:
+def pauses_after(score: Score, has_threshold: bool) -> tuple[int, int]:
     """The shortest and the usual wait for the next evaluation. In steps, so that runs repeat."""
-    shortest = max(1, verdict.steps // (10 if has_threshold else 2))
-    screening = SCREENING_EPISODES * verdict.steps // verdict.episodes
+    shortest = max(1, score.steps // (10 if has_threshold else 2))
+    screening = SCREENING_EPISODES * score.steps // score.episodes
     return shortest, max(shortest, screening if has_threshold else 0)
+
+
+def curves_of(verdict: Verdict) -> dict[str, float]:
+    agent, baseline = verdict.agent, verdict.baseline
+    curves = {"eval/return": agent.mean, "eval/length": agent.steps / agent.episodes}
+    curves |= metric_curves("eval", agent.metrics)
+    if baseline:
+        curves |= {"eval/baseline": baseline.mean, "eval/lead": agent.mean - baseline.mean}
+        curves |= metric_curves("baseline", baseline.metrics)
+    return curves
 
 
 class ThresholdStop(pl.Callback):
     def __init__(self, dataset: ExperienceDataset) -> None:
         self.dataset = dataset
-        config, simulator = dataset.config, dataset.simulator
-        threshold = config.stop.threshold
-        self.threshold = simulator.threshold if isinstance(threshold, str) else threshold
-        self.every_steps = config.evaluation.every_steps
-        self.scoring_episodes = config.evaluation.episodes or max(
-            1, min(SCORING_EPISODES, SCORING_STEPS // simulator.time_limit)
-        )
-        if config.env.single_instance:
-            self.arena = Arena(lambda: simulator, most=1)
-        else:
-            self.arena = Arena(lambda: Simulator(config.env))
+        self.judge = Judge(dataset.config, dataset.simulator)
+        self.threshold = self.judge.threshold
+        self.every_steps = dataset.config.evaluation.every_steps
         self.tally = Tally(due_at_step=dataset.steps + 1, earliest_step=dataset.steps + 1)
         self.best_policy: bytes | None = None
+        self.best_at_step: int | None = None  # if it was found since the run began or resumed
         self.listeners: list[Callable[[Verdict], None]] = []
         self.is_interrupted: Callable[[], bool] = lambda: False
 
@@ -67,12 +85,31 @@ class ThresholdStop(pl.Callback):
         """The mean of the last evaluation, if no training has come since."""
         return self.tally.last_return if self.tally.last_at_step == self.dataset.steps else None
 
+    @property
+    def baseline_return(self) -> float | None:
+        """Its mean over all the evaluations so far."""
+        tally = self.tally
+        has_played = self.judge.baseline is not None and tally.episodes > 0
+        return tally.baseline_total / tally.episodes if has_played else None
+
+    @property
+    def return_to_beat(self) -> float | None:
+        return self.baseline_return if isinstance(self.threshold, str) else self.threshold
+
+    @property
+    def best_merit(self) -> float:
+        tally = self.tally
+        if tally.best_return is None:
+            return -math.inf
+        is_lead = self.threshold == "baseline"
+        return tally.best_return - ((tally.baseline_at_best or 0.0) if is_lead else 0.0)
+
     def on_train_start(self, trainer: pl.Trainer, agent: Any) -> None:
         # A signal or the clock may have cut an evaluation short just before the checkpoint.
         self.evaluate_if_due(trainer)
 
     def on_train_epoch_end(self, trainer: pl.Trainer, agent: Any) -> None:
-        if self.threshold is not None and self.dataset.episode.total_reward >= self.threshold:
+        if (goal := self.return_to_beat) is not None and self.dataset.episode.total_reward >= goal:
             self.tally.due_at_step = self.tally.earliest_step
         self.evaluate_if_due(trainer)
         if self.tally.last_return is not None:
@@ -84,14 +121,10 @@ class ThresholdStop(pl.Callback):
             self.evaluate(trainer)
 
     def teardown(self, trainer: pl.Trainer, agent: Any, stage: str) -> None:
-        self.close()
+        self.judge.close()
 
     def on_exception(self, trainer: pl.Trainer, agent: Any, exception: BaseException) -> None:
-        self.close()
-
-    def close(self) -> None:
-        if not self.dataset.config.env.single_instance:
-            self.arena.close()
+        self.judge.close()
 
     def evaluate_if_due(self, trainer: pl.Trainer) -> None:
         if self.dataset.steps >= self.tally.due_at_step and not self.solved:
@@ -103,35 +136,30 @@ class ThresholdStop(pl.Callback):
 
     def evaluate(self, trainer: pl.Trainer) -> None:
         policy, tally, steps = self.dataset.target_policy(), self.tally, self.dataset.steps
-        unused = tally.episodes
-
-        def play(count: int) -> Played:
-            nonlocal unused
-            seeds = [self.dataset.collector.seeds.evaluation(unused + n) for n in range(count)]
-            unused += count
-            return self.arena.play(policy, seeds, self.gives_up)
-
-        best = -math.inf if tally.best_return is None else tally.best_return
+        seeds = map(self.dataset.collector.seeds.evaluation, itertools.count(tally.episodes))
         try:
-            verdict = run_trial(play, self.threshold, best, self.scoring_episodes)
+            verdict = self.judge(policy, seeds, self.best_merit, self.gives_up)
         except Abandoned:
             return
-        tally.episodes += verdict.episodes
-        tally.steps += verdict.steps
-        tally.last_at_step, tally.last_return = steps, verdict.mean
+        tally.add(verdict, steps)
+        self.schedule_next(verdict.agent)
+        if verdict.solved or verdict.merit > self.best_merit:
+            self.best_policy, self.best_at_step = policy_to_bytes(policy), steps
+            tally.best_return = verdict.agent.mean
+            tally.baseline_at_best = verdict.baseline.mean if verdict.baseline else None
+            tally.solved_threshold = self.threshold if verdict.solved else None
+        log_curves(trainer, curves_of(verdict), steps)
+        for listener in self.listeners:
+            listener(verdict)
+
+    def schedule_next(self, score: Score) -> None:
+        tally, steps = self.tally, self.dataset.steps
         if self.every_steps:
             tally.due_at_step = (steps // self.every_steps + 1) * self.every_steps
             tally.earliest_step = tally.due_at_step
         else:
-            shortest, usual = pauses_after(verdict, self.threshold is not None)
+            shortest, usual = pauses_after(score, self.threshold is not None)
             tally.earliest_step, tally.due_at_step = steps + shortest, steps + usual
-        if verdict.solved or verdict.mean > best:
-            tally.best_return, self.best_policy = verdict.mean, policy_to_bytes(policy)
-            tally.solved_threshold = self.threshold if verdict.solved else None
-        length = verdict.steps / verdict.episodes
-        log_curves(trainer, {"eval/return": verdict.mean, "eval/length": length}, steps)
-        for listener in self.listeners:
-            listener(verdict)
 
     def state_dict(self) -> dict[str, Any]:
         policy = self.best_policy and bytes_to_tensor(self.best_policy)

@@ -1,60 +1,101 @@
-"""`evaluate`: replay a saved target actor."""
+"""`evaluate`: replay a saved target actor, alone or beside a baseline."""
 
 import argparse
 import contextlib
 import json
 import os
-import statistics
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from ddpg_lightning.cli.output_files import check_output
 from ddpg_lightning.errors import InputError
 
+if TYPE_CHECKING:
+    from ddpg_lightning.policy.entrants import Entrant
+
 HELP = "Play a saved policy without noise, and report its returns."
-EXAMPLE = "ddpg-lightning evaluate runs/my-run --episodes 100 --json"
+EXAMPLE = "ddpg-lightning evaluate runs/my-run --baseline random --trace episode.png"
 MOST_EPISODES = 1_000_000
+MOST_FILMED = 3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "source", type=Path, metavar="RUN_DIR_OR_FILE", help="a run folder, policy or checkpoint"
+    add = parser.add_argument
+    add("source", type=Path, metavar="RUN_DIR_OR_FILE", help="a run folder, policy or checkpoint")
+    add("overrides", nargs="*", metavar="key=value", help="such as env.kwargs.outside=-10")
+    add("--episodes", type=int, metavar="N", help="how many to play (100; with --render, 3)")
+    add("--seed", type=int, default=0, metavar="S", help="episode i is reset with seed S + i (0)")
+    add("--env", metavar="ID", help="the environment, if not the one trained on")
+    add("--baseline", metavar="X", help="compare with module:callable, another run, or random")
+    add("--json", action="store_true", help="print one JSON object and no more")
+    add("--render", action="store_true", help="watch it in a window")
+    add("--video", type=Path, metavar="FILE", help="film the first three episodes: .mp4 or .gif")
+    add(
+        "--trace",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="the first episode, step by step: .csv or .png; may be repeated",
     )
-    parser.add_argument(
-        "--episodes", type=int, metavar="N", help="how many to play (100; with --render, 3)"
-    )
-    parser.add_argument(
-        "--seed", type=int, default=0, metavar="S", help="episode i is reset with seed S + i (0)"
-    )
-    parser.add_argument("--env", metavar="ID", help="the environment, if not the one trained on")
-    parser.add_argument("--json", action="store_true", help="print one JSON object and no more")
-    parser.add_argument("--render", action="store_true", help="watch it in a window")
 
 
 def run(args: argparse.Namespace) -> int:
+    seeds = checked_seeds(args)
+    from ddpg_lightning.cli.scores import scores_of, scores_text
+    from ddpg_lightning.policy.entrants import baseline_entrant, saved_entrant
+
+    prepare_outputs(args)
+    with contextlib.redirect_stdout(sys.stderr):  # whatever the environment prints
+        agent, named = saved_entrant(args.source, args.env, args.overrides)
+        name = named if args.baseline is None else args.baseline
+        baseline = None if name is None else baseline_entrant(name, agent.env)
+        # Files first, so that an environment with no renderer is refused at once.
+        written = write_outputs(args, agent, baseline, seeds)
+        theirs = baseline.play(seeds) if baseline else None
+        ours = agent.play(seeds, "human" if args.render else None)
+    scores = scores_of(agent.env.id, args.seed, ours, name, theirs)
+    print(json.dumps(scores) if args.json else scores_text(scores, args.overrides))
+    for path in written:
+        print(f"Wrote {path}", file=sys.stderr if args.json else sys.stdout)
+    return 0
+
+
+def checked_seeds(args: argparse.Namespace) -> range:
     episodes = args.episodes if args.episodes is not None else 3 if args.render else 100
     if not 1 <= episodes <= MOST_EPISODES:
         raise InputError(f"--episodes must be from 1 to {MOST_EPISODES:,}; got {episodes}")
     if args.seed < 0:
         raise InputError(f"--seed must be at least 0; got {args.seed}")
-    displays = ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER")
-    if args.render and sys.platform == "linux" and not any(map(os.environ.get, displays)):
-        raise InputError("--render opens a window, but there is no display here")
-    from ddpg_lightning.policy.replaying import replay_saved
-    from ddpg_lightning.policy.trial import spread
+    return range(args.seed, args.seed + episodes)
 
-    seeds = range(args.seed, args.seed + episodes)
-    with contextlib.redirect_stdout(sys.stderr):  # whatever the environment prints
-        env_id, (returns, lengths) = replay_saved(args.source, seeds, args.env, args.render)
-    mean, std, worst = statistics.fmean(returns), spread(returns), min(returns)
-    if args.json:
-        figures = {"mean": mean, "std": std, "min": worst, "max": max(returns)}
-        episodes_played = {"seed": args.seed, "returns": returns, "lengths": lengths}
-        print(json.dumps({"env": env_id, **figures, **episodes_played}))
-    elif episodes == 1:
-        print(f"{env_id}, one episode, seed {args.seed}: return {mean:.5g}")
-    else:
-        print(f"{env_id}, {episodes:,} episodes, seeds {seeds[0]} to {seeds[-1]}")
-        print(f"  mean return    {mean:.5g} (standard error {std / episodes**0.5:.3g})")
-        print(f"  spread (std)   {std:.3g}")
-        print(f"  worst episode  {worst:.5g} (seed {seeds[returns.index(worst)]})")
-    return 0
+
+def prepare_outputs(args: argparse.Namespace) -> None:
+    from ddpg_lightning.policy.video import has_display, prepare_filming
+
+    if args.render and not (has_display() or os.environ.get("SDL_VIDEODRIVER")):
+        raise InputError("--render opens a window, but there is no display here. Try --video.")
+    for path in args.trace:
+        check_output(path, "--trace", ("csv", "png"))
+    if args.video:
+        prepare_filming(check_output(args.video, "--video", ("mp4", "gif")))
+
+
+def write_outputs(
+    args: argparse.Namespace, agent: "Entrant", baseline: "Entrant | None", seeds: range
+) -> list[Path]:
+    from ddpg_lightning.policy.trace import trace_episode, write_plot, write_table
+    from ddpg_lightning.policy.video import film
+
+    if args.video:
+        film(agent, seeds[:MOST_FILMED], args.video)
+    if args.trace:
+        entrants = {"agent": agent, "baseline": baseline}
+        traces = {who: trace_episode(each, seeds[0]) for who, each in entrants.items() if each}
+    for path in args.trace:
+        if path.suffix.lower() == ".csv":
+            write_table(traces, path)
+        else:
+            write_plot(traces, path, f"{agent.env.id}, seed {seeds[0]}")
+    return [*filter(None, [args.video]), *args.trace]

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from ddpg_lightning.errors import InputError, Interrupted, RunError, UserCodeError, nearest
 
-COMMANDS = ("train", "evaluate", "advise", "sweep", "tune", "report")
+COMMANDS = ("train", "evaluate", "export", "advise", "sweep", "tune", "report")
 PROGRAM = "ddpg-lightning"
 
 

@@ -38,7 +38,7 @@ def plain_table(header: Sequence[str], rows: Sequence[Sequence[str]], text_colum
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for index, title in enumerate(header):
         table.add_column(
-            title, justify="left" if index < text_columns else "right", overflow="fold"
+            one_line(title), justify="left" if index < text_columns else "right", overflow="fold"
         )
     for row in rows:
         table.add_row(*map(one_line, row))

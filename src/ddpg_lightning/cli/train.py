@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
     file = RunFolder.existing(args.resume).config if args.resume else args.config
     config = load_config(file, args.overrides)
     import_training()
-    from ddpg_lightning.training import resume, train
+    from ddpg_lightning.api import resume, train
 
     result = resume(args.resume, args.overrides) if args.resume else train(config)
     print(outcome(result.summary))
@@ -64,14 +64,16 @@ def outcome(summary: dict[str, Any]) -> str:
         f"{count_of(summary['episodes'], 'episode')}, {count_of(summary['steps'], 'step')} and "
         f"{summary['seconds']:,.1f} s"
     )
+    baseline = summary.get("baseline")
+    rivals = [f"a threshold of {threshold:g}"] if isinstance(threshold, float | int) else []
+    rivals += [f"the baseline's {baseline['return_at_best']:.5g}"] if baseline else []
+    against = f", against {' and '.join(rivals)}" if rivals else ""
     if summary["solved"]:
-        return (
-            f"Solved after {spent}: a mean return of {best:.5g} over 100 new episodes, against "
-            f"a threshold of {threshold:g}."
-        )
-    verdict = "Finished, with no threshold to solve" if threshold is None else "Not solved"
+        done = "Clearly ahead of the baseline" if threshold == "baseline" else "Solved"
+        return f"{done} after {spent}: a mean return of {best:.5g} over 100 new episodes{against}."
+    verdicts = {None: "Finished, with no threshold to solve", "baseline": "Not clearly ahead"}
+    verdict = verdicts.get(threshold, "Not solved")
     score = "No evaluation was completed" if best is None else f"The best evaluation was {best:.5g}"
-    against = "" if threshold is None else f", against a threshold of {threshold:g}"
     budget = f"the {BUDGETS[summary['stop_reason']]} budget (stop.{summary['stop_reason']})"
     return f"{verdict}: {budget} ran out after {spent}.\n{score}{against}."
 

@@ -14,6 +14,7 @@ from ddpg_lightning.cli.study_arguments import (
 from ddpg_lightning.errors import InputError, require_extra
 
 if TYPE_CHECKING:
+    from ddpg_lightning.studies.tune.scoring import Aim
     from ddpg_lightning.studies.variants import Variant
 
 HELP = "Search for better values with Optuna, and check the winner on fresh seeds."
@@ -40,6 +41,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="SEEDS",
         help=f"seeds that check the winner (default: the {_FRESH_SEEDS} after the last of --seeds)",
     )
+    aims = parser.add_mutually_exclusive_group()
+    aims.add_argument("--minimize", metavar="METRIC", help="aim at one of env.metrics: less of it")
+    aims.add_argument("--maximize", metavar="METRIC", help="or more of it")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -51,13 +55,14 @@ def run(args: argparse.Namespace) -> int:
     seeds, fresh_seeds = _seeds(args)
     tasks = read_variants(args, len(seeds))
     space = read_space(args.space or DEFAULT_SPACE, [task.config for task in tasks])
+    aim = _aim(args, tasks)
 
     from ddpg_lightning.studies.tune.database import Database
     from ddpg_lightning.studies.tune.search import Search, variants_of
     from ddpg_lightning.studies.tune.winner import write_configs
 
     with claim(args.out):
-        database = Database(args.out, tasks, space, seeds)
+        database = Database(args.out, tasks, space, seeds, aim)
         with working(args, tasks) as progress:
             search = Search(args.out, database, tasks, space, seeds, progress, say)
             number, values = search.run(args.trials)
@@ -72,10 +77,22 @@ def run(args: argparse.Namespace) -> int:
             starts = variants_of(tasks, "start", {})
             jobs = enrol(args.out, [*starts, *winners], fresh_seeds)
             progress.run_all(jobs)
-    _report(args.out, list(zip(starts, winners, strict=True)), name, values)
+    _report(args.out, list(zip(starts, winners, strict=True)), name, values, aim)
     say(f"Wrote {', '.join(map(str, files))}.")
     say(f"To train with it: {command('python', 'train.py', '--config', files[0])}")
     return 0 if all(job.finished for job in jobs) else 1
+
+
+def _aim(args: argparse.Namespace, tasks: list["Variant"]) -> "Aim | None":
+    from ddpg_lightning.studies.tune.scoring import Aim
+
+    if (metric := args.maximize if args.minimize is None else args.minimize) is None:
+        return None
+    for task in tasks:
+        if metric not in (metrics := task.config["env"]["metrics"]):
+            hint = f"It has {', '.join(metrics)}." if metrics else f"Add env.metrics.{metric}=sum."
+            raise InputError(f"'{metric}' is not in the env.metrics of {task.task}. {hint}")
+    return Aim(metric, 1 if args.minimize is None else -1)
 
 
 def _seeds(args: argparse.Namespace) -> tuple[list[int], list[int]]:
@@ -92,7 +109,11 @@ def _seeds(args: argparse.Namespace) -> tuple[list[int], list[int]]:
 
 
 def _report(
-    folder: Path, pairs: list[tuple["Variant", "Variant"]], winner: str, values: dict[str, Any]
+    folder: Path,
+    pairs: list[tuple["Variant", "Variant"]],
+    winner: str,
+    values: dict[str, Any],
+    aim: "Aim | None",
 ) -> None:
     """Each pair is a task's starting config and its winner."""
     from ddpg_lightning.cli.study_output import print_results, say
@@ -112,5 +133,5 @@ def _report(
     for (start, _), of_pair in zip(pairs, runs, strict=True):
         (task,) = summarise(of_pair)
         name = ", ".join(filter(None, [task.name, start.config_name]))
-        say(verdict(dataclasses.replace(task, name=name), winner))
+        say(verdict(dataclasses.replace(task, name=name), winner, aim))
     say(f"The curves are in {page}.")

@@ -16,6 +16,8 @@ from ddpg_lightning.errors import InputError, nearest
 
 OWN_NAME = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*:[^\W\d]\w*")
 LARGEST_COUNT = 2**53
+REDUCTIONS = ("sum", "mean", "max", "last")
+METRICS = "env.metrics."
 BOUNDS = {
     "least": (operator.ge, "at least"),
     "above": (operator.gt, "above"),
@@ -72,6 +74,11 @@ def checked_leaves(entries: Any, prefix: str) -> Iterator[tuple[list[str], Any]]
             if key in FREE_FORM and not value:
                 yield key.split("."), {}
             yield from checked_leaves((value or {}).items(), f"{key}.")
+        elif key == "env.wrappers":
+            yield key.split("."), checked_wrappers(value)
+        elif key.startswith(METRICS):  # the rest is one name, even if it holds dots
+            reduction = checked_value(key, value, str, {"words": REDUCTIONS})
+            yield ["env", "metrics", key.removeprefix(METRICS)], reduction
         elif key in KEYS:
             yield key.split("."), checked_value(key, value, KEYS[key].type, KEYS[key].metadata)
         elif any(key.startswith(f"{free}.") for free in FREE_FORM):
@@ -82,6 +89,23 @@ def checked_leaves(entries: Any, prefix: str) -> Iterator[tuple[list[str], Any]]
                 name, value = next(iter(value.items()))
                 key += f".{name}"
             raise InputError(f"unknown key '{key}'. Did you mean '{nearest_key(key)}'?")
+
+
+def checked_wrappers(value: Any) -> list[dict[str, Any]]:
+    """Each as {name, args}. A lone wrapper needs no list."""
+    wrappers = []
+    for item in value if isinstance(value, list) else [] if value is None else [value]:
+        entry = item if isinstance(item, Mapping) else {"name": item}
+        name, arguments = entry.get("name"), entry.get("args") or {}
+        is_named = isinstance(name, str) and (name.isidentifier() or OWN_NAME.fullmatch(name))
+        if not is_named or not isinstance(arguments, dict) or entry.keys() - {"name", "args"}:
+            raise InputError(
+                "each of env.wrappers is a name, such as FlattenObservation or module:Name, or "
+                f"{{name: NAME, args: {{key: value}}}}; got {shown(item)}"
+            )
+        check_plain_data("env.wrappers", arguments)
+        wrappers.append({"name": name, "args": arguments})
+    return wrappers
 
 
 def nearest_key(key: str) -> str:

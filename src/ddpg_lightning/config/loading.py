@@ -12,7 +12,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from ddpg_lightning.config.checks import FREE_FORM, KEYS, checked_layer, nearest_key
-from ddpg_lightning.config.schema import CONFIG_VERSION, Config
+from ddpg_lightning.config.schema import CONFIG_VERSION, Config, EnvConfig
 from ddpg_lightning.config.yaml_text import dump_yaml, parse_yaml, read_yaml
 from ddpg_lightning.errors import InputError, nearest
 
@@ -21,16 +21,24 @@ log = logging.getLogger(__name__)
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
 
 
-def load_config(file: str | Path | None = None, overrides: Sequence[str] = ()) -> Config:
-    """Each override is `key=value`, as on the command line."""
+TYPED_AS_IS = ("run_dir", "env.id", "init_from", "baseline")
+
+Source = str | Path | Mapping[str, Any] | Config | None
+Overrides = Sequence[str] | Mapping[str, Any]
+
+
+def load_config(file: Source = None, overrides: Overrides = ()) -> Config:
+    """Each override is `key=value`, as on the command line, or an item of a mapping."""
     layers = []
-    if file is not None:
+    if isinstance(file, Config | Mapping):
+        layers.append(stored_layer(plain(file)))
+    elif file is not None:
         data = read_yaml(Path(file))
         try:
             layers.append(stored_layer(data))
         except InputError as error:
             raise InputError(f"{file}: {error}") from None
-    typed = checked_layer([parse_override(text) for text in overrides])
+    typed = checked_layer(override_items(overrides))
     for layer in layers:
         drop_emptied(layer, typed)
     config = merged([*layers, typed])
@@ -39,10 +47,40 @@ def load_config(file: str | Path | None = None, overrides: Sequence[str] = ()) -
         # Other keys may be valid only with the new preset, which then changes something.
         with contextlib.suppress(InputError):
             if differing_keys(merged([*layers, rest]), config) == ["algorithm"]:
+                name = file if isinstance(file, str | Path) else "the config"
                 log.warning(
-                    "algorithm=%s changes nothing: %s sets its keys.", config.algorithm, file
+                    "algorithm=%s changes nothing: %s sets its keys.", config.algorithm, name
                 )
     return config
+
+
+def override_items(overrides: Overrides) -> list[tuple[str, Any]]:
+    if isinstance(overrides, Mapping):
+        return list(plain(overrides).items())
+    texts = [overrides] if isinstance(overrides, str) else overrides
+    return [parse_override(text) for text in texts]
+
+
+def plain(value: Any) -> Any:
+    """Python's values as YAML would give them: a tuple as a list, a path as text."""
+    if isinstance(value, Config):
+        value = dataclasses.asdict(value)
+    if isinstance(value, Mapping):
+        return {name: plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if hasattr(value, "tolist"):  # NumPy's numbers and arrays
+        return value.tolist()
+    return str(value) if isinstance(value, Path) else value
+
+
+def evaluation_env(config: Config) -> EnvConfig:
+    env, held_out = config.env, config.evaluation.env
+    return dataclasses.replace(
+        env,
+        kwargs=env.kwargs | held_out.kwargs,
+        reset_options=env.reset_options | held_out.reset_options,
+    )
 
 
 def drop_emptied(layer: dict[str, Any], later: Mapping[str, Any]) -> None:
@@ -83,7 +121,7 @@ def parse_override(text: str) -> tuple[str, Any]:
             f"'{text}' has no value. Write {key if known else nearest_key(key)}=VALUE, "
             "with no spaces."
         )
-    if key in ("run_dir", "env.id") and value != "null":
+    if key in TYPED_AS_IS and value != "null":
         return key, value  # a name such as 007 or a#b stays as typed
     return key, parse_yaml(value, f"the value of {key}")
 
@@ -142,6 +180,16 @@ def check_whole(config: Config) -> None:
         )
     if config.loss.learn_weights and config.loss.name != "consensus":
         raise InputError("loss.learn_weights needs loss.name=consensus, the loss that has weights")
+    if config.stop.threshold == "baseline" and config.baseline is None:
+        raise InputError("stop.threshold=baseline needs one. Set baseline=module:callable.")
+    if config.env.single_instance and (config.evaluation.env.kwargs or config.evaluation.video):
+        raise InputError(
+            "evaluation.env.kwargs and evaluation.video each need a second instance, which "
+            "env.single_instance forbids"
+        )
+    lowest, highest = config.scaling.reward_min, config.scaling.reward_max
+    if lowest is not None and highest is not None and lowest >= highest:
+        raise InputError(f"scaling.reward_min must be below {highest:g}, scaling.reward_max")
     for section in (key.removesuffix(".args") for key in FREE_FORM if key.endswith(".args")):
         part = value_at(config, section)
         if part.args and ":" not in part.name:

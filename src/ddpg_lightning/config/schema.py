@@ -34,6 +34,15 @@ class EnvConfig:
     max_episode_steps: int | str | None = advised(
         None, "The time limit. `null` takes the environment's own, else 10,000.", least=1
     )
+    reset_options: dict[str, Any] = key({}, "Passed to each `reset`, as `options`.")
+    wrappers: list[Any] = key(
+        [],
+        "Innermost first, each a name or `{name: ..., args: {...}}`. A name is `Residual`, one of "
+        "`gymnasium.wrappers`, or `module:Name`.",
+    )
+    metrics: dict[str, Any] = key(
+        {}, "Keys of `info` to report, each with its reduction: `sum`, `mean`, `max` or `last`."
+    )
     rebuild: bool | None = key(
         None, "Build a new instance for each episode. `null` does so for Box2D environments."
     )
@@ -46,15 +55,21 @@ class EnvConfig:
 class StopConfig:
     threshold: float | str | None = key(
         "auto",
-        "The return that solves the task. `auto` is the environment's own; `null` uses the "
-        "whole budget.",
-        words=("auto",),
+        "The return that solves the task. `auto` is the environment's own, `baseline` asks for a "
+        "clear lead over the baseline, and `null` uses the whole budget.",
+        words=("auto", "baseline"),
     )
     max_episodes: int | None = key(None, "Budget in episodes.", least=1)
     max_steps: int | None = key(None, "Budget in environment steps.", least=1)
     max_minutes: float | None = key(
         None, "Budget in minutes. With no budget set, it is 60.", above=0
     )
+
+
+@dataclass
+class HeldOutConfig:
+    kwargs: dict[str, Any] = key({}, "Replace these of `env.kwargs` in training's evaluations.")
+    reset_options: dict[str, Any] = key({}, "Likewise for `env.reset_options`.")
 
 
 @dataclass
@@ -67,6 +82,18 @@ class EvaluationConfig:
     )
     every_steps: int | None = key(
         None, "Training steps between evaluations. `null` paces them by their cost.", least=1
+    )
+    video: str | None = key(
+        None, "Save a `gif` or an `mp4` of each new best policy.", words=("gif", "mp4")
+    )
+    env: HeldOutConfig = field(default_factory=HeldOutConfig)
+
+
+@dataclass
+class PolicyConfig:
+    action_repeat: int = key(1, "Steps for which each action is held.", least=1, most=1000)
+    stack: int = key(
+        1, "The actor sees the observations of this many latest decisions.", least=1, most=100
     )
 
 
@@ -221,6 +248,8 @@ class ScalingConfig:
     reward_size: float | None = key(
         None, "Scale rewards to this mean size. `null` leaves them.", above=0
     )
+    reward_min: float | None = key(None, "Training raises a step's reward to this. Scores do not.")
+    reward_max: float | None = key(None, "Training lowers a step's reward to this. Scores do not.")
 
 
 @dataclass
@@ -234,6 +263,10 @@ class Config:
     algorithm: str = key("robust", "The preset that the other keys start from.")
     seed: int = key(0, "Seeds every random stream.", least=0, most=2**32 - 1)
     run_dir: str | None = key(None, "The run folder. `null` makes a new one under `runs/`.")
+    init_from: str | None = key(None, "A run whose networks and scaling this one starts from.")
+    baseline: str | None = key(
+        None, "What to compare with: your controller as `module:callable`, a run, or `random`."
+    )
     gamma: float | str = advised(0.99, "The discount, γ.", least=0, most=1)
     warmup_steps: int = key(1000, "Steps of random actions before any update.", least=0)
     warmup_episodes: int | None = key(
@@ -251,6 +284,7 @@ class Config:
     env: EnvConfig = field(default_factory=EnvConfig)
     stop: StopConfig = field(default_factory=StopConfig)
     evaluation: EvaluationConfig = field(default_factory=EvaluationConfig)
+    policy: PolicyConfig = field(default_factory=PolicyConfig)
     network: NetworkConfig = field(default_factory=NetworkConfig)
     actor: ActorConfig = field(default_factory=ActorConfig)
     critics: CriticsConfig = field(default_factory=CriticsConfig)

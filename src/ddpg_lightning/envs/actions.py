@@ -1,11 +1,13 @@
 """Map the agent's vectors in [−1, 1] to an environment's actions."""
 
+import contextlib
 from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from ddpg_lightning.envs.observations import option_counts
 from ddpg_lightning.errors import InputError
 
 # Keeps every action's chance above zero, and the roulette defined when all numbers are −1.
@@ -23,6 +25,21 @@ class ActionAdapter(ABC):
     @abstractmethod
     def best(self, vector: np.ndarray) -> Any:
         """The action that a vector stands for: inside the space, and in its dtype."""
+
+    def conformed(self, action: Any) -> Any:
+        """Somebody else's action in the space's shape and dtype, or ValueError."""
+        numbers = self.numbers_of(action)
+        conformed = numbers.astype(self.space.dtype)[()]
+        if (conformed != numbers).any() or not self.space.contains(conformed):
+            raise ValueError(f"{action!r:.60}, which is outside {self.space}")
+        return conformed
+
+    def numbers_of(self, action: Any) -> np.ndarray:
+        with contextlib.suppress(TypeError, ValueError):
+            numbers = np.array(action, np.float64).reshape(self.space.shape)
+            if np.isfinite(numbers).all():
+                return numbers
+        raise ValueError(f"{action!r:.60}, where finite numbers of shape {self.space.shape} belong")
 
     def roulette(self, vector: np.ndarray, rng: np.random.Generator) -> Any:
         """The article's training rule for discrete actions. A Box has nothing to draw."""
@@ -55,6 +72,11 @@ class BoxActions(ActionAdapter):
         action = np.minimum(np.maximum(action, self.low), self.high)
         return action.astype(self.space.dtype).reshape(self.space.shape)
 
+    def conformed(self, action: Any) -> np.ndarray:
+        """Clipped to the bounds, as an actuator would."""
+        numbers = np.clip(self.numbers_of(action), self.space.low, self.space.high)
+        return np.array(np.rint(numbers) if self.is_integer else numbers, self.space.dtype)
+
 
 class DiscreteActions(ActionAdapter):
     @abstractmethod
@@ -67,7 +89,7 @@ class ChoiceActions(DiscreteActions):
 
     def __init__(self, space: spaces.Discrete | spaces.MultiDiscrete) -> None:
         self.space = space
-        counts = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).tolist()
+        counts = option_counts(space).tolist()
         ends = np.cumsum(counts).tolist()
         self.options = [slice(end - count, end) for end, count in zip(ends, counts, strict=True)]
         self.starts = np.ravel(space.start).tolist()

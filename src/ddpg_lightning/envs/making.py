@@ -1,15 +1,18 @@
 """Build a Gymnasium environment from its config, or say why that cannot be done."""
 
+import contextlib
 import copy
 import dataclasses
 import inspect
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import gymnasium
 from gymnasium.envs import registration
 
 from ddpg_lightning.config.schema import EnvConfig
+from ddpg_lightning.envs.wrapping import Wrapping
 from ddpg_lightning.errors import InputError, UserCodeError, nearest, require_extra
 from ddpg_lightning.own_code import check_arguments, find_callable, import_module
 
@@ -19,26 +22,50 @@ OLD_API_REMEDY = (
     "from step()."
 )
 
+# An id that begins so stands for a function that a Python program passed, such as a lambda.
+LENT = "<python>"
+lent_factories: dict[str, Callable[..., Any]] = {}
+
+
+@contextlib.contextmanager
+def lending(env_id: str, factory: Callable[..., Any]) -> Iterator[None]:
+    lent_factories[env_id] = factory
+    try:
+        yield
+    finally:
+        del lent_factories[env_id]
+
+
+def id_of_factory(factory: Callable[..., Any]) -> str:
+    """`module:Name` if another process could import it."""
+    module, name = getattr(factory, "__module__", ""), getattr(factory, "__name__", "factory")
+    if module != "__main__" and getattr(sys.modules.get(module), name, None) is factory:
+        return f"{module}:{name}"
+    return f"{LENT}:{name.strip('<>')}"
+
 
 class EnvMaker:
     """Resolves `env.id` once, and then builds instances."""
 
-    def __init__(self, config: EnvConfig, render: bool = False) -> None:
+    def __init__(self, config: EnvConfig, render_mode: str | None = None) -> None:
         self.name = config.id
         self.kwargs = dict(config.kwargs)
         self.spec: registration.EnvSpec | None = None
         module, _, name = config.id.rpartition(":")
-        if module:
+        if module and module != LENT:
             import_module(module, "env.id")
-        if module and name.isidentifier() and name not in gymnasium.registry:
+        if module == LENT:
+            self.creator = lent_factory(config.id)
+        elif module and name.isidentifier() and name not in gymnasium.registry:
             self.creator = find_callable(config.id, "env.id")
-            check_arguments(self.creator, (), self.kwargs, "env.kwargs")
         else:
             self.spec = registered_spec(name)
             self.creator = load_creator(self.spec)
-            check_arguments(self.creator, (), self.spec.kwargs | self.kwargs, "env.kwargs")
-        if render:
-            self.kwargs["render_mode"] = "human"
+        given = self.spec.kwargs if self.spec else {}
+        check_arguments(self.creator, (), given | self.kwargs, "env.kwargs")
+        self.wrap = Wrapping(config.wrappers)
+        if render_mode:
+            self.kwargs["render_mode"] = render_mode
             try:
                 check_arguments(self.creator, (), self.kwargs, "env.kwargs")
             except InputError:
@@ -47,6 +74,7 @@ class EnvMaker:
             self.refuse_old_api(self.creator)
 
     def __call__(self) -> gymnasium.Env:
+        """The environment without `env.wrappers`; `wrap` puts those on."""
         kwargs = copy.deepcopy(self.kwargs)  # a constructor may change what it is given
         try:
             if self.spec is None:
@@ -79,6 +107,15 @@ class EnvMaker:
             raise InputError(
                 f"{self.name} has the old gym API: its reset() takes no seed. {OLD_API_REMEDY}"
             ) from None
+
+
+def lent_factory(env_id: str) -> Callable[..., Any]:
+    if env_id not in lent_factories:
+        raise InputError(
+            f"the environment {env_id} was passed from Python, and has no module to import. "
+            "Name one with --env module:callable, or pass it to resume() as env."
+        )
+    return lent_factories[env_id]
 
 
 def registered_spec(env_id: str) -> registration.EnvSpec:

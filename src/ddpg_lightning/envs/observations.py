@@ -17,7 +17,7 @@ class ObservationAdapter:
 
     def __init__(self, space: spaces.Space) -> None:
         self.space = space
-        self.leaves = list(leaves(space, ()))
+        self.leaves: list[tuple[tuple, Any]] = list(leaves(space, ()))
         for path, leaf in self.leaves:
             refuse_unsupported(name_of(path), leaf)
         self.size = spaces.flatdim(space)
@@ -34,16 +34,36 @@ class ObservationAdapter:
         """Raises ValueError, naming the part, for an observation that does not fit the space."""
         if self.is_box:
             return flatten_leaf((), self.space, observation)
-        parts = []
-        for path, leaf in self.leaves:
-            value = observation
-            try:
-                for step in path:
-                    value = value[step]
-            except (LookupError, TypeError):
-                raise ValueError(f"{name_of(path)} is missing") from None
-            parts.append(flatten_leaf(path, leaf, value))
-        return np.concatenate(parts)
+        return np.concatenate(
+            [flatten_leaf(path, leaf, part_at(path, observation)) for path, leaf in self.leaves]
+        )
+
+    def flatten_any(self, observations: Any) -> np.ndarray:
+        """One observation as [size], or a batch as [N, size]. Strict about shapes."""
+        if self.is_box:
+            return flatten_strictly((), self.space, observations)
+        if isinstance(observations, list) and isinstance(self.space, spaces.Dict):
+            return np.array([self.flatten_any(each) for each in observations]).reshape(
+                len(observations), self.size
+            )
+        parts = [
+            flatten_strictly(path, leaf, part_at(path, observations)) for path, leaf in self.leaves
+        ]
+        if len({part.shape[:-1] for part in parts}) > 1:
+            counts = [
+                f"{name_of(path)} is {f'a batch of {len(part)}' if part.ndim > 1 else 'single'}"
+                for (path, _), part in zip(self.leaves, parts, strict=True)
+            ]
+            raise ValueError(f"the parts do not make one batch: {', '.join(counts)}")
+        return np.concatenate(parts, axis=-1)
+
+    def unflatten(self, rows: np.ndarray) -> list[np.ndarray]:
+        """Each leaf's batch, in its own shape and dtype."""
+        ends = np.cumsum([spaces.flatdim(leaf) for _, leaf in self.leaves])
+        return [
+            np.array([spaces.unflatten(leaf, row) for row in part])
+            for (_, leaf), part in zip(self.leaves, np.split(rows, ends[:-1], 1), strict=True)
+        ]
 
     def component_name(self, index: int) -> str:
         for path, leaf in self.leaves:
@@ -55,9 +75,10 @@ class ObservationAdapter:
 
     def check_finite(self, flat: np.ndarray) -> None:
         if not np.isfinite(flat).all():
-            index = int(np.argmin(np.isfinite(flat)))
-            value = "NaN" if np.isnan(flat[index]) else "infinite"
-            raise ValueError(f"{self.component_name(index)} is {value}")
+            *row, index = place = tuple(np.argwhere(~np.isfinite(flat))[0])
+            value = "NaN" if np.isnan(flat[place]) else "infinite"
+            where = f" in row {row[0]} of the batch" if row else ""
+            raise ValueError(f"{self.component_name(int(index))} is {value}{where}")
 
 
 def leaves(space: spaces.Space, path: tuple) -> Iterator[tuple[tuple, spaces.Space]]:
@@ -75,18 +96,58 @@ def name_of(path: tuple) -> str:
     return "observation" + "".join(f"[{step!r}]" for step in path)
 
 
-def flatten_leaf(path: tuple, space: Any, value: Any) -> np.ndarray:
+def label_of(path: tuple, whole: str = "observation") -> str:
+    """For a column or an input: `room.celsius`. `whole` stands in where there is no key."""
+    is_keyed = bool(path) and isinstance(path[0], str)
+    return ".".join(map(str, path if is_keyed else (whole, *path)))
+
+
+def part_at(path: tuple, observation: Any) -> Any:
     try:
-        flat = np.array(value, dtype=np.float64).ravel()
+        for step in path:
+            observation = observation[step]
+    except (LookupError, TypeError):
+        raise ValueError(f"{name_of(path)} is missing") from None
+    return observation
+
+
+def numbers_at(path: tuple, value: Any) -> np.ndarray:
+    try:
+        return np.array(value, dtype=np.float64)
     except (TypeError, ValueError):
         raise ValueError(f"{name_of(path)} is not an array of numbers: {value!r:.60}") from None
+
+
+def flatten_strictly(path: tuple, space: Any, value: Any) -> np.ndarray:
+    numbers, shape = numbers_at(path, value), space.shape
+    is_single = numbers.shape == shape or (numbers.shape, shape) == ((), (1,))
+    if not is_single and (numbers.ndim == 0 or numbers.shape[1:] != shape):
+        raise ValueError(
+            f"{name_of(path)} has shape {numbers.shape}, but must have {shape}, or a batch axis "
+            "in front of that"
+        )
+    if type(space) is spaces.Box:
+        return numbers.ravel() if is_single else numbers.reshape(len(numbers), space.low.size)
+    if is_single:
+        return flatten_leaf(path, space, numbers)
+    rows = [flatten_leaf(path, space, row) for row in numbers]
+    return np.array(rows).reshape(len(rows), spaces.flatdim(space))
+
+
+def option_counts(space: Any) -> np.ndarray:
+    """Of a Discrete or MultiDiscrete space, flat."""
+    return np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).astype(int)
+
+
+def flatten_leaf(path: tuple, space: Any, value: Any) -> np.ndarray:
+    flat = numbers_at(path, value).ravel()
     if flat.size != (space.low.size if type(space) is spaces.Box else np.prod(space.shape)):
         raise ValueError(
             f"{name_of(path)} has shape {np.shape(value)}, but its space has {space.shape}"
         )
     if isinstance(space, spaces.Box | spaces.MultiBinary):
         return flat
-    counts = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).astype(int)
+    counts = option_counts(space)
     choices = flat - np.ravel(space.start)
     if not ((choices >= 0) & (choices < counts) & (choices == np.floor(choices))).all():
         raise ValueError(f"{name_of(path)} is {value}, which is outside {space}")

@@ -1,5 +1,6 @@
 """One instance of an environment, behind flat observations and a check of all that it returns."""
 
+import copy
 import math
 import traceback
 from collections.abc import Iterator
@@ -11,7 +12,9 @@ import numpy as np
 from ddpg_lightning.config.schema import EnvConfig
 from ddpg_lightning.envs.actions import action_adapter
 from ddpg_lightning.envs.making import OLD_API_REMEDY, EnvMaker
+from ddpg_lightning.envs.metrics import MetricLog
 from ddpg_lightning.envs.observations import ObservationAdapter
+from ddpg_lightning.envs.tap import Tap
 from ddpg_lightning.errors import InputError, RunError, UserCodeError
 
 DEFAULT_TIME_LIMIT = 10_000
@@ -25,10 +28,22 @@ class Outcome(NamedTuple):
 
 
 class Simulator:
-    def __init__(self, config: EnvConfig, render: bool = False) -> None:
-        self.config = config
-        self.make = EnvMaker(config, render)
-        self.env = self.make()
+    raw_observation: Any  # the latest, as the environment gave it
+
+    def __init__(
+        self,
+        config: EnvConfig,
+        render_mode: str | None = None,
+        for_controller: bool = False,
+        is_tapped: bool = False,
+        around: "Simulator | None" = None,
+    ) -> None:
+        """`around` lends its instance, where only one may exist; that one closes it."""
+        self.config, self.for_controller, self.is_tapped = config, for_controller, is_tapped
+        self.make = EnvMaker(config, render_mode)
+        self.lender = around
+        self.metrics = MetricLog(config.metrics)
+        self.build()
         self.episode_name = ""
         self.steps = 0
         self.is_used = False
@@ -39,7 +54,7 @@ class Simulator:
             self.close()
             raise
 
-        specs = [spec for spec in (self.make.spec, self.env.spec) if spec is not None]
+        specs = [spec for spec in (self.make.spec, self.plant.spec) if spec is not None]
         thresholds = [spec.reward_threshold for spec in specs if spec.reward_threshold is not None]
         self.threshold = float(thresholds[0]) if thresholds else None
         # `auto` is still there only while the probe that settles it is played.
@@ -50,6 +65,16 @@ class Simulator:
         self.time_limit = int(next(filter(None, limits), DEFAULT_TIME_LIMIT))
         # A used Box2D world does not always repeat an episode from its seed; a new one does.
         self.rebuilds = is_box2d(self.env) if config.rebuild is None else config.rebuild
+
+    def build(self) -> None:
+        self.plant: gymnasium.Env = self.lender.plant if self.lender else self.make()
+        self.env: Any = Tap(self.plant) if self.is_tapped else self.plant
+        self.tap: Any = self.env
+        try:
+            self.env = self.make.wrap(self.env, self.for_controller)
+        except BaseException:
+            self.close()
+            raise
 
     def space(self, name: str) -> gymnasium.Space:
         space = getattr(self.env, name, None)
@@ -64,15 +89,23 @@ class Simulator:
 
     def reset(self, seed: int, episode_name: str) -> np.ndarray:
         """`episode_name` places an error, as in "training episode 3"."""
-        if self.rebuilds and self.is_used:
-            self.env.close()
-            self.env = self.make()
+        owner = self.lender or self
+        if owner.rebuilds and owner.is_used:
+            owner.close()
+            owner.build()
+        owner.is_used = True
+        if self.plant is not owner.plant:
+            self.build()
         if self.set_limit:
             for wrapper in time_limits_around(self.env):
                 wrapper._max_episode_steps = self.time_limit
-        self.episode_name, self.steps, self.is_used = episode_name, 0, True
+        self.episode_name, self.steps = episode_name, 0
+        self.metrics.clear()
+        options = self.config.reset_options
         try:
-            result = self.env.reset(seed=seed)
+            result = self.env.reset(
+                seed=seed, **({"options": copy.deepcopy(options)} if options else {})
+            )
         except Exception as error:
             raise self.raised(error) from error
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
@@ -95,7 +128,12 @@ class Simulator:
                 f"{self.config.id} has the old gym API: its step() does not return five values. "
                 f"{OLD_API_REMEDY}"
             )
-        observation, reward, terminated, truncated, _ = result
+        observation, reward, terminated, truncated, info = result
+        if self.config.metrics:
+            try:
+                self.metrics.add(info)
+            except ValueError as error:
+                raise RunError(f"the environment's {error}, {self.place()}") from None
         return Outcome(
             self.flatten(observation),
             self.checked_reward(reward),
@@ -104,6 +142,7 @@ class Simulator:
         )
 
     def flatten(self, observation: Any) -> np.ndarray:
+        self.raw_observation = observation
         try:
             flat = self.observations.flatten(observation)
             self.observations.check_finite(flat)
@@ -123,7 +162,9 @@ class Simulator:
             raise RunError(f"the environment's reward is {value}, {self.place()}")
         return number
 
-    def raised(self, error: Exception) -> UserCodeError:
+    def raised(self, error: Exception) -> Exception:
+        if isinstance(error, InputError | RunError):  # a wrapper of ours has explained it
+            return error.__class__(f"{error}, {self.place()}")
         return UserCodeError(f"the environment raised {error!r}, {self.place()}")
 
     def place(self) -> str:
@@ -131,7 +172,8 @@ class Simulator:
         return f"at {moment} of {self.episode_name}"
 
     def close(self) -> None:
-        self.env.close()
+        if not self.lender:
+            self.env.close()
 
 
 def time_limits_around(env: Any) -> Iterator[gymnasium.wrappers.TimeLimit]:

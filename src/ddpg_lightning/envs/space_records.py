@@ -31,6 +31,22 @@ def space_to_record(space: Any, with_bounds: bool = True) -> dict[str, Any]:
     return {"type": kind, "dtype": space.dtype.name, **arrays}
 
 
+def space_difference(first: Any, second: Any, with_bounds: bool, place: str = "") -> str | None:
+    """The first part in which two spaces differ, in words that follow the space's name."""
+    if space_to_record(first, with_bounds) == space_to_record(second, with_bounds):
+        return None
+    if isinstance(first, spaces.Dict) and isinstance(second, spaces.Dict):
+        if list(first.spaces) != list(second.spaces):
+            return f"{place} has the keys {list(first.spaces)}, against {list(second.spaces)}"
+        parts = (
+            space_difference(first[key], second[key], with_bounds, f"{place}[{key!r}]")
+            for key in first.spaces
+        )
+        return next(filter(None, parts))
+    shown = [" ".join(str(space).split())[:120] for space in (first, second)]
+    return f"{place} is {shown[0]}, against {shown[1]}"
+
+
 def space_from_record(record: dict[str, Any]) -> spaces.Space:
     match record:
         case {"type": "Dict", "items": items}:

@@ -20,11 +20,14 @@ from ddpg_lightning.experience.replay import build_replay
 from ddpg_lightning.experience.scaling import Scaling
 from ddpg_lightning.experience.seeds import random_stream
 from ddpg_lightning.experience.transitions import RowLayout, Transitions
+from ddpg_lightning.experience.witness import Witness
 from ddpg_lightning.policy.operations import Operation, chain
-from ddpg_lightning.policy.policy import Policy
+from ddpg_lightning.policy.policy import Policy, Seen
 
 # Of `updates.per_episode`. With more, the critics learn the luck of each step by heart.
 MOST_UPDATES_PER_STEP = 4
+# A policy keeps this many real observations, on which its exports are checked.
+SAMPLES_KEPT = 64
 
 
 class ActingAgent(Protocol):
@@ -46,7 +49,8 @@ class ExperienceDataset(IterableDataset):
     def __init__(self, config: Config, simulator: Simulator, agent: ActingAgent) -> None:
         self.config, self.simulator, self.agent = config, simulator, agent
         dtype = torch.float64 if simulator.observations.needs_float64 else torch.float32
-        self.layout = RowLayout(simulator.observations.size, simulator.actions.size, dtype)
+        inputs = config.policy.stack * simulator.observations.size
+        self.layout = RowLayout(inputs, simulator.actions.size, dtype)
         self.collector = Collector(config, simulator)
         self.scaling = Scaling(config.scaling, self.layout)
         self.replay = build_replay(config.replay, self.layout, random_stream(config.seed, "replay"))
@@ -57,6 +61,7 @@ class ExperienceDataset(IterableDataset):
         self.budget = Budget(config.stop)
         self.redraw_rng = random_stream(config.seed, "redraw")
         self.updates = 0
+        self.witness: Witness | None = None  # of the latest episode
         self.extra_updates = 0.0  # earned by short episodes
 
     @property
@@ -89,23 +94,26 @@ class ExperienceDataset(IterableDataset):
                 waits_until = min(waits_until, (self.steps // every_steps + 1) * every_steps)
             self.collect(waits_until)
             if episode.ended:
+                episode.metrics = self.simulator.metrics.reduced()
                 self.top_up_short_episode()
-            if self.updates_owed() > 0 and (not every_steps or self.steps == waits_until):
+            if self.updates_owed() > 0 and (not every_steps or self.steps >= waits_until):
                 # Once an epoch, before its first block; a long episode counts as several.
-                if last_refresh is None or len(episode) - last_refresh >= max_wait:
+                if last_refresh is None or self.steps - last_refresh >= max_wait:
                     self.observe_new_steps()
                     self.scaling.refresh()
-                    last_refresh = len(episode)
+                    last_refresh = self.steps
                 yield from self.blocks()
         self.observe_new_steps()
+        self.witness = Witness.of(episode)
 
     def collect(self, until_step: float) -> None:
         """Play on with a fixed policy, and store the rows that this completes."""
         episode, budget, collector = self.episode, self.budget, self.collector
         policy = chain(self.scaling.operation(), self.agent.actor_operations(target=False))
         while not episode.ended and collector.steps < until_step:
-            self.steps_overrun += collector.steps >= budget.max_steps or budget.is_out_of_time()
-            collector.step(episode, policy)
+            is_overrun = collector.steps >= budget.max_steps or budget.is_out_of_time()
+            self.steps_overrun += is_overrun * self.config.policy.action_repeat
+            collector.decide(episode, policy)
             episode.ended |= self.steps_overrun >= OVERRUN_STEPS
         new_rows = episode.take_rows(float(self.config.gamma), self.config.target.n_step)
         if new_rows is not None:
@@ -123,7 +131,7 @@ class ExperienceDataset(IterableDataset):
             self.steps_observed = new.stop
 
     def top_up_short_episode(self) -> None:
-        steps, updates = len(self.episode), self.config.updates
+        steps, updates = len(self.episode.steps), self.config.updates
         if self.steps - steps >= self.collector.warmup_steps:
             least = min(updates.per_episode, MOST_UPDATES_PER_STEP * steps)
             self.extra_updates += max(0, least - steps * updates.per_step)
@@ -166,7 +174,18 @@ class ExperienceDataset(IterableDataset):
             self.simulator.observations,
             self.simulator.actions,
             self.config.env,
+            self.config.policy,
+            self.observations_seen(),
         )
+
+    def observations_seen(self) -> Seen | None:
+        if not (self.scaling.count and len(self.replay)):
+            return None
+        inputs = self.layout.observation_size
+        latest = slice(inputs - self.simulator.observations.size, inputs)  # of a stack
+        spread = np.linspace(0, len(self.replay) - 1, min(SAMPLES_KEPT, len(self.replay)))
+        samples = self.replay.rows[spread.astype(int), latest].cpu().numpy()
+        return Seen(self.scaling.low[latest], self.scaling.high[latest], samples)
 
     # Not named state_dict: Lightning would save that, and then never load it.
     def snapshot(self) -> dict[str, Any]:
@@ -179,6 +198,7 @@ class ExperienceDataset(IterableDataset):
             "updates": self.updates,
             "extra_updates": self.extra_updates,
             "seconds": self.budget.seconds,
+            "witness": self.witness and self.witness.state_dict(),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -189,4 +209,5 @@ class ExperienceDataset(IterableDataset):
             self.second_buffer.load_state_dict(state["second_buffer"])
         self.redraw_rng.bit_generator.state = state["redraw_rng"]
         self.updates, self.extra_updates = state["updates"], state["extra_updates"]
+        self.witness = Witness.from_state(state.get("witness"))
         self.budget.earlier_seconds, self.budget.started = state["seconds"], None

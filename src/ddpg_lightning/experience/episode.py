@@ -1,15 +1,30 @@
 """The record of one episode, and the replay rows made from it."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
 SATURATED = 0.99
 
 
+class Step(NamedTuple):
+    """What the simulator took and gave."""
+
+    action: Any
+    observation: np.ndarray
+    reward: float
+
+
 class Episode:
-    def __init__(self, first_observation: np.ndarray) -> None:
-        self.observations = [first_observation]
+    """Its length and its lists count decisions. A repeated action makes several `steps` of one."""
+
+    def __init__(self, first_observation: np.ndarray, seed: int = 0) -> None:
+        self.seed = seed
+        self.steps: list[Step] = []
+        self.metrics: dict[str, float | None] = {}
+        self.observations = [first_observation]  # stacked, where the policy stacks them
         self.actions: list[np.ndarray] = []
-        self.rewards: list[float] = []
+        self.rewards: list[float] = []  # as training sees them
         self.intended_actions: list[np.ndarray] = []  # the actor's, before noise
         self.terminated = False
         self.ended = False
@@ -20,7 +35,7 @@ class Episode:
 
     @property
     def total_reward(self) -> float:
-        return sum(self.rewards)
+        return sum(step.reward for step in self.steps)
 
     def saturated_share(self) -> float | None:
         """None for an episode spent wholly in the warm-up."""

@@ -1,13 +1,11 @@
-"""Play a policy without noise, several episodes side by side."""
+"""Play episodes without noise, several side by side."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from ddpg_lightning.envs.simulator import Simulator
-from ddpg_lightning.errors import RunError
-from ddpg_lightning.policy.policy import Policy
+from ddpg_lightning.envs.metrics import Figures
+from ddpg_lightning.envs.simulator import Outcome, Simulator
+from ddpg_lightning.policy.players import Game, Player
 
 MOST_SIDE_BY_SIDE = 10
 
@@ -15,6 +13,12 @@ MOST_SIDE_BY_SIDE = 10
 class Played(NamedTuple):
     returns: list[float]
     lengths: list[int]
+    metrics: list[Figures]
+
+    def extend(self, more: "Played") -> None:
+        self.returns.extend(more.returns)
+        self.lengths.extend(more.lengths)
+        self.metrics.extend(more.metrics)
 
 
 class Abandoned(Exception):
@@ -29,37 +33,46 @@ class Arena:
         self.most = most
         self.simulators: list[Simulator] = []
 
-    def play(
-        self, policy: Policy, seeds: Sequence[int], gives_up: Callable[[], bool] = lambda: False
-    ) -> Played:
-        """One episode for each seed, with one batched forward pass for each step of them all."""
-        while len(self.simulators) < min(self.most, len(seeds)):
+    def fill(self, count: int) -> None:
+        while len(self.simulators) < min(self.most, count):
             self.simulators.append(self.build())
-        played = Played([0.0] * len(seeds), [0] * len(seeds))
+
+    def play(
+        self,
+        player: Player,
+        seeds: Sequence[int],
+        gives_up: Callable[[], bool] = lambda: False,
+        watch: Callable[[Simulator, Outcome], None] | None = None,
+    ) -> Played:
+        """One episode for each seed. `watch` sees each step, once it is taken."""
+        self.fill(len(seeds))
+        played = Played([0.0] * len(seeds), [0] * len(seeds), [{}] * len(seeds))
         idle = list(self.simulators)
         waiting = list(reversed(range(len(seeds))))
-        playing: list[tuple[int, Simulator, np.ndarray]] = []
-        while waiting or playing:
+        games: list[Game] = []
+        while waiting or games:
             if gives_up():
                 raise Abandoned
             while waiting and idle:
-                episode, simulator = waiting.pop(), idle.pop()
-                name = f"the evaluation episode with seed {seeds[episode]}"
-                playing.append((episode, simulator, simulator.reset(seeds[episode], name)))
+                number, simulator = waiting.pop(), idle.pop()
+                seed = seeds[number]
+                first = simulator.reset(seed, f"the evaluation episode with seed {seed}")
+                games.append(Game(number, simulator, first, player.begin(simulator, seed)))
 
-            vectors = policy.vectors(np.array([observation for _, _, observation in playing]))
-            if np.isnan(vectors).any():
-                raise RunError(f"the policy's action is NaN, {playing[0][1].place()}")
             still_playing = []
-            for (episode, simulator, _), vector in zip(playing, vectors, strict=True):
-                outcome = simulator.step(policy.actions.best(vector))
-                played.returns[episode] += outcome.reward
-                played.lengths[episode] += 1
+            for game, action in zip(games, player.act(games), strict=True):
+                outcome = game.simulator.step(action)
+                if watch:
+                    watch(game.simulator, outcome)
+                played.returns[game.number] += outcome.reward
+                played.lengths[game.number] += 1
+                game.observation = outcome.observation
                 if outcome.terminated or outcome.truncated:
-                    idle.append(simulator)
+                    played.metrics[game.number] = game.simulator.metrics.reduced()
+                    idle.append(game.simulator)
                 else:
-                    still_playing.append((episode, simulator, outcome.observation))
-            playing = still_playing
+                    still_playing.append(game)
+            games = still_playing
         return played
 
     def close(self) -> None:

@@ -8,17 +8,18 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from ddpg_lightning.config.schema import EnvConfig
+from ddpg_lightning.config.checks import checked_layer
+from ddpg_lightning.config.schema import EnvConfig, PolicyConfig
 from ddpg_lightning.config.yaml_text import dump_yaml, parse_yaml
 from ddpg_lightning.envs.actions import action_adapter
 from ddpg_lightning.envs.observations import ObservationAdapter
 from ddpg_lightning.envs.space_records import space_from_record, space_to_record
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.policy.operations import Operation
-from ddpg_lightning.policy.policy import Policy
+from ddpg_lightning.policy.policy import Policy, Seen
 from ddpg_lightning.run_folder import RunFolder
 
-POLICY_VERSION = 1
+POLICY_VERSION = 2
 METADATA_KEY = "ddpg_lightning"
 
 
@@ -28,11 +29,15 @@ def policy_to_bytes(policy: Policy) -> bytes:
         named = {f"{index}.{n}": array for n, array in enumerate(operation.copy().arrays)}
         arrays.update(named)
         operations.append({"kind": operation.kind, "arrays": [*named], "source": operation.source})
+    if policy.seen:
+        seen = policy.seen._asdict().items()
+        arrays |= {f"seen.{name}": np.array(array, order="C") for name, array in seen}
     description = {
         "version": POLICY_VERSION,
         "operations": operations,
         "observation_space": space_to_record(policy.observations.space),
         "action_space": space_to_record(policy.actions.space),
+        "policy": dataclasses.asdict(policy.pace),
         # As YAML, since JSON would turn the numeric keys of `kwargs` into text.
         "env": dump_yaml(dataclasses.asdict(policy.env)),
     }
@@ -60,15 +65,21 @@ def build_policy(description: dict, arrays: dict[str, np.ndarray]) -> Policy:
         Operation(each["kind"], tuple(arrays[name] for name in each["arrays"]), each["source"])
         for each in description["operations"]
     ]
+    # Version 1 has neither `policy` nor what was seen.
+    env, pace = parse_yaml(description["env"], "its environment"), description.get("policy", {})
+    checked_layer([("env.wrappers", env.get("wrappers")), ("policy", pace)])
+    seen = [arrays[f"seen.{name}"] for name in Seen._fields] if "seen.low" in arrays else None
     policy = Policy(
         operations,
         ObservationAdapter(space_from_record(description["observation_space"])),
         action_adapter(space_from_record(description["action_space"])),
-        EnvConfig(**parse_yaml(description["env"], "its environment")),
+        EnvConfig(**env),
+        PolicyConfig(**pace),
+        Seen(*seen) if seen else None,
     )
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise ValueError("its weights are not finite")
-    if policy.vectors(np.zeros(policy.observations.size)).shape != (policy.actions.size,):
+    if policy.vectors(np.zeros(policy.input_size)).shape != (policy.actions.size,):
         raise ValueError("its operations do not fit its action space")
     return policy
 

@@ -1,36 +1,115 @@
 """A trained controller."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ddpg_lightning.config.schema import EnvConfig
+from ddpg_lightning.config.schema import EnvConfig, PolicyConfig
 from ddpg_lightning.envs.actions import ActionAdapter
 from ddpg_lightning.envs.observations import ObservationAdapter
+from ddpg_lightning.envs.space_records import space_difference
+from ddpg_lightning.errors import InputError
 from ddpg_lightning.policy.operations import Operation, run
 
 
-class Policy:
-    """Call it with an environment's observation, and pass the result to `env.step`."""
+class Seen(NamedTuple):
+    """Of the flat observations of training."""
 
-    def __init__(
-        self,
-        operations: Sequence[Operation],
-        observations: ObservationAdapter,
-        actions: ActionAdapter,
-        env: EnvConfig,
-    ) -> None:
-        self.operations = operations
-        self.observations = observations
-        self.actions = actions
-        self.env = env
+    low: np.ndarray
+    high: np.ndarray
+    samples: np.ndarray  # [N, observation]
+
+
+@dataclass(eq=False, repr=False)
+class Policy:
+    """Call it with an observation or a batch, and pass the result to `env.step`."""
+
+    operations: Sequence[Operation]
+    observations: ObservationAdapter
+    actions: ActionAdapter
+    env: EnvConfig
+    pace: PolicyConfig = field(default_factory=PolicyConfig)
+    seen: Seen | None = None
+
+    def __post_init__(self) -> None:
+        self.observation_space, self.action_space = self.observations.space, self.actions.space
+        remembers = self.pace != PolicyConfig()
+        self.state_size = remembers * (1 + self.actions.size + self.input_size)
+        self.state: np.ndarray | None = None
+
+    def __repr__(self) -> str:
+        return f"<policy for {self.env.id}>"
+
+    @property
+    def input_size(self) -> int:
+        return self.pace.stack * self.observations.size
 
     def __call__(self, observation: Any) -> Any:
-        flat = self.observations.flatten(observation)
-        self.observations.check_finite(flat)
-        return self.actions.best(self.vectors(flat))
+        action, self.state = self.predict(observation, self.state)
+        return action
 
-    def vectors(self, flat_observations: np.ndarray) -> np.ndarray:
-        """[..., observation] → [..., action], in [−1, 1]."""
-        return run(self.operations, flat_observations)
+    def reset(self) -> None:
+        """An episode begins. Only a policy that repeats actions or stacks observations cares."""
+        self.state = None
+
+    def predict(
+        self,
+        observation: Any,
+        state: np.ndarray | None = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+    ) -> tuple[Any, np.ndarray | None]:
+        """As in Stable-Baselines3: the action, and the state to pass next. It adds no noise."""
+        try:
+            flat = self.observations.flatten_any(observation)
+            self.observations.check_finite(flat)
+        except ValueError as error:
+            raise InputError(str(error)) from None
+        if self.state_size:
+            vectors, state = self.advance(flat, self.state_for(flat, state, episode_start))
+        else:
+            vectors, state = self.vectors(flat), None
+        if np.isnan(np.vdot(vectors, vectors)):
+            raise InputError("the observation is so large that the policy overflows")
+        if flat.ndim == 1:
+            return self.actions.best(vectors), state
+        space = self.actions.space
+        actions = np.array([self.actions.best(vector) for vector in vectors], space.dtype)
+        return actions.reshape(len(vectors), *space.shape), state
+
+    def state_for(self, flat: np.ndarray, state: Any, episode_start: Any) -> np.ndarray:
+        shape = (*flat.shape[:-1], self.state_size)
+        if state is not None and np.shape(state) != shape:
+            raise InputError("the state is that of another batch. Call reset() between episodes.")
+        state = np.zeros(shape) if state is None else np.array(state, np.float64)
+        if episode_start is not None:
+            state[np.reshape(episode_start, shape[:-1]).astype(bool)] = 0
+        return state
+
+    def vectors(self, inputs: np.ndarray) -> np.ndarray:
+        """[..., input] → [..., action], in [−1, 1]."""
+        return run(self.operations, inputs)
+
+    def advance(self, flat: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """One step of a policy that remembers: its vectors, and its next state.
+
+        A state holds the steps left for the held vector, that vector, and the stacked
+        observations, oldest first. It is all zeros when an episode begins.
+        """
+        rows, flat = state.reshape(-1, self.state_size).copy(), np.atleast_2d(flat)
+        left, held, stacked = np.split(rows, [1, 1 + self.actions.size], axis=1)
+        begins, decides = left[:, 0] == 0, left[:, 0] <= 1
+        stacked[begins] = np.tile(flat[begins], self.pace.stack)
+        left -= 1
+        if decides.any():
+            stacked[decides] = np.hstack([stacked[decides, flat.shape[1] :], flat[decides]])
+            held[decides], left[decides] = self.vectors(stacked[decides]), self.pace.action_repeat
+        return held.reshape(*state.shape[:-1], self.actions.size), rows.reshape(state.shape)
+
+    def misfit(self, observations: ObservationAdapter, actions: ActionAdapter) -> str | None:
+        """How these spaces differ from the policy's. An observation's bounds play no part."""
+        return space_difference(
+            self.observations.space, observations.space, False, "observation space"
+        ) or space_difference(self.actions.space, actions.space, True, "action space")

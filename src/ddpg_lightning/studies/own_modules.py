@@ -10,10 +10,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from ddpg_lightning.config.checks import OWN_NAME
+from ddpg_lightning.envs.wrapping import modules_named
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.run_folder import RunFolder
 from ddpg_lightning.studies.manifest import MANIFEST_NAME
-from ddpg_lightning.studies.settings import flatten
+from ddpg_lightning.studies.settings import Settings, flatten
 
 _PARTS = ("target", "loss", "noise", "replay", "network.actor", "network.critic")
 _KEYS = ("env.id", *(f"{part}.name" for part in _PARTS))
@@ -22,12 +24,18 @@ _KEYS = ("env.id", *(f"{part}.name" for part in _PARTS))
 def locate_modules(configs: Iterable[dict[str, Any]]) -> list[Path]:
     """The file or folder of each top-level module named. None of them is imported."""
     named = {
-        settings[key].partition(":")[0].partition(".")[0]: key
+        name.partition(":")[0].partition(".")[0]: key
         for settings in map(flatten, configs)
-        for key in _KEYS
-        if ":" in settings[key]
+        for name, key in _own_names(settings)
     }
     return [path for name, key in named.items() for path in _locate(name, key)]
+
+
+def _own_names(settings: Settings) -> Iterator[tuple[str, str]]:
+    yield from ((settings[key], key) for key in _KEYS if ":" in settings[key])
+    yield from ((name, "env.wrappers") for name in modules_named(settings["env.wrappers"]))
+    if OWN_NAME.fullmatch(settings["baseline"] or ""):
+        yield settings["baseline"], "baseline"
 
 
 def runtime_env(modules: list[Path], study: Path) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from ddpg_lightning.config.schema import EnvConfig
 from ddpg_lightning.own_code import GIVEN, find_part
+from ddpg_lightning.run_folder import checkpoint_to_start_from
 from ddpg_lightning.studies.own_modules import locate_modules
 from ddpg_lightning.studies.settings import fingerprint, flatten
 
@@ -15,9 +16,14 @@ from ddpg_lightning.studies.settings import fingerprint, flatten
 def check_configs(configs: Sequence[dict[str, Any]]) -> None:
     """Finds each environment and own part, and checks its arguments. Building can be slow."""
     from ddpg_lightning.envs.making import EnvMaker
+    from ddpg_lightning.policy.entrants import baseline_entrant
 
     for env in {fingerprint(flatten(each["env"])): each["env"] for each in configs}.values():
         EnvMaker(EnvConfig(**env))
+    for name in {config["baseline"] for config in configs} - {None}:
+        baseline_entrant(name, EnvConfig())
+    for source in {config["init_from"] for config in configs} - {None}:
+        checkpoint_to_start_from(source)
     for config, section in itertools.product(configs, GIVEN):
         part = functools.reduce(operator.getitem, section.split("."), config)
         if ":" in part["name"]:

@@ -4,16 +4,24 @@ import functools
 import json
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from ddpg_lightning.config.schema import Config
 from ddpg_lightning.config.yaml_text import parse_yaml
 from ddpg_lightning.errors import InputError
 
 Settings = dict[str, Any]
 
 _PER_RUN_KEYS = ("seed", "run_dir")
-_TASK_KEYS = ("env.id", "env.kwargs", "env.max_episode_steps")
+_TASK_KEYS = (
+    "env.id",
+    "env.kwargs",
+    "env.reset_options",
+    "env.max_episode_steps",
+    "evaluation.env",
+)
 _BUDGET_UNITS = ("episodes", "steps", "minutes")
 _SEED_LINE = re.compile(r"^seed: (\d+)$", re.MULTILINE)
 
@@ -28,9 +36,16 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> Settings:
     return flat
 
 
+_DEFAULTS = flatten(asdict(Config()))
+
+
 def settings_of(config: Mapping[str, Any]) -> Settings:
-    """What the runs of one variant share: all but the seed and the folder."""
-    return {key: value for key, value in flatten(config).items() if key not in _PER_RUN_KEYS}
+    """What the runs of one variant share: all but the seed and the folder.
+
+    A key that is newer than the run has its default.
+    """
+    settings = _DEFAULTS | flatten(config)
+    return {key: value for key, value in settings.items() if key not in _PER_RUN_KEYS}
 
 
 def is_under(key: str, sections: Sequence[str]) -> bool:

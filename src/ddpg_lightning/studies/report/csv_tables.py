@@ -1,34 +1,32 @@
 """The results at full precision, for spreadsheets and scripts."""
 
-import csv
-import io
 from collections.abc import Sequence
 from typing import Any
 
-from ddpg_lightning.studies.report.results import TaskResult, VariantResult
+from ddpg_lightning.csv_text import csv_text, distinct_names
+from ddpg_lightning.envs.metrics import Figures, mean_of_given
+from ddpg_lightning.studies.report.results import TaskResult, VariantResult, metric_names
 from ddpg_lightning.studies.report.runs import COSTS, Run
 from ddpg_lightning.studies.report.statistics import sudden_drops
 
 
 def variants_csv(tasks: Sequence[TaskResult]) -> str:
-    return _csv(
-        [
-            {"task": task.name, "variant": variant.name, **_variant_figures(variant)}
-            for task in tasks
-            for variant in task.variants
-        ]
-    )
+    rows = [
+        ({"task": task.name, "variant": each.name, **_variant_figures(each)}, each.metrics)
+        for task in tasks
+        for each in task.variants
+    ]
+    return _csv(rows, metric_names(tasks))
 
 
 def runs_csv(tasks: Sequence[TaskResult]) -> str:
-    return _csv(
-        [
-            {"task": task.name, "variant": variant.name, **_run_figures(run)}
-            for task in tasks
-            for variant in task.variants
-            for run in variant.runs
-        ]
-    )
+    rows = [
+        ({"task": task.name, "variant": variant.name, **_run_figures(run)}, run.metrics)
+        for task in tasks
+        for variant in task.variants
+        for run in variant.runs
+    ]
+    return _csv(rows, metric_names(tasks))
 
 
 def _variant_figures(variant: VariantResult) -> dict[str, Any]:
@@ -46,6 +44,7 @@ def _variant_figures(variant: VariantResult) -> dict[str, Any]:
         "final_return_low": low,
         "final_return_high": high,
         "sudden_drops": variant.sudden_drops,
+        "baseline_return": mean_of_given(map(_baseline_return, variant.runs)),
     }
 
 
@@ -58,17 +57,15 @@ def _run_figures(run: Run) -> dict[str, Any]:
         **{unit: summary.get(unit) for unit in COSTS},
         "final_return": run.final_return,
         "sudden_drops": sudden_drops(run.evaluations["mean"]),
+        "baseline_return": _baseline_return(run),
     }
 
 
-def _csv(rows: list[dict[str, Any]]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(rows[0])
-    writer.writerows(map(_never_a_formula, row.values()) for row in rows)
-    return text.getvalue()
+def _baseline_return(run: Run) -> float | None:
+    return run.baseline["return"] if run.baseline else None
 
 
-def _never_a_formula(cell: Any) -> Any:
-    is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if is_formula else cell
+def _csv(rows: list[tuple[dict[str, Any], Figures]], metrics: list[str]) -> str:
+    columns = list(rows[0][0])
+    body = ([*row.values(), *map(figures.get, metrics)] for row, figures in rows)
+    return csv_text([[*columns, *distinct_names(metrics, columns)], *body])

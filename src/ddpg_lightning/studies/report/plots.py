@@ -35,7 +35,7 @@ def learning_curves(task: TaskResult) -> bytes | None:
             _draw_variants(panel, task, column)
             if not panel.lines:
                 return None
-            _draw_thresholds(panel, task)
+            _draw_goals(panel, task)
             panel.set_xlabel(title)
             panel.set_xlim(left=0)
         panels[0].xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -63,9 +63,13 @@ def _draw_variants(panel: Axes, task: TaskResult, column: str) -> None:
         panel.plot(axis, median, color=colour, label=label, marker="o", markevery=[-1], ms=4)
 
 
-def _draw_thresholds(panel: Axes, task: TaskResult) -> None:
+def _draw_goals(panel: Axes, task: TaskResult) -> None:
     plotted = task.variants[:MOST_PLOTTED]
-    for threshold in sorted({each.threshold for each in plotted if each.threshold is not None}):
+    for baseline in task.baselines[:MOST_PLOTTED]:
+        label = _shorten(f"baseline: {baseline.name}", 100)
+        panel.axhline(baseline.mean_return, color="#222", linestyle=":", label=label)
+    numbers = {each.threshold for each in plotted if isinstance(each.threshold, int | float)}
+    for threshold in sorted(numbers):
         label = f"threshold {threshold:g}"
         panel.axhline(threshold, color="#555", linestyle="--", linewidth=1, label=label)
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ddpg_lightning.studies.naming import count_of
+from ddpg_lightning.envs.metrics import Figures, mean_figures
+from ddpg_lightning.studies.naming import count_of, one_line
 from ddpg_lightning.studies.report import statistics
 from ddpg_lightning.studies.report.grouping import (
     Group,
@@ -29,7 +30,8 @@ ENDS_HIGHER = "ends with a higher return"
 class VariantResult:
     name: str
     runs: list[Run]
-    threshold: float | None
+    threshold: float | str | None
+    """A number, or `baseline`."""
     budget: str
     solved: int
     unfinished: int
@@ -38,6 +40,15 @@ class VariantResult:
     final_return: Estimate | None
     why_no_final_return: str
     sudden_drops: int
+    metrics: Figures
+    """Means over the runs' last evaluations."""
+
+
+@dataclass(frozen=True)
+class BaselineResult:
+    name: str
+    mean_return: float
+    metrics: Figures
 
 
 @dataclass(frozen=True)
@@ -55,10 +66,16 @@ class TaskResult:
     """The best first."""
     comparisons: list[Comparison]
     notes: list[str]
+    baselines: list[BaselineResult]
 
 
 def summarise(runs: Sequence[Run]) -> list[TaskResult]:
     return [_summarise_task(task) for task in group_by_task(runs)]
+
+
+def metric_names(tasks: Sequence[TaskResult]) -> list[str]:
+    names = (name for task in tasks for variant in task.variants for name in variant.metrics)
+    return list(dict.fromkeys(names))
 
 
 def _summarise_task(task: Group) -> TaskResult:
@@ -74,7 +91,18 @@ def _summarise_task(task: Group) -> TaskResult:
     compared = [_compare(*pair) for pair in pairs]
     comparisons = [comparison for comparison in compared if comparison]
     notes = _notes(variants, len(task.runs), refused=len(pairs) - len(comparisons))
-    return TaskResult(task.name, variants, comparisons, notes)
+    return TaskResult(task.name, variants, comparisons, notes, _baselines(task.runs))
+
+
+def _baselines(runs: list[Run]) -> list[BaselineResult]:
+    played = [run.baseline for run in runs if run.baseline]
+    results = []
+    for name in sorted({each["name"] for each in played}):
+        its = [each for each in played if each["name"] == name]
+        mean_return = float(np.mean([each["return"] for each in its]))
+        figures = mean_figures([each["metrics"] for each in its])
+        results.append(BaselineResult(one_line(name), mean_return, figures))
+    return results
 
 
 def _summarise_variant(variant: Group, auto_threshold: float | None) -> VariantResult:
@@ -89,7 +117,7 @@ def _summarise_variant(variant: Group, auto_threshold: float | None) -> VariantR
     return VariantResult(
         name=variant.name,
         runs=runs,
-        threshold=threshold if isinstance(threshold, int | float) else None,
+        threshold=threshold if threshold != "auto" else None,
         budget=" or ".join(f"{limit:,.10g} {unit}" for unit, limit in budget.items()),
         solved=sum(run.solved for run in runs),
         unfinished=len(runs) - len(summaries),
@@ -99,6 +127,7 @@ def _summarise_variant(variant: Group, auto_threshold: float | None) -> VariantR
         final_return=None if obstacle else statistics.interquartile_mean(_final_returns(runs)),
         why_no_final_return=obstacle,
         sudden_drops=sum(statistics.sudden_drops(run.evaluations["mean"]) for run in runs),
+        metrics=mean_figures([run.metrics for run in runs]),
     )
 
 
@@ -129,7 +158,7 @@ def _compare(first: VariantResult, second: VariantResult) -> Comparison | None:
     both = first.runs + second.runs
     if first.final_return and second.final_return and len(_stop_reasons(both)) == 1:
         measure, score = ENDS_HIGHER, _final_return_or_worst
-    elif first.threshold is not None and first.threshold == second.threshold:
+    elif first.threshold is not None and _goal(first) == _goal(second):
         measure, score = SOLVES_SOONER, _fewness_of_steps
     else:
         return None
@@ -137,6 +166,11 @@ def _compare(first: VariantResult, second: VariantResult) -> Comparison | None:
         [score(run) for run in first.runs], [score(run) for run in second.runs]
     )
     return Comparison(first.name, second.name, measure, probability)
+
+
+def _goal(variant: VariantResult) -> tuple[float | str | None, str | None]:
+    is_baseline = variant.threshold == "baseline"
+    return variant.threshold, variant.runs[0].settings["baseline"] if is_baseline else None
 
 
 def _final_return_or_worst(run: Run) -> float:

@@ -48,6 +48,15 @@ class Run:
         return float(self.summary[unit]) if self.summary and self.solved else math.inf
 
     @property
+    def metrics(self) -> dict[str, float | None]:
+        """Of its last evaluation."""
+        return (self.summary or {}).get("metrics") or {}
+
+    @property
+    def baseline(self) -> dict[str, Any] | None:
+        return (self.summary or {}).get("baseline")
+
+    @property
     def final_return(self) -> float | None:
         if self.summary is None:
             return None

@@ -3,12 +3,14 @@
 import math
 from dataclasses import dataclass
 
-from ddpg_lightning.studies.report.results import TaskResult, VariantResult
+from ddpg_lightning.studies.naming import one_line
+from ddpg_lightning.studies.report.results import TaskResult, VariantResult, metric_names
 from ddpg_lightning.studies.report.runs import COSTS
 from ddpg_lightning.studies.report.statistics import Estimate
 
 OVER_BUDGET = "over budget"
 TOO_FEW_SEEDS = "too few seeds for an interval"
+_FINAL = "Final return, IQM [95%]"
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ def conditions(task: TaskResult) -> str:
     if _conditions_differ(task):
         return "The variants differ in budget or threshold."
     first = task.variants[0]
-    goal = "No threshold" if first.threshold is None else f"Threshold: {first.threshold:g}"
+    goal = "No threshold" if first.threshold is None else f"Threshold: {_threshold(first)}"
     return f"Budget: {first.budget}. {goal}."
 
 
@@ -44,7 +46,7 @@ def variants_table(task: TaskResult) -> Table:
         columns["Seeds"] = [str(len(variant.runs)) for variant in variants]
     if any(variant.unfinished for variant in variants):
         columns["Unfinished"] = [str(variant.unfinished) for variant in variants]
-    columns["Final return, IQM [95%]"] = [
+    columns[_FINAL] = [
         estimate_text(variant.final_return) if variant.final_return else variant.why_no_final_return
         for variant in variants
     ]
@@ -53,7 +55,18 @@ def variants_table(task: TaskResult) -> Table:
         for variant in variants
     ]
     rows = [list(row) for row in zip(*columns.values(), strict=True)]
-    return Table(list(columns), rows, text_columns)
+    for baseline in task.baselines:
+        cells = {"Variant": f"baseline: {baseline.name}", _FINAL: _figure(baseline.mean_return)}
+        rows.append([cells.get(title, "") for title in columns])
+    names = metric_names([task])
+    figures = [each.metrics for each in variants] + [each.metrics for each in task.baselines]
+    for row, metrics in zip(rows, figures, strict=True):
+        row += [_figure(metrics.get(name)) for name in names]
+    return Table([*columns, *map(one_line, names)], rows, text_columns)
+
+
+def _figure(value: float | None) -> str:
+    return "" if value is None else f"{value:,.{_decimals_for(abs(value))}f}"
 
 
 def comparisons_table(task: TaskResult) -> Table:
@@ -82,7 +95,8 @@ def _conditions_differ(task: TaskResult) -> bool:
 
 
 def _threshold(variant: VariantResult) -> str:
-    return "none" if variant.threshold is None else f"{variant.threshold:g}"
+    threshold = variant.threshold
+    return f"{threshold:g}" if isinstance(threshold, int | float) else threshold or "none"
 
 
 def _solved(variant: VariantResult) -> str:

@@ -14,6 +14,7 @@ from sqlalchemy.exc import DatabaseError
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.studies.manifest import TUNE_DATABASE_NAME, refuse_newer
 from ddpg_lightning.studies.study_folder import change_between
+from ddpg_lightning.studies.tune.scoring import Aim
 from ddpg_lightning.studies.tune.space import Space
 from ddpg_lightning.studies.variants import Variant
 
@@ -24,8 +25,14 @@ _TRIALS_BEFORE_PRUNING = 4
 
 class Database:
     def __init__(
-        self, folder: Path, tasks: Sequence[Variant], space: Space, seeds: Sequence[int]
+        self,
+        folder: Path,
+        tasks: Sequence[Variant],
+        space: Space,
+        seeds: Sequence[int],
+        aim: Aim | None = None,
     ) -> None:
+        self.aim = aim
         self._path = folder / TUNE_DATABASE_NAME
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         url = URL.create("sqlite", database=str(self._path.absolute())).render_as_string()
@@ -50,6 +57,7 @@ class Database:
             "configs": [task.config for task in tasks],
             "space": {key: asdict(dimension) for key, dimension in space.items()},
             "seeds": list(seeds),
+            "aim": asdict(aim) if aim else None,
         }
         stored = self.study.user_attrs.get("settings")
         if stored:
@@ -69,6 +77,7 @@ class Database:
         wanted = json.loads(json.dumps(self._settings))
         changes = [
             stored["seeds"] != wanted["seeds"] and f"the seeds were {stored['seeds']}",
+            stored.get("aim") != wanted["aim"] and "it aimed at another figure",
             stored["space"] != wanted["space"] and "the search space was another",
             len(stored["configs"]) != len(wanted["configs"]) and "the tasks were others",
             *map(change_between, stored["configs"], wanted["configs"]),

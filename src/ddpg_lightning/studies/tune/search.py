@@ -88,7 +88,7 @@ class Search:
             runs = [read_run(job.folder) for job in jobs[index :: len(self._tasks)] if job.finished]
             if not runs:
                 raise RunError(f"The starting config failed on every seed of {task.task}.")
-            self._yardsticks.append(Yardstick.of(runs))
+            self._yardsticks.append(Yardstick.of(runs, self._database.aim))
             scores += [score(run, self._yardsticks[-1]) for run in runs]
         self._tell(f"The starting config scores {statistics.fmean(scores):z.3f}.")
 

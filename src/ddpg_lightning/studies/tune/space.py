@@ -18,7 +18,7 @@ from ddpg_lightning.studies.settings import defines_task, flatten, is_under
 SPACE_VERSION = 1
 DEFAULT_SPACE = Path(__file__).with_name("default_space.yaml")
 # The task and the budget are what trials are measured on; a preset is applied before any trial.
-_NOT_TUNABLE = ("version", "algorithm", "seed", "run_dir", "stop")
+_NOT_TUNABLE = ("version", "algorithm", "seed", "run_dir", "stop", "baseline", "env.metrics")
 
 
 @dataclass(frozen=True)

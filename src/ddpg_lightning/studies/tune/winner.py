@@ -6,8 +6,10 @@ from pathlib import Path
 from ddpg_lightning.config.loading import config_from_dict, config_to_yaml
 from ddpg_lightning.run_folder import write_atomically
 from ddpg_lightning.studies.naming import folder_name
-from ddpg_lightning.studies.report.results import TaskResult
+from ddpg_lightning.studies.report.results import Comparison, TaskResult, VariantResult
+from ddpg_lightning.studies.report.statistics import probability_of_beating
 from ddpg_lightning.studies.report.tables import estimate_text
+from ddpg_lightning.studies.tune.scoring import Aim
 from ddpg_lightning.studies.variants import Variant
 
 
@@ -22,13 +24,20 @@ def write_configs(folder: Path, winners: Sequence[Variant]) -> list[Path]:
     return [folder / name for name in by_name]
 
 
-def verdict(task: TaskResult, winner_name: str) -> str:
+def _compared_on(aim: Aim, first: VariantResult, second: VariantResult) -> Comparison:
+    measure = f"ends with a {'higher' if aim.sign > 0 else 'lower'} {aim.metric}"
+    ranks = ([aim.rank(run) for run in variant.runs] for variant in (first, second))
+    return Comparison(first.name, second.name, measure, probability_of_beating(*ranks))
+
+
+def verdict(task: TaskResult, winner_name: str, aim: Aim | None = None) -> str:
     """`task` holds the fresh runs of the winner and of the starting config, and no others."""
     if len(task.variants) == 1:
         return f"{task.name}: the winner has the starting config's own values."
-    if not task.comparisons:
+    comparisons = [_compared_on(aim, *task.variants)] if aim else task.comparisons
+    if not comparisons:
         return f"{task.name}: the winner and the starting config could not be compared."
-    comparison = task.comparisons[0]
+    comparison = comparisons[0]
     winner_is_first = winner_name in comparison.first.split(", ")
     chance = comparison.probability if winner_is_first else comparison.probability.complement()
     if chance.interval is None:

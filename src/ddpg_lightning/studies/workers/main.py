@@ -64,7 +64,7 @@ def attempt(config_yaml: str, folder: Path) -> str | None:
     working_folder = os.getcwd()
     try:
         import_training()
-        from ddpg_lightning.training import resume, train
+        from ddpg_lightning.api import resume, train
 
         if RunFolder(folder).holds_run():
             resume(folder, progress=False)

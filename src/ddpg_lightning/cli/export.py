@@ -1,0 +1,84 @@
+"""`export`: write a policy as ONNX or C, once the file is seen to act as the policy does."""
+
+import argparse
+import contextlib
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ddpg_lightning.cli.output_files import check_output
+from ddpg_lightning.errors import require_extra
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from ddpg_lightning.policy.policy import Policy
+
+HELP = "Write a policy as an ONNX file, or as one C file that depends on nothing."
+EXAMPLE = "ddpg-lightning export runs/my-run controller.onnx"
+MOST_PLAYED_STEPS = 1000
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("source", type=Path, metavar="RUN_DIR_OR_FILE", help="a run folder, policy or checkpoint")
+    add("out", type=Path, metavar="OUT", help="a file that ends in .onnx or .c")
+    add("--env", metavar="ID", help="gives observations, if the policy file holds none")
+
+
+def run(args: argparse.Namespace) -> int:
+    from ddpg_lightning.policy.export.description import deployment_note
+    from ddpg_lightning.policy.file import load_policy
+    from ddpg_lightning.run_folder import write_atomically
+
+    policy = load_policy(args.source)
+    kind = check_output(args.out, "OUT", ("onnx", "c"))
+    if kind == "onnx":
+        require_extra("onnx", "onnx", "ONNX export")
+        require_extra("onnxruntime", "onnx", "ONNX export")
+    flat = policy.seen.samples.astype(float) if policy.seen else played_observations(args)
+    content, check = as_onnx(policy, flat) if kind == "onnx" else as_c(policy, flat, args.out)
+    write_atomically(args.out, content)
+    print(f"Wrote {args.out} ({len(content) / 1000:,.0f} kB). {check}")
+    if note := deployment_note(policy):
+        print(note)
+    return 0
+
+
+def played_observations(args: argparse.Namespace) -> "np.ndarray":
+    """A policy from before its first episode, or of format 1, holds none."""
+    import numpy as np
+
+    from ddpg_lightning.policy.entrants import saved_entrant
+
+    seen = []
+    with contextlib.redirect_stdout(sys.stderr):  # whatever the environment prints
+        entrant, _ = saved_entrant(args.source, args.env)
+        with contextlib.closing(entrant.arena()) as arena:
+            arena.play(entrant.player, [0], watch=lambda _, step: seen.append(step.observation))
+    return np.array(seen[:MOST_PLAYED_STEPS])
+
+
+def as_onnx(policy: "Policy", flat: "np.ndarray") -> tuple[bytes, str]:
+    from ddpg_lightning.policy.export.agreement import refuse_disagreement
+    from ddpg_lightning.policy.export.onnx_file import policy_to_onnx, run_onnx
+
+    content = policy_to_onnx(policy)
+    refuse_disagreement(policy, flat, run_onnx(content, policy, flat))
+    return content, f"In onnxruntime it acts as the policy does, on {len(flat)} real observations."
+
+
+def as_c(policy: "Policy", flat: "np.ndarray", path: Path) -> tuple[bytes, str]:
+    from ddpg_lightning.policy.export.agreement import refuse_disagreement
+    from ddpg_lightning.policy.export.c_check import find_compiler, run_c
+    from ddpg_lightning.policy.export.c_file import policy_to_c, prefix_of
+
+    prefix, compiler = prefix_of(path.stem), find_compiler()
+    source = policy_to_c(policy, prefix)
+    if compiler is None:
+        return source.encode(), f"No C compiler was found, so {prefix}_act() is NOT checked."
+    refuse_disagreement(policy, flat, run_c(source, prefix, policy, flat, compiler))
+    return source.encode(), (
+        f"Compiled with {compiler[0]}, {prefix}_act() acts as the policy does, on {len(flat)} "
+        "real observations."
+    )

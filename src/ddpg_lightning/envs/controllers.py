@@ -1,0 +1,55 @@
+"""The user's own controller, named as `module:callable`."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from ddpg_lightning.envs.actions import ActionAdapter
+from ddpg_lightning.errors import InputError, RunError, UserCodeError
+from ddpg_lightning.own_code import find_callable
+
+Controller = Callable[[Any], Any]
+FORMS = (
+    "It must take no arguments and return a callable from observation to action, as a class with "
+    "__call__ does, or be a plain function of the observation."
+)
+
+
+class ControllerMaker:
+    """Call it for each episode, since a controller such as a PID has state."""
+
+    def __init__(self, name: str, key: str) -> None:
+        if not isinstance(name, str) or ":" not in name:
+            raise InputError(f"{key} must be module:callable; got {name!r:.60}")
+        self.name, self.key = name, key
+        self.found = find_callable(name, key)
+        self.is_factory = takes(self.found)
+        if not self.is_factory and (inspect.isclass(self.found) or not takes(self.found, None)):
+            raise InputError(f"{key}: {name} is no controller. {FORMS}")
+
+    def __call__(self, actions: ActionAdapter) -> Controller:
+        controller = self.guarded(self.found) if self.is_factory else self.found
+        if not callable(controller):
+            raise InputError(f"{self.key}: {self.name}() gives nothing to call. {FORMS}")
+
+        def act(observation: Any) -> Any:
+            try:
+                return actions.conformed(self.guarded(controller, observation))
+            except ValueError as error:
+                raise RunError(f"the controller {self.name} gave {error}") from None
+
+        return act
+
+    def guarded(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            return function(*arguments)
+        except Exception as error:
+            raise UserCodeError(f"the controller {self.name} raised {error!r}") from error
+
+
+def takes(function: Callable[..., Any], *arguments: Any) -> bool:
+    try:
+        inspect.signature(function).bind(*arguments)
+    except TypeError:
+        return False
+    return True

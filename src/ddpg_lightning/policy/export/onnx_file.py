@@ -1,0 +1,181 @@
+"""A policy as an ONNX graph, from the environment's observation to its action."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import helper, numpy_helper
+
+from ddpg_lightning.csv_text import distinct_names
+from ddpg_lightning.envs.actions import BoxActions, ChoiceActions
+from ddpg_lightning.policy.export.description import (
+    STATE,
+    deployment_note,
+    input_names,
+    is_choice,
+    one_hot_columns,
+    ranges_seen,
+)
+from ddpg_lightning.policy.operations import Operation
+from ddpg_lightning.policy.policy import Policy
+
+EXPORT_VERSION = 1
+# The first with LayerNormalization, and the file version of its time, for older runtimes.
+OPSET, IR_VERSION = 17, 8
+
+
+def element_type(dtype: Any) -> Any:
+    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+
+def integers(values: Any) -> np.ndarray:
+    return np.array(values, np.int64)
+
+
+class Graph:
+    """Values are named by texts. An array given as an input becomes a constant."""
+
+    def __init__(self, reserved: Sequence[str]) -> None:
+        self.reserved = reserved
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[onnx.TensorProto] = []
+
+    def new_name(self) -> str:
+        return distinct_names([f"/{len(self.nodes) + len(self.constants)}"], self.reserved)[0]
+
+    def constant(self, array: Any) -> str:
+        self.constants.append(numpy_helper.from_array(np.array(array), self.new_name()))
+        return str(self.constants[-1].name)
+
+    def __call__(self, kind: str, *inputs: Any, name: str = "", **attributes: Any) -> str:
+        named = [each if isinstance(each, str) else self.constant(each) for each in inputs]
+        name = name or self.new_name()
+        self.nodes.append(helper.make_node(kind, named, [name], **attributes))
+        return name
+
+    def cast(self, x: str, dtype: Any) -> str:
+        return self("Cast", x, to=element_type(dtype))
+
+    def columns(self, x: str, start: int, stop: int) -> str:
+        return self("Slice", x, *integers([[start], [stop], [1]]))
+
+    def joined(self, parts: Sequence[str]) -> str:
+        return self("Concat", *parts, axis=1)
+
+
+def policy_to_onnx(policy: Policy) -> bytes:
+    inputs = input_names(policy)
+    action, next_state = distinct_names(["action", "next_state"], inputs)
+    graph = Graph([*inputs, STATE, action, next_state])
+    precise = np.float64 if policy.observations.needs_float64 else np.float32
+    leaves = dict(zip(inputs, (leaf for _, leaf in policy.observations.leaves), strict=True))
+    flat = graph.joined([flattened(graph, *item, precise) for item in leaves.items()])
+    takes = [batch_of(name, leaf.dtype, leaf.shape) for name, leaf in leaves.items()]
+    gives = [batch_of(action, policy.action_space.dtype, policy.action_space.shape)]
+    if policy.state_size:
+        vectors = remembering(graph, policy, flat, precise, next_state)
+        takes.append(batch_of(STATE, precise, [policy.state_size]))
+        gives.append(batch_of(next_state, precise, [policy.state_size]))
+    else:
+        vectors = network(graph, policy.operations, flat, precise)
+    chosen = graph.cast(actions_of(graph, policy, vectors), policy.action_space.dtype)
+    graph("Reshape", chosen, integers([-1, *policy.action_space.shape]), name=action)
+
+    model = helper.make_model(
+        helper.make_graph(graph.nodes, "policy", takes, gives, graph.constants),
+        producer_name="ddpg-lightning",
+        opset_imports=[helper.make_opsetid("", OPSET)],
+        ir_version=IR_VERSION,
+        doc_string=deployment_note(policy) or "",
+    )
+    metadata = {
+        "version": EXPORT_VERSION,
+        "env": policy.env.id,
+        "observation_ranges": json.dumps(ranges_seen(policy)),
+        "wrappers": json.dumps(policy.env.wrappers),
+        "action_repeat": policy.pace.action_repeat,
+        "stack": policy.pace.stack,
+    }
+    helper.set_model_props(model, {key: str(value) for key, value in metadata.items()})
+    onnx.checker.check_model(model, full_check=True)
+    return bytes(model.SerializeToString())
+
+
+def batch_of(name: str, dtype: Any, shape: Any) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, element_type(dtype), ["batch", *map(int, shape)])
+
+
+def flattened(graph: Graph, name: str, leaf: Any, precise: Any) -> str:
+    x = graph("Reshape", name, integers([-1, np.prod(leaf.shape)]))
+    if is_choice(leaf):
+        components, values = one_hot_columns(leaf)
+        spread = graph("Gather", graph.cast(x, np.int64), integers(components), axis=1)
+        x = graph("Equal", spread, integers(values))
+    return graph.cast(x, precise)
+
+
+def network(graph: Graph, operations: Sequence[Operation], x: str, precise: Any) -> str:
+    inputs = []
+    for kind, arrays, source in operations:
+        inputs.append(x)
+        if source is not None:
+            x = graph.joined([inputs[source], x])
+        elif kind == "affine":
+            centre, scale = (array.astype(precise) for array in arrays)
+            x = graph.cast(graph("Mul", graph("Sub", x, centre), scale), np.float32)
+        elif kind == "layer_norm":
+            x = graph("LayerNormalization", x, *arrays[:2], epsilon=float(arrays[2][0]))
+        else:
+            names = {"linear": "Gemm", "relu": "Relu", "hardswish": "HardSwish", "tanh": "Tanh"}
+            x = graph(names[kind], x, *arrays)
+    return x
+
+
+def remembering(graph: Graph, policy: Policy, flat: str, precise: Any, next_state: str) -> str:
+    """`Policy.advance`."""
+    first_stacked, end = 1 + policy.actions.size, policy.state_size
+    left, one = graph.columns(STATE, 0, 1), precise(1)
+    shifted = graph.columns(STATE, first_stacked + policy.observations.size, end)
+    begins = graph("Less", left, one)
+    stacked = graph(
+        "Where", begins, graph.joined([flat] * policy.pace.stack), graph.joined([shifted, flat])
+    )
+    vectors = graph.cast(network(graph, policy.operations, stacked, precise), precise)
+    refilled = graph("Add", graph("Mul", left, precise(0)), precise(policy.pace.action_repeat))
+    decided = graph.joined([refilled, vectors, stacked])
+    holding = graph.joined([graph("Sub", left, one), graph.columns(STATE, 1, end)])
+    graph("Where", graph("Greater", left, one), holding, decided, name=next_state)
+    return graph.cast(graph.columns(next_state, 1, first_stacked), np.float32)
+
+
+def actions_of(graph: Graph, policy: Policy, vectors: str) -> str:
+    adapter = policy.actions
+    if isinstance(adapter, BoxActions):
+        dtype = np.float32 if adapter.space.dtype in (np.float16, np.float32) else np.float64
+        x = graph("Mul", graph.cast(vectors, dtype), adapter.half_range.astype(dtype))
+        x = graph("Add", x, adapter.middle.astype(dtype))
+        x = graph("Floor", x) if adapter.is_integer else x
+        return graph("Min", graph("Max", x, adapter.low.astype(dtype)), adapter.high.astype(dtype))
+    if isinstance(adapter, ChoiceActions):
+        parts = [graph.columns(vectors, each.start, each.stop) for each in adapter.options]
+        choices = graph.joined([graph("ArgMax", part, axis=1) for part in parts])
+        return graph("Add", choices, integers(adapter.starts))
+    return graph("Greater", vectors, np.float32(0))
+
+
+def run_onnx(content: bytes, policy: Policy, flat: np.ndarray) -> np.ndarray:
+    """As one batch, or as one episode if the policy remembers."""
+    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    batch = dict(zip(input_names(policy), policy.observations.unflatten(flat), strict=True))
+    if not policy.state_size:
+        return np.array(session.run(None, batch)[0])
+    precise = np.float64 if policy.observations.needs_float64 else np.float32
+    actions, state = [], np.zeros((1, policy.state_size), precise)
+    for step in range(len(flat)):
+        inputs = {name: values[step : step + 1] for name, values in batch.items()}
+        action, state = session.run(None, inputs | {STATE: state})
+        actions.append(action[0])
+    return np.array(actions)

@@ -1,0 +1,32 @@
+/* A controller for $env, exported by ddpg-lightning (format 1).
+ * It is C99, includes nothing, links nothing and allocates nothing.
+ *
+ * ${prefix}_act writes the action and returns 0. If an observation is NaN, infinite or not one of
+ * its options, or the network overflows, it returns 1 and writes nothing.$notes
+ *
+ * The observation, in the environment's own units, with the range seen in training:
+$observation_lines
+ */
+
+#define ${PREFIX}_OBSERVATION_SIZE $observation_size
+#define ${PREFIX}_ACTION_SIZE $action_size
+
+typedef $observation_type ${prefix}_observation_t;
+typedef $action_type ${prefix}_action_t;
+$state_type
+int ${prefix}_act(${parameters});
+
+/* To use this file as its own header, define ${PREFIX}_DECLARATIONS_ONLY before including it. */
+#ifndef ${PREFIX}_DECLARATIONS_ONLY
+
+$constants
+
+$routines
+
+int ${prefix}_act(${parameters})
+{
+$body
+    return 0;
+}
+
+#endif

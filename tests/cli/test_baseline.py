@@ -1,0 +1,129 @@
+"""Comparing with the controller that the user has."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from ddpg_lightning import load_policy, resume
+from ddpg_lightning.policy.comparison import paired
+from tests.helpers import assert_same_run, curves, rows
+from tests.toys import Metered, Tiring
+
+METERED = "env.id=tests.toys:Metered"
+RESIDUAL = "env.wrappers=[{name: Residual, args: {controller: tests.toys:Tiring, bound: 0.5}}]"
+
+
+def play(controller, seed, **kwargs):
+    env = Metered(**kwargs)
+    (observation, _), total = env.reset(seed=seed), 0.0
+    for _ in range(20):
+        action = np.float32(np.clip(controller(observation), -10, 10)).reshape(1)
+        observation, reward, *_ = env.step(action)
+        total += reward
+    return total
+
+
+def scores(command, *arguments):
+    code, out, err = command("evaluate", *arguments, "--json")
+    assert code == 0, err
+    return json.loads(out)
+
+
+def test_the_interval_is_students():
+    # The differences 1, 2, 3, 6 and 0 have a mean of 2.4 and a standard error of 1.0296.
+    result = paired([1, 2, 3, 6, 5, None], [0, 0, 0, 0, 5, 9])
+    assert (result.difference, result.won, result.lost, result.tied) == (2.4, 4, 0, 1)
+    assert result.interval == pytest.approx((-0.4585, 5.2585), abs=1e-4)
+
+
+def test_both_play_the_same_seeds_and_a_controller_starts_anew(command, train_small):
+    run = train_small(METERED, "stop.max_episodes=1").run_dir
+    result = scores(command, run, "--baseline=tests.toys:Tiring", "--seed=7", "--episodes=25")
+    baseline = result["baseline"]
+    assert baseline["returns"] == pytest.approx([play(Tiring(), seed) for seed in range(7, 32)])
+    assert baseline["difference"] == pytest.approx(result["mean"] - baseline["mean"])
+    assert baseline["interval"][1] < 0
+    assert baseline["won"] == sum(np.greater(result["returns"], baseline["returns"]))
+    assert "WORSE" in command("evaluate", run, "--baseline=tests.toys:Tiring").out
+
+
+def test_a_baseline_may_be_a_function_a_run_or_random(command, train_small):
+    run = train_small(METERED, "stop.max_episodes=25").run_dir
+    idle = scores(command, run, "--baseline=tests.toys:idle")["baseline"]
+    assert idle["returns"][3] == pytest.approx(play(lambda _: 0, 3))
+    assert scores(command, run, f"--baseline={run}")["baseline"]["tied"] == 100
+    chance = scores(command, run, "--baseline=random")["baseline"]
+    assert chance == scores(command, run, "--baseline=random")["baseline"]
+    assert chance["interval"][0] > 0
+
+
+@pytest.mark.parametrize(
+    ("baseline", "code", "message"),
+    [
+        ("nowhere", 2, "no run folder"),
+        ("tests.toys:Tirng", 2, "Did you mean 'Tiring'"),
+        ("tests.toys:Faulty", 2, "is no controller"),
+        ("mine:wide", 1, "finite numbers of shape (1,)"),
+        ("mine:broken", 1, "mine:broken raised KeyError"),
+    ],
+)
+def test_a_bad_baseline_is_named(command, train_small, monkeypatch, baseline, code, message):
+    monkeypatch.delitem(sys.modules, "mine", raising=False)
+    Path("mine.py").write_text("wide = lambda seen: [1, 2]\nbroken = lambda seen: seen['feet']\n")
+    run = train_small(METERED, "stop.max_episodes=1").run_dir
+    outcome = command("evaluate", run, f"--baseline={baseline}")
+    assert (outcome.code, message in outcome.err) == (code, True)
+
+
+def test_training_stops_when_clearly_ahead(command, train_small):
+    goal = "baseline=tests.toys:idle", "stop.threshold=baseline", "stop.max_episodes=60"
+    result = train_small(METERED, *goal, "run_dir=run")
+    assert result.summary["solved"]
+    assert result.summary["episodes"] < 60
+    assert scores(command, "run")["baseline"]["interval"][0] > 0
+    evaluations = rows("run/evaluations.csv")
+    logged = [value for _, value in curves("run")["eval/baseline"]]
+    assert logged == pytest.approx([row["baseline"] for row in evaluations])
+    assert result.summary["eval_steps"] == 2 * 20 * sum(row["episodes"] for row in evaluations)
+    assert "baseline: tests.toys:idle" in command("report", "run").out
+    assert "baseline: tests.toys:idle" in Path("run/report.html").read_text()
+
+
+def test_a_baseline_changes_no_training_and_resumes_exactly(train_small):
+    named = METERED, "baseline=tests.toys:Tiring", "env.metrics.effort=sum"
+    whole = train_small(*named, "run_dir=whole")
+    train_small(*named, "run_dir=parts", "stop.max_episodes=5")
+    assert (
+        resume("parts", ["stop.max_episodes=10"], False).summary["baseline"]
+        == (whole.summary["baseline"])
+    )
+    assert_same_run("whole", "parts")
+    train_small(METERED, "env.metrics.effort=sum", "run_dir=alone")
+    assert rows("alone/episodes.csv") == rows("whole/episodes.csv")
+
+
+def test_a_baseline_shares_a_single_instance(command, train_small):
+    settings = "env.id=tests.toys:Licensed", "env.single_instance=true", "baseline=random"
+    assert train_small(*settings, "env.rebuild=true", "run_dir=run").summary["baseline"]
+    assert command("evaluate", "run", "--trace=episode.csv").code == 0
+
+
+def test_a_residual_policy_deploys_as_the_docs_say(command, train_small):
+    run = train_small(METERED, RESIDUAL).run_dir
+    policy, expected = load_policy(run), []
+    for seed in range(5):
+        base = Tiring()
+        expected.append(
+            play(lambda seen, base=base: np.clip(base(seen), -10, 10) + policy(seen), seed)
+        )
+    assert abs(policy({"metres": [2.0]})) <= 0.5
+    result = scores(command, run, "--episodes=5", "--baseline=tests.toys:Tiring")
+    assert result["returns"] == pytest.approx(expected)
+    assert result["baseline"]["returns"] == pytest.approx([play(Tiring(), n) for n in range(5)])
+    plain = train_small(METERED, "stop.max_episodes=1").run_dir
+    other = scores(command, plain, "--episodes=5", f"--baseline={run}")
+    assert other["baseline"]["returns"] == result["returns"]
+    assert "correction" in command("export", run, "out.c").out
