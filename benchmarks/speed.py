@@ -6,7 +6,7 @@ Run it on a quiet machine: python benchmarks/speed.py [SECTION ...] [--quick]
 import argparse
 import time
 
-from speed_parts import footprint, throughput
+from speed_parts import footprint, loaded_policy, throughput
 from speed_parts.effort import FULL, QUICK
 from speed_parts.machine import describe_machine
 from speed_parts.peers_environment import peers_python
@@ -18,6 +18,7 @@ SECTIONS = {
     "threads": throughput.threads,
     "replay": footprint.replay,
     "lander": footprint.lander,
+    "policy": loaded_policy.policy,
 }
 
 

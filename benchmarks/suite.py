@@ -1,4 +1,4 @@
-"""Trains `robust` on the eight tasks, seeds 0 to 9, and rewrites the results that the docs show.
+"""Trains `robust` on the eight tasks, seeds 0 to 9, and rewrites the results and the policies.
 
 It needs the mujoco extra. Stop it at any time: it carries on from studies/suite.
 """
@@ -10,6 +10,7 @@ from pathlib import Path
 from learning_parts.pages import rewrite_pages
 from learning_parts.plots import draw_lander_curves
 from learning_parts.runs import Row, read_rows, row_of, sweep, write_rows
+from learning_parts.shipping import ship_policies
 from learning_parts.tasks import RESULTS, ROOT
 
 from ddpg_lightning.policy.entrants import saved_entrant
@@ -40,6 +41,7 @@ def main() -> None:
         if row["env"] == "LunarLanderContinuous-v3":
             curves += curve_rows(run, row["seed"])
     write_rows(RESULTS / "lander_curves.csv", curves)
+    ship_policies(runs, rows)
     draw_lander_curves()
     rewrite_pages()
 

@@ -24,7 +24,7 @@ class HeatPump(gymnasium.Env):
     )
     action_space = spaces.Box(0, MOST_WATTS, (1,))  # electric power, in watts
 
-    def __init__(self, outside: float = 2.0, peak_price: float = 0.45):
+    def __init__(self, outside: float = 2.0, peak_price: float = 0.60):
         self.usual_outside, self.peak_price = outside, peak_price
 
     def reset(self, *, seed=None, options=None):
@@ -39,8 +39,7 @@ class HeatPump(gymnasium.Env):
         efficiency = 3.0 + 0.06 * self.outside()
         heat = efficiency * kilowatts - HEAT_LOSS_KW_PER_K * (self.inside - self.outside())
         self.inside += heat * STEP_HOURS / HEAT_CAPACITY_KWH_PER_K
-        price = self.peak_price if 16 <= self.hour < 20 else 0.20
-        cost = price * kilowatts * STEP_HOURS
+        cost = self.price() * kilowatts * STEP_HOURS
         coldest, warmest = COMFORT_CELSIUS
         degrees_off = max(coldest - self.inside, self.inside - warmest, 0)
         discomfort = STEP_HOURS * degrees_off**2  # in the same money as the cost
@@ -49,6 +48,12 @@ class HeatPump(gymnasium.Env):
         truncated = self.hour >= 24
         info = {"cost": cost, "discomfort": discomfort, "kilowatts": kilowatts}
         return self.observe(), -cost - discomfort, False, truncated, info
+
+    def price(self):
+        """Of a kilowatt-hour, on a time-of-use tariff."""
+        if 16 <= self.hour < 20:
+            return self.peak_price
+        return 0.15 if self.hour < 6 else 0.25
 
     def outside(self):
         return self.mean_outside - 3 * math.cos(2 * math.pi * (self.hour - 3) / 24)

@@ -7,7 +7,7 @@ from examples.heat_pump import MOST_WATTS, STEP_HOURS
 
 
 class Thermostat:
-    def __init__(self, setpoint=19.97, proportional=4222, integral=344, curve=91.7):
+    def __init__(self, setpoint=19.95, proportional=3306, integral=281, curve=96):
         self.setpoint, self.proportional, self.integral = setpoint, proportional, integral
         self.curve = curve  # watts for each degree between the setpoint and the outside
         self.degree_hours = 0.0

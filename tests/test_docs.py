@@ -14,7 +14,7 @@ from ddpg_lightning.config.loading import PRESETS, value_at
 from ddpg_lightning.config.schema import Config
 from tests.helpers import ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "policies/README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
 def table(header, rows):

@@ -14,14 +14,16 @@ def pages(monkeypatch):
 
 
 def test_the_tables_are_current(pages):
-    assert pages.suite_table() + "\n" in (ROOT / "README.md").read_text()
-    assert pages.seeds_table() + "\n" in (ROOT / "docs/results.md").read_text()
+    for path in pages.PAGES:
+        text = path.read_text()
+        assert "<!-- table: " in text
+        assert pages.with_current_tables(text) == text
 
 
 def test_an_unsolved_run_counts_as_over_budget(pages):
     def median(*solved):
         rows = [{"episodes": 10 * n, "solved": str(flag)} for n, flag in enumerate(solved, 1)]
-        return pages.median(rows, "episodes")
+        return pages.suite_tables.median(rows, "episodes")
 
     assert median(True, True, True) == "20"
     assert median(False, True, True) == "30"

@@ -1,19 +1,28 @@
 """`robust` with one part taken out, or one of the sources' parts put in."""
 
 from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
 
 from learning_parts.experiments import Trial
-from learning_parts.tasks import TASKS
+from learning_parts.tasks import ROOT
+
+
+class Task(NamedTuple):
+    name: str
+    path: Path
+    settings: str
+
 
 SEEDS = range(100, 105)
-STEP_BUDGETS = {
-    "LunarLanderContinuous-v3": 80_000,
-    "Pendulum-v1": 20_000,
-    "MountainCarContinuous-v0": 30_000,
-    "MountainCar-v0": 30_000,
-    "CartPole-v1": 30_000,
-}
-DISCRETE = ("MountainCar-v0", "CartPole-v1")
+TASKS = [
+    Task("lander", ROOT / "configs/lunar.yaml", "stop.max_steps=60000"),
+    Task("Pendulum", ROOT / "configs/pendulum.yaml", "stop.max_steps=15000"),
+    Task("car, continuous", ROOT / "configs/mountain_car_continuous.yaml", "stop.max_steps=20000"),
+    Task("car", ROOT / "configs/mountain_car.yaml", "stop.max_steps=20000"),
+    Task("CartPole", ROOT / "configs/cartpole.yaml", "stop.max_steps=20000"),
+    Task("heat pump", ROOT / "examples/heat_pump.yaml", "stop.threshold=baseline"),
+]
 VARIANTS = {
     "robust": "",
     "no uniform actions": "noise.uniform_share=0",
@@ -26,6 +35,7 @@ VARIANTS = {
     "no LayerNorm": "network.layer_norm=false",
     "no observation scaling": "scaling.observations=false",
     "no reward scaling": "scaling.reward_size=null",
+    "no compression": "target.compression=null",
     "one critic": "critics.count=1",
     "1-step returns": "target.n_step=1",
     "actor on every update": "actor.every=1",
@@ -39,9 +49,13 @@ VARIANTS = {
 }
 
 
+def applies(overrides: str, task: Task) -> bool:
+    return "noise.discrete" not in overrides or task.name in ("car", "CartPole")
+
+
 def trials() -> Iterator[Trial]:
     for variant, overrides in VARIANTS.items():
-        for env, steps in STEP_BUDGETS.items():
-            if env in DISCRETE or "noise.discrete" not in overrides:
-                settings = [*overrides.split(), f"stop.max_steps={steps}"]
-                yield from (Trial(variant, TASKS[env].path, settings, seed) for seed in SEEDS)
+        for task in TASKS:
+            if applies(overrides, task):
+                settings = [*overrides.split(), task.settings]
+                yield from (Trial(variant, task.path, settings, seed) for seed in SEEDS)

@@ -1,70 +1,24 @@
-"""The docs' tables of learning results, made from the CSVs in benchmarks/results."""
+"""Puts the current tables into the docs."""
 
-import math
 import re
-import statistics
-from collections.abc import Iterable, Sequence
 
-from learning_parts.runs import Row, read_rows
-from learning_parts.tasks import RESULTS, ROOT, TASKS
-from speed_parts.tables import table
+from learning_parts import claim_tables, suite_tables
+from learning_parts.tasks import ROOT
 
-PAGES = (ROOT / "README.md", ROOT / "docs/results.md")
-
-
-def is_solved(row: Row) -> bool:
-    return bool(row["solved"] == "True")
-
-
-def to_solve(rows: Iterable[Row], column: str) -> list[float]:
-    """An unsolved run counts as over budget, and is never dropped."""
-    return [float(row[column]) if is_solved(row) else math.inf for row in rows]
-
-
-def median(rows: Iterable[Row], column: str, form: str = "g") -> str:
-    middle = statistics.median(to_solve(rows, column))
-    return "over budget" if math.isinf(middle) else format(middle, form)
-
-
-def by_task(rows: Sequence[Row]) -> dict[str, list[Row]]:
-    return {env: [row for row in rows if row["env"] == env] for env in TASKS}
-
-
-def suite_table() -> str:
-    header = ["task", "seeds solved", "median episodes", "median seconds", "the article's episodes"]
-    lines = [
-        [
-            env,
-            f"{sum(map(is_solved, runs))} of {len(runs)}",
-            median(runs, "episodes"),
-            median(runs, "seconds", ".0f"),
-            str(TASKS[env].article_episodes or ""),
-        ]
-        for env, runs in by_task(read_rows(RESULTS / "suite.csv")).items()
-    ]
-    return table(header, lines)
-
-
-def seeds_table() -> str:
-    header = ["task", "episodes, seeds 0 to 9", "median steps", "target median"]
-    header += ["on 100 further seeds: mean, lowest"]
-    lines = []
-    for env, runs in by_task(read_rows(RESULTS / "suite.csv")).items():
-        task, further = TASKS[env], [float(run["further_mean"]) for run in runs]
-        target = against(to_solve(runs, "episodes"), task.target_episodes, "episodes")
-        if task.target_seconds:
-            target += ", " + against(to_solve(runs, "seconds"), task.target_seconds, "s")
-        episodes = " ".join(run["episodes"] if is_solved(run) else "**unsolved**" for run in runs)
-        checked = f"{statistics.fmean(further):.1f}, {min(further):.1f}"
-        lines.append([env, episodes, median(runs, "steps", ",.0f"), target, checked])
-    return table(header, lines)
-
-
-def against(values: Sequence[float], target: int, unit: str) -> str:
-    return f"{target} {unit}" + (" (**missed**)" if statistics.median(values) > target else "")
-
-
-TABLES = {"suite": suite_table, "seeds": seeds_table}
+PAGES = [
+    ROOT / name
+    for name in ("README.md", "docs/results.md", "docs/tutorial.md", "policies/README.md")
+]
+TABLES = {
+    "suite": suite_tables.suite_table,
+    "seeds": suite_tables.seeds_table,
+    "policies": suite_tables.policies_table,
+    "tutorial": suite_tables.tutorial_table,
+    "ablation": claim_tables.ablation_table,
+    "article": claim_tables.article_table,
+    "paper": claim_tables.paper_table,
+    "sb3": claim_tables.peer_table,
+}
 
 
 def with_current_tables(page: str) -> str:

@@ -1,5 +1,8 @@
-"""The README's picture."""
+"""The docs' pictures of learning results."""
 
+import numpy as np
+from learning_parts import paper
+from learning_parts.claim_tables import curves_of, runs_of
 from learning_parts.runs import read_rows
 from learning_parts.tasks import RESULTS, ROOT
 from matplotlib.figure import Figure
@@ -20,3 +23,22 @@ def draw_lander_curves() -> None:
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside right center", frameon=False, fontsize="small")
     figure.savefig(ROOT / "docs/images/lander.png")
+
+
+def draw_paper_curves() -> None:
+    rows = read_rows(RESULTS / "paper.csv")
+    figure = Figure(figsize=(9, 5.6), dpi=100, layout="constrained")
+    panels = figure.subplots(2, len(paper.STEPS), sharex="col")
+    for config, column in zip(paper.STEPS, panels.T, strict=True):
+        for name, panel in zip(["returns", "td_errors"], column, strict=True):
+            for variant in paper.VARIANTS:
+                runs = runs_of(rows, variant=variant, config=config)
+                low, middle, high = np.percentile(curves_of(runs, name), [25, 50, 75], axis=0)
+                steps = np.arange(1, len(middle) + 1) * paper.EVERY_STEPS / 1000
+                panel.plot(steps, middle, label=variant, linewidth=1.3)
+                panel.fill_between(steps, low, high, alpha=0.15, linewidth=0)
+            panel.spines[["top", "right"]].set_visible(False)
+        column[0].set(title=runs[0]["env"], ylabel="Evaluation return")
+        column[1].set(xlabel="Thousands of steps", ylabel="Squared TD error", yscale="log")
+    figure.legend(handles=panels[0, 0].lines, loc="outside lower center", ncols=4, frameon=False)
+    figure.savefig(ROOT / "docs/images/paper.png")

@@ -6,8 +6,15 @@ from torch.testing import assert_close
 from ddpg_lightning import load_config
 from ddpg_lightning.agent.critic_loss import LearnedConsensusLoss
 from ddpg_lightning.agent.losses import actor_loss, consensus_loss, huber_loss, squared_loss
+from ddpg_lightning.agent.module import DDPGAgent
 from ddpg_lightning.agent.networks import Critics
-from ddpg_lightning.agent.targets import TargetNetworks, build_td_target, smoothed
+from ddpg_lightning.agent.targets import (
+    TargetNetworks,
+    build_td_target,
+    compressed,
+    expanded,
+    smoothed,
+)
 from ddpg_lightning.callbacks.soft_update import ema_rate
 from ddpg_lightning.experience.transitions import Transitions
 
@@ -100,3 +107,21 @@ def test_stacked_critics_equal_separate_torch_networks():
         hidden = torch.cat([observations, actions], dim=1) @ weight.view(5, 7) + bias
         hidden = torch.nn.functional.layer_norm(hidden, [7], gain, shift).relu()
         assert_close(critics(observations, actions)[index], hidden @ last_weight + last_bias)
+
+
+def test_compression_bends_only_values_below_zero():
+    values = torch.tensor([-200.0, -2.0, 0.0, 300.0])
+    # 2 asinh(100) = 10.5967 and 2 asinh(1) = 1.7627.
+    outputs = compressed(values, 2)
+    assert outputs.tolist() == pytest.approx([-10.5967, -1.7627, 0, 300], abs=1e-4)
+    assert expanded(outputs, 2).tolist() == pytest.approx(values.tolist(), rel=1e-5)
+    assert expanded(torch.tensor([-1e4]), 2).isfinite()
+
+
+def test_a_compressed_target_bootstraps_on_plain_values():
+    agent = DDPGAgent(load_config(None, ["env.id=any", "backend=torch"]), 1, 1)
+    agent.setup("fit")
+    agent.target_critics.weights.zero_()[:, -1] = -1.7627  # the last bias: Q′ is −2 everywhere
+    zeros = torch.zeros(1, 1)
+    batch = Transitions(zeros, zeros, zeros, torch.tensor([-199.0]), torch.tensor([0.5]))
+    assert agent.td_targets(batch)[:, 0].tolist() == pytest.approx([-10.5967] * 2, abs=1e-4)

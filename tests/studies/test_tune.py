@@ -166,3 +166,19 @@ def test_the_verdict_follows_the_interval(write_run, tmp_path, gain, conclusion)
         write_run(tmp_path / f"winner{seed}", seed, "algorithm=td3", means=[seed + gain])
     [task] = summarise(find_runs([tmp_path]))
     assert conclusion in verdict(task, "td3")
+
+
+@pytest.mark.parametrize(("flag", "learns"), [("--maximize", False), ("--minimize", True)])
+def test_a_search_aims_at_a_metric(project, in_process, flag, learns):
+    (project.path / "space.yaml").write_text("actor.learning_rate: [1e-7, 1e-2]")
+    arguments = (*TUNE, "--seeds=0", "--fresh-seeds=10", "--trials=4", "env.metrics.miss=mean")
+    arguments += ("actor.learning_rate=1e-4", "critics.learning_rate=0.02", "gamma=0")
+    arguments += ("stop.max_episodes=30", "evaluation.every_steps=999", "soft_update.tau=0.5")
+    with pytest.raises(InputError, match="It has miss"):
+        in_process(*arguments, flag, "mis")
+    output = project.run(*arguments, flag, "miss")
+    assert f"ends with a {'lower' if learns else 'higher'} miss" in output
+    best = load_config(project.path / "study/best.yaml")
+    assert best.actor.learning_rate == (1e-2 if learns else 1e-7)
+    with pytest.raises(InputError, match="aimed at another figure"):
+        in_process(*arguments)

@@ -39,7 +39,8 @@ class Aim(gymnasium.Env):
         if self.total_steps == STEPS_BEFORE_TROUBLE and self.switch.is_dir():
             self.meet_fate()
         reward = self.scale * reward_for(float(action[0]), float(self.goal[0]))
-        return self.new_goal(), reward, self.steps == 5, False, {}
+        info = {"miss": abs(float(action[0] - self.goal[0]))}
+        return self.new_goal(), reward, self.steps == 5, False, info
 
     def new_goal(self):
         self.goal = self.np_random.uniform(-1, 1, 1).astype(np.float32)

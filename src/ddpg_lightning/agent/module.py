@@ -13,7 +13,13 @@ from ddpg_lightning.agent.critic_loss import build_critic_loss
 from ddpg_lightning.agent.inner_loop import BlockLosses, Learner
 from ddpg_lightning.agent.networks import StackedMLP
 from ddpg_lightning.agent.own_networks import build_actor, build_critics
-from ddpg_lightning.agent.targets import TargetNetworks, build_td_target, smoothed
+from ddpg_lightning.agent.targets import (
+    TargetNetworks,
+    build_td_target,
+    compressed,
+    expanded,
+    smoothed,
+)
 from ddpg_lightning.config.schema import Config
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.experience.part_state import restore_state, state_of
@@ -49,8 +55,8 @@ class DDPGAgent(pl.LightningModule):
         self.target_networks = TargetNetworks(
             actor=lambda observations: loop.actions(actor, observations),
             smoothed_actor=lambda observations: self.smooth(loop.actions(actor, observations)),
-            critics=lambda *inputs: loop.values(critics, *inputs),
-            ema_critics=None if ema is None else lambda *inputs: loop.values(ema, *inputs),
+            critics=lambda *inputs: self.q_of(critics, *inputs),
+            ema_critics=None if ema is None else lambda *inputs: self.q_of(ema, *inputs),
         )
 
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
@@ -102,7 +108,7 @@ class DDPGAgent(pl.LightningModule):
         return smoothed(actions, noise, target.smoothing_clip)
 
     def td_targets(self, batch: Transitions) -> Tensor:
-        """y for each critic, [K, N]."""
+        """What each critic is fitted to, [K, N]: y, compressed if that is on."""
         targets = self.td_target(batch, self.target_networks)
         count, rows = self.config.critics.count, len(batch.rewards)
         if targets.shape not in [(rows,), (1, rows), (count, rows)]:
@@ -110,18 +116,24 @@ class DDPGAgent(pl.LightningModule):
                 f"target.name: {self.config.target.name} gave shape {list(targets.shape)}, "
                 f"not [N] = {[rows]} or [K, N] = {[count, rows]}"
             )
-        return targets.detach().float().expand(count, rows)
+        targets = compressed(targets.detach().float(), self.config.target.compression)
+        return targets.expand(count, rows)
+
+    def q_of(self, critics: nn.Module, observations: Tensor, actions: Tensor) -> Tensor:
+        outputs = self.inner_loop.values(critics, observations, actions)
+        return expanded(outputs, self.config.target.compression)
 
     def values(self, observations: Tensor, actions: Tensor) -> Tensor:
         """Q of each online critic, [K, N], with any dropout or running statistics held."""
         self.critics.eval()
-        values = self.inner_loop.values(self.critics, observations, actions)
+        values = self.q_of(self.critics, observations, actions)
         self.critics.train()
         return values
 
     def td_errors(self, batch: Transitions) -> Tensor:
         """|y_i − Q_i|, averaged over the critics (eq. 12), [N]."""
-        errors = self.td_targets(batch) - self.values(batch.observations, batch.actions)
+        values = self.values(batch.observations, batch.actions)
+        errors = self.td_targets(batch) - compressed(values, self.config.target.compression)
         return errors.abs().mean(dim=0)
 
     def actor_operations(self, target: bool) -> list[Operation]:

@@ -10,6 +10,8 @@ from ddpg_lightning.config.schema import Config
 from ddpg_lightning.experience.transitions import Transitions
 from ddpg_lightning.own_code import build_part
 
+MOST_COMPRESSED = 60
+
 
 @dataclass(frozen=True)
 class TargetNetworks:
@@ -45,6 +47,22 @@ def blend_with_ema(values: Tensor, ema_values: Tensor, share: float) -> Tensor:
 def bootstrap(rewards: Tensor, discounts: Tensor, next_values: Tensor) -> Tensor:
     """y = r + γ^n (1 − terminated) V(s′). Each row's discount holds both factors."""
     return torch.addcmul(rewards, discounts, next_values)
+
+
+def compressed(values: Tensor, scale: float | None) -> Tensor:
+    """c · asinh(Q / c) below 0, else Q. After the transformed targets of Pohlen et al. 2018."""
+    if scale is None:
+        return values
+    return torch.where(values < 0, scale * torch.asinh(values / scale), values)
+
+
+def expanded(outputs: Tensor, scale: float | None) -> Tensor:
+    """The inverse of `compressed`: from a critic's output to Q."""
+    if scale is None:
+        return outputs
+    # An output far below any target would otherwise overflow.
+    below = (outputs / scale).clamp_(min=-MOST_COMPRESSED)
+    return torch.where(outputs < 0, scale * torch.sinh(below), outputs)
 
 
 def build_td_target(config: Config) -> TdTarget:

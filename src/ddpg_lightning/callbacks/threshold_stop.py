@@ -136,7 +136,9 @@ class ThresholdStop(pl.Callback):
 
     def evaluate(self, trainer: pl.Trainer) -> None:
         policy, tally, steps = self.dataset.target_policy(), self.tally, self.dataset.steps
-        seeds = map(self.dataset.collector.seeds.evaluation, itertools.count(tally.episodes))
+        # Solving needs fresh seeds. Mere ranking is fairer on the same ones each time.
+        first = 0 if self.threshold is None else tally.episodes
+        seeds = map(self.dataset.collector.seeds.evaluation, itertools.count(first))
         try:
             verdict = self.judge(policy, seeds, self.best_merit, self.gives_up)
         except Abandoned:

@@ -129,7 +129,14 @@ def parse_override(text: str) -> tuple[str, Any]:
 def stored_layer(data: Mapping[str, Any]) -> dict[str, Any]:
     # A newer file may have keys unknown here, so its version is the more useful complaint.
     refuse_newer(data.get("version"))
-    return checked_layer(list(data.items()))
+    return migrated(checked_layer(list(data.items())))
+
+
+def migrated(layer: dict[str, Any]) -> dict[str, Any]:
+    """A run's whole config keeps its behaviour, where a preset has since gained a part."""
+    if layer.get("version") == 1 and {"run_dir", "checkpoint", "target"} <= layer.keys():
+        layer["target"].setdefault("compression", None)
+    return layer | {"version": CONFIG_VERSION}
 
 
 def refuse_newer(version: Any) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-CONFIG_VERSION = 1
+CONFIG_VERSION = 2
 
 
 def key(default: Any, meaning: str, **rules: Any) -> Any:
@@ -144,6 +144,9 @@ class TargetConfig:
     n_step: int = key(1, "Rewards summed before bootstrapping.", least=1, most=1000)
     smoothing: float | str = advised(0.0, "σ of the noise on the target action.", least=0)
     smoothing_clip: float | None = key(None, "Bound on that noise; `null` for none.", above=0)
+    compression: float | None = key(
+        None, "Below 0, the critics learn c · asinh(Q / c), with this c. `null` is Q.", above=0
+    )
 
 
 @dataclass

@@ -10,7 +10,7 @@ def random_stream(seed: int, name: str) -> np.random.Generator:
 
 
 class EpisodeSeeds:
-    """Training takes even offsets and evaluation odd ones, so no seed is used twice in a run.
+    """Training takes even offsets and evaluation odd ones, so the two never share a seed.
 
     All are above 2^30, clear of the seeds that people type, which stay free for checking.
     """

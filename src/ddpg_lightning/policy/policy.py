@@ -1,5 +1,6 @@
 """A trained controller."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -71,7 +72,7 @@ class Policy:
             vectors, state = self.advance(flat, self.state_for(flat, state, episode_start))
         else:
             vectors, state = self.vectors(flat), None
-        if np.isnan(np.vdot(vectors, vectors)):
+        if math.isnan(np.vdot(vectors, vectors)):
             raise InputError("the observation is so large that the policy overflows")
         if flat.ndim == 1:
             return self.actions.best(vectors), state

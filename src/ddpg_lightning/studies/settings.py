@@ -14,7 +14,7 @@ from ddpg_lightning.errors import InputError
 
 Settings = dict[str, Any]
 
-_PER_RUN_KEYS = ("seed", "run_dir")
+_PER_RUN_KEYS = ("seed", "run_dir", "version")
 _TASK_KEYS = (
     "env.id",
     "env.kwargs",

@@ -1,0 +1,121 @@
+"""The docs' tables of the experiments in claims.py, made from benchmarks/results."""
+
+import statistics
+from collections.abc import Sequence
+
+import numpy as np
+from learning_parts import ablation, article, paper, peer
+from learning_parts.runs import Row, read_rows
+from learning_parts.suite_tables import is_solved, median, to_solve
+from learning_parts.tasks import RESULTS, TASKS
+from speed_parts.tables import at_least, table
+
+from ddpg_lightning.studies.report.statistics import sudden_drops
+
+RESAMPLES = 5000
+
+
+def runs_of(rows: Sequence[Row], **wanted: str) -> list[Row]:
+    matching = [row for row in rows if wanted.items() <= row.items()]
+    return sorted(matching, key=lambda row: int(row["seed"]))
+
+
+def ratio_with_interval(ours: list[list[float]], theirs: list[list[float]]) -> str:
+    """Of geometric means, a list for each task. The bootstrap resamples seeds within a task."""
+    rng = np.random.default_rng(0)
+    value, resampled = 0.0, np.zeros(RESAMPLES)
+    for sign, tasks in [(1 / len(ours), ours), (-1 / len(ours), theirs)]:
+        for logs in map(np.log, tasks):
+            value += sign * logs.mean()
+            resampled += sign * rng.choice(logs, (RESAMPLES, len(logs))).mean(axis=1)
+    low, high = np.exp(np.percentile(resampled, [2.5, 97.5]))
+    text = f"{np.exp(value):.2f} [{low:.2f}, {high:.2f}]"
+    return text if low <= 1 <= high else f"**{text}**"
+
+
+def ablation_table() -> str:
+    rows = read_rows(RESULTS / "ablation.csv")
+
+    def episodes(variant: str, configs: list[str]) -> list[list[float]]:
+        tasks = (runs_of(rows, variant=variant, config=config) for config in configs)
+        return [[float(run["episodes"]) for run in runs] for runs in tasks]
+
+    lines = []
+    for variant in ablation.VARIANTS:
+        if not (runs := runs_of(rows, variant=variant)):
+            continue
+        tasks = {task.path.stem: runs_of(runs, config=task.path.stem) for task in ablation.TASKS}
+        configs = [config for config in tasks if tasks[config]]
+        ratio = ratio_with_interval(episodes(variant, configs), episodes("robust", configs))
+        medians = [median(each, "episodes") if each else "" for each in tasks.values()]
+        solved = f"{sum(map(is_solved, runs))} of {len(runs)}"
+        lines.append([variant, solved, "" if variant == "robust" else ratio, *medians])
+    header = ["variant", "solved", "episodes against `robust` [95%]"]
+    return table([*header, *(task.name for task in ablation.TASKS)], lines)
+
+
+def article_table() -> str:
+    rows, lines = read_rows(RESULTS / "article.csv"), []
+    for env in article.SEEDS:
+        for preset in article.PRESETS:
+            if runs := runs_of(rows, variant=preset, env=env):
+                episodes = [run["episodes"] if is_solved(run) else "–" for run in runs]
+                best = ", ".join(f"{float(run['best_return']):.0f}" for run in runs)
+                task = f"{env} ({TASKS[env].article_episodes})"
+                lines.append(
+                    [task, f"`{preset}`", ", ".join(episodes), median(runs, "episodes"), best]
+                )
+    header = ["task (the article's episodes)", "preset", "episodes to solve, by seed", "median"]
+    return table([*header, "best evaluation, by seed"], lines)
+
+
+def curves_of(runs: Sequence[Row], name: str) -> np.ndarray:
+    """[seeds, points], cut to the shortest."""
+    curves = [np.array(run[name].split(), float) for run in runs]
+    return np.array([curve[: min(map(len, curves))] for curve in curves])
+
+
+def paper_table() -> str:
+    rows, lines = read_rows(RESULTS / "paper.csv"), []
+    for config, good in paper.GOOD_RETURNS.items():
+        for variant in paper.VARIANTS:
+            runs = runs_of(rows, variant=variant, config=config)
+            returns, errors = curves_of(runs, "returns"), curves_of(runs, "td_errors")
+            reached = [
+                f"{(np.argmax(curve >= good) + 1) * paper.EVERY_STEPS / 1000:g}"
+                if max(curve) >= good
+                else "–"
+                for curve in returns
+            ]
+            finals = returns[:, -paper.FINAL_POINTS :].mean(axis=1)
+            lines.append(
+                [
+                    *(runs[0]["env"], variant),
+                    ", ".join(f"{final:z.0f}" for final in finals),
+                    str(sum(map(sudden_drops, returns))),
+                    f"{np.median(errors[:, -paper.FINAL_POINTS :].mean(axis=1)):.2g}",
+                    ", ".join(reached),
+                ]
+            )
+    header = ["task", "variant", "final return, by seed", "sudden drops", "final TD error², median"]
+    return table([*header, "thousands of steps to a good return, by seed"], lines)
+
+
+def peer_table() -> str:
+    theirs, ours, lines = read_rows(peer.PEER_RESULTS), read_rows(RESULTS / "suite.csv"), []
+    for env, target in peer.TARGET_RATIOS.items():
+        if not (peer_runs := runs_of(theirs, env=env)):
+            continue
+        own_runs = runs_of(ours, env=env)[: len(peer_runs)]
+        cells = [
+            ", ".join(
+                f"{'' if is_solved(run) else 'over '}{float(run['seconds']):,.1f} ({run['episodes']})"
+                for run in runs
+            )
+            for runs in (own_runs, peer_runs)
+        ]
+        peer_seconds = statistics.median(float(run["seconds"]) for run in peer_runs)
+        ratio = peer_seconds / statistics.median(to_solve(own_runs, "seconds"))
+        lines.append([env, *cells, at_least(ratio, target)])
+    header = ["task", "`robust`: seconds (episodes)", "SB3's TD3: seconds (episodes)"]
+    return table([*header, "sooner, in the median"], lines)

@@ -1,0 +1,49 @@
+"""The paper's three claims, at its own values."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from learning_parts.experiments import Trial
+from learning_parts.runs import Row, read_rows, row_of
+from learning_parts.tasks import ROOT
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from ddpg_lightning.run_folder import RunFolder
+
+SEEDS = range(5)
+STEPS = {"paper_pendulum": 36_000, "paper_mountain_car": 45_000}
+GOOD_RETURNS = {"paper_pendulum": -200, "paper_mountain_car": 90}
+EVERY_STEPS = 1500
+FINAL_POINTS = 5
+VARIANTS = {
+    "DDPG": ["algorithm=ema_ddpg", "ema.share=0"],
+    "EMA": ["algorithm=ema_ddpg"],
+    "multi-critic EMA, one replay": ["replay.dual.enabled=false"],
+    "multi-critic EMA": [],
+}
+
+
+def trials() -> Iterator[Trial]:
+    for config, steps in STEPS.items():
+        for seed in SEEDS:
+            for variant, overrides in VARIANTS.items():
+                settings = [*overrides, f"stop.max_steps={steps}"]
+                yield Trial(variant, ROOT / f"configs/{config}.yaml", settings, seed)
+
+
+def measure(run: Path) -> Row:
+    """Each curve is one cell, with a value for each 1,500 steps."""
+    row, evaluations = row_of(run), read_rows(RunFolder(run).evaluations)
+    events = EventAccumulator(str(run), {"scalars": 0}).Reload()
+    # With several critics, this term of eq. 16 is what one critic's whole loss is.
+    tag = "loss/own_error" if "loss/own_error" in events.Tags()["scalars"] else "loss/critic"
+    curves = {
+        "returns": [(int(each["steps"]), float(each["mean"])) for each in evaluations],
+        "td_errors": [(each.step, each.value) for each in events.Scalars(tag)],
+    }
+    axis = np.arange(EVERY_STEPS, row["steps"] + 1, EVERY_STEPS)
+    return row | {
+        name: " ".join(f"{value:.4g}" for value in np.interp(axis, *np.transpose(points)))
+        for name, points in curves.items()
+    }

@@ -1,0 +1,89 @@
+"""Runs the commands and the Python of each page of the docs, in order, on small budgets."""
+
+import re
+import shlex
+import subprocess
+import sys
+import types
+from pathlib import Path
+
+import pytest
+
+from ddpg_lightning.cli.main import COMMANDS
+from ddpg_lightning.experience.budget import Budget
+from tests.helpers import ROOT
+from tests.test_docs import PAGES
+
+SCRIPTS = {"train.py": "train", "evaluate.py": "evaluate"}
+# These install, serve, need a cluster or run for long. `make` is what CI itself runs.
+NOT_RUN = re.compile(
+    r"(python3 -m venv|pip|make|tensorboard|ray) |python (benchmarks|-m pytest)|.* --ray "
+)
+FEW = {
+    "evaluate": ["--episodes=1"],
+    "sweep": ["--seeds=0", "--workers=1", "stop.max_steps=1"],
+    "tune": ["--seeds=0", "--fresh-seeds=1", "--trials=1", "--workers=1", "stop.max_steps=1"],
+}
+
+
+@pytest.fixture
+def clone(here, monkeypatch):
+    for name in "configs", "examples", "policies":
+        Path(name).symlink_to(ROOT / name)
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    monkeypatch.setattr(
+        Budget, "spent", lambda _, episodes, steps: "max_episodes" * (episodes > 5) or None
+    )
+
+
+def blocks(page):
+    return re.findall(r"^```(sh|python|c)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def run_line(command, line):
+    program, name, *arguments = shlex.split(line, comments=True)
+    assert program == "ddpg-lightning" or (program == "python" and name in SCRIPTS), line
+    name, output = SCRIPTS.get(name, name), None
+    if ">" in arguments:
+        *arguments, _, output = arguments
+    code, out, err = command(name, *arguments, *FEW.get(name, []))
+    assert code == 0, f"{line}\n{err}"
+    if output:
+        Path(output).write_text(out)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name
+)
+def test_a_page_works(clone, command, monkeypatch, page):
+    notebook = types.ModuleType("__main__")
+    monkeypatch.setitem(sys.modules, "__main__", notebook)
+    for language, code in blocks(page):
+        if language == "python":
+            exec(code, vars(notebook))
+        elif language == "c":
+            Path("snippet.c").write_text(code)
+            subprocess.run(["cc", "-Wall", "-Werror", "-fsyntax-only", "snippet.c"], check=True)
+        else:
+            for line in code.replace("\\\n", " ").splitlines():
+                if not NOT_RUN.match(line):
+                    run_line(command, line)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_no_command_stands_outside_a_block_that_is_run(page):
+    assert not re.search(r"^    (ddpg-lightning|python) ", page.read_text(), re.MULTILINE)
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_has_an_example_and_the_manual_has_each_flag(command, capsys, name):
+    with pytest.raises(SystemExit):
+        command(name, "--help")
+    text = capsys.readouterr().out
+    assert f"example:\n  ddpg-lightning {name} " in text
+    manual = set(re.findall(r"--[\w-]+", (ROOT / "docs/commands.md").read_text()))
+    assert set(re.findall(r"^  (--[\w-]+)", text, re.MULTILINE)) <= manual
+
+
+def test_the_tutorial_shows_its_config_as_it_is():
+    assert (ROOT / "examples/heat_pump.yaml").read_text() in (ROOT / "docs/tutorial.md").read_text()

@@ -1,0 +1,27 @@
+import csv
+import json
+
+import gymnasium
+import pytest
+
+from ddpg_lightning import load_config
+from tests.helpers import ROOT
+
+SHIPPED = list(csv.DictReader((ROOT / "benchmarks/results/policies.csv").read_text().splitlines()))
+
+
+@pytest.mark.parametrize("row", SHIPPED, ids=lambda row: row["config"])
+def test_a_shipped_policy_still_gets_its_score(command, row):
+    file = ROOT / f"policies/{row['config']}.safetensors"
+    result = json.loads(command("evaluate", file, "--seed=1000", "--json").out)
+    # Another processor's rounding sends a Box2D episode another way.
+    assert result["mean"] == pytest.approx(float(row["mean"]), rel=0.04)
+    config = load_config(ROOT / f"configs/{row['config']}.yaml")
+    assert result["env"] == config.env.id
+    assert float(row["mean"]) >= (gymnasium.spec(config.env.id).reward_threshold or -200)
+    assert file.stat().st_size < 100_000
+
+
+def test_each_file_is_listed():
+    names = {path.stem for path in ROOT.glob("policies/*.safetensors")}
+    assert names == {row["config"] for row in SHIPPED}
