@@ -13,7 +13,7 @@ from learning_parts.runs import Row, read_rows, row_of, sweep, write_rows
 from learning_parts.shipping import ship_policies
 from learning_parts.tasks import RESULTS, ROOT
 
-from ddpg_lightning.policy.entrants import saved_entrant
+from ddpg_lightning.policy.saved import saved_entrant
 from ddpg_lightning.run_folder import RunFolder
 
 FURTHER_SEEDS = range(100)

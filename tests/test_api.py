@@ -17,7 +17,7 @@ def test_every_way_of_calling_gives_the_same_run(here, small_config):
     mapping = {"network": {"hidden": (32, 32)}, "replay.batch_size": np.int64(64)}
     results = [
         train("small.yaml"),
-        train(SMALL),
+        train(SMALL, False),
         train(load_config(Path("small.yaml"), ["seed=4"]), {"seed": 0}),
         train(mapping, SETTINGS[2:], env="tests.toys:Reach"),
         train(Reach, SETTINGS),
@@ -43,6 +43,10 @@ def test_a_run_on_a_lambda_resumes_evaluates_and_exports(command):
 def test_an_instance_is_refused(here):
     with pytest.raises(InputError, match="function that builds the environment"):
         train(gymnasium.make("Pendulum-v1"))
+    env = Reach()
+    with pytest.raises(InputError, match="the same instance each time"):
+        train(lambda: env, SETTINGS)
+    assert train(lambda: env, [*SETTINGS, "env.single_instance=true"]).summary["steps"] == 200
 
 
 def test_a_policy_needs_neither_torch_nor_lightning(train_small):

@@ -49,6 +49,7 @@ def test_a_source_that_does_not_fit_gives_exit_2(old, command, small_config):
         (["env.id=tests.toys:Reach"], "observation space is Dict('metres'"),
         (["env.id=tests.toys:Faulty", "env.kwargs.fault=x"], "keys ['metres'], against ['level']"),
         ([METERED, "env.wrappers={name: Residual, args: {controller: tests.toys:idle}}"], "action"),
+        ([METERED, "target.compression=null"], "target.compression=2"),
         ([METERED, "network.hidden=[8]"], "'network.hidden=[32, 32]'"),
     ]:
         code, _, err = command("train", small_config, "init_from=old", *arguments)
@@ -61,12 +62,21 @@ def test_resuming_refuses_a_changed_config_or_simulator(old, command):
     before = files("old")
     code, _, err = command("train", "--resume=old", "env.kwargs.price=2")
     assert (code, "init_from=old" in err) == (2, True)
-    Path("edited").touch()
+    Path("rounded").touch()  # alone it is no change, and it must not hide one
+    Path("longer").touch()
+    with pytest.raises(InputError, match="no longer ends at step 20"):
+        resume("old", ["stop.max_episodes=26"])
+    Path("longer").rename("edited")
     with pytest.raises(InputError, match=r"at step 16, the reward was .* init_from=old"):
         resume("old", ["stop.max_episodes=26"])
     assert files("old") == before
     Path("edited").unlink()
     assert resume("old", ["stop.max_episodes=26"]).summary["episodes"] == 26
+    Path("edited").touch()
+    assert (
+        resume("old", ["stop.max_episodes=27", "checkpoint.check_env=false"]).summary["steps"]
+        == 540
+    )
 
 
 def test_a_simulator_that_never_repeats_still_resumes(train_small):

@@ -123,7 +123,7 @@ class Chatty(Reach):
 
 
 class Metered(Reach):
-    """Reach, which reports on itself. `edited` in the working folder changes its late rewards."""
+    """Reach, which reports on itself. Files in the working folder stand for edits to its code."""
 
     observation_space = spaces.Dict(metres=spaces.Box(-5, 5, (1,)))
     action_space = spaces.Box(-10, 10, (1,))  # newtons
@@ -143,6 +143,8 @@ class Metered(Reach):
         if self.steps == self.length:
             info["=end"] = self.position
         surcharge = 0.01 * (self.steps > 15 and Path("edited").exists())
+        surcharge += 1e-9 * Path("rounded").exists()
+        self.length += Path("longer").exists() and self.steps == 1
         return {"metres": observation}, self.price * reward - surcharge, *ends, info
 
 
@@ -178,3 +180,21 @@ class Tiring:
 
 def idle(observation):
     return 0
+
+
+tiring = Tiring()
+
+
+class Generous(gymnasium.Wrapper):
+    """Changes the observation's space and the reward, and reads the environment's attribute."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.observation_space = spaces.Box(-5, 5, (1,))
+
+    def reset(self, **arguments):
+        return self.env.reset(**arguments)[0]["metres"], {}
+
+    def step(self, action):
+        observation, reward, *rest = self.env.step(action)
+        return observation["metres"], reward + self.env.price, *rest

@@ -101,19 +101,17 @@ def paper_table() -> str:
     return table([*header, "thousands of steps to a good return, by seed"], lines)
 
 
+def time_to_solve(run: Row) -> str:
+    return f"{'' if is_solved(run) else 'over '}{float(run['seconds']):,.1f} ({run['episodes']})"
+
+
 def peer_table() -> str:
     theirs, ours, lines = read_rows(peer.PEER_RESULTS), read_rows(RESULTS / "suite.csv"), []
     for env, target in peer.TARGET_RATIOS.items():
         if not (peer_runs := runs_of(theirs, env=env)):
             continue
         own_runs = runs_of(ours, env=env)[: len(peer_runs)]
-        cells = [
-            ", ".join(
-                f"{'' if is_solved(run) else 'over '}{float(run['seconds']):,.1f} ({run['episodes']})"
-                for run in runs
-            )
-            for runs in (own_runs, peer_runs)
-        ]
+        cells = [", ".join(map(time_to_solve, runs)) for runs in (own_runs, peer_runs)]
         peer_seconds = statistics.median(float(run["seconds"]) for run in peer_runs)
         ratio = peer_seconds / statistics.median(to_solve(own_runs, "seconds"))
         lines.append([env, *cells, at_least(ratio, target)])

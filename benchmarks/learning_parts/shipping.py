@@ -8,7 +8,7 @@ from pathlib import Path
 from learning_parts.runs import Row, write_rows
 from learning_parts.tasks import RESULTS, ROOT, TASKS
 
-from ddpg_lightning.policy.entrants import saved_entrant
+from ddpg_lightning.policy.saved import saved_entrant
 from ddpg_lightning.policy.video import film, prepare_filming
 from ddpg_lightning.run_folder import RunFolder
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from ddpg_lightning.config.loading import Overrides, Source, load_config, override_items
 from ddpg_lightning.config.schema import Config
-from ddpg_lightning.envs.making import id_of_factory, lending
+from ddpg_lightning.envs.making import LENT, id_of_factory, lending
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.run_folder import RunFolder
 from ddpg_lightning.training import Result, resume_run, start_run
@@ -29,6 +29,8 @@ def train(
     mapping. `env` is an id, or a function that builds the environment. Overrides or such a
     function may also come first.
     """
+    if isinstance(overrides, bool):  # as in train(config, False)
+        overrides, progress = (), overrides
     items = dict(override_items(overrides))
     if isinstance(config, list | tuple):
         items = dict(override_items(config)) | items
@@ -54,7 +56,10 @@ def resume(
     folder = RunFolder.existing(run_dir)
     if env is None:
         return resume_run(folder, overrides, progress)
-    with lending(load_config(folder.config).env.id, checked_factory(env)):
+    env_id = load_config(folder.config).env.id
+    if not env_id.startswith(LENT) and id_of_factory(checked_factory(env)) != env_id:
+        raise InputError(f"this run builds {env_id} by its name, so it takes no other env")
+    with lending(env_id, checked_factory(env)):
         return resume_run(folder, overrides, progress)
 
 

@@ -15,7 +15,7 @@ from ddpg_lightning.policy.file import policy_from_bytes
 from ddpg_lightning.run_folder import checkpoint_to_start_from
 
 # These decide what the weights mean.
-MUST_AGREE = ("network.", "critics.count", "policy.stack", "scaling.")
+MUST_AGREE = ("network.", "critics.count", "policy.stack", "target.compression", "scaling.")
 MAY_DIFFER = ("scaling.reward_min", "scaling.reward_max")
 
 

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 
@@ -15,13 +15,3 @@ def csv_text(rows: Iterable[Iterable[Any]]) -> str:
 def never_a_formula(cell: Any) -> Any:
     is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{cell}" if is_formula else cell
-
-
-def distinct_names(names: Iterable[str], taken: Sequence[str] = ()) -> list[str]:
-    """A name that is taken already gets an underscore at its end."""
-    used = dict.fromkeys(taken)
-    for name in names:
-        while name in used:
-            name += "_"
-        used[name] = None
-    return list(used)[len(taken) :]

@@ -6,6 +6,7 @@ import math
 import shlex
 from typing import Any, NamedTuple
 
+from ddpg_lightning.assembly import seed_globally
 from ddpg_lightning.checkpoint_file import read_checkpoint, tensor_to_bytes
 from ddpg_lightning.config.loading import (
     Overrides,
@@ -60,7 +61,7 @@ def plan_resumption(folder: RunFolder, overrides: Overrides) -> Resumption:
         allowed = ", ".join(key.replace(".", ".*") for key in CHANGEABLE)
         raise InputError(
             f"a resumed run cannot change {', '.join(refused)}; only {allowed}. "
-            f"For that, start a new run with init_from={shlex.quote(str(folder.path))}"
+            "Start a new run for that."
         )
     return Resumption(config, bool(changed), probe, run)
 
@@ -70,6 +71,7 @@ def refuse_changed_simulator(folder: RunFolder, config: Config, run: dict[str, A
     policy = policy_from_bytes(tensor_to_bytes(run["policy"]), str(folder.checkpoint))
     witness = Witness.from_state(run["experience"].get("witness"))
     env = dataclasses.replace(config.env, max_episode_steps=policy.env.max_episode_steps)
+    seed_globally(config.seed)  # as when training built it
     with contextlib.closing(Simulator(env)) as simulator:
         if misfit := policy.misfit(simulator.observations, simulator.actions):
             raise InputError(f"the environment has changed: the run's {misfit} now. Start anew.")

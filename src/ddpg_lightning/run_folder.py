@@ -77,11 +77,15 @@ class RunFolder:
 
     def holds_run(self) -> bool:
         files = [self.config, self.checkpoint, self.policy, self.episodes, self.summary]
-        files += [self.evaluations, *self.videos.glob("step-[0-9]*.*")]
+        files += [self.evaluations, *self.clips()]
         return any(os.path.exists(file) for file in [*files, *self.event_files()])
 
     def event_files(self) -> list[Path]:
         return sorted(self.path.glob("events.out.tfevents.*"))
+
+    def clips(self) -> list[Path]:
+        paths = self.videos.glob("step-*")
+        return [path for path in paths if re.fullmatch(r"step-\d{9,}\.(gif|mp4)", path.name)]
 
     def read_summary(self) -> dict[str, Any] | None:
         """The summary of a finished run; None for one that is still to be carried on."""

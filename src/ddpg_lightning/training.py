@@ -70,7 +70,7 @@ def resume_run(folder: RunFolder, overrides: Overrides, progress: bool) -> Resul
         plan = plan_resumption(folder, overrides)
         if plan.config.evaluation.video:
             prepare_filming(plan.config.evaluation.video)
-        if plan.run:
+        if plan.run and plan.config.checkpoint.check_env:
             refuse_changed_simulator(folder, plan.config, plan.run)
         if not plan.is_changed and (summary := folder.read_summary()):
             return Result(summary, folder.path, load_policy(folder.policy))

@@ -127,3 +127,13 @@ def test_a_residual_policy_deploys_as_the_docs_say(command, train_small):
     other = scores(command, plain, "--episodes=5", f"--baseline={run}")
     assert other["baseline"]["returns"] == result["returns"]
     assert "correction" in command("export", run, "out.c").out
+
+
+@pytest.mark.parametrize("name", ["Tiring", "tiring"])
+def test_a_controller_keeps_its_observation_and_gets_the_wrappers_reward(
+    command, train_small, name
+):
+    run = train_small(METERED, "env.wrappers=tests.toys:Generous", "stop.max_episodes=1").run_dir
+    result = scores(command, run, f"--baseline=tests.toys:{name}", "--episodes=12", "--trace=a.csv")
+    expected = [20 + play(Tiring(), seed) for seed in range(12)]
+    assert result["baseline"]["returns"] == pytest.approx(expected)

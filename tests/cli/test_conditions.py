@@ -72,6 +72,7 @@ def test_a_metric_of_the_last_step_alone_whose_name_is_a_formula(command, train_
 def test_a_bad_setting_is_named(command, small_config, setting, code, message):
     outcome = command("train", small_config, METERED, setting)
     assert (outcome.code, message in outcome.err) == (code, True), outcome.err
+    assert not Path("runs").exists()
 
 
 def test_evaluate_takes_other_arguments_and_reset_options(command, train_small):
@@ -133,3 +134,10 @@ def test_a_trace_has_names_and_physical_units(command, train_small):
     assert command("evaluate", run, f"--trace={run}/episodes.csv").code == 2
     assert Path(run, "episodes.csv").read_bytes() == before
     assert ".csv or .png" in command("evaluate", run, "--trace=a.txt").err
+
+
+def test_a_wrapper_finds_the_time_limit(command, train_small):
+    timed = "env.id=Pendulum-v1", "env.wrappers=TimeAwareObservation", "env.max_episode_steps=30"
+    result = train_small(*timed, "baseline=random", "stop.max_episodes=1")
+    assert result.policy.observation_space.high[-1] == 30 == result.summary["steps"]
+    assert "no step's info" in command("evaluate", result.run_dir, "env.metrics.cost=sum").err

@@ -91,7 +91,7 @@ def test_a_file_that_acts_otherwise_is_not_written(command, monkeypatch, name, a
 
 
 def test_with_no_compiler_it_says_that_the_file_is_unchecked(command, monkeypatch):
-    monkeypatch.setenv("CC", "no-such-compiler")
+    monkeypatch.setenv("PATH", "")
     code, out, _ = command("export", saved(made_up_policy("box", "box")), "out.c")
     assert (code, "NOT checked" in out, Path("out.c").exists()) == (0, True, True)
 

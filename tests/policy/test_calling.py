@@ -54,6 +54,8 @@ def test_a_policy_holds_its_action_and_stacks_its_decisions():
     policy.reset()
     assert policy([1]) == actions[0]
     _, state = policy.predict([[1], [1]])
+    with pytest.warns(UserWarning, match="no state"):
+        policy.predict([[1], [1]])
     action, _ = policy.predict([[5], [5]], state, episode_start=[False, True])
     assert action[:, 0].tolist() == [actions[0], policy.vectors(np.full(3, 5.0))[0]]
 

@@ -20,13 +20,13 @@ class Clips(pl.Callback):
     """Must come before `ThresholdStop`, which may evaluate as training starts."""
 
     def __init__(self, folder: RunFolder, evaluator: ThresholdStop) -> None:
-        self.folder, self.evaluator, self.dataset = folder.videos, evaluator, evaluator.dataset
+        self.folder, self.evaluator, self.dataset = folder, evaluator, evaluator.dataset
         self.names: list[str] = []
         evaluator.listeners.append(self.film_if_best)
 
     def on_train_start(self, trainer: pl.Trainer, agent: Any) -> None:
         """A resumed run forgets what came after its checkpoint."""
-        for path in self.folder.glob("step-[0-9]*.*"):
+        for path in self.folder.clips():
             if path.name not in self.names:
                 path.unlink()
 
@@ -34,8 +34,8 @@ class Clips(pl.Callback):
         config, steps, best = self.dataset.config, self.dataset.steps, self.evaluator.best_policy
         if config.evaluation.video and best and self.evaluator.best_at_step == steps:
             player = PolicyPlayer(policy_from_bytes(best, "the best policy"))
-            path = self.folder / f"step-{steps:09}.{config.evaluation.video}"
-            self.folder.mkdir(exist_ok=True)
+            path = self.folder.videos / f"step-{steps:09}.{config.evaluation.video}"
+            self.folder.videos.mkdir(exist_ok=True)
             with contextlib.suppress(Abandoned):
                 # Always one seed, so that the clips show the same situation.
                 film(Entrant(player, evaluation_env(config)), [0], path, self.evaluator.gives_up)

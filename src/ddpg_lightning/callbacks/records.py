@@ -10,7 +10,8 @@ from ddpg_lightning.callbacks.event_file import EventFile
 from ddpg_lightning.callbacks.threshold_stop import ThresholdStop
 from ddpg_lightning.config.loading import config_to_yaml
 from ddpg_lightning.config.schema import Config
-from ddpg_lightning.csv_text import csv_text, distinct_names
+from ddpg_lightning.csv_text import csv_text
+from ddpg_lightning.names import distinct_names
 from ddpg_lightning.policy.file import policy_to_bytes
 from ddpg_lightning.policy.judge import Verdict
 from ddpg_lightning.run_folder import RunFolder, write_atomically, writing

@@ -44,7 +44,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     seeds = checked_seeds(args)
     from ddpg_lightning.cli.scores import scores_of, scores_text
-    from ddpg_lightning.policy.entrants import baseline_entrant, saved_entrant
+    from ddpg_lightning.policy.entrants import baseline_entrant
+    from ddpg_lightning.policy.saved import saved_entrant
 
     prepare_outputs(args)
     with contextlib.redirect_stdout(sys.stderr):  # whatever the environment prints

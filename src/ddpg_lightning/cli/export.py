@@ -49,7 +49,7 @@ def played_observations(args: argparse.Namespace) -> "np.ndarray":
     """A policy from before its first episode, or of format 1, holds none."""
     import numpy as np
 
-    from ddpg_lightning.policy.entrants import saved_entrant
+    from ddpg_lightning.policy.saved import saved_entrant
 
     seen = []
     with contextlib.redirect_stdout(sys.stderr):  # whatever the environment prints
@@ -79,6 +79,6 @@ def as_c(policy: "Policy", flat: "np.ndarray", path: Path) -> tuple[bytes, str]:
         return source.encode(), f"No C compiler was found, so {prefix}_act() is NOT checked."
     refuse_disagreement(policy, flat, run_c(source, prefix, policy, flat, compiler))
     return source.encode(), (
-        f"Compiled with {compiler[0]}, {prefix}_act() acts as the policy does, on {len(flat)} "
+        f"Compiled with {compiler}, {prefix}_act() acts as the policy does, on {len(flat)} "
         "real observations."
     )

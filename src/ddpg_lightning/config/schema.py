@@ -258,6 +258,7 @@ class ScalingConfig:
 @dataclass
 class CheckpointConfig:
     every_seconds: float = key(60.0, "Time between checkpoints; 0 saves each episode.", least=0)
+    check_env: bool = key(True, "Before resuming, check that the simulator has not changed.")
 
 
 @dataclass

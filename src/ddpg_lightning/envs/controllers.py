@@ -1,5 +1,6 @@
 """The user's own controller, named as `module:callable`."""
 
+import copy
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -16,7 +17,10 @@ FORMS = (
 
 
 class ControllerMaker:
-    """Call it for each episode, since a controller such as a PID has state."""
+    """Call it for each episode, since a controller such as a PID has state.
+
+    One that is built already is copied.
+    """
 
     def __init__(self, name: str, key: str) -> None:
         if not isinstance(name, str) or ":" not in name:
@@ -28,7 +32,9 @@ class ControllerMaker:
             raise InputError(f"{key}: {name} is no controller. {FORMS}")
 
     def __call__(self, actions: ActionAdapter) -> Controller:
-        controller = self.guarded(self.found) if self.is_factory else self.found
+        controller = (
+            self.guarded(self.found) if self.is_factory else self.guarded(copy.deepcopy, self.found)
+        )
         if not callable(controller):
             raise InputError(f"{self.key}: {self.name}() gives nothing to call. {FORMS}")
 

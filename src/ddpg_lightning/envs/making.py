@@ -67,7 +67,7 @@ class EnvMaker:
         if render_mode:
             self.kwargs["render_mode"] = render_mode
             try:
-                check_arguments(self.creator, (), self.kwargs, "env.kwargs")
+                check_arguments(self.creator, (), given | self.kwargs, "env.kwargs")
             except InputError:
                 raise InputError(f"{self.name} cannot render: it takes no render_mode") from None
         if inspect.isclass(self.creator):

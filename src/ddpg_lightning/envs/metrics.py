@@ -60,12 +60,15 @@ def number_in(info: Mapping[str, Any], name: str) -> float | None:
     return None if math.isnan(number) else number
 
 
-def refuse_unseen(logs: Sequence[MetricLog]) -> None:
+def refuse_unseen(names: Iterable[str], logs: Sequence[MetricLog]) -> None:
     seen = sorted({str(key) for log in logs for key in log.keys_seen})
-    for name in logs[0].reductions:
+    for name in names:
         if name not in seen:
             hint = f"Did you mean '{nearest(name, seen)}'?" if seen else "It was always empty."
-            raise InputError(f"env.metrics: no step's info had the key '{name}'. {hint}")
+            raise InputError(
+                f"env.metrics: no step's info had the key '{name}'. {hint} For a rare event, give "
+                "0 where it does not happen."
+            )
 
 
 def mean_figures(episodes: Sequence[Figures]) -> Figures:

@@ -13,7 +13,7 @@ DEFAULT_SHARE_OF_RANGE = 0.25
 
 
 class Residual(gymnasium.Wrapper):
-    """The environment gets clip(controller(observation) + action), all in its own units."""
+    """The environment gets clip(clip(controller(observation)) + action), in its own units."""
 
     def __init__(self, env: gymnasium.Env, controller: str, bound: Any = None) -> None:
         super().__init__(env)

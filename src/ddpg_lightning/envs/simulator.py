@@ -3,18 +3,20 @@
 import copy
 import math
 import traceback
+import weakref
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 
 from ddpg_lightning.config.schema import EnvConfig
 from ddpg_lightning.envs.actions import action_adapter
 from ddpg_lightning.envs.making import OLD_API_REMEDY, EnvMaker
-from ddpg_lightning.envs.metrics import MetricLog
+from ddpg_lightning.envs.metrics import MetricLog, refuse_unseen
 from ddpg_lightning.envs.observations import ObservationAdapter
-from ddpg_lightning.envs.tap import Tap
+from ddpg_lightning.envs.tap import Clock, Tap
 from ddpg_lightning.errors import InputError, RunError, UserCodeError
 
 DEFAULT_TIME_LIMIT = 10_000
@@ -27,9 +29,11 @@ class Outcome(NamedTuple):
     truncated: bool
 
 
-class Simulator:
-    raw_observation: Any  # the latest, as the environment gave it
+# By the id of its environment, so that a factory which gives one instance twice is noticed.
+open_simulators: "weakref.WeakValueDictionary[int, Simulator]" = weakref.WeakValueDictionary()
 
+
+class Simulator:
     def __init__(
         self,
         config: EnvConfig,
@@ -43,10 +47,12 @@ class Simulator:
         self.make = EnvMaker(config, render_mode)
         self.lender = around
         self.metrics = MetricLog(config.metrics)
-        self.build()
         self.episode_name = ""
         self.steps = 0
         self.is_used = False
+        # `auto` is still there only while the probe that settles it is played.
+        self.set_limit = None if config.max_episode_steps == "auto" else config.max_episode_steps
+        self.build()
         try:
             self.observations = ObservationAdapter(self.space("observation_space"))
             self.actions = action_adapter(self.space("action_space"))
@@ -54,27 +60,50 @@ class Simulator:
             self.close()
             raise
 
-        specs = [spec for spec in (self.make.spec, self.plant.spec) if spec is not None]
-        thresholds = [spec.reward_threshold for spec in specs if spec.reward_threshold is not None]
-        self.threshold = float(thresholds[0]) if thresholds else None
-        # `auto` is still there only while the probe that settles it is played.
-        self.set_limit = None if config.max_episode_steps == "auto" else config.max_episode_steps
-        limits = [self.set_limit, *(spec.max_episode_steps for spec in specs)]
-        limits += [wrapper._max_episode_steps for wrapper in time_limits_around(self.env)]
-        self.has_time_limit = any(limits)
-        self.time_limit = int(next(filter(None, limits), DEFAULT_TIME_LIMIT))
+        thresholds = [spec.reward_threshold for spec in self.specs()]
+        self.threshold = next((float(each) for each in thresholds if each is not None), None)
+        limit = self.limit_of(self.env)
+        self.has_time_limit, self.time_limit = limit is not None, limit or DEFAULT_TIME_LIMIT
         # A used Box2D world does not always repeat an episode from its seed; a new one does.
         self.rebuilds = is_box2d(self.env) if config.rebuild is None else config.rebuild
 
     def build(self) -> None:
+        """`plant` is the user's environment, and `env` the same inside its wrappers."""
         self.plant: gymnasium.Env = self.lender.plant if self.lender else self.make()
-        self.env: Any = Tap(self.plant) if self.is_tapped else self.plant
-        self.tap: Any = self.env
+        if (
+            not self.lender
+            and open_simulators.setdefault(id(self.plant.unwrapped), self) is not self
+        ):
+            raise InputError(
+                f"{self.config.id} gives the same instance each time, but evaluation needs its "
+                "own. Build a new one at each call, or set env.single_instance=true."
+            )
+        self.env: Any = self.plant
+        self.view: Tap | None = None
+        if self.is_tapped:
+            self.env = self.tap = Tap(self.env)
+        if self.config.wrappers and (limit := self.limit_of(self.plant)):
+            self.env = Clock(self.env, limit)
         try:
-            self.env = self.make.wrap(self.env, self.for_controller)
+            if self.for_controller:
+                self.env, self.view = self.make.wrap.for_controller(self.env)
+            else:
+                self.env = self.make.wrap(self.env)
         except BaseException:
             self.close()
             raise
+
+    def specs(self) -> list[EnvSpec]:
+        return [spec for spec in (self.make.spec, self.plant.spec) if spec is not None]
+
+    def limit_of(self, env: gymnasium.Env) -> int | None:
+        limits = [self.set_limit, *(spec.max_episode_steps for spec in self.specs())]
+        limits += [wrapper._max_episode_steps for wrapper in time_limits_around(env)]
+        return next((int(limit) for limit in limits if limit), None)
+
+    def controllers_observation(self) -> Any:
+        """The latest, as the environment gave it."""
+        return self.view.seen if self.view else self.raw_observation
 
     def space(self, name: str) -> gymnasium.Space:
         space = getattr(self.env, name, None)
@@ -83,9 +112,13 @@ class Simulator:
         return space
 
     def try_one_step(self) -> None:
-        """Find a wrong API before a run starts."""
+        """Find a wrong API before a run starts. It plays on only to look for a metric's key."""
         self.reset(0, "the check before training")
-        self.step(self.actions.best(np.zeros(self.actions.size)))
+        outcome = self.step(self.actions.best(np.zeros(self.actions.size)))
+        rng, keys = np.random.default_rng(0), self.config.metrics.keys()
+        while keys - self.metrics.keys_seen and not (outcome.terminated or outcome.truncated):
+            outcome = self.step(self.actions.best(rng.uniform(-1, 1, self.actions.size)))
+        refuse_unseen(keys, [self.metrics])
 
     def reset(self, seed: int, episode_name: str) -> np.ndarray:
         """`episode_name` places an error, as in "training episode 3"."""
@@ -97,7 +130,7 @@ class Simulator:
         if self.plant is not owner.plant:
             self.build()
         if self.set_limit:
-            for wrapper in time_limits_around(self.env):
+            for wrapper in time_limits_around(self.plant):
                 wrapper._max_episode_steps = self.time_limit
         self.episode_name, self.steps = episode_name, 0
         self.metrics.clear()
@@ -173,6 +206,7 @@ class Simulator:
 
     def close(self) -> None:
         if not self.lender:
+            open_simulators.pop(id(self.plant.unwrapped), None)
             self.env.close()
 
 

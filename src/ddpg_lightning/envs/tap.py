@@ -1,4 +1,4 @@
-"""A wrapper that shows what the user's own environment takes and gives, under all others."""
+"""Wrappers of ours that go under the user's own, and hide nothing from them."""
 
 import copy
 from typing import Any
@@ -6,7 +6,18 @@ from typing import Any
 import gymnasium
 
 
-class Tap(gymnasium.Wrapper):
+class SeeThrough(gymnasium.Wrapper):
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "env"), name)
+
+
+class Clock(SeeThrough, gymnasium.wrappers.TimeLimit):
+    """The time limit, where a wrapper such as TimeAwareObservation looks for it."""
+
+
+class Tap(SeeThrough):
+    """Shows what the environment under it takes and gives."""
+
     def reset(self, **arguments: Any) -> Any:
         result = self.env.reset(**arguments)
         self.seen = copy.deepcopy(result[0])

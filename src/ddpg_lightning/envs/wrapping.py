@@ -1,14 +1,20 @@
 """Puts `env.wrappers` around an environment."""
 
 import copy
+import functools
+import logging
 from collections.abc import Callable
 from typing import Any
 
 import gymnasium
 
+from ddpg_lightning.envs.actions import action_adapter
 from ddpg_lightning.envs.residual import Residual
+from ddpg_lightning.envs.tap import Tap
 from ddpg_lightning.errors import InputError, UserCodeError, nearest
 from ddpg_lightning.own_code import check_arguments, find_callable
+
+log = logging.getLogger(__name__)
 
 
 class Wrapping:
@@ -20,29 +26,61 @@ class Wrapping:
         for index, (entry, wrapper) in enumerate(zip(entries, self.classes, strict=True)):
             check_arguments(wrapper, ("env",), entry["args"], f"env.wrappers[{index}].args")
 
-    def __call__(self, env: gymnasium.Env, for_controller: bool) -> gymnasium.Env:
-        """A controller knows only the environment's own spaces, and takes no correction."""
-        for entry, wrapper in zip(self.entries, self.classes, strict=True):
-            try:
-                wrapped = wrapper(env, **copy.deepcopy(entry["args"]))
-            except InputError:
-                raise
-            except Exception as error:
-                is_own = not wrapper.__module__.startswith("gymnasium.")
-                problem = f"env.wrappers: building {entry['name']} raised {error!r}"
-                raise (UserCodeError if is_own else InputError)(problem) from error
-            if not isinstance(wrapped, gymnasium.Env):
-                raise InputError(f"env.wrappers: {entry['name']} must return a gymnasium.Env")
-            if not (for_controller and changes_interface(env, wrapped)):
-                env = wrapped
+    def __call__(self, env: gymnasium.Env) -> gymnasium.Env:
+        for index in range(len(self.entries)):
+            env = self.wrap(env, index)
         return env
 
+    def for_controller(self, env: gymnasium.Env) -> tuple[gymnasium.Env, Tap | None]:
+        """A controller knows only the environment's own spaces, and takes no correction.
 
-def changes_interface(env: gymnasium.Env, wrapped: gymnasium.Env) -> bool:
-    return (
-        isinstance(wrapped, Residual)
-        or wrapped.observation_space != env.observation_space
-        or wrapped.action_space != env.action_space
+        So it acts past any wrapper that changes the action, and observes at the tap: under the
+        first that changes the observation. All else applies to it as it does to the agent.
+        """
+        view = None
+        for index, entry in enumerate(self.entries):
+            tap = Tap(env)
+            wrapped = self.wrap(tap, index)
+            if isinstance(wrapped, Residual):
+                continue
+            if wrapped.action_space != env.action_space and is_usable(env.action_space):
+                if not isinstance(wrapped, gymnasium.ActionWrapper):
+                    warn_of_skipping(entry["name"])
+                continue
+            if view is None and wrapped.observation_space != env.observation_space:
+                view = tap
+            env = wrapped
+        return env, view
+
+    def wrap(self, env: gymnasium.Env, index: int) -> gymnasium.Env:
+        entry, wrapper = self.entries[index], self.classes[index]
+        try:
+            wrapped = wrapper(env, **copy.deepcopy(entry["args"]))
+        except InputError:
+            raise
+        except Exception as error:
+            is_own = not wrapper.__module__.startswith("gymnasium.")
+            problem = f"env.wrappers: building {entry['name']} raised {error!r}"
+            raise (UserCodeError if is_own else InputError)(problem) from error
+        if not isinstance(wrapped, gymnasium.Env):
+            raise InputError(f"env.wrappers: {entry['name']} must return a gymnasium.Env")
+        return wrapped
+
+
+def is_usable(action_space: gymnasium.Space) -> bool:
+    try:
+        action_adapter(action_space)
+    except InputError:
+        return False
+    return True
+
+
+@functools.cache  # once, not for each instance
+def warn_of_skipping(name: str) -> None:
+    log.warning(
+        "The baseline plays without %s, which changes the action space. If that wrapper changes "
+        "the reward too, their returns do not compare.",
+        name,
     )
 
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from ddpg_lightning.config.schema import Config
-from ddpg_lightning.envs.metrics import refuse_unseen
 from ddpg_lightning.envs.simulator import Simulator
 from ddpg_lightning.errors import RunError
 from ddpg_lightning.experience.episode import Episode, Step
@@ -61,7 +60,7 @@ class Collector:
             # A copy, since an environment may change its action in place.
             observation, reward, terminated, truncated = self.simulator.step(action.copy())
             self.steps += 1
-            episode.steps.append(Step(action, observation, reward))
+            episode.steps.append(Step(action, observation, reward, terminated or truncated))
             earned += min(max(reward, self.lowest_reward), self.highest_reward)
             if terminated or truncated:
                 break
@@ -72,8 +71,6 @@ class Collector:
         episode.observations.append(observation)
         episode.rewards.append(earned)
         episode.terminated, episode.ended = terminated, terminated or truncated
-        if episode.ended and self.episodes == 1:
-            refuse_unseen([self.simulator.metrics])
 
     def state_dict(self) -> dict[str, Any]:
         return {

@@ -13,12 +13,13 @@ class Step(NamedTuple):
     action: Any
     observation: np.ndarray
     reward: float
+    ends: bool
 
 
 class Episode:
     """Its length and its lists count decisions. A repeated action makes several `steps` of one."""
 
-    def __init__(self, first_observation: np.ndarray, seed: int = 0) -> None:
+    def __init__(self, first_observation: np.ndarray, seed: int) -> None:
         self.seed = seed
         self.steps: list[Step] = []
         self.metrics: dict[str, float | None] = {}

@@ -9,19 +9,20 @@ from ddpg_lightning.envs.simulator import Simulator
 from ddpg_lightning.experience.episode import Episode
 
 MOST_STEPS = 2000
-# A difference below this share of a component's largest size is another processor's rounding.
-ROUNDING = 1e-5
+# Another processor's rounding starts below this share of a component's size. It may grow without
+# bound, but not by this factor in one step.
+ROUNDING, JUMP = 1e-6, 1000
 
 
 class Witness(NamedTuple):
     seed: int
     actions: np.ndarray  # [steps, ...]
-    outcomes: np.ndarray  # [steps, observation + 1]: each step's observation, then its reward
+    outcomes: np.ndarray  # [steps, observation + 2]: each step's observation, reward and end
 
     @classmethod
     def of(cls, episode: Episode) -> "Witness":
-        actions, observations, rewards = zip(*episode.steps[:MOST_STEPS], strict=True)
-        return cls(episode.seed, np.array(actions), np.column_stack([observations, rewards]))
+        actions, *outcomes = zip(*episode.steps[:MOST_STEPS], strict=True)
+        return cls(episode.seed, np.array(actions), np.column_stack(outcomes))
 
     def replayed(self, simulator: Simulator) -> np.ndarray:
         """Shorter than `outcomes`, if the episode now ends sooner."""
@@ -31,31 +32,29 @@ class Witness(NamedTuple):
             observation, reward, terminated, truncated = simulator.step(
                 simulator.actions.conformed(action)
             )
-            outcomes.append([*observation, reward])
+            outcomes.append([*observation, reward, terminated or truncated])
             if terminated or truncated:
                 break
         return np.array(outcomes)
 
     def change_in(self, simulator: Simulator) -> str | None:
-        """Only the first step that differs counts: after it, rounding may grow without bound."""
         now = self.replayed(simulator)
         before = self.outcomes[: len(now)]
-        if not len(differing := np.flatnonzero((now != before).any(axis=1))):
-            if len(now) == len(self.outcomes):
-                return None
-            change = f"the episode now ends at step {len(now):,}"
-        else:
-            step = differing[0]
-            excess = np.abs(now[step] - before[step]) - ROUNDING * np.abs(before).max(axis=0)
-            if not (excess > 0).any():
-                return None
-            index = int(np.argmax(excess > 0))
-            is_reward = index == simulator.observations.size
-            name = "the reward" if is_reward else simulator.observations.component_name(index)
-            was, is_now = before[step, index], now[step, index]
-            change = f"at step {step + 1:,}, {name} was {was:.6g} and is now {is_now:.6g}"
+        sizes = np.maximum(np.abs(before), np.abs(now)).max(axis=0)
+        gaps = np.abs(now - before) / np.where(sizes > 0, sizes, 1)
+        worst = gaps.max(axis=1)
+        worst_earlier = np.maximum.accumulate(np.append(0, worst[:-1]))
+        jumps = np.flatnonzero((worst > ROUNDING) & (worst > JUMP * worst_earlier))
         # Nothing can be told of a simulator that does not repeat an episode from its seed.
-        return change if np.array_equal(now, self.replayed(simulator)) else None
+        if not len(jumps) or not np.array_equal(now, self.replayed(simulator)):
+            return None
+        step, observations = jumps[0], simulator.observations
+        index = int(gaps[step].argmax())
+        was, is_now = before[step, index], now[step, index]
+        if index > observations.size:
+            return f"it {'now' if is_now else 'no longer'} ends at step {step + 1:,}"
+        name = observations.component_name(index) if index < observations.size else "the reward"
+        return f"at step {step + 1:,}, {name} was {was:.7g} and is now {is_now:.7g}"
 
     def state_dict(self) -> dict[str, Any]:
         arrays = self.actions.astype(float), self.outcomes

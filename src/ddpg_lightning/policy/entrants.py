@@ -3,15 +3,13 @@
 import contextlib
 import dataclasses
 import os
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from ddpg_lightning.config.checks import OWN_NAME
-from ddpg_lightning.config.loading import load_config, override_items
-from ddpg_lightning.config.schema import Config, EnvConfig
-from ddpg_lightning.envs.making import LENT
+from ddpg_lightning.config.loading import load_config
+from ddpg_lightning.config.schema import EnvConfig
 from ddpg_lightning.envs.metrics import refuse_unseen
 from ddpg_lightning.envs.simulator import Simulator
 from ddpg_lightning.envs.wrapping import modules_named
@@ -21,15 +19,13 @@ from ddpg_lightning.policy.file import load_policy
 from ddpg_lightning.policy.players import ControllerPlayer, Player, PolicyPlayer, RandomPlayer
 from ddpg_lightning.run_folder import RunFolder
 
-# What belongs to one environment, and means nothing to another.
-OF_ONE_ENVIRONMENT = ["env.kwargs={}", "env.reset_options={}", "env.max_episode_steps=null"]
-
 
 @dataclasses.dataclass(frozen=True)
 class Entrant:
     player: Player
     env: EnvConfig
     owner: str = "the policy"
+    unproven_metrics: tuple[str, ...] = ()  # those that no run has found in `info`
 
     def simulator(self, **how: Any) -> Simulator:
         is_policy = isinstance(self.player, PolicyPlayer)
@@ -49,41 +45,8 @@ class Entrant:
     def play(self, seeds: Sequence[int], render_mode: str | None = None) -> Played:
         with contextlib.closing(self.arena(render_mode=render_mode)) as arena:
             played = arena.play(self.player, seeds)
-            refuse_unseen([simulator.metrics for simulator in arena.simulators])
+            refuse_unseen(self.unproven_metrics, [each.metrics for each in arena.simulators])
         return played
-
-
-def saved_entrant(
-    source: Path, env_id: str | None = None, overrides: Sequence[str] = ()
-) -> tuple[Entrant, str | None]:
-    """A saved policy on its own environment or another, and the baseline that its run names."""
-    policy, folder = load_policy(source), RunFolder(source)
-    has_config = folder.config.is_file()
-    saved = load_config(folder.config) if has_config else Config(env=policy.env)
-    if saved.env.max_episode_steps == "auto":
-        saved.env.max_episode_steps = policy.env.max_episode_steps
-    config = Config(env=saved.env, baseline=saved.baseline)
-    typed = [key for key, _ in override_items(overrides)]
-    if env_id is not None and env_id != saved.env.id:
-        dropped = [] if saved.env.id.startswith(LENT) else OF_ONE_ENVIRONMENT
-        config = load_config(config, [f"env.id={env_id}", *dropped])
-    config = load_config(config, overrides)
-    if others := [key for key in typed if key != "baseline" and key.partition(".")[0] != "env"]:
-        raise InputError(f"{others[0]} plays no part in evaluating. Only env.* and baseline do.")
-    if not has_config and env_id is None and "env.id" not in typed:
-        refuse_importing(folder.path, saved.env)
-    return Entrant(PolicyPlayer(policy), config.env), config.baseline
-
-
-def refuse_importing(file: Path, env: EnvConfig) -> None:
-    """A run folder's config may import a module. A bare file may not, unless the user says so."""
-    if env.id.startswith(LENT):
-        return  # it names no module, and building it says so
-    if named := [env.id] * (":" in env.id) + modules_named(env.wrappers):
-        raise InputError(
-            f"{file} was trained on {', '.join(named)}, and a bare file may not import code. "
-            f"If you trust that code, pass --env {shlex.quote(env.id)}"
-        )
 
 
 def baseline_entrant(name: str, env: EnvConfig) -> Entrant:
@@ -95,8 +58,8 @@ def baseline_entrant(name: str, env: EnvConfig) -> Entrant:
         if OWN_NAME.fullmatch(name) or ".py:" in name:
             return Entrant(ControllerPlayer(name), env)
         raise InputError(
-            f"baseline: '{name}' is no run folder or policy file. It may also be module:callable, "
-            "or random."
+            f"baseline: '{name}' is no run folder or policy file, seen from here. It may also be "
+            "module:callable, or random. baseline=null leaves out one that a config names."
         )
     policy, folder = load_policy(path), RunFolder(path)
     if folder.config.is_file():

@@ -59,7 +59,7 @@ class ControllerPlayer:
         return self.make(simulator.actions)
 
     def act(self, games: Sequence[Game]) -> list[Any]:
-        return [game.memory(game.simulator.raw_observation) for game in games]
+        return [game.memory(game.simulator.controllers_observation()) for game in games]
 
 
 class RandomPlayer:

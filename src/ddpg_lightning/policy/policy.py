@@ -1,6 +1,7 @@
 """A trained controller."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -13,6 +14,11 @@ from ddpg_lightning.envs.observations import ObservationAdapter
 from ddpg_lightning.envs.space_records import space_difference
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.policy.operations import Operation, run
+
+STATE_NOT_PASSED = (
+    "This policy repeats actions or stacks observations, and takes a call with no state for an "
+    "episode's start. Write action, state = policy.predict(observation, state)."
+)
 
 
 class Seen(NamedTuple):
@@ -39,6 +45,7 @@ class Policy:
         remembers = self.pace != PolicyConfig()
         self.state_size = remembers * (1 + self.actions.size + self.input_size)
         self.state: np.ndarray | None = None
+        self.had_no_past = False
 
     def __repr__(self) -> str:
         return f"<policy for {self.env.id}>"
@@ -48,7 +55,7 @@ class Policy:
         return self.pace.stack * self.observations.size
 
     def __call__(self, observation: Any) -> Any:
-        action, self.state = self.predict(observation, self.state)
+        action, self.state = self.act(observation, self.state)
         return action
 
     def reset(self) -> None:
@@ -63,6 +70,14 @@ class Policy:
         deterministic: bool = True,
     ) -> tuple[Any, np.ndarray | None]:
         """As in Stable-Baselines3: the action, and the state to pass next. It adds no noise."""
+        if self.state_size:
+            has_no_past = state is None and episode_start is None
+            if has_no_past and self.had_no_past:
+                warnings.warn(STATE_NOT_PASSED, stacklevel=2)
+            self.had_no_past = has_no_past
+        return self.act(observation, state, episode_start)
+
+    def act(self, observation: Any, state: Any, episode_start: Any = None) -> tuple[Any, Any]:
         try:
             flat = self.observations.flatten_any(observation)
             self.observations.check_finite(flat)

@@ -68,8 +68,9 @@ def _merged_manifest(folder: Path, variant: Variant, seeds: Sequence[int]) -> Ma
     for path in sorted(folder.glob("seed-*/config.yaml")):
         if change := change_between(read_run_config(path), variant.config):
             raise InputError(
-                f"{path.parent} holds a run with other settings: {change}. Choose another --out, "
-                f"name the new value in --grid, or delete {folder}."
+                f"{path.parent} holds a run with other settings: {change}. Give the old value as "
+                "key=value, choose another --out, name the new value in --grid, or delete "
+                f"{folder}."
             )
     stored = read_manifest(folder)
     kept = stored.seeds if stored and not change_between(stored.config, variant.config) else []

@@ -1,7 +1,5 @@
 """Compiles an exported C file with the system's compiler, and runs it."""
 
-import os
-import shlex
 import shutil
 import subprocess
 import tempfile
@@ -33,15 +31,12 @@ int main(void)
 """)
 
 
-def find_compiler() -> list[str] | None:
-    named = shlex.split(os.environ.get("CC", ""))
-    commands = [named] if named else [["cc"], ["gcc"], ["clang"]]
-    return next((command for command in commands if shutil.which(command[0])), None)
+def find_compiler() -> str | None:
+    """Not $CC, which may build for a microcontroller."""
+    return next(filter(shutil.which, ["cc", "gcc", "clang"]), None)
 
 
-def run_c(
-    source: str, prefix: str, policy: Policy, flat: np.ndarray, compiler: list[str]
-) -> np.ndarray:
+def run_c(source: str, prefix: str, policy: Policy, flat: np.ndarray, compiler: str) -> np.ndarray:
     """As one episode."""
     parts = [part.reshape(len(flat), -1) for part in policy.observations.unflatten(flat)]
     observations = np.hstack([part.astype(DTYPES[observation_type(policy)]) for part in parts])
@@ -57,7 +52,7 @@ def run_c(
         (folder / "driver.c").write_text(driver)
         observations.tofile(folder / "observations")
         program = str(folder / "driver.exe")
-        for command in [*compiler, "-std=c99", "-O1", "driver.c", "-o", program], [program]:
+        for command in [compiler, "-std=c99", "-O1", "driver.c", "-o", program], [program]:
             done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
             if done.returncode:
                 raise RunError(

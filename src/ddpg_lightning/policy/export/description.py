@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from ddpg_lightning.csv_text import distinct_names
 from ddpg_lightning.envs.observations import label_of, option_counts
+from ddpg_lightning.names import distinct_names
 from ddpg_lightning.policy.policy import Policy
 
 STATE = "state"
@@ -50,8 +50,8 @@ def deployment_note(policy: Policy) -> str | None:
     if names == ["Residual"]:
         controller = policy.env.wrappers[0]["args"].get("controller")
         return (
-            f"Its action is a correction: add it to that of {controller}, and clip the sum to "
-            "the actuator's limits."
+            f"Its action is a correction. Clip that of {controller} to the actuator's limits, "
+            "add it, and clip again."
         )
     if names:
         return f"It acts through {', '.join(names)}, which the file does not hold."

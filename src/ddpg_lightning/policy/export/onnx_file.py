@@ -9,8 +9,8 @@ import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 
-from ddpg_lightning.csv_text import distinct_names
 from ddpg_lightning.envs.actions import BoxActions, ChoiceActions
+from ddpg_lightning.names import distinct_names
 from ddpg_lightning.policy.export.description import (
     STATE,
     deployment_note,

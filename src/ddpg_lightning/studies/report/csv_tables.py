@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ddpg_lightning.csv_text import csv_text, distinct_names
+from ddpg_lightning.csv_text import csv_text
 from ddpg_lightning.envs.metrics import Figures, mean_of_given
+from ddpg_lightning.names import distinct_names
 from ddpg_lightning.studies.report.results import TaskResult, VariantResult, metric_names
 from ddpg_lightning.studies.report.runs import COSTS, Run
 from ddpg_lightning.studies.report.statistics import sudden_drops

@@ -85,5 +85,5 @@ class Database:
         if change := next(filter(None, changes), None):
             raise InputError(
                 f"{self._path} holds a search with other settings: {change}. Its scores would "
-                "not compare with new ones, so choose another --out."
+                "not compare with new ones, so give the old values, or choose another --out."
             )
