@@ -46,7 +46,7 @@ class StopWhenSolved(BaseCallback):
             self.episodes += 1
             self.seconds += time.process_time() - self.since
             if self.num_timesteps > ZOO["learning_starts"]:
-                _, self.solved = run_trial(self.play, self.goal, math.inf, 10)
+                _, self.solved = run_trial(self.play, self.goal.is_in_reach, math.inf, 10)
             self.since = time.process_time()
         return not self.solved and self.seconds < MOST_SECONDS
 

@@ -102,7 +102,7 @@ def alias_bomb():
     [
         (CLEAN + "gamma: 0.5\n", "line 6: duplicate key 'gamma'"),
         (CLEAN + "replay.capacity: 5\n", "duplicate key 'replay.capacity'"),
-        (CLEAN + "version: 2\nnew_key: 1\n", "newer ddpg-lightning"),
+        (CLEAN + "version: 3\nnew_key: 1\n", "newer ddpg-lightning"),
         ("env:\n\tid: X\n", "line 2"),
         ("seed:\xa01\ngamma: 1\n", "no-break space"),
         ("hello", "must hold 'key: value' lines"),

@@ -41,4 +41,4 @@ def test_a_missing_extra_gives_the_command_that_installs_it(command, monkeypatch
     )
     code, _, err = command("train", "env.id=Hopper-v5")
     assert code == 2
-    assert 'pip install ".[mujoco]"' in err
+    assert 'pip install "ddpg-lightning[mujoco]"' in err

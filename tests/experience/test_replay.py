@@ -80,7 +80,8 @@ def test_admission_uses_the_absolute_scaled_error_and_keeps_raw_copies():
     assert second.rows[: len(second), 3].tolist() == [3, 4, 5]
 
     very_bad = LAYOUT.split(torch.tensor([[0.0, 0, 0, -50, 0]]))
-    assert parts.agent.td_errors(very_bad).item() == pytest.approx(50, abs=1)
+    # It is the error that the critics train on: 2 asinh(50 / 2) = 7.8.
+    assert parts.agent.td_errors(very_bad).item() == pytest.approx(7.8, abs=1)
 
 
 def test_scaling_changes_only_when_refreshed():

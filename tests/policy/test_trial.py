@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from ddpg_lightning.policy.trial import CLEARLY_AHEAD, Goal, run_trial
+from ddpg_lightning.policy.trial import Goal, clear_lead, run_trial
 from tests.helpers import fit, small_parts
 from tests.toys import Reach
 
@@ -16,7 +16,7 @@ def verdict_on(returns, threshold, best=1000):
         return played[-count:]
 
     goal = threshold if isinstance(threshold, Goal) else Goal(threshold)
-    mean, solved = run_trial(play, goal, best, 10)
+    mean, solved = run_trial(play, goal.is_in_reach, best, 10)
     return SimpleNamespace(mean=mean, solved=solved, episodes=len(played))
 
 
@@ -31,7 +31,12 @@ def test_solved_is_the_mean_of_100_less_its_standard_error(threshold, solved):
     ("leads", "ahead"), [([14.1, -5.9], True), ([14, -6], False), ([0], False)]
 )
 def test_clearly_ahead_is_four_standard_errors(leads, ahead):
-    assert verdict_on(leads, CLEARLY_AHEAD).solved is ahead
+    assert verdict_on(leads, clear_lead([7, 7])).solved is ahead
+
+
+@pytest.mark.parametrize(("lead", "ahead"), [(0.51, True), (0.49, False)])
+def test_a_certain_lead_must_also_be_a_twentieth_of_the_baselines_spread(lead, ahead):
+    assert verdict_on([lead], clear_lead([-10, 0, 10])).solved is ahead
 
 
 def test_a_hopeless_policy_is_dropped_early():

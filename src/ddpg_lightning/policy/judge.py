@@ -2,7 +2,7 @@
 
 import operator
 import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ddpg_lightning.config.loading import evaluation_env
@@ -14,7 +14,7 @@ from ddpg_lightning.policy.entrants import Entrant, baseline_entrant
 from ddpg_lightning.policy.evaluation import MOST_SIDE_BY_SIDE, Arena, Played
 from ddpg_lightning.policy.players import PolicyPlayer
 from ddpg_lightning.policy.policy import Policy
-from ddpg_lightning.policy.trial import CLEARLY_AHEAD, Goal, run_trial, spread
+from ddpg_lightning.policy.trial import Goal, clear_lead, run_trial, spread
 from ddpg_lightning.policy.video import try_filming
 
 SCORING_EPISODES = 10
@@ -50,9 +50,6 @@ class Judge:
         threshold, env = config.stop.threshold, evaluation_env(config)
         self.env, self.video = env, config.evaluation.video
         self.threshold = training.threshold if threshold == "auto" else threshold
-        self.goal = CLEARLY_AHEAD if self.threshold == "baseline" else None
-        if isinstance(self.threshold, float | int):
-            self.goal = Goal(self.threshold)
         self.scoring_episodes = config.evaluation.episodes or max(
             1, min(SCORING_EPISODES, SCORING_STEPS // training.time_limit)
         )
@@ -92,11 +89,17 @@ class Judge:
             ours.extend(self.arena.play(PolicyPlayer(policy), fresh, gives_up))
             if self.baseline and self.baseline_arena:
                 theirs.extend(self.baseline_arena.play(self.baseline.player, fresh, gives_up))
-            if self.goal is CLEARLY_AHEAD:
+            if self.threshold == "baseline":
                 return list(map(operator.sub, ours.returns[-count:], theirs.returns[-count:]))
             return ours.returns[-count:]
 
-        merit, solved = run_trial(play, self.goal, best, self.scoring_episodes)
+        def is_in_reach(scores: Sequence[float]) -> bool:
+            if isinstance(self.threshold, float | int):
+                return Goal(self.threshold).is_in_reach(scores)
+            return clear_lead(theirs.returns).is_in_reach(scores)
+
+        goal = None if self.threshold is None else is_in_reach
+        merit, solved = run_trial(play, goal, best, self.scoring_episodes)
         return Verdict(Score.of(ours), Score.of(theirs) if self.baseline else None, merit, solved)
 
     def close(self) -> None:

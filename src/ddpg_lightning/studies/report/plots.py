@@ -5,6 +5,7 @@ import textwrap
 import warnings
 
 import matplotlib.style
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
@@ -39,6 +40,8 @@ def learning_curves(task: TaskResult) -> bytes | None:
             panel.set_xlabel(title)
             panel.set_xlim(left=0)
         panels[0].xaxis.set_major_formatter(EngFormatter(sep=""))
+        if task.baselines:
+            _zoom_in(panels[0])
         panels[0].set_ylabel("Evaluation return")
         figure.suptitle(_shorten(task.name, 100))
         # Given by hand, since a legend would skip a name that begins with an underscore.
@@ -72,6 +75,14 @@ def _draw_goals(panel: Axes, task: TaskResult) -> None:
     for threshold in sorted(numbers):
         label = f"threshold {threshold:g}"
         panel.axhline(threshold, color="#555", linestyle="--", linewidth=1, label=label)
+
+
+def _zoom_in(panel: Axes) -> None:
+    """A lead over a baseline would vanish beside the untrained returns, so cut the lowest tenth."""
+    heights = [np.asarray(line.get_ydata(), float) for line in panel.lines]
+    low, high = min(np.quantile(each, 0.1) for each in heights), max(map(np.max, heights))
+    if high > low:
+        panel.set_ylim(low - (high - low) / 2, high + (high - low) / 4)
 
 
 def _shorten(text: str, width: int) -> str:
