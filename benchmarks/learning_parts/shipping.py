@@ -28,4 +28,4 @@ def ship_policies(runs: Sequence[Path], rows: Sequence[Row]) -> None:
     write_rows(RESULTS / "policies.csv", shipped)
     prepare_filming("gif")
     lander, _ = saved_entrant(ROOT / "policies/lunar.safetensors")
-    film(lander, [0], ROOT / "docs/images/landing.gif")
+    film(lander, [5], ROOT / "docs/images/landing.gif")
