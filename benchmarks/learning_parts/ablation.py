@@ -50,6 +50,8 @@ VARIANTS = {
 
 
 def applies(overrides: str, task: Task) -> bool:
+    if task.name == "heat pump":  # it is here for its units and its squared penalty
+        return not overrides or overrides.startswith(("scaling.", "target.compression"))
     return "noise.discrete" not in overrides or task.name in ("car", "CartPole")
 
 

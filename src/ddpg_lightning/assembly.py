@@ -11,6 +11,8 @@ import pytorch_lightning as pl
 import torch
 
 from ddpg_lightning.advice import advise, auto_keys, with_advice
+from ddpg_lightning.agent.base import Agent
+from ddpg_lightning.agent.intel.module import IntelAgent
 from ddpg_lightning.agent.module import DDPGAgent
 from ddpg_lightning.callbacks.budget_stop import BudgetStop
 from ddpg_lightning.callbacks.checkpoints import ExperienceState
@@ -30,7 +32,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Parts:
-    agent: DDPGAgent
+    agent: Agent
     dataset: ExperienceDataset
     callbacks: list[pl.Callback]
     threshold_stop: ThresholdStop  # one of the callbacks
@@ -57,7 +59,8 @@ def assemble_from(written: Config, probed: Probe | None, is_resumed: bool = Fals
         simulator = on_failure.enter_context(contextlib.closing(Simulator(config.env)))
         simulator.try_one_step()
         inputs = config.policy.stack * simulator.observations.size
-        agent = DDPGAgent(config, inputs, simulator.actions.size)
+        module = IntelAgent if config.network.shared else DDPGAgent
+        agent = module(config, inputs, simulator.actions.size)
         dataset = ExperienceDataset(config, simulator, agent)
         if config.init_from and not is_resumed:
             carry_on(config.init_from, agent, dataset)

@@ -4,7 +4,7 @@ import json
 import shlex
 from typing import Any
 
-from ddpg_lightning.agent.module import DDPGAgent
+from ddpg_lightning.agent.base import Agent
 from ddpg_lightning.checkpoint_file import RUN_KEY, read_whole_checkpoint, tensor_to_bytes
 from ddpg_lightning.config.loading import config_from_dict, differing_keys, value_at
 from ddpg_lightning.config.schema import Config
@@ -19,7 +19,7 @@ MUST_AGREE = ("network.", "critics.count", "policy.stack", "target.compression",
 MAY_DIFFER = ("scaling.reward_min", "scaling.reward_max")
 
 
-def carry_on(source: str, agent: DDPGAgent, dataset: ExperienceDataset) -> None:
+def carry_on(source: str, agent: Agent, dataset: ExperienceDataset) -> None:
     path = checkpoint_to_start_from(source)
     checkpoint = read_whole_checkpoint(path)
     run, simulator = checkpoint[RUN_KEY], dataset.simulator
@@ -39,12 +39,12 @@ def refuse_other_networks(saved: Config, config: Config) -> None:
         raise InputError(f"init_from: that run's networks need {shlex.join(values)}. Set the same.")
 
 
-def load_networks(agent: DDPGAgent, weights: dict[str, Any]) -> None:
+def load_networks(agent: Agent, weights: dict[str, Any]) -> None:
     """An EMA that the other run lacked starts from its target critics."""
     for name, network in agent.named_children():
         is_missing = not any(key.startswith(f"{name}.") for key in weights)
         prefix = "target_critics." if name == "ema_critics" and is_missing else f"{name}."
-        if name.endswith(("actor", "critics")):
+        if name.endswith(("actor", "critics", "network")):
             own = {key: value for key, value in weights.items() if key.startswith(prefix)}
             try:
                 network.load_state_dict({key.removeprefix(prefix): own[key] for key in own})

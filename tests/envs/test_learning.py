@@ -34,6 +34,7 @@ def test_a_kind_of_space_or_reward_is_learned(train_small, kind):
         "env.id=tests.envs.kinds:Cue",
         f"env.kwargs={json.dumps(kind)}",
         f"stop.threshold={-0.15 * env.reward_size}",
+        "gamma=0.9",  # an action here has no later effect, so a long horizon only adds noise
         "stop.max_episodes=1000",
         "evaluation.every_steps=200",
     )

@@ -12,6 +12,8 @@ log = logging.getLogger(__name__)
 def obstacle_to_fusing(config: Config, on_cpu: bool) -> str | None:
     if not on_cpu:
         return "it runs only on the CPU"
+    if config.network.shared:
+        return "network.shared is on"
     for key, name in [
         ("network.actor", config.network.actor.name),
         ("network.critic", config.network.critic.name),

@@ -3,23 +3,17 @@
 import copy
 from typing import Any
 
-import pytorch_lightning as pl
 import torch
 from torch import Tensor, nn
 
 from ddpg_lightning.agent.actor_operations import ActorReader
 from ddpg_lightning.agent.backends import build_inner_loop, choose_backend
-from ddpg_lightning.agent.critic_loss import build_critic_loss
+from ddpg_lightning.agent.base import Agent
+from ddpg_lightning.agent.critic_loss import LearnedConsensusLoss, build_critic_loss
 from ddpg_lightning.agent.inner_loop import BlockLosses, Learner
 from ddpg_lightning.agent.networks import StackedMLP
 from ddpg_lightning.agent.own_networks import build_actor, build_critics
-from ddpg_lightning.agent.targets import (
-    TargetNetworks,
-    build_td_target,
-    compressed,
-    expanded,
-    smoothed,
-)
+from ddpg_lightning.agent.targets import TargetNetworks, build_td_target, compressed, expanded
 from ddpg_lightning.config.schema import Config
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.experience.part_state import restore_state, state_of
@@ -27,11 +21,9 @@ from ddpg_lightning.experience.transitions import Transitions
 from ddpg_lightning.policy.operations import Operation
 
 
-class DDPGAgent(pl.LightningModule):
+class DDPGAgent(Agent):
     def __init__(self, config: Config, observation_size: int, action_size: int) -> None:
-        super().__init__()
-        self.automatic_optimization = False
-        self.config = config
+        super().__init__(config)
         self.backend = choose_backend(config, on_cpu=runs_on_cpu(config.accelerator))
         self.actor = build_actor(config, observation_size, action_size)
         self.critics = build_critics(config, observation_size, action_size)
@@ -41,11 +33,6 @@ class DDPGAgent(pl.LightningModule):
         self.actor_reader = ActorReader(self.actor, observation_size)
         self.td_target = build_td_target(config)
         self.critic_loss = build_critic_loss(config.loss)
-        self.updates = 0
-        # Stock callbacks need what this turns on. It costs 4 ms an episode, and ours do not.
-        self.is_monitored = True
-        # Of this epoch: each block's number of updates, and its losses.
-        self.block_losses: list[tuple[int, BlockLosses]] = []
 
     def setup(self, stage: str) -> None:
         if self.backend == "fused" and self.trainer.strategy.root_device.type != "cpu":
@@ -70,42 +57,20 @@ class DDPGAgent(pl.LightningModule):
         self.learner = Learner(self.actor, self.critics, self.critic_loss, *optimizers)
         return optimizers
 
-    def training_step(self, block: Transitions, batch_idx: int) -> None:
-        updates, batch_size = block.rewards.shape
-        targets = self.td_targets(block.flatten()).reshape(-1, updates, batch_size)
-        losses = self.inner_loop.fit(
+    def fit_block(self, block: Transitions) -> BlockLosses:
+        targets = self.td_targets(block.flatten()).reshape(-1, *block.rewards.shape)
+        return self.inner_loop.fit(
             self.learner, block.observations, block.actions, targets, self.updates
         )
-        if self.is_monitored and not self.block_losses:
-            self.count_global_step()
-        self.updates += updates
-        self.block_losses.append((updates, losses))
 
-    def on_train_epoch_end(self) -> None:
-        self.block_losses = []
-
-    def log_for_monitors(self, name: str, value: float) -> None:
-        """Not for loggers, which would get it against the wrong axis."""
-        if self.is_monitored:
-            self.log(name, value, logger=False)
-
-    def count_global_step(self) -> None:
-        """Lightning's ModelCheckpoint skips an epoch in which no wrapped optimiser has stepped.
-
-        There are no gradients now, so this step changes no weight.
-        """
-        optimizers: Any = self.optimizers()
-        optimizers[0].step()
-
-    def transfer_batch_to_device(self, batch: Any, device: Any, dataloader_idx: int) -> Any:
-        return batch  # the replay is on the device already
-
-    def smooth(self, actions: Tensor) -> Tensor:
-        target = self.config.target
-        if not target.smoothing:
-            return actions
-        noise = torch.empty_like(actions).normal_(std=float(target.smoothing))
-        return smoothed(actions, noise, target.smoothing_clip)
+    def slow_copies(self) -> dict[str, tuple[nn.Module, nn.Module]]:
+        copies = {
+            "actor_tau": (self.target_actor, self.actor),
+            "tau": (self.target_critics, self.critics),
+        }
+        if self.ema_critics is not None:
+            copies["ema_tau"] = self.ema_critics, self.critics
+        return copies
 
     def td_targets(self, batch: Transitions) -> Tensor:
         """What each critic is fitted to, [K, N]: y, compressed if that is on."""
@@ -139,22 +104,19 @@ class DDPGAgent(pl.LightningModule):
     def actor_operations(self, target: bool) -> list[Operation]:
         return self.actor_reader.operations(self.target_actor if target else self.actor)
 
+    def loss_weights(self) -> dict[str, float]:
+        if not isinstance(self.critic_loss, LearnedConsensusLoss):
+            return {}
+        return dict(zip(["alpha", "beta", "eta"], self.critic_loss.weights().tolist(), strict=True))
+
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        on_cuda = self.device.type == "cuda"
-        checkpoint["agent"] = {
-            "updates": self.updates,
-            "rng": torch.get_rng_state(),
-            "cuda_rng": torch.cuda.get_rng_state(self.device) if on_cuda else None,
-            "td_target": state_of(self.td_target),
-            "critic_loss": state_of(self.critic_loss),
-        }
+        super().on_save_checkpoint(checkpoint)
+        checkpoint["agent"]["td_target"] = state_of(self.td_target)
+        checkpoint["agent"]["critic_loss"] = state_of(self.critic_loss)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_load_checkpoint(checkpoint)
         state = checkpoint["agent"]
-        self.updates = state["updates"]
-        torch.set_rng_state(state["rng"])
-        if state["cuda_rng"] is not None and torch.cuda.is_available():
-            torch.cuda.set_rng_state(state["cuda_rng"])
         restore_state(self.td_target, state["td_target"])
         restore_state(self.critic_loss, state["critic_loss"])
 

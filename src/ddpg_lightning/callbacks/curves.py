@@ -7,8 +7,7 @@ import numpy as np
 import pytorch_lightning as pl
 import torch
 
-from ddpg_lightning.agent.critic_loss import LearnedConsensusLoss
-from ddpg_lightning.agent.module import DDPGAgent
+from ddpg_lightning.agent.base import Agent
 from ddpg_lightning.envs.metrics import Figures
 from ddpg_lightning.experience.dataset import ExperienceDataset
 from ddpg_lightning.policy.operations import affine
@@ -39,7 +38,7 @@ class ValueCheck(NamedTuple):
     obtained: float
 
 
-def check_values(agent: DDPGAgent, dataset: ExperienceDataset) -> ValueCheck:
+def check_values(agent: Agent, dataset: ExperienceDataset) -> ValueCheck:
     """Only the first quarter counts, since near a time limit Q expects rewards that never come."""
     episode, scaling = dataset.episode, dataset.scaling
     count = min(MOST_STEPS_VALUED, max(1, len(episode) // 4))
@@ -70,6 +69,7 @@ class Curves(pl.Callback):
             "value/q": values.q,
             "value/discounted_return": values.obtained,
             **self.loss_curves(agent),
+            **{f"weights/{name}": weight for name, weight in agent.loss_weights().items()},
             **metric_curves("train", episode.metrics),
         }
         self.epoch_began = now
@@ -82,14 +82,11 @@ class Curves(pl.Callback):
             curves["replay/second_fill"] = second.fill
             rows = second.rows_per_batch(batch_size, dataset.updates)
             curves["replay/second_share"] = rows / batch_size
-        if isinstance(agent.critic_loss, LearnedConsensusLoss):
-            names = ["weights/alpha", "weights/beta", "weights/eta"]
-            curves.update(zip(names, agent.critic_loss.weights().tolist(), strict=True))
         self.latest = curves
         log_curves(trainer, curves, dataset.steps)
         agent.log_for_monitors("train/return", episode.total_reward)
 
-    def loss_curves(self, agent: DDPGAgent) -> dict[str, float]:
+    def loss_curves(self, agent: Agent) -> dict[str, float]:
         config = agent.config
         is_ensemble = config.critics.count > 1 or config.loss.name == "consensus"
         curves = {}

@@ -20,18 +20,19 @@ class SoftUpdate(pl.Callback):
 
     def __init__(self, config: Config) -> None:
         self.every = config.soft_update.every
-        self.tau = config.soft_update.tau
-        self.actor_tau = config.soft_update.actor_tau or self.tau
-        self.ema_tau = config.ema.tau or ema_rate(self.tau)
+        tau = config.soft_update.tau
+        self.rates = {
+            "tau": tau,
+            "actor_tau": config.soft_update.actor_tau or tau,
+            "ema_tau": config.ema.tau or ema_rate(tau),
+        }
         self.moves: list[tuple[Tensor, Tensor, float]] = []
         self.copies: list[tuple[Tensor, Tensor]] = []
 
     def on_train_start(self, trainer: pl.Trainer, agent: Any) -> None:
         self.moves, self.copies = [], []
-        self.follow(agent.target_actor, agent.actor, self.actor_tau)
-        self.follow(agent.target_critics, agent.critics, self.tau)
-        if agent.ema_critics is not None:
-            self.follow(agent.ema_critics, agent.critics, self.ema_tau)
+        for rate, (slow, online) in agent.slow_copies().items():
+            self.follow(slow, online, self.rates[rate])
 
     def follow(self, slow: nn.Module, online: nn.Module, rate: float) -> None:
         for behind, ahead in zip(slow.parameters(), online.parameters(), strict=True):

@@ -194,6 +194,12 @@ def check_whole(config: Config) -> None:
             "evaluation.env.kwargs and evaluation.video each need a second instance, which "
             "env.single_instance forbids"
         )
+    if config.network.shared and len(set(config.network.hidden)) != 1:
+        raise InputError("network.shared has one width. Give it as in network.hidden=[256].")
+    if config.scaling.reward_size and config.scaling.reward_span:
+        raise InputError(
+            "scaling.reward_size and scaling.reward_span both scale the reward. Set one to null."
+        )
     lowest, highest = config.scaling.reward_min, config.scaling.reward_max
     if lowest is not None and highest is not None and lowest >= highest:
         raise InputError(f"scaling.reward_min must be below {highest:g}, scaling.reward_max")

@@ -109,6 +109,9 @@ class NetworkConfig:
         [128, 128], "Widths of the hidden layers.", least=1, most=8192, items=(0, 16)
     )
     layer_norm: bool = key(False, "LayerNorm before each hidden ReLU.")
+    shared: bool = key(
+        False, "IntelAC: one network, as wide as `network.hidden`, is both actor and critic."
+    )
     actor: OwnNetworkConfig = field(default_factory=OwnNetworkConfig)
     critic: OwnNetworkConfig = field(default_factory=OwnNetworkConfig)
 
@@ -207,6 +210,7 @@ class NoiseConfig:
     correlations: list[float] = key(
         [0.0], "Each episode draws its AR(1) correlation here.", least=0, most=1, items=(1, 100)
     )
+    share: float = key(1.0, "Share of steps on which the noise is added.", least=0, most=1)
     uniform_share: float = key(0.0, "Share of steps with a uniform action.", least=0, most=1)
     warmup: str = key(
         "uniform",
@@ -250,6 +254,11 @@ class ScalingConfig:
     observations: bool = key(False, "Standardise observations by running statistics.")
     reward_size: float | None = key(
         None, "Scale rewards to this mean size. `null` leaves them.", above=0
+    )
+    reward_span: float | None = key(
+        None,
+        "Or scale them once, so that the threshold lies this far above the untrained return.",
+        above=0,
     )
     reward_min: float | None = key(None, "Training raises a step's reward to this. Scores do not.")
     reward_max: float | None = key(None, "Training lowers a step's reward to this. Scores do not.")

@@ -100,11 +100,17 @@ class ExperienceDataset(IterableDataset):
                 # Once an epoch, before its first block; a long episode counts as several.
                 if last_refresh is None or self.steps - last_refresh >= max_wait:
                     self.observe_new_steps()
+                    self.scaling.span_rewards(self.threshold(), self.episodes)
                     self.scaling.refresh()
                     last_refresh = self.steps
                 yield from self.blocks()
         self.observe_new_steps()
         self.witness = Witness.of(episode)
+
+    def threshold(self) -> float | None:
+        """The one set, if it is a number, else the environment's own."""
+        threshold = self.config.stop.threshold
+        return threshold if isinstance(threshold, float) else self.simulator.threshold
 
     def collect(self, until_step: float) -> None:
         """Play on with a fixed policy, and store the rows that this completes."""

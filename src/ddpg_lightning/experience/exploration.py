@@ -34,8 +34,12 @@ class Explorer:
         always_uniform = intended is None and self.config.warmup == "uniform"
         if always_uniform or self.rng.random() < self.config.uniform_share:
             return self.rng.uniform(-1, 1, self.actions.size)
-        noisy = self.warmup_noise.sample() if intended is None else intended + self.noise.sample()
+        noisy = self.warmup_noise.sample() if intended is None else intended + self.added_noise()
         return np.minimum(np.maximum(noisy, -1.0), 1.0)
+
+    def added_noise(self) -> np.ndarray:
+        noise, share = self.noise.sample(), self.config.share
+        return noise if share == 1 or self.rng.random() < share else np.zeros_like(noise)
 
     def action(self, vector: np.ndarray) -> Any:
         if self.config.discrete == "roulette":

@@ -11,7 +11,7 @@ from ddpg_lightning.experience.transitions import RowLayout, Transitions
 from ddpg_lightning.policy.operations import Operation
 
 ARRAYS = ("mean", "squared_deviations", "low", "high", "centre", "scale")
-NUMBERS = ("count", "total_reward_size", "reward_scale")
+NUMBERS = ("count", "total_reward", "total_reward_size", "reward_scale", "is_spanned")
 # A constant that a simulator computes anew at each step wobbles by about this much.
 ROUNDING_ULPS = 4
 
@@ -25,7 +25,8 @@ class Scaling:
         self.count = 0
         self.mean, self.squared_deviations = np.zeros(size), np.zeros(size)
         self.low, self.high = np.full(size, np.inf), np.full(size, -np.inf)
-        self.total_reward_size = 0.0
+        self.total_reward = self.total_reward_size = 0.0
+        self.is_spanned = False
         self.centre, self.scale, self.reward_scale = np.zeros(size), np.ones(size), 1.0
         self.refresh()
 
@@ -39,7 +40,17 @@ class Scaling:
         self.count = total
         self.low = np.minimum(self.low, observations.min(axis=0))
         self.high = np.maximum(self.high, observations.max(axis=0))
+        self.total_reward += float(rewards.sum())
         self.total_reward_size += float(np.abs(rewards).sum())
+
+    def span_rewards(self, threshold: float | None, episodes: int) -> None:
+        """c = span / (threshold − the mean return so far), set once. Else span / |that return|."""
+        if self.config.reward_span and not self.is_spanned:
+            untrained = self.total_reward / episodes
+            goal = threshold if threshold is not None and threshold > untrained else 0.0
+            gap = abs(goal - untrained)
+            self.reward_scale = self.config.reward_span / gap if gap else 1.0
+            self.is_spanned = True
 
     def refresh(self) -> None:
         if self.config.observations:
@@ -64,7 +75,7 @@ class Scaling:
 
     def apply(self, rows: Tensor) -> Transitions:
         """Scale raw rows, in place."""
-        if self.config.observations or self.config.reward_size:
+        if self.config.observations or self.reward_scale != 1:
             rows.sub_(self.row_centre.to(rows.device)).mul_(self.row_scale.to(rows.device))
         return self.layout.split(rows.float())
 
