@@ -1,13 +1,9 @@
 """The article's claim: DelayDDPG solves three tasks in few episodes, whatever the seed."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 from learning_parts.experiments import Trial
-from learning_parts.runs import Row, row_of
 from learning_parts.tasks import TASKS
-
-from ddpg_lightning.run_folder import RunFolder
 
 PRESETS = ("delay_ddpg", "delay_multi_ema", "ddpg")
 SEEDS = {"LunarLanderContinuous-v3": 5, "LunarLander-v3": 5, "BipedalWalker-v3": 3}
@@ -24,7 +20,3 @@ def trials() -> Iterator[Trial]:
             for preset in PRESETS:
                 settings = [f"algorithm={preset}", f"stop.max_episodes={budget(env)}"]
                 yield Trial(preset, TASKS[env].path, settings, seed)
-
-
-def measure(run: Path) -> Row:
-    return row_of(run) | {"best_return": round(RunFolder(run).read_summary()["best_return"], 1)}

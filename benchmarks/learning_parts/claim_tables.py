@@ -69,6 +69,16 @@ def article_table() -> str:
     return table([*header, "best evaluation, by seed"], lines)
 
 
+def other_table() -> str:
+    rows, lines = read_rows(RESULTS / "other.csv"), []
+    for env, variant in sorted({(row["env"], row["variant"]) for row in rows}):
+        runs = runs_of(rows, env=env, variant=variant)
+        episodes = [run["episodes"] if is_solved(run) else "**unsolved**" for run in runs]
+        best = ", ".join(f"{float(run['best_return']):,g}" for run in runs)
+        lines.append([env, "its own" if variant == env else variant, ", ".join(episodes), best])
+    return table(["task", "units", "episodes to solve, by seed", "best evaluation"], lines)
+
+
 def curves_of(runs: Sequence[Row], name: str) -> np.ndarray:
     """[seeds, points], cut to the shortest."""
     curves = [np.array(run[name].split(), float) for run in runs]
@@ -106,11 +116,9 @@ def time_to_solve(run: Row) -> str:
 
 
 def peer_table() -> str:
-    theirs, ours, lines = read_rows(peer.PEER_RESULTS), read_rows(RESULTS / "suite.csv"), []
+    rows, lines = read_rows(peer.PEER_RESULTS), []
     for env, target in peer.TARGET_RATIOS.items():
-        if not (peer_runs := runs_of(theirs, env=env)):
-            continue
-        own_runs = runs_of(ours, env=env)[: len(peer_runs)]
+        own_runs, peer_runs = (runs_of(rows, variant=name, env=env) for name in ("robust", "sb3"))
         cells = [", ".join(map(time_to_solve, runs)) for runs in (own_runs, peer_runs)]
         peer_seconds = statistics.median(float(run["seconds"]) for run in peer_runs)
         ratio = peer_seconds / statistics.median(to_solve(own_runs, "seconds"))

@@ -14,12 +14,12 @@ import ddpg_lightning
 
 class Trial(NamedTuple):
     variant: str
-    config: Path
+    config: Path | None
     overrides: Sequence[str]
     seed: int
 
-    def key(self) -> tuple[str, str, str]:
-        return self.variant, self.config.stem, str(self.seed)
+    def names(self) -> Row:
+        return {"variant": self.variant, "config": self.config.stem if self.config else ""}
 
 
 def run_trial(trial: Trial, measure: Callable[[Path], Row]) -> Row:
@@ -27,20 +27,21 @@ def run_trial(trial: Trial, measure: Callable[[Path], Row]) -> Row:
         overrides = [*trial.overrides, f"seed={trial.seed}", f"run_dir={folder}"]
         config = ddpg_lightning.load_config(trial.config, overrides)
         run = ddpg_lightning.train(config, progress=False).run_dir
-        return {"variant": trial.variant, "config": trial.config.stem} | measure(run)
+        return trial.names() | measure(run)
 
 
-def complete(
-    results: Path,
-    trials: Iterable[Trial],
-    measure: Callable[[Path], Row] = row_of,
-    workers: int | None = None,
-) -> None:
+def trials_left(results: Path, trials: Iterable[Trial]) -> list[Trial]:
     """To measure a trial again, delete its row."""
     rows = read_rows(results) if results.exists() else []
     done = {(row["variant"], row["config"], row["seed"]) for row in rows}
-    with ProcessPoolExecutor(workers) as pool:
-        runs = [pool.submit(run_trial, t, measure) for t in trials if t.key() not in done]
+    return [trial for trial in trials if (*trial.names().values(), str(trial.seed)) not in done]
+
+
+def complete(
+    results: Path, trials: Iterable[Trial], measure: Callable[[Path], Row] = row_of
+) -> None:
+    with ProcessPoolExecutor() as pool:
+        runs = [pool.submit(run_trial, trial, measure) for trial in trials_left(results, trials)]
         for run in as_completed(runs):
             append_row(results, run.result())
 

@@ -28,6 +28,10 @@ def row_of(run: Path) -> Row:
     return {name: summary[name] for name in KEPT}
 
 
+def row_with_best(run: Path) -> Row:
+    return row_of(run) | {"best_return": f"{RunFolder(run).read_summary()['best_return']:.5g}"}
+
+
 def write_rows(path: Path, rows: Sequence[Row]) -> None:
     with path.open("w", newline="") as file:
         writer = csv.DictWriter(file, rows[0], lineterminator="\n")
