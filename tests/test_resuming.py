@@ -26,6 +26,8 @@ LANDER = [
 @pytest.mark.parametrize("backend", ["fused", "torch"])
 def test_signals_and_kills_change_nothing(command, start, small_config, backend):
     settings = [small_config, *LANDER, f"backend={backend}", "checkpoint.every_seconds=0"]
+    if backend == "torch":  # its updates are slow enough for a signal to arrive in time
+        settings.append("updates.per_episode=60")
     command("train", *settings, "run_dir=whole")
     graceful = {"fused": signal.SIGINT, "torch": signal.SIGTERM}[backend]
     rng, arguments = random.Random(backend), [*settings, "run_dir=broken"]

@@ -23,6 +23,7 @@ def boxes(draw):
     else:
         numbers = st.integers(-127, 126) if dtype.itemsize == 1 else st.integers(-(10**9), 10**9)
     ends = np.sort(draw(arrays(dtype, (2, *draw(shapes)), elements=numbers)), axis=0)
+    ends += 0  # NumPy cannot sample between 0 and −0
     return spaces.Box(np.asarray(ends[0]), np.asarray(ends[1]), dtype=dtype.type)
 
 
