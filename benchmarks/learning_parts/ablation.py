@@ -14,14 +14,18 @@ class Task(NamedTuple):
     settings: str
 
 
-SEEDS = range(100, 105)
+SEEDS, MORE_SEEDS = range(100, 105), range(100, 115)
+# Five seeds put these parts' worth below 10%.
+CLOSE_CALLS = ("robust", "no uniform actions", "no target smoothing")
+# It is here for its units and its squared penalty.
+HEAT_PUMP = Task("heat pump", ROOT / "examples/heat_pump.yaml", "stop.threshold=baseline")
 TASKS = [
     Task("lander", ROOT / "configs/lunar.yaml", "stop.max_steps=60000"),
     Task("Pendulum", ROOT / "configs/pendulum.yaml", "stop.max_steps=15000"),
     Task("car, continuous", ROOT / "configs/mountain_car_continuous.yaml", "stop.max_steps=20000"),
     Task("car", ROOT / "configs/mountain_car.yaml", "stop.max_steps=20000"),
     Task("CartPole", ROOT / "configs/cartpole.yaml", "stop.max_steps=20000"),
-    Task("heat pump", ROOT / "examples/heat_pump.yaml", "stop.threshold=baseline"),
+    HEAT_PUMP,
 ]
 VARIANTS = {
     "robust": "",
@@ -50,7 +54,7 @@ VARIANTS = {
 
 
 def applies(overrides: str, task: Task) -> bool:
-    if task.name == "heat pump":  # it is here for its units and its squared penalty
+    if task is HEAT_PUMP:
         return not overrides or overrides.startswith(("scaling.", "target.compression"))
     return "noise.discrete" not in overrides or task.name in ("car", "CartPole")
 
@@ -60,4 +64,5 @@ def trials() -> Iterator[Trial]:
         for task in TASKS:
             if applies(overrides, task):
                 settings = [*overrides.split(), task.settings]
-                yield from (Trial(variant, task.path, settings, seed) for seed in SEEDS)
+                seeds = MORE_SEEDS if variant in CLOSE_CALLS and task is not HEAT_PUMP else SEEDS
+                yield from (Trial(variant, task.path, settings, seed) for seed in seeds)
