@@ -79,6 +79,7 @@ def test_resuming_refuses_a_changed_config_or_simulator(old, command):
     )
 
 
-def test_a_simulator_that_never_repeats_still_resumes(train_small):
-    run = train_small("env.id=tests.toys:Unseeded").run_dir
+@pytest.mark.parametrize("env", ["Unseeded", "OneOfAKind"])
+def test_a_simulator_that_never_repeats_still_resumes(train_small, env):
+    run = train_small(f"env.id=tests.toys:{env}").run_dir
     assert resume(run, ["stop.max_episodes=11"]).summary["episodes"] == 11

@@ -198,3 +198,28 @@ class Generous(gymnasium.Wrapper):
     def step(self, action):
         observation, reward, *rest = self.env.step(action)
         return observation["metres"], reward + self.env.price, *rest
+
+
+class OneOfAKind(Reach):
+    """Each instance has its own unseeded bonus, and repeats its own episodes."""
+
+    def __init__(self):
+        super().__init__()
+        self.bonus = np.random.default_rng().uniform(1, 2)
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        return observation, reward + self.bonus, *rest
+
+
+class Blind(gymnasium.ObservationWrapper):
+    def observation(self, observation):
+        return 0 * observation
+
+
+class Forwarding:
+    def __call__(self, *arguments):
+        return idle(*arguments)
+
+
+forwarding = Forwarding()

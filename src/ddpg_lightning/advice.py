@@ -36,7 +36,7 @@ def typical_length(lengths: Sequence[int]) -> int:
     return int(2 ** round(math.log2(statistics.fmean(lengths))))
 
 
-def discount(length: int, weight: float = WEIGHT_AFTER_S) -> float:
+def discount(length: float, weight: float = WEIGHT_AFTER_S) -> float:
     """γ = w^(1/S)."""
     return float(round(weight ** (1 / length), 6))
 
@@ -54,8 +54,11 @@ def skill_lengthens_episodes(probe: Probe) -> bool:
     )
 
 
-def advise(probe: Probe, batch_size: int) -> dict[str, Advised]:
+def advise(probe: Probe, batch_size: int, action_repeat: int = 1) -> dict[str, Advised]:
+    """γ and the replay count decisions, each of which lasts `action_repeat` steps."""
     length = typical_length(probe.lengths)
+    decisions = math.ceil(length / action_repeat)
+    name = "S" if action_repeat == 1 else f"S/{action_repeat}"
     sigma, smoothing = CAUTIOUS_NOISE if ends_early(probe) else BOLD_NOISE
     noise_reason = (
         "Most untrained episodes end early, so take the larger noise, for a cautious policy."
@@ -64,10 +67,10 @@ def advise(probe: Probe, batch_size: int) -> dict[str, Advised]:
     )
     too_small = "Skill makes episodes longer here, so this will soon hold only a few of them."
     advice = [
-        advise_discount(probe, length),
+        advise_discount(probe, length, action_repeat),
         Advised(
-            length * batch_size,
-            f"S x the batch size of {batch_size}: about one episode for each row of a batch.",
+            decisions * batch_size,
+            f"{name} x the batch size of {batch_size}: about one episode for each row of a batch.",
             too_small if skill_lengthens_episodes(probe) else None,
         ),
         advise_cap(probe, length),
@@ -77,24 +80,25 @@ def advise(probe: Probe, batch_size: int) -> dict[str, Advised]:
     return dict(zip(ADVISED_KEYS, advice, strict=True))
 
 
-def advise_discount(probe: Probe, length: int) -> Advised:
+def advise_discount(probe: Probe, length: int, repeat: int) -> Advised:
+    half, hundredth = (discount(length / repeat, weight) for weight in (0.5, 0.01))
     reason = (
-        f"{WEIGHT_AFTER_S}^(1/S): a reward S steps ahead keeps a tenth of its weight. For a half "
-        f"it is {discount(length, 0.5):.4f}, and for a hundredth {discount(length, 0.01):.4f}."
+        f"{WEIGHT_AFTER_S}^({repeat}/S): a reward S steps ahead keeps a tenth of its weight. For a "
+        f"half it is {half:.4f}, and for a hundredth {hundredth:.4f}."
     )
     warning = None
     if skill_lengthens_episodes(probe):
         trained = max(probe.time_limit or 0, CAP_IN_EPISODES * length)
         warning = (
             "Skill makes episodes longer here, so this is short-sighted. Take a value between it "
-            f"and {discount(trained):.4f}, which suits {trained:,} steps."
+            f"and {discount(trained / repeat):.4f}, which suits {trained:,} steps."
         )
     elif not ends_early(probe):
         warning = (
             "Most untrained episodes run to the time limit, so S measures that limit, and not how "
             "long an action takes to pay."
         )
-    return Advised(discount(length), reason, warning)
+    return Advised(discount(length / repeat), reason, warning)
 
 
 def advise_cap(probe: Probe, length: int) -> Advised:

@@ -23,6 +23,7 @@ from ddpg_lightning.callbacks.soft_update import SoftUpdate
 from ddpg_lightning.callbacks.threshold_stop import ThresholdStop
 from ddpg_lightning.carrying_on import carry_on
 from ddpg_lightning.config.schema import Config
+from ddpg_lightning.config.unused_keys import warn_of_unused_keys
 from ddpg_lightning.envs.probe import Probe, probe
 from ddpg_lightning.envs.simulator import Simulator
 from ddpg_lightning.experience.dataset import ExperienceDataset
@@ -53,6 +54,7 @@ def assemble_from(written: Config, probed: Probe | None, is_resumed: bool = Fals
         probed = probe(written.env, written.stop.max_steps)
     probing_seconds = time.perf_counter() - started
     config = written if probed is None else settle_auto_keys(written, probed)
+    warn_of_unused_keys(config)
     seed_globally(config.seed)
 
     with contextlib.ExitStack() as on_failure:
@@ -99,7 +101,7 @@ def seed_globally(seed: int) -> None:
 
 
 def settle_auto_keys(config: Config, probed: Probe) -> Config:
-    advice = advise(probed, config.replay.batch_size)
+    advice = advise(probed, config.replay.batch_size, config.policy.action_repeat)
     advice = {key: advice[key] for key in auto_keys(config)}
     for key, (value, _, warning) in advice.items():
         log.warning("%s=auto is %s.%s", key, value, f" {warning}" if warning else "")

@@ -6,6 +6,8 @@ import math
 import shlex
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ddpg_lightning.assembly import seed_globally
 from ddpg_lightning.checkpoint_file import read_checkpoint, tensor_to_bytes
 from ddpg_lightning.config.loading import (
@@ -21,6 +23,7 @@ from ddpg_lightning.envs.probe import Probe
 from ddpg_lightning.envs.simulator import Simulator
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.experience.witness import Witness
+from ddpg_lightning.policy.entrants import is_missing
 from ddpg_lightning.policy.file import policy_from_bytes
 from ddpg_lightning.run_folder import RunFolder
 
@@ -51,13 +54,15 @@ def plan_resumption(folder: RunFolder, overrides: Overrides) -> Resumption:
 
     changed = differing_keys(saved, config)
     if keys := [key for key in changed if key in ENVIRONMENT]:
-        raise changed_environment(folder, f"a resumed run cannot change {', '.join(keys)}")
+        raise changed_environment(folder, f"a resumed run cannot change {', '.join(keys)}.")
     if keys := [key for key in changed if key.startswith("evaluation.env.")]:
         raise InputError(
             f"a resumed run cannot change {keys[0]}, since its scores would not compare. "
             f"Start a new run, with init_from={shlex.quote(str(folder.path))}"
         )
-    if refused := [key for key in changed if not key.startswith(CHANGEABLE)]:
+    has_moved = saved.baseline and config.baseline and is_missing(saved.baseline)
+    changeable = (*CHANGEABLE, "baseline") if has_moved else CHANGEABLE
+    if refused := [key for key in changed if not key.startswith(changeable)]:
         allowed = ", ".join(key.replace(".", ".*") for key in CHANGEABLE)
         raise InputError(
             f"a resumed run cannot change {', '.join(refused)}; only {allowed}. "
@@ -75,15 +80,26 @@ def refuse_changed_simulator(folder: RunFolder, config: Config, run: dict[str, A
     with contextlib.closing(Simulator(env)) as simulator:
         if misfit := policy.misfit(simulator.observations, simulator.actions):
             raise InputError(f"the environment has changed: the run's {misfit} now. Start anew.")
-        if witness and (change := witness.change_in(simulator)):
+        if witness is None:
+            return
+        now = witness.replayed(simulator)
+        change = witness.change_in(now, simulator.observations)
+        if change is None or not np.array_equal(now, witness.replayed(simulator)):
+            return
+    # Nothing can be told of a simulator that does not repeat an episode, on one instance or two.
+    seed_globally(config.seed)
+    with contextlib.closing(Simulator(env)) as another:
+        if np.array_equal(now, witness.replayed(another)):
             raise changed_environment(
-                folder, f"the environment has changed: replaying the last episode, {change}"
+                folder,
+                f"the environment has changed: replaying the last episode, {change}. (If it "
+                "changes by itself, pass checkpoint.check_env=false.)",
             )
 
 
 def changed_environment(folder: RunFolder, problem: str) -> InputError:
     return InputError(
-        f"{problem}. The replay holds the old environment's rewards. To carry on from this run's "
+        f"{problem} The replay holds the old environment's rewards. To carry on from this run's "
         f"networks, start a new run with init_from={shlex.quote(str(folder.path))}"
     )
 

@@ -78,3 +78,9 @@ def test_a_run_with_auto_resumes_exactly(command, small_config):
 def test_probing_leaves_a_small_budget_steps_to_train_on(train_small):
     summary = train_small("gamma=auto", "stop.max_steps=400", "stop.max_episodes=null").summary
     assert (summary["steps"], summary["episodes"]) == (400, 10)
+
+
+def test_a_repeated_action_keeps_the_horizon_in_steps(command):
+    config, _ = advised(command, "Pendulum-v1", "policy.action_repeat=4")
+    # S is 256 steps, which are 64 decisions.
+    assert (config.gamma, config.replay.capacity) == (0.964662, 64 * 128)

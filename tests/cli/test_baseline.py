@@ -1,6 +1,7 @@
 """Comparing with the controller that the user has."""
 
 import json
+import shlex
 import sys
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 from ddpg_lightning import load_policy, resume
+from ddpg_lightning.errors import InputError
 from ddpg_lightning.policy.comparison import paired
 from tests.helpers import assert_same_run, curves, rows
 from tests.toys import Metered, Tiring
@@ -137,3 +139,42 @@ def test_a_controller_keeps_its_observation_and_gets_the_wrappers_reward(
     result = scores(command, run, f"--baseline=tests.toys:{name}", "--episodes=12", "--trace=a.csv")
     expected = [20 + play(Tiring(), seed) for seed in range(12)]
     assert result["baseline"]["returns"] == pytest.approx(expected)
+
+
+def test_an_object_that_takes_any_arguments_is_a_controller(command, train_small):
+    run = train_small(METERED, "stop.max_episodes=1").run_dir
+    plain, forwarded = (
+        scores(command, run, f"--baseline=tests.toys:{name}", "--episodes=2")["baseline"]["returns"]
+        for name in ("idle", "forwarding")
+    )
+    assert plain == forwarded
+
+
+def test_a_comparison_that_may_be_unfair_is_named(train_small, caplog):
+    plain = train_small("stop.max_episodes=1").run_dir
+    clipped = "env.wrappers={name: ClipReward, args: {min_reward: -0.1}}"
+    train_small("stop.max_episodes=1", clipped, f"baseline={plain}")
+    assert "differ in env.wrappers: ClipReward." in caplog.text
+    late = "env.wrappers=[TimeAwareObservation, tests.toys:Blind]"
+    train_small("stop.max_episodes=1", late, "env.id=Pendulum-v1", "baseline=tests.toys:idle")
+    assert "observes without tests.toys:Blind" in caplog.text
+
+
+def test_a_resumed_run_may_follow_a_baseline_that_has_moved(train_small):
+    old = train_small("stop.max_episodes=1").run_dir
+    run = train_small("stop.max_episodes=1", f"baseline={old}").run_dir
+    with pytest.raises(InputError, match="cannot change baseline"):
+        resume(run, ["baseline=random"])
+    old.rename("moved")
+    with pytest.raises(InputError, match="pass baseline=PATH"):
+        resume(run, ["stop.max_episodes=2"])
+    assert resume(run, ["stop.max_episodes=2", "baseline=moved"]).summary["episodes"] == 2
+
+
+def test_a_bare_file_imports_only_the_wrappers_that_are_typed(command, train_small):
+    run = train_small(METERED, "env.wrappers=tests.toys:Generous", "stop.max_episodes=1").run_dir
+    (run / "policy.safetensors").rename("bare.safetensors")
+    code, _, err = command("evaluate", "bare.safetensors", "--env=tests.toys:Metered")
+    assert (code, "tests.toys:Generous" in err) == (2, True)
+    consent = shlex.split(command("evaluate", "bare.safetensors").err.partition(", pass ")[2])
+    assert len(scores(command, "bare.safetensors", *consent, "--episodes=2")["returns"]) == 2

@@ -113,7 +113,7 @@ def test_a_bare_file_imports_no_wrapper_unless_asked(command, train_small):
     file = run / "policy.safetensors"
     assert "tests.toys:idle" in command("evaluate", file).err
     assert "may not import" in command("evaluate", run, f"--baseline={file}").err
-    assert returns(command, file, "--env=Pendulum-v1") == returns(command, run)
+    assert returns(command, file, f"env.wrappers={residual}") == returns(command, run)
 
 
 def test_a_trace_has_names_and_physical_units(command, train_small):

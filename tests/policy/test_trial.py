@@ -56,3 +56,8 @@ def test_no_seed_is_used_twice_in_a_run(monkeypatch):
     fit(parts)
     assert parts.threshold_stop.solved
     assert len(set(seeds)) == len(seeds) > 100 + parts.dataset.episodes
+
+
+@pytest.mark.parametrize(("lead", "ahead"), [(0.21, True), (0.19, False)])
+def test_a_baseline_that_never_varies_must_be_led_by_a_thousandth(lead, ahead):
+    assert verdict_on([lead], clear_lead([-200, -200])).solved is ahead

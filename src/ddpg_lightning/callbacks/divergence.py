@@ -34,9 +34,11 @@ class DivergenceCheck(pl.Callback):
 
     def failure(self, what: str) -> RunError:
         dataset, scaling = self.dataset, self.dataset.config.scaling
-        remedy = "a lower critics.learning_rate and actor.learning_rate"
+        remedy = "a lower critics.learning_rate"
+        remedy += "" if dataset.config.network.shared else " and actor.learning_rate"
         if not (scaling.observations and scaling.reward_size):
             remedy += ", and scaling.observations=true scaling.reward_size=0.1"
+            remedy += " scaling.reward_span=null" if scaling.reward_span else ""
         return Diverged(
             f"{what}, by update {dataset.updates:,}, after step {len(dataset.episode.steps):,} of "
             f"training episode {dataset.episodes:,}. Try a new run with {remedy}."

@@ -49,7 +49,8 @@ class Health(pl.Callback):
             "flat": not self.reward_has_varied,
         }
         for symptom, is_present in symptoms.items():
-            self.steps_unwell[symptom] = (self.steps_unwell[symptom] + len(episode)) * is_present
+            steps = self.steps_unwell[symptom] + len(episode.steps)
+            self.steps_unwell[symptom] = steps * is_present
             if self.steps_unwell[symptom] >= PATIENCE_STEPS and symptom not in self.warned:
                 self.warned.append(symptom)
                 log.warning("Warning: %s", self.advice(symptom, dataset.config))
@@ -57,9 +58,11 @@ class Health(pl.Callback):
     def advice(self, symptom: str, config: Config) -> str:
         if symptom == "saturated":
             penalty = max(1e-3, 10 * config.actor.saturation_penalty)
+            remedy = f"actor.saturation_penalty={penalty:g}"
             return (
                 "the actions stay saturated, at their limits, where the actor can hardly learn. "
-                f"Unless full-on control is right here, try actor.saturation_penalty={penalty:g}."
+                "Unless full-on control is right here, try "
+                f"{'algorithm=robust' if config.network.shared else remedy}."
             )
         if symptom == "runaway":
             return (

@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
 
     with contextlib.redirect_stdout(sys.stderr):  # whatever the environment prints
         probed = probe(config.env)
-    advice = advise(probed, config.replay.batch_size)
+    advice = advise(probed, config.replay.batch_size, config.policy.action_repeat)
     mean, episodes = statistics.fmean(probed.lengths), count_of(len(probed.lengths), "episode")
     comment(f"With random actions, an episode lasted {mean:,.1f} steps on average, in {episodes}.")
     comment(f"The nearest power of two is S = {typical_length(probed.lengths)}.")

@@ -3,6 +3,7 @@
 import copy
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from ddpg_lightning.envs.actions import ActionAdapter
@@ -27,7 +28,10 @@ class ControllerMaker:
             raise InputError(f"{key} must be module:callable; got {name!r:.60}")
         self.name, self.key = name, key
         self.found = find_callable(name, key)
-        self.is_factory = takes(self.found)
+        # An object may take *args, as a torch module does, and is still no factory.
+        is_object = not (inspect.isclass(self.found) or inspect.isroutine(self.found))
+        takes_either = is_object and not isinstance(self.found, partial) and takes(self.found, None)
+        self.is_factory = takes(self.found) and not takes_either
         if not self.is_factory and (inspect.isclass(self.found) or not takes(self.found, None)):
             raise InputError(f"{key}: {name} is no controller. {FORMS}")
 

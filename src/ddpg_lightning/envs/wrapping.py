@@ -47,8 +47,10 @@ class Wrapping:
                 if not isinstance(wrapped, gymnasium.ActionWrapper):
                     warn_of_skipping(entry["name"])
                 continue
-            if view is None and wrapped.observation_space != env.observation_space:
-                view = tap
+            if wrapped.observation_space != env.observation_space:
+                view = view or tap
+            elif view and isinstance(wrapped, gymnasium.ObservationWrapper):
+                warn_of_not_observing(entry["name"])
             env = wrapped
         return env, view
 
@@ -80,6 +82,15 @@ def warn_of_skipping(name: str) -> None:
     log.warning(
         "The baseline plays without %s, which changes the action space. If that wrapper changes "
         "the reward too, their returns do not compare.",
+        name,
+    )
+
+
+@functools.cache
+def warn_of_not_observing(name: str) -> None:
+    log.warning(
+        "The baseline observes without %s, since an earlier wrapper changes the observation space. "
+        "For a fair comparison, put it before that one in env.wrappers.",
         name,
     )
 

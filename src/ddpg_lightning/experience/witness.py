@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from ddpg_lightning.envs.observations import ObservationAdapter
 from ddpg_lightning.envs.simulator import Simulator
 from ddpg_lightning.experience.episode import Episode
 
@@ -37,18 +38,17 @@ class Witness(NamedTuple):
                 break
         return np.array(outcomes)
 
-    def change_in(self, simulator: Simulator) -> str | None:
-        now = self.replayed(simulator)
+    def change_in(self, now: np.ndarray, observations: ObservationAdapter) -> str | None:
+        """`now` is what `replayed` gave."""
         before = self.outcomes[: len(now)]
         sizes = np.maximum(np.abs(before), np.abs(now)).max(axis=0)
         gaps = np.abs(now - before) / np.where(sizes > 0, sizes, 1)
         worst = gaps.max(axis=1)
         worst_earlier = np.maximum.accumulate(np.append(0, worst[:-1]))
         jumps = np.flatnonzero((worst > ROUNDING) & (worst > JUMP * worst_earlier))
-        # Nothing can be told of a simulator that does not repeat an episode from its seed.
-        if not len(jumps) or not np.array_equal(now, self.replayed(simulator)):
+        if not len(jumps):
             return None
-        step, observations = jumps[0], simulator.observations
+        step = jumps[0]
         index = int(gaps[step].argmax())
         was, is_now = before[step, index], now[step, index]
         if index > observations.size:

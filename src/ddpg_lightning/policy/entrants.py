@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,6 +19,8 @@ from ddpg_lightning.policy.evaluation import MOST_SIDE_BY_SIDE, Arena, Played
 from ddpg_lightning.policy.file import load_policy
 from ddpg_lightning.policy.players import ControllerPlayer, Player, PolicyPlayer, RandomPlayer
 from ddpg_lightning.run_folder import RunFolder
+
+log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,14 +56,14 @@ def baseline_entrant(name: str, env: EnvConfig) -> Entrant:
     """Another run plays `env` through its own wrappers."""
     if name == "random":
         return Entrant(RandomPlayer(), env)
-    path = Path(name).expanduser()
-    if not os.path.exists(path):
-        if OWN_NAME.fullmatch(name) or ".py:" in name:
-            return Entrant(ControllerPlayer(name), env)
+    if is_missing(name):
         raise InputError(
             f"baseline: '{name}' is no run folder or policy file, seen from here. It may also be "
-            "module:callable, or random. baseline=null leaves out one that a config names."
+            "module:callable, or random. If it has moved, pass baseline=PATH. Except on resuming, "
+            "baseline=null leaves out one that a config names."
         )
+    if not os.path.exists(path := Path(name).expanduser()):
+        return Entrant(ControllerPlayer(name), env)
     policy, folder = load_policy(path), RunFolder(path)
     if folder.config.is_file():
         wrappers = load_config(folder.config).env.wrappers
@@ -69,6 +72,24 @@ def baseline_entrant(name: str, env: EnvConfig) -> Entrant:
             f"baseline: {path} was trained with {named[0]}, and a bare file may not import code. "
             "Name its run folder."
         )
+    if env.id:  # a study's check of the name alone has no environment
+        warn_of_other_wrappers(env.wrappers, wrappers)
     return Entrant(
         PolicyPlayer(policy), dataclasses.replace(env, wrappers=wrappers), "the baseline"
     )
+
+
+def is_missing(baseline: str) -> bool:
+    """Whether it can only be a path, and nothing is there."""
+    is_code = baseline == "random" or OWN_NAME.fullmatch(baseline) or ".py:" in baseline
+    return not is_code and not os.path.exists(Path(baseline).expanduser())
+
+
+def warn_of_other_wrappers(ours: list[dict[str, Any]], theirs: list[dict[str, Any]]) -> None:
+    unshared = {each["name"] for each in ours + theirs if not (each in ours and each in theirs)}
+    if names := sorted(unshared - {"Residual"}):
+        log.warning(
+            "The agent and the baseline differ in env.wrappers: %s. If that changes the reward or "
+            "the task, their returns do not compare.",
+            ", ".join(names),
+        )

@@ -1,5 +1,6 @@
 """Opens a saved policy with the environment that it is to play."""
 
+import json
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -35,19 +36,23 @@ def saved_entrant(
     config = load_config(config, overrides)
     if others := [key for key in typed if key != "baseline" and key.partition(".")[0] != "env"]:
         raise InputError(f"{others[0]} plays no part in evaluating. Only env.* and baseline do.")
-    if not has_config and env_id is None and "env.id" not in typed:
-        refuse_importing(folder.path, saved.env)
+    if not has_config:
+        refuse_importing(folder.path, config.env, typed if env_id is None else [*typed, "env.id"])
     is_same_task = config.env.id == saved.env.id
     new = [name for name in config.env.metrics if not (is_same_task and name in saved.env.metrics)]
     return Entrant(PolicyPlayer(policy), config.env, unproven_metrics=tuple(new)), config.baseline
 
 
-def refuse_importing(file: Path, env: EnvConfig) -> None:
-    """A run folder's config may import a module. A bare file may not, unless the user says so."""
-    if env.id.startswith(LENT):
-        return  # it names no module, and building it says so
-    if named := [env.id] * (":" in env.id) + modules_named(env.wrappers):
+def refuse_importing(file: Path, env: EnvConfig, typed: Sequence[str]) -> None:
+    """A run folder's config may import a module. A bare file may not, unless the user names it."""
+    named, consent = [], []
+    if ":" in env.id and not env.id.startswith(LENT) and "env.id" not in typed:
+        named, consent = [env.id], ["--env", env.id]
+    if (modules := modules_named(env.wrappers)) and "env.wrappers" not in typed:
+        named += modules
+        consent.append(f"env.wrappers={json.dumps(env.wrappers)}")
+    if named:
         raise InputError(
             f"{file} was trained on {', '.join(named)}, and a bare file may not import code. "
-            f"If you trust that code, pass --env {shlex.quote(env.id)}"
+            f"If you trust that code, pass {shlex.join(consent)}"
         )

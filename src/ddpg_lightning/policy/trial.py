@@ -9,6 +9,7 @@ EPISODES_TO_SOLVE = 100
 SCREENING_EPISODES = 3
 LATER_ROUNDS = (10, 20, 35, 50, 75, EPISODES_TO_SOLVE)
 LEAST_LEAD = 0.05  # of the baseline's standard deviation
+LEAST_STEADY_LEAD = 0.001  # of its return, where that never varies
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,8 @@ def clear_lead(baseline_returns: Sequence[float]) -> Goal:
     A run looks many times, so luck gets many chances. And a lead may be certain yet too small to
     matter, as that of an untrained correction is.
     """
-    return Goal(max(LEAST_LEAD * spread(baseline_returns), math.ulp(0)), margin=4.0)
+    least = LEAST_LEAD * spread(baseline_returns) or LEAST_STEADY_LEAD * abs(baseline_returns[0])
+    return Goal(max(least, math.ulp(0)), margin=4.0)
 
 
 def spread(scores: Sequence[float]) -> float:

@@ -1,7 +1,6 @@
 """IntelAC's LightningModule: one network, one optimiser and one target copy."""
 
 import copy
-import logging
 import statistics
 from typing import Any
 
@@ -16,24 +15,16 @@ from ddpg_lightning.agent.inner_loop import BlockLosses, descend
 from ddpg_lightning.agent.intel.equations import FIRST_RHO, joint_loss, next_rho
 from ddpg_lightning.agent.intel.network import SharedNetwork
 from ddpg_lightning.agent.targets import bootstrap
-from ddpg_lightning.config.loading import differing_keys, load_config
 from ddpg_lightning.config.schema import Config
 from ddpg_lightning.experience.transitions import Transitions
 from ddpg_lightning.policy.operations import Operation
 
-log = logging.getLogger(__name__)
-
 ADAM_BETAS = (0.5, 0.99)
-UNUSED_KEYS = (
-    *("network.layer_norm", "network.actor.", "network.critic.", "actor.", "critics.count"),
-    *("target.name", "target.args", "target.compression", "ema.", "loss.", "soft_update.actor_tau"),
-)
 
 
 class IntelAgent(Agent):
     def __init__(self, config: Config, observation_size: int, action_size: int) -> None:
         super().__init__(config)
-        warn_of_unused_keys(config)
         self.backend = choose_backend(config, on_cpu=True)
         self.network = SharedNetwork(observation_size, action_size, config.network.hidden[0])
         self.target_network = copy.deepcopy(self.network).requires_grad_(False)
@@ -102,9 +93,3 @@ class IntelAgent(Agent):
         super().on_load_checkpoint(checkpoint)
         self.rho = checkpoint["agent"]["rho"]
         self.losses_since_move = checkpoint["agent"]["losses_since_move"]
-
-
-def warn_of_unused_keys(config: Config) -> None:
-    preset = load_config(None, {"algorithm": "intel_ac", "env.id": config.env.id})
-    if keys := [key for key in differing_keys(preset, config) if key.startswith(UNUSED_KEYS)]:
-        log.warning("With network.shared, these have no effect: %s.", ", ".join(keys))

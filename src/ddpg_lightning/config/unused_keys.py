@@ -1,0 +1,21 @@
+"""Names the keys that are set, but that IntelAC's module does not read."""
+
+import logging
+
+from ddpg_lightning.config.loading import differing_keys, load_config
+from ddpg_lightning.config.schema import Config
+
+log = logging.getLogger(__name__)
+
+UNUSED_KEYS = (
+    *("network.layer_norm", "network.actor.", "network.critic.", "actor.", "critics.count"),
+    *("target.name", "target.args", "target.compression", "ema.", "loss.", "soft_update.actor_tau"),
+)
+
+
+def warn_of_unused_keys(config: Config) -> None:
+    if not config.network.shared:
+        return
+    preset = load_config(None, {"algorithm": "intel_ac", "env.id": config.env.id})
+    if keys := [key for key in differing_keys(preset, config) if key.startswith(UNUSED_KEYS)]:
+        log.warning("With network.shared, these have no effect: %s.", ", ".join(keys))
