@@ -1,5 +1,6 @@
 """The docs' tables of the experiments in claims.py, made from benchmarks/results."""
 
+import math
 import statistics
 from collections.abc import Sequence
 
@@ -122,6 +123,7 @@ def peer_table() -> str:
         cells = [", ".join(map(time_to_solve, runs)) for runs in (own_runs, peer_runs)]
         peer_seconds = statistics.median(float(run["seconds"]) for run in peer_runs)
         ratio = peer_seconds / statistics.median(to_solve(own_runs, "seconds"))
-        lines.append([env, *cells, at_least(ratio, target)])
+        is_capped = math.isinf(statistics.median(to_solve(peer_runs, "seconds")))
+        lines.append([env, *cells, "over " * is_capped + at_least(ratio, target)])
     header = ["task", "`robust`: seconds (episodes)", "SB3's TD3: seconds (episodes)"]
     return table([*header, "sooner, in the median"], lines)

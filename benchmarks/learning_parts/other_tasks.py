@@ -1,4 +1,4 @@
-"""`robust` on tasks that played no part in choosing its values, and in other units."""
+"""`robust` on tasks outside the suite, and on its own in other units."""
 
 from collections.abc import Iterator
 
