@@ -15,7 +15,7 @@ class Task(NamedTuple):
 
 
 SEEDS, MORE_SEEDS = range(100, 105), range(100, 115)
-# Five seeds put these parts' worth below 10%.
+# The reference and one close call get more seeds.
 CLOSE_CALLS = ("robust", "no uniform actions")
 # It is here for its units and its squared penalty.
 HEAT_PUMP = Task("heat pump", ROOT / "examples/heat_pump.yaml", "stop.threshold=baseline")
