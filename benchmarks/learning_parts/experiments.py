@@ -10,6 +10,7 @@ from typing import NamedTuple
 from learning_parts.runs import Row, read_rows, row_of
 
 import ddpg_lightning
+from ddpg_lightning.run_folder import RunFolder
 
 
 class Trial(NamedTuple):
@@ -21,27 +22,38 @@ class Trial(NamedTuple):
     def names(self) -> Row:
         return {"variant": self.variant, "config": self.config.stem if self.config else ""}
 
+    def folder(self, study: Path) -> Path:
+        return study / self.variant / f"seed-{self.seed}"
 
-def run_trial(trial: Trial, measure: Callable[[Path], Row]) -> Row:
-    with tempfile.TemporaryDirectory() as folder:
-        overrides = [*trial.overrides, f"seed={trial.seed}", f"run_dir={folder}"]
-        config = ddpg_lightning.load_config(trial.config, overrides)
-        run = ddpg_lightning.train(config, progress=False).run_dir
+
+def run_trial(trial: Trial, measure: Callable[[Path], Row], study: Path | None) -> Row:
+    """A run in a `study` is kept there, and carries on if it was stopped."""
+    with tempfile.TemporaryDirectory() as scratch:
+        run = trial.folder(study) if study else Path(scratch)
+        if RunFolder(run).holds_run():
+            ddpg_lightning.resume(run, progress=False)
+        else:
+            overrides = [*trial.overrides, f"seed={trial.seed}", f"run_dir={run}"]
+            ddpg_lightning.train(trial.config, overrides, progress=False)
         return trial.names() | measure(run)
 
 
 def trials_left(results: Path, trials: Iterable[Trial]) -> list[Trial]:
-    """To measure a trial again, delete its row."""
+    """To measure a trial again, delete its row, and its folder if it has one."""
     rows = read_rows(results) if results.exists() else []
     done = {(row["variant"], row["config"], row["seed"]) for row in rows}
     return [trial for trial in trials if (*trial.names().values(), str(trial.seed)) not in done]
 
 
 def complete(
-    results: Path, trials: Iterable[Trial], measure: Callable[[Path], Row] = row_of
+    results: Path,
+    trials: Iterable[Trial],
+    measure: Callable[[Path], Row] = row_of,
+    study: Path | None = None,
 ) -> None:
+    left = trials_left(results, trials)
     with ProcessPoolExecutor() as pool:
-        runs = [pool.submit(run_trial, trial, measure) for trial in trials_left(results, trials)]
+        runs = [pool.submit(run_trial, trial, measure, study) for trial in left]
         for run in as_completed(runs):
             append_row(results, run.result())
 
