@@ -21,12 +21,12 @@ from ddpg_lightning.callbacks.divergence import DivergenceCheck
 from ddpg_lightning.callbacks.health import Health
 from ddpg_lightning.callbacks.soft_update import SoftUpdate
 from ddpg_lightning.callbacks.threshold_stop import ThresholdStop
-from ddpg_lightning.carrying_on import carry_on
 from ddpg_lightning.config.schema import Config
 from ddpg_lightning.config.unused_keys import warn_of_unused_keys
 from ddpg_lightning.envs.probe import Probe, probe
 from ddpg_lightning.envs.simulator import Simulator
 from ddpg_lightning.experience.dataset import ExperienceDataset
+from ddpg_lightning.init_from import start_from_run
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +65,7 @@ def assemble_from(written: Config, probed: Probe | None, is_resumed: bool = Fals
         agent = module(config, inputs, simulator.actions.size)
         dataset = ExperienceDataset(config, simulator, agent)
         if config.init_from and not is_resumed:
-            carry_on(config.init_from, agent, dataset)
+            start_from_run(config.init_from, agent, dataset)
         if probed is not None:
             dataset.collector.count_probing(sum(probed.lengths))
             dataset.budget.earlier_seconds = probing_seconds

@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
+from ddpg_lightning.atomic_files import replacing
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.run_folder import replacing
 
 CHECKPOINT_VERSION = 1
 # Our entry in Lightning's checkpoint.

@@ -1,4 +1,4 @@
-"""The files of a run, and writing them safely."""
+"""The files of a run."""
 
 import contextlib
 import itertools
@@ -9,12 +9,12 @@ import shlex
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import filelock
 
 from ddpg_lightning.config.schema import Config
-from ddpg_lightning.errors import InputError, RunError
+from ddpg_lightning.errors import InputError
 
 SUMMARY_VERSION = 1
 STOPPED_BY_SIGNAL = "signal"
@@ -126,32 +126,3 @@ def checkpoint_to_start_from(source: str) -> Path:
             + (". A policy file has no critics." if path.suffix == ".safetensors" else "")
         )
     return checkpoint
-
-
-@contextlib.contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """Name the file in the error of a full disk or the like."""
-    try:
-        yield
-    except OSError as error:
-        raise RunError(f"cannot write {path}: {error.strerror or error}") from None
-
-
-@contextlib.contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Write a file that takes the place of `path` whole, or not at all."""
-    partial = path.with_name(f".{path.name}.partial")
-    with writing(path):
-        try:
-            with partial.open("wb") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-
-
-def write_atomically(path: Path, data: bytes) -> None:
-    with replacing(path) as file:
-        file.write(data)

@@ -14,22 +14,22 @@ PACKAGES = ("ddpg-lightning", "torch", "pytorch-lightning", "gymnasium", "numpy"
 
 
 def summarise(parts: Parts, stop_reason: str | None) -> dict[str, Any]:
-    dataset, evaluator, config = parts.dataset, parts.threshold_stop, parts.dataset.config
+    dataset, threshold_stop, config = parts.dataset, parts.threshold_stop, parts.dataset.config
     versions = {name: importlib.metadata.version(name) for name in PACKAGES}
     return {
         "version": SUMMARY_VERSION,
-        "solved": evaluator.solved,
+        "solved": threshold_stop.solved,
         "stop_reason": stop_reason,
-        "threshold": evaluator.threshold,
+        "threshold": threshold_stop.threshold,
         "episodes": dataset.episodes,
         "steps": dataset.steps,
         "updates": dataset.updates,
-        "eval_steps": evaluator.tally.steps,
+        "eval_steps": threshold_stop.tally.steps,
         "seconds": round(dataset.budget.seconds, 3),
-        "best_return": evaluator.tally.best_return,
-        "final_return": evaluator.final_return,
-        "metrics": evaluator.tally.last_metrics,
-        "baseline": baseline_summary(evaluator),
+        "best_return": threshold_stop.tally.best_return,
+        "final_return": threshold_stop.final_return,
+        "metrics": threshold_stop.tally.last_metrics,
+        "baseline": baseline_summary(threshold_stop),
         "backend": parts.agent.backend,
         "env": config.env.id,
         "algorithm": config.algorithm,
@@ -39,12 +39,12 @@ def summarise(parts: Parts, stop_reason: str | None) -> dict[str, Any]:
     }
 
 
-def baseline_summary(evaluator: ThresholdStop) -> dict[str, Any] | None:
-    if evaluator.baseline_return is None:
+def baseline_summary(threshold_stop: ThresholdStop) -> dict[str, Any] | None:
+    if threshold_stop.baseline_return is None:
         return None
     return {
-        "name": evaluator.dataset.config.baseline,
-        "return": evaluator.baseline_return,
-        "return_at_best": evaluator.tally.baseline_at_best,
-        "metrics": evaluator.tally.baseline_metrics,
+        "name": threshold_stop.dataset.config.baseline,
+        "return": threshold_stop.baseline_return,
+        "return_at_best": threshold_stop.tally.baseline_at_best,
+        "metrics": threshold_stop.tally.baseline_metrics,
     }

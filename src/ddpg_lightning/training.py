@@ -19,6 +19,7 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from ddpg_lightning.assembly import Parts, assemble_from
+from ddpg_lightning.atomic_files import write_atomically
 from ddpg_lightning.callbacks.checkpoints import TimedCheckpoint
 from ddpg_lightning.callbacks.clips import Clips
 from ddpg_lightning.callbacks.divergence import Diverged
@@ -33,7 +34,7 @@ from ddpg_lightning.policy.file import load_policy
 from ddpg_lightning.policy.policy import Policy
 from ddpg_lightning.policy.video import prepare_filming
 from ddpg_lightning.resuming import plan_resumption, refuse_changed_simulator
-from ddpg_lightning.run_folder import STOPPED_BY_SIGNAL, RunFolder, write_atomically
+from ddpg_lightning.run_folder import STOPPED_BY_SIGNAL, RunFolder
 from ddpg_lightning.summary import summarise
 
 
@@ -123,19 +124,19 @@ def build_trainer(config: Config, **settings: Any) -> pl.Trainer:
 
 
 def fit(parts: Parts, folder: RunFolder, start_from: Path | None, progress: bool) -> Result:
-    config, evaluator = parts.dataset.config, parts.threshold_stop
+    config, threshold_stop = parts.dataset.config, parts.threshold_stop
     parts.agent.is_monitored = False
-    records = RunRecords(folder, evaluator, parts.written)
+    records = RunRecords(folder, threshold_stop, parts.written)
     signals = GracefulStop(announces=progress)
-    evaluator.is_interrupted = lambda: signals.received is not None
+    threshold_stop.is_interrupted = lambda: signals.received is not None
     checkpoint = TimedCheckpoint(parts.dataset, folder.checkpoint, config.checkpoint.every_seconds)
-    callbacks = [records, Clips(folder, evaluator), *parts.callbacks, signals, checkpoint]
+    callbacks = [records, Clips(folder, threshold_stop), *parts.callbacks, signals, checkpoint]
     if progress:
         verb = "Resuming" if start_from else "Training"
         title = (
             f"{verb} {config.algorithm} on {config.env.id}, seed {config.seed}, in {folder.path}"
         )
-        callbacks.append(Progress(evaluator, title))
+        callbacks.append(Progress(threshold_stop, title))
     trainer = build_trainer(
         config, logger=records.events, callbacks=callbacks, enable_checkpointing=True
     )
@@ -147,10 +148,10 @@ def fit(parts: Parts, folder: RunFolder, start_from: Path | None, progress: bool
             error.add_note(what_is_kept(checkpoint, folder, not isinstance(error, Diverged)))
         raise
 
-    is_finished = evaluator.solved or (
-        parts.budget_stop.spent and evaluator.final_return is not None
+    is_finished = threshold_stop.solved or (
+        parts.budget_stop.spent and threshold_stop.final_return is not None
     )
-    reason = "solved" if evaluator.solved else parts.budget_stop.spent
+    reason = "solved" if threshold_stop.solved else parts.budget_stop.spent
     summary = summarise(
         parts, STOPPED_BY_SIGNAL if signals.received and not is_finished else reason
     )

@@ -65,16 +65,21 @@ def expanded(outputs: Tensor, scale: float | None) -> Tensor:
     return torch.where(outputs < 0, scale * torch.sinh(below), outputs)
 
 
+@dataclass(frozen=True)
+class BuiltInTarget:
+    rule: str
+    ema_share: float
+
+    def __call__(self, batch: Transitions, networks: TargetNetworks) -> Tensor:
+        after = batch.next_observations, networks.smoothed_actor(batch.next_observations)
+        values = reduce_critics(networks.critics(*after), self.rule)
+        if networks.ema_critics is not None:
+            values = blend_with_ema(values, networks.ema_critics(*after), self.ema_share)
+        return bootstrap(batch.rewards, batch.discounts, values)
+
+
 def build_td_target(config: Config) -> TdTarget:
     if ":" in config.target.name:
         own: TdTarget = build_part("target", config.target)
         return own
-
-    def td_target(batch: Transitions, networks: TargetNetworks) -> Tensor:
-        after = batch.next_observations, networks.smoothed_actor(batch.next_observations)
-        values = reduce_critics(networks.critics(*after), config.target.name)
-        if networks.ema_critics is not None:
-            values = blend_with_ema(values, networks.ema_critics(*after), config.ema.share)
-        return bootstrap(batch.rewards, batch.discounts, values)
-
-    return td_target
+    return BuiltInTarget(config.target.name, config.ema.share)

@@ -19,10 +19,14 @@ from ddpg_lightning.run_folder import RunFolder
 class Clips(pl.Callback):
     """Must come before `ThresholdStop`, which may evaluate as training starts."""
 
-    def __init__(self, folder: RunFolder, evaluator: ThresholdStop) -> None:
-        self.folder, self.evaluator, self.dataset = folder, evaluator, evaluator.dataset
+    def __init__(self, folder: RunFolder, threshold_stop: ThresholdStop) -> None:
+        self.folder, self.threshold_stop, self.dataset = (
+            folder,
+            threshold_stop,
+            threshold_stop.dataset,
+        )
         self.names: list[str] = []
-        evaluator.listeners.append(self.film_if_best)
+        threshold_stop.listeners.append(self.film_if_best)
 
     def on_train_start(self, trainer: pl.Trainer, agent: Any) -> None:
         """A resumed run forgets what came after its checkpoint."""
@@ -31,14 +35,20 @@ class Clips(pl.Callback):
                 path.unlink()
 
     def film_if_best(self, verdict: Verdict) -> None:
-        config, steps, best = self.dataset.config, self.dataset.steps, self.evaluator.best_policy
-        if config.evaluation.video and best and self.evaluator.best_at_step == steps:
+        config, steps, best = (
+            self.dataset.config,
+            self.dataset.steps,
+            self.threshold_stop.best_policy,
+        )
+        if config.evaluation.video and best and self.threshold_stop.best_at_step == steps:
             player = PolicyPlayer(policy_from_bytes(best, "the best policy"))
             path = self.folder.videos / f"step-{steps:09}.{config.evaluation.video}"
             self.folder.videos.mkdir(exist_ok=True)
             with contextlib.suppress(Abandoned):
                 # Always one seed, so that the clips show the same situation.
-                film(Entrant(player, evaluation_env(config)), [0], path, self.evaluator.gives_up)
+                film(
+                    Entrant(player, evaluation_env(config)), [0], path, self.threshold_stop.gives_up
+                )
                 self.names.append(path.name)
 
     def state_dict(self) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from tensorboard.compat.proto.summary_pb2 import Summary, SummaryMetadata
 from tensorboard.compat.proto.tensor_pb2 import TensorProto
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from ddpg_lightning.run_folder import writing
+from ddpg_lightning.atomic_files import writing
 
 
 class EventFile(Logger):

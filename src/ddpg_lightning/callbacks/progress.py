@@ -24,8 +24,12 @@ def short(number: float) -> str:
 
 
 class Progress(pl.Callback):
-    def __init__(self, evaluator: ThresholdStop, title: str) -> None:
-        self.evaluator, self.dataset, self.title = evaluator, evaluator.dataset, title
+    def __init__(self, threshold_stop: ThresholdStop, title: str) -> None:
+        self.threshold_stop, self.dataset, self.title = (
+            threshold_stop,
+            threshold_stop.dataset,
+            title,
+        )
         self.recent_return = RunningMean(window=RECENT_EPISODES, nan_strategy="disable")
         self.has_return = False
         self.live: Live | None = None
@@ -71,9 +75,12 @@ class Progress(pl.Callback):
         self.next_show = time.monotonic() + (BAR_SECONDS if self.live else LINE_SECONDS)
 
     def status(self) -> str:
-        dataset, best = self.dataset, self.evaluator.tally.best_return
+        dataset, best = self.dataset, self.threshold_stop.tally.best_return
         recent = short(self.recent_return.compute().item()) if self.has_return else "-"
-        threshold, baseline = self.evaluator.threshold, self.evaluator.tally.baseline_at_best
+        threshold, baseline = (
+            self.threshold_stop.threshold,
+            self.threshold_stop.tally.baseline_at_best,
+        )
         goal = "" if threshold is None or isinstance(threshold, str) else f" / {threshold:g}"
         goal += "" if baseline is None else f" (baseline {short(baseline)})"
         speed = (dataset.steps - self.first_step) / (dataset.budget.seconds - self.first_second)

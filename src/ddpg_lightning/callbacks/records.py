@@ -6,6 +6,7 @@ from typing import Any
 
 import pytorch_lightning as pl
 
+from ddpg_lightning.atomic_files import write_atomically, writing
 from ddpg_lightning.callbacks.event_file import EventFile
 from ddpg_lightning.callbacks.threshold_stop import ThresholdStop
 from ddpg_lightning.config.loading import config_to_yaml
@@ -14,7 +15,7 @@ from ddpg_lightning.csv_text import csv_text
 from ddpg_lightning.names import distinct_names
 from ddpg_lightning.policy.file import policy_to_bytes
 from ddpg_lightning.policy.judge import Verdict
-from ddpg_lightning.run_folder import RunFolder, write_atomically, writing
+from ddpg_lightning.run_folder import RunFolder
 
 EPISODE_COLUMNS = ("episode", "steps", "length", "return", "seconds")
 EVALUATION_COLUMNS = ("episode", "steps", "seconds", "mean", "std", "episodes", "solved")
@@ -23,13 +24,17 @@ EVALUATION_COLUMNS = ("episode", "steps", "seconds", "mean", "std", "episodes", 
 class RunRecords(pl.Callback):
     """Must come before `ThresholdStop`, which may evaluate as training starts."""
 
-    def __init__(self, folder: RunFolder, evaluator: ThresholdStop, written: Config) -> None:
+    def __init__(self, folder: RunFolder, threshold_stop: ThresholdStop, written: Config) -> None:
         self.written = written
-        self.folder, self.evaluator, self.dataset = folder, evaluator, evaluator.dataset
+        self.folder, self.threshold_stop, self.dataset = (
+            folder,
+            threshold_stop,
+            threshold_stop.dataset,
+        )
         self.events = EventFile()
         self.saved_sizes: dict[str, int] = {}
         self.written_policy: bytes | None = None
-        evaluator.listeners.append(self.record_evaluation)
+        threshold_stop.listeners.append(self.record_evaluation)
 
     def logs(self) -> list[Path]:
         return [self.folder.episodes, self.folder.evaluations, *self.folder.event_files()]
@@ -75,7 +80,7 @@ class RunRecords(pl.Callback):
         self.write_policy()
 
     def write_policy(self) -> None:
-        policy = self.evaluator.best_policy or policy_to_bytes(self.dataset.target_policy())
+        policy = self.threshold_stop.best_policy or policy_to_bytes(self.dataset.target_policy())
         if policy != self.written_policy:
             write_atomically(self.folder.policy, policy)
             self.written_policy = policy

@@ -8,7 +8,7 @@ import textwrap
 
 from ddpg_lightning.config.loading import differing_keys, load_config, value_at
 from ddpg_lightning.config.yaml_text import dump_yaml
-from ddpg_lightning.studies.naming import count_of
+from ddpg_lightning.printed_text import count_of
 
 HELP = "Measure an environment, and print a config by the article's rules, with the reasons."
 EXAMPLE = "ddpg-lightning advise LunarLanderContinuous-v3 > lander.yaml"

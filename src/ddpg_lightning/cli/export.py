@@ -27,9 +27,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from ddpg_lightning.atomic_files import write_atomically
     from ddpg_lightning.policy.export.description import deployment_note
     from ddpg_lightning.policy.file import load_policy
-    from ddpg_lightning.run_folder import write_atomically
 
     policy = load_policy(args.source)
     kind = check_output(args.out, "OUT", ("onnx", "c"))

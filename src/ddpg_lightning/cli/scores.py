@@ -9,7 +9,7 @@ from ddpg_lightning.envs.metrics import mean_of_given
 from ddpg_lightning.policy.comparison import paired
 from ddpg_lightning.policy.evaluation import Played
 from ddpg_lightning.policy.trial import spread
-from ddpg_lightning.studies.naming import count_of, one_line
+from ddpg_lightning.printed_text import count_of, one_line
 
 Scores = dict[str, Any]
 

@@ -10,7 +10,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from ddpg_lightning.studies.naming import count_of, one_line
+from ddpg_lightning.printed_text import count_of, one_line
 from ddpg_lightning.studies.workers.jobs import Outcome, log_of
 
 if TYPE_CHECKING:

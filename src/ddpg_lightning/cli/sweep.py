@@ -17,8 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from ddpg_lightning.cli.study_output import command, say
+    from ddpg_lightning.printed_text import count_of
     from ddpg_lightning.studies.grid import parse_seeds
-    from ddpg_lightning.studies.naming import count_of
     from ddpg_lightning.studies.study_folder import claim, enrol
 
     seeds = parse_seeds(args.seeds)

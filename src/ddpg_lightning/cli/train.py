@@ -10,9 +10,9 @@ from typing import Any
 
 from ddpg_lightning.config.loading import load_config
 from ddpg_lightning.errors import InputError
+from ddpg_lightning.printed_text import count_of
 from ddpg_lightning.run_folder import RunFolder
 from ddpg_lightning.startup import import_training
-from ddpg_lightning.studies.naming import count_of
 
 HELP = "Train an agent until its task is solved or a budget runs out."
 EXAMPLE = "ddpg-lightning train env.id=Pendulum-v1 stop.threshold=-200 seed=1"

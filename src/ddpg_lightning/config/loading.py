@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import logging
+import operator
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -101,10 +102,7 @@ def config_to_yaml(config: Config) -> str:
 
 
 def value_at(config: Config, key: str) -> Any:
-    value: Any = config
-    for name in key.split("."):
-        value = getattr(value, name)
-    return value
+    return operator.attrgetter(key)(config)
 
 
 def differing_keys(first: Config, second: Config) -> list[str]:

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from ddpg_lightning.atomic_files import replacing, write_atomically
 from ddpg_lightning.csv_text import csv_text
 from ddpg_lightning.envs.observations import LEAF_SPACES, is_image, label_of, leaves, part_at
 from ddpg_lightning.envs.simulator import Outcome, Simulator
 from ddpg_lightning.names import distinct_names
 from ddpg_lightning.policy.entrants import Entrant
-from ddpg_lightning.run_folder import replacing, write_atomically
 
 MOST_PANELS = 48
 PANELS_IN_A_COLUMN = 8

@@ -13,10 +13,10 @@ from typing import BinaryIO
 
 import numpy as np
 
+from ddpg_lightning.atomic_files import replacing
 from ddpg_lightning.envs.simulator import Outcome, Simulator
 from ddpg_lightning.errors import InputError, UserCodeError, require_extra
 from ddpg_lightning.policy.entrants import Entrant
-from ddpg_lightning.run_folder import replacing
 
 log = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from ddpg_lightning.atomic_files import write_atomically
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.run_folder import write_atomically
 
 MANIFEST_NAME = "variant.json"
 MANIFEST_VERSION = 1

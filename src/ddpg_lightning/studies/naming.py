@@ -1,4 +1,4 @@
-"""Users' text made fit for a folder name or a single line."""
+"""Users' text made fit for a folder name."""
 
 import hashlib
 import re
@@ -13,12 +13,3 @@ def folder_name(text: str) -> str:
         return name
     digest = hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:6]
     return f"{name}-{digest}".lstrip("-")
-
-
-def one_line(text: str) -> str:
-    """`text` with line breaks, terminal codes and other control characters spelt out."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
-
-
-def count_of(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + ("" if number == 1 else "s")

@@ -13,12 +13,12 @@ from typing import Any
 from ddpg_lightning.config.checks import OWN_NAME
 from ddpg_lightning.envs.wrapping import modules_named
 from ddpg_lightning.errors import InputError
+from ddpg_lightning.own_code import GIVEN
 from ddpg_lightning.run_folder import RunFolder
 from ddpg_lightning.studies.manifest import MANIFEST_NAME
 from ddpg_lightning.studies.settings import Settings, flatten
 
-_PARTS = ("target", "loss", "noise", "replay", "network.actor", "network.critic")
-_KEYS = ("env.id", *(f"{part}.name" for part in _PARTS))
+_KEYS = ("env.id", *(f"{part}.name" for part in GIVEN))
 
 
 def locate_modules(configs: Iterable[dict[str, Any]]) -> list[Path]:

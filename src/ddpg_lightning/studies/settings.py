@@ -11,6 +11,7 @@ from typing import Any
 from ddpg_lightning.config.schema import Config
 from ddpg_lightning.config.yaml_text import parse_yaml
 from ddpg_lightning.errors import InputError
+from ddpg_lightning.experience.budget import DEFAULT_MINUTES
 
 Settings = dict[str, Any]
 
@@ -59,7 +60,9 @@ def defines_task(key: str) -> bool:
 def budget_of(settings: Settings) -> dict[str, float]:
     """The budgets that are set, by unit."""
     limits = {unit: settings.get(f"stop.max_{unit}") for unit in _BUDGET_UNITS}
-    return {unit: limit for unit, limit in limits.items() if limit is not None} or {"minutes": 60}
+    return {unit: limit for unit, limit in limits.items() if limit is not None} or {
+        "minutes": DEFAULT_MINUTES
+    }
 
 
 def value_text(value: Any) -> str:
@@ -72,7 +75,7 @@ def fingerprint(settings: Settings) -> str:
     return json.dumps(settings, sort_keys=True, default=str)
 
 
-def differing_keys(all_settings: Sequence[Settings]) -> list[str]:
+def varying_keys(all_settings: Sequence[Settings]) -> list[str]:
     keys = dict.fromkeys(key for settings in all_settings for key in settings)
     return [key for key in keys if len({repr(each.get(key)) for each in all_settings}) > 1]
 
@@ -81,7 +84,7 @@ def describe_change(before: Settings, now: Settings) -> str:
     """The first few differences in words, or nothing if there are none."""
     changes = [
         f"{key} was {value_text(before.get(key))} and is now {value_text(now.get(key))}"
-        for key in differing_keys([before, now])
+        for key in varying_keys([before, now])
     ]
     return "; ".join(changes[:3]) + (f"; and {len(changes) - 3} more" if changes[3:] else "")
 

@@ -1,4 +1,4 @@
-"""IntelAC's loss, and ρ, its trust in the critic."""
+"""IntelAC's loss, and ρ, its trust in the critic (Yonv1943's code of 2020-04-30)."""
 
 import math
 
@@ -15,7 +15,10 @@ def joint_loss(
     actor_values: Tensor,
     rho: float,
 ) -> Tensor:
-    """Huber(Q(s, a), y) + (1 − ρ) Huber(μ(s′), μ′(s′)) − (ρ/2) Q′(s, μ(s))."""
+    """Huber(Q(s, a), y) + (1 − ρ) Huber(μ(s′), μ′(s′)) − (ρ/2) Q′(s, μ(s)).
+
+    Both actions are [N, action], and `actor_values` is [N]. The losses are scalars.
+    """
     drift = functional.huber_loss(next_actions, target_next_actions)
     return critic_loss + (1 - rho) * drift - rho / 2 * actor_values.mean()
 

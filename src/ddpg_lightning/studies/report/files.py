@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
 
-from ddpg_lightning.run_folder import write_atomically
-from ddpg_lightning.studies.naming import folder_name, one_line
+from ddpg_lightning.atomic_files import write_atomically
+from ddpg_lightning.printed_text import one_line
+from ddpg_lightning.studies.naming import folder_name
 from ddpg_lightning.studies.report.csv_tables import runs_csv, variants_csv
 from ddpg_lightning.studies.report.html_page import render_page
 from ddpg_lightning.studies.report.markdown import render_markdown

@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from ddpg_lightning.studies.naming import one_line
+from ddpg_lightning.printed_text import one_line
 from ddpg_lightning.studies.report.runs import Run
 from ddpg_lightning.studies.settings import (
     Settings,
     defines_task,
-    differing_keys,
     fingerprint,
     value_text,
+    varying_keys,
 )
 
 _MOST_KEYS_IN_A_NAME = 4
@@ -69,7 +69,7 @@ def _named(groups: list[list[Run]], names: list[str], settings: list[Settings]) 
     """Groups that share a name are told apart by the keys in which they differ."""
     names = list(names)
     for indices in _namesakes(names):
-        keys = differing_keys([settings[index] for index in indices])
+        keys = varying_keys([settings[index] for index in indices])
         keys.sort(key=lambda key: key != "algorithm")
         for index in indices:
             pairs = [f"{key}={value_text(settings[index].get(key))}" for key in keys]

@@ -6,7 +6,7 @@ from html import escape
 from importlib import resources
 from string import Template
 
-from ddpg_lightning.studies.naming import count_of
+from ddpg_lightning.printed_text import count_of
 from ddpg_lightning.studies.report import tables
 from ddpg_lightning.studies.report.results import TaskResult
 

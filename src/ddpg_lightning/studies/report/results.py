@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ddpg_lightning.envs.metrics import Figures, mean_figures
-from ddpg_lightning.studies.naming import count_of, one_line
+from ddpg_lightning.printed_text import count_of, one_line
 from ddpg_lightning.studies.report import statistics
 from ddpg_lightning.studies.report.grouping import (
     Group,

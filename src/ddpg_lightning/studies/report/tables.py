@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from ddpg_lightning.studies.naming import one_line
+from ddpg_lightning.printed_text import one_line
 from ddpg_lightning.studies.report.results import TaskResult, VariantResult, metric_names
 from ddpg_lightning.studies.report.runs import COSTS
 from ddpg_lightning.studies.report.statistics import Estimate

@@ -19,7 +19,7 @@ MUST_AGREE = ("network.", "critics.count", "policy.stack", "target.compression",
 MAY_DIFFER = ("scaling.reward_min", "scaling.reward_max")
 
 
-def carry_on(source: str, agent: Agent, dataset: ExperienceDataset) -> None:
+def start_from_run(source: str, agent: Agent, dataset: ExperienceDataset) -> None:
     path = checkpoint_to_start_from(source)
     checkpoint = read_whole_checkpoint(path)
     run, simulator = checkpoint[RUN_KEY], dataset.simulator
