@@ -11,7 +11,9 @@ import pytest
 
 from ddpg_lightning.cli.main import COMMANDS
 from ddpg_lightning.experience.budget import Budget
+from ddpg_lightning.studies.workers import local
 from tests.helpers import ROOT
+from tests.studies.conftest import WorkersInProcess
 from tests.test_docs import PAGES
 
 SCRIPTS = {"train.py": "train", "evaluate.py": "evaluate"}
@@ -30,6 +32,7 @@ FEW = {
 def clone(here, monkeypatch):
     for name in "configs", "examples", "policies":
         Path(name).symlink_to(ROOT / name)
+    monkeypatch.setattr(local, "LocalWorkers", WorkersInProcess)
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
     monkeypatch.setattr(
         Budget, "spent", lambda _, episodes, steps: "max_episodes" * (episodes > 5) or None

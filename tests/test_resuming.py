@@ -84,6 +84,7 @@ def test_an_epoch_that_does_not_end_is_given_up(command, start, small_config, se
     "settings",
     [
         *([f"algorithm={preset}", "updates.every_steps=7"] for preset in PRESETS),
+        ["algorithm=intel_ac", "soft_update.every=16"],  # so that ρ moves
         ["algorithm=delay_multi_ema", "loss.learn_weights=true"],
         ["env.id=BipedalWalker-v3", "env.max_episode_steps=60"],
         ["env.id=CartPole-v1", "noise.discrete=roulette"],
@@ -96,6 +97,16 @@ def test_a_larger_budget_carries_on_as_one_longer_run(command, small_config, set
     for episodes in 5, 8:
         assert command("train", "--resume=broken", f"stop.max_episodes={episodes}").code == 0
     assert_same_run("whole", "broken")
+
+
+@pytest.mark.parametrize(
+    ("pace", "steps"), [(60, [20, 100, 120, 180, 200]), ("null", [20, 100, 200])]
+)
+def test_a_resumed_run_evaluates_at_its_new_pace(command, small_config, pace, steps):
+    slow = "evaluation.every_steps=1e6", "stop.max_episodes=5"
+    command("train", small_config, *slow, "run_dir=run")
+    command("train", "--resume=run", f"evaluation.every_steps={pace}", "stop.max_episodes=10")
+    assert [row["steps"] for row in rows("run/evaluations.csv")] == steps
 
 
 @pytest.mark.parametrize(("first", "second"), [("fused", "torch"), ("torch", "fused")])

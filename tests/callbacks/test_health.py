@@ -7,6 +7,7 @@ LONG = ["stop.max_episodes=50", "env.kwargs.length=100", "updates.per_step=0.25"
     ("settings", "symptom", "setting_to_try"),
     [
         (["env.id=tests.toys:Unrewarding"], "the reward never varies", "noise.sigma="),
+        (["scaling.reward_max=-1000"], "the reward never varies", "scaling.reward_min and"),
         (
             ["env.id=tests.toys:MoreIsBetter", "actor.saturation_penalty=0"],
             "the actions stay saturated",

@@ -1,6 +1,7 @@
 import csv
 import math
 import shutil
+from dataclasses import asdict
 
 import optuna
 import pytest
@@ -166,6 +167,11 @@ def test_the_verdict_follows_the_interval(write_run, tmp_path, gain, conclusion)
         write_run(tmp_path / f"winner{seed}", seed, "algorithm=td3", means=[seed + gain])
     [task] = summarise(find_runs([tmp_path]))
     assert conclusion in verdict(task, "td3")
+
+
+def test_a_search_names_the_keys_that_intel_ac_ignores(caplog):
+    read_space(DEFAULT_SPACE, [asdict(load_config(None, ["env.id=any", "algorithm=intel_ac"]))])
+    assert "no effect: actor.learning_rate." in caplog.text
 
 
 @pytest.mark.parametrize(("flag", "learns"), [("--maximize", False), ("--minimize", True)])

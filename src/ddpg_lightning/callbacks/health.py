@@ -35,10 +35,10 @@ class Health(pl.Callback):
         largest = max(map(abs, episode.discounted_returns(gamma))) / horizon
         self.largest_return = max(self.largest_return, largest)
         # A constant reward still teaches where the episode's length, and so its return, varies.
-        self.first_outcome = self.first_outcome or [episode.steps[0].reward, episode.total_reward]
+        rewards = [dataset.collector.clipped(step.reward) for step in episode.steps]
+        self.first_outcome = self.first_outcome or [rewards[0], sum(rewards)]
         first_reward, first_return = self.first_outcome
-        rewards = {step.reward for step in episode.steps}
-        if rewards != {first_reward} or episode.total_reward != first_return:
+        if set(rewards) != {first_reward} or sum(rewards) != first_return:
             self.reward_has_varied = True
 
         symptoms = {
@@ -71,9 +71,11 @@ class Health(pl.Callback):
                 f"Try critics.learning_rate={config.critics.learning_rate / 3:.1g}"
                 + (", or algorithm=robust." if config.algorithm != "robust" else ".")
             )
+        is_clipped = (config.scaling.reward_min, config.scaling.reward_max) != (None, None)
+        bounds = ", and scaling.reward_min and reward_max" if is_clipped else ""
         return (
             "the reward never varies, so there is nothing to learn from yet. Check the "
-            "environment's reward. If it is only rare, explore more: try "
+            f"environment's reward{bounds}. If it is only rare, explore more: try "
             f"noise.sigma={max(0.5, 2 * float(config.noise.sigma)):g} noise.correlations=[0.97]."
         )
 

@@ -155,19 +155,27 @@ class ThresholdStop(pl.Callback):
             listener(verdict)
 
     def schedule_next(self, score: Score) -> None:
-        tally, steps = self.tally, self.dataset.steps
         if self.every_steps:
-            tally.due_at_step = (steps // self.every_steps + 1) * self.every_steps
-            tally.earliest_step = tally.due_at_step
+            self.schedule_at_multiple(self.every_steps)
         else:
+            tally, steps = self.tally, self.dataset.steps
             shortest, usual = pauses_after(score, self.threshold is not None)
             tally.earliest_step, tally.due_at_step = steps + shortest, steps + usual
 
+    def schedule_at_multiple(self, every_steps: int) -> None:
+        tally = self.tally
+        following = (tally.last_at_step // every_steps + 1) * every_steps
+        tally.earliest_step = tally.due_at_step = following
+
     def state_dict(self) -> dict[str, Any]:
         policy = self.best_policy and bytes_to_tensor(self.best_policy)
-        return {"tally": dataclasses.asdict(self.tally), "best_policy": policy}
+        tally = dataclasses.asdict(self.tally)
+        return {"tally": tally, "best_policy": policy, "every_steps": self.every_steps}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.tally = Tally(**state["tally"])
+        # A resumed run may have another pace.
+        if self.tally.episodes and self.every_steps != state.get("every_steps"):
+            self.schedule_at_multiple(self.every_steps or 1)
         policy = state["best_policy"]
         self.best_policy = None if policy is None else tensor_to_bytes(policy)

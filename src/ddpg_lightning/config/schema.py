@@ -215,7 +215,7 @@ class NoiseConfig:
     warmup: str = key(
         "uniform",
         "Warm-up actions: `uniform`, or the `gaussian` noise alone at σ 1, which turns to the "
-        "largest of its correlations after 150 steps of an episode.",
+        "largest of its correlations after 150 decisions of an episode.",
         words=("uniform", "gaussian"),
     )
     discrete: str = key(

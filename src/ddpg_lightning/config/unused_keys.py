@@ -1,6 +1,7 @@
 """Names the keys that are set, but that IntelAC's module does not read."""
 
 import logging
+from collections.abc import Iterable
 
 from ddpg_lightning.config.loading import differing_keys, load_config
 from ddpg_lightning.config.schema import Config
@@ -17,5 +18,9 @@ def warn_of_unused_keys(config: Config) -> None:
     if not config.network.shared:
         return
     preset = load_config(None, {"algorithm": "intel_ac", "env.id": config.env.id})
-    if keys := [key for key in differing_keys(preset, config) if key.startswith(UNUSED_KEYS)]:
-        log.warning("With network.shared, these have no effect: %s.", ", ".join(keys))
+    warn_of_keys_that_intel_ac_ignores(differing_keys(preset, config))
+
+
+def warn_of_keys_that_intel_ac_ignores(keys: Iterable[str]) -> None:
+    if unused := [key for key in keys if key.startswith(UNUSED_KEYS)]:
+        log.warning("With network.shared, these have no effect: %s.", ", ".join(unused))

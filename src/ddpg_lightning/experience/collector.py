@@ -61,7 +61,7 @@ class Collector:
             observation, reward, terminated, truncated = self.simulator.step(action.copy())
             self.steps += 1
             episode.steps.append(Step(action, observation, reward, terminated or truncated))
-            earned += min(max(reward, self.lowest_reward), self.highest_reward)
+            earned += self.clipped(reward)
             if terminated or truncated:
                 break
         if self.pace.stack > 1:
@@ -71,6 +71,9 @@ class Collector:
         episode.observations.append(observation)
         episode.rewards.append(earned)
         episode.terminated, episode.ended = terminated, terminated or truncated
+
+    def clipped(self, reward: float) -> float:
+        return min(max(reward, self.lowest_reward), self.highest_reward)
 
     def state_dict(self) -> dict[str, Any]:
         return {

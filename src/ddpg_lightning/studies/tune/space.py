@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ddpg_lightning.config.loading import config_from_dict
+from ddpg_lightning.config.unused_keys import warn_of_keys_that_intel_ac_ignores
 from ddpg_lightning.config.yaml_text import read_yaml
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.studies.manifest import refuse_newer
@@ -51,6 +52,8 @@ def read_space(path: Path, configs: Sequence[dict[str, Any]]) -> Space:
             raise InputError(f"{path}: {key}: {error}") from None
     if not space:
         raise InputError(f"{path} names no key to tune. Add one, such as `gamma: [0.98, 0.99]`.")
+    if any(config["network"]["shared"] for config in configs):
+        warn_of_keys_that_intel_ac_ignores(space)
     return space
 
 
