@@ -50,15 +50,15 @@ def test_signals_and_kills_change_nothing(command, start, small_config, backend)
     assert_same_run("whole", "broken")
 
 
-def test_resuming_rewinds_the_logs_to_the_checkpoint(command, start, small_config):
-    settings = [small_config, *LANDER, "checkpoint.every_seconds=1000"]
-    command("train", *settings, "run_dir=whole")
-    process = start("train.py", *settings, "run_dir=broken")
-    wait_for_episodes("broken", 8, process)
-    process.kill()
-    process.wait()
-    assert read_checkpoint(Path("broken/last.ckpt"))["experience"]["updates"] == 0
-    command("train", "--resume=broken")
+def test_resuming_rewinds_the_logs_to_the_checkpoint(command, small_config):
+    command("train", small_config, "run_dir=whole")
+    command("train", small_config, "stop.max_episodes=4", "run_dir=broken")
+    earlier = Path("broken/last.ckpt").read_bytes()
+    command("train", "--resume=broken", "stop.max_episodes=8")
+    # As a kill leaves it: the logs have run ahead of the checkpoint.
+    Path("broken/last.ckpt").write_bytes(earlier)
+    Path("broken/summary.json").unlink()
+    command("train", "--resume=broken", "stop.max_episodes=10")
     assert_same_run("whole", "broken")
 
 

@@ -175,7 +175,7 @@ def test_a_search_names_the_keys_that_intel_ac_ignores(caplog):
 
 
 @pytest.mark.parametrize(("flag", "learns"), [("--maximize", False), ("--minimize", True)])
-def test_a_search_aims_at_a_metric(project, in_process, flag, learns):
+def test_a_search_aims_at_a_metric(project, in_process, capsys, flag, learns):
     (project.path / "space.yaml").write_text("actor.learning_rate: [1e-7, 1e-2]")
     arguments = (*TUNE, "--seeds=0", "--fresh-seeds=10", "--trials=4", "env.metrics.miss=mean")
     arguments += ("actor.learning_rate=1e-4", "critics.learning_rate=0.02", "gamma=0")
@@ -183,7 +183,8 @@ def test_a_search_aims_at_a_metric(project, in_process, flag, learns):
     arguments += ("updates.per_step=2",)
     with pytest.raises(InputError, match="It has miss"):
         in_process(*arguments, flag, "mis")
-    output = project.run(*arguments, flag, "miss")
+    in_process(*arguments, flag, "miss")
+    output = capsys.readouterr().out
     assert f"ends with a {'lower' if learns else 'higher'} miss" in output
     best = load_config(project.path / "study/best.yaml")
     assert best.actor.learning_rate == (1e-2 if learns else 1e-7)
