@@ -5,16 +5,19 @@ Each makes the runs that its file in benchmarks/results lacks, so it may be stop
 
 import sys
 
-from learning_parts import ablation, article, other_tasks, paper, peer
+from learning_parts import ablation, article, mujoco_tasks, other_tasks, paper, peer
 from learning_parts.experiments import complete
 from learning_parts.pages import rewrite_pages
 from learning_parts.plots import draw_paper_curves
 from learning_parts.runs import row_with_best
-from learning_parts.tasks import RESULTS
+from learning_parts.tasks import RESULTS, ROOT
 
 EXPERIMENTS = {
     "ablation": lambda: complete(RESULTS / "ablation.csv", ablation.trials()),
     "article": lambda: complete(RESULTS / "article.csv", article.trials(), row_with_best),
+    "mujoco": lambda: complete(
+        RESULTS / "mujoco.csv", mujoco_tasks.trials(), mujoco_tasks.measure, ROOT / "studies/mujoco"
+    ),
     "other": lambda: complete(RESULTS / "other.csv", other_tasks.trials(), row_with_best),
     "paper": lambda: complete(RESULTS / "paper.csv", paper.trials(), paper.measure),
     "sb3": peer.complete_peer,

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Sequence
 
 import numpy as np
-from learning_parts import ablation, article, paper, peer
+from learning_parts import ablation, article, mujoco_tasks, paper, peer
 from learning_parts.runs import Row, read_rows
 from learning_parts.suite_tables import is_solved, median, to_solve
 from learning_parts.tasks import RESULTS, TASKS
@@ -78,6 +78,16 @@ def other_table() -> str:
         best = ", ".join(f"{float(run['best_return']):,g}" for run in runs)
         lines.append([env, "its own" if variant == env else variant, ", ".join(episodes), best])
     return table(["task", "units", "episodes to solve, by seed", "best evaluation"], lines)
+
+
+def mujoco_table() -> str:
+    rows, lines = read_rows(RESULTS / "mujoco.csv"), []
+    for env, (target, *published) in mujoco_tasks.TASKS.items():
+        if runs := runs_of(rows, env=env):
+            finals = [int(run["returns"].split()[-1]) for run in runs]
+            mean = at_least(statistics.fmean(finals), target, unit="")
+            lines.append([env, ", ".join(map(str, finals)), mean, *(f"{x:,}" for x in published)])
+    return table(["task", "return at 300,000 steps, by seed", "mean", "TD3", "TD7"], lines)
 
 
 def curves_of(runs: Sequence[Row], name: str) -> np.ndarray:
