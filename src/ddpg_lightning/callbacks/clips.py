@@ -20,11 +20,9 @@ class Clips(pl.Callback):
     """Must come before `ThresholdStop`, which may evaluate as training starts."""
 
     def __init__(self, folder: RunFolder, threshold_stop: ThresholdStop) -> None:
-        self.folder, self.threshold_stop, self.dataset = (
-            folder,
-            threshold_stop,
-            threshold_stop.dataset,
-        )
+        self.folder = folder
+        self.threshold_stop = threshold_stop
+        self.dataset = threshold_stop.dataset
         self.names: list[str] = []
         threshold_stop.listeners.append(self.film_if_best)
 
@@ -35,11 +33,9 @@ class Clips(pl.Callback):
                 path.unlink()
 
     def film_if_best(self, verdict: Verdict) -> None:
-        config, steps, best = (
-            self.dataset.config,
-            self.dataset.steps,
-            self.threshold_stop.best_policy,
-        )
+        config = self.dataset.config
+        steps = self.dataset.steps
+        best = self.threshold_stop.best_policy
         if config.evaluation.video and best and self.threshold_stop.best_at_step == steps:
             player = PolicyPlayer(policy_from_bytes(best, "the best policy"))
             path = self.folder.videos / f"step-{steps:09}.{config.evaluation.video}"

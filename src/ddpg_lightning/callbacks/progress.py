@@ -25,11 +25,9 @@ def short(number: float) -> str:
 
 class Progress(pl.Callback):
     def __init__(self, threshold_stop: ThresholdStop, title: str) -> None:
-        self.threshold_stop, self.dataset, self.title = (
-            threshold_stop,
-            threshold_stop.dataset,
-            title,
-        )
+        self.threshold_stop = threshold_stop
+        self.dataset = threshold_stop.dataset
+        self.title = title
         self.recent_return = RunningMean(window=RECENT_EPISODES, nan_strategy="disable")
         self.has_return = False
         self.live: Live | None = None
@@ -77,10 +75,8 @@ class Progress(pl.Callback):
     def status(self) -> str:
         dataset, best = self.dataset, self.threshold_stop.tally.best_return
         recent = short(self.recent_return.compute().item()) if self.has_return else "-"
-        threshold, baseline = (
-            self.threshold_stop.threshold,
-            self.threshold_stop.tally.baseline_at_best,
-        )
+        threshold = self.threshold_stop.threshold
+        baseline = self.threshold_stop.tally.baseline_at_best
         goal = "" if threshold is None or isinstance(threshold, str) else f" / {threshold:g}"
         goal += "" if baseline is None else f" (baseline {short(baseline)})"
         speed = (dataset.steps - self.first_step) / (dataset.budget.seconds - self.first_second)

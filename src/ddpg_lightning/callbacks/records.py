@@ -26,11 +26,9 @@ class RunRecords(pl.Callback):
 
     def __init__(self, folder: RunFolder, threshold_stop: ThresholdStop, written: Config) -> None:
         self.written = written
-        self.folder, self.threshold_stop, self.dataset = (
-            folder,
-            threshold_stop,
-            threshold_stop.dataset,
-        )
+        self.folder = folder
+        self.threshold_stop = threshold_stop
+        self.dataset = threshold_stop.dataset
         self.events = EventFile()
         self.saved_sizes: dict[str, int] = {}
         self.written_policy: bytes | None = None
