@@ -8,7 +8,7 @@ import torch
 
 from ddpg_lightning.checkpoint_file import read_checkpoint
 from ddpg_lightning.config.loading import PRESETS
-from tests.helpers import assert_same_run, files, rows, wait_for_episodes, wait_until
+from tests.helpers import ROOT, assert_same_run, files, rows, wait_for_episodes, wait_until
 
 # Box2D, with every stateful part on, and buffers small enough to wrap round.
 LANDER = [
@@ -66,7 +66,13 @@ def test_resuming_rewinds_the_logs_to_the_checkpoint(command, small_config):
 def test_an_epoch_that_does_not_end_is_given_up(command, start, small_config, second_signal):
     settings = ["env.id=tests.toys:Faulty", "env.kwargs.fault=hang", "env.single_instance=true"]
     settings += ["checkpoint.every_seconds=0", "evaluation={episodes: 1, every_steps: 1000}"]
-    process = start("train.py", small_config, *settings, "backend=torch", "run_dir=run")
+    script = Path("train_with_grace.py").resolve()
+    script.write_text(
+        "from ddpg_lightning.callbacks import signals\n"
+        f"signals.GRACE_SECONDS = {60 if second_signal else 0.1}\n"
+        + (ROOT / "train.py").read_text()
+    )
+    process = start(script, small_config, *settings, "backend=torch", "run_dir=run")
     wait_until(Path("hanging").exists, process)
     before = files("run")["last.ckpt"]
     process.terminate()
