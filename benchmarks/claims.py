@@ -5,16 +5,17 @@ Each makes the runs that its file in benchmarks/results lacks, so it may be stop
 
 import sys
 
-from learning_parts import ablation, article, mujoco_tasks, other_tasks, paper, peer
+from learning_parts import ablation, article, hardcore, mujoco_tasks, other_tasks, paper, peer
 from learning_parts.experiments import complete
 from learning_parts.pages import rewrite_pages
-from learning_parts.plots import draw_paper_curves
+from learning_parts.plots import draw_hardcore_curves, draw_paper_curves
 from learning_parts.runs import row_with_best
 from learning_parts.tasks import RESULTS, ROOT
 
 EXPERIMENTS = {
     "ablation": lambda: complete(RESULTS / "ablation.csv", ablation.trials()),
     "article": lambda: complete(RESULTS / "article.csv", article.trials(), row_with_best),
+    "hardcore": hardcore.complete_hardcore,
     "mujoco": lambda: complete(
         RESULTS / "mujoco.csv", mujoco_tasks.trials(), mujoco_tasks.measure, ROOT / "studies/mujoco"
     ),
@@ -28,5 +29,6 @@ if __name__ == "__main__":
         raise SystemExit(f"No experiment {unknown.pop()}. There are: {', '.join(EXPERIMENTS)}.")
     for name in sys.argv[1:] or EXPERIMENTS:
         EXPERIMENTS[name]()
+    draw_hardcore_curves()
     draw_paper_curves()
     rewrite_pages()

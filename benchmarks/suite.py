@@ -3,25 +3,16 @@
 It needs the mujoco extra. Stop it at any time: it carries on from studies/suite.
 """
 
-import statistics
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from learning_parts.pages import rewrite_pages
 from learning_parts.plots import draw_lander_curves
-from learning_parts.runs import Row, read_rows, row_of, sweep, write_rows
-from learning_parts.shipping import ship_policies
+from learning_parts.runs import Row, checked_row, read_rows, sweep, write_rows
+from learning_parts.shipping import ship_suite
 from learning_parts.tasks import RESULTS, ROOT
 
-from ddpg_lightning.policy.saved import saved_entrant
 from ddpg_lightning.run_folder import RunFolder
-
-FURTHER_SEEDS = range(100)
-
-
-def checked_row(run: Path) -> Row:
-    played = saved_entrant(run)[0].play(FURTHER_SEEDS)
-    return row_of(run) | {"further_mean": round(statistics.fmean(played.returns), 1)}
 
 
 def curve_rows(run: Path, seed: int) -> list[Row]:
@@ -41,7 +32,7 @@ def main() -> None:
         if row["env"] == "LunarLanderContinuous-v3":
             curves += curve_rows(run, row["seed"])
     write_rows(RESULTS / "lander_curves.csv", curves)
-    ship_policies(runs, rows)
+    ship_suite(runs, rows)
     draw_lander_curves()
     rewrite_pages()
 

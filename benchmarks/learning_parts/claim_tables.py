@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Sequence
 
 import numpy as np
-from learning_parts import ablation, article, mujoco_tasks, paper, peer
+from learning_parts import ablation, article, hardcore, mujoco_tasks, paper, peer
 from learning_parts.runs import Row, read_rows
 from learning_parts.suite_tables import is_solved, median, to_solve
 from learning_parts.tasks import RESULTS, TASKS
@@ -88,6 +88,17 @@ def mujoco_table() -> str:
             mean = at_least(statistics.fmean(finals), target, unit="")
             lines.append([env, ", ".join(map(str, finals)), mean, *(f"{x:,}" for x in published)])
     return table(["task", "return at 300,000 steps, by seed", "mean", "TD3", "TD7"], lines)
+
+
+def hardcore_table() -> str:
+    rows, lines = read_rows(hardcore.HARDCORE_RESULTS), []
+    for variant, label in hardcore.LABELS.items():
+        for run in runs_of(rows, variant=variant):
+            target = hardcore.TARGET if run["config"] else None
+            spent = f"{int(run['steps']):,}", f"{float(run['seconds']) / 60:.0f}"
+            score = at_least(float(run["further_mean"]), target, unit="")
+            lines.append([f"`{label}`", run["seed"], *spent, score])
+    return table(["", "seed", "steps", "minutes", "best policy, on 100 further seeds"], lines)
 
 
 def curves_of(runs: Sequence[Row], name: str) -> np.ndarray:

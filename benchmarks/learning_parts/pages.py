@@ -16,6 +16,7 @@ TABLES = {
     "tutorial": suite_tables.tutorial_table,
     "ablation": claim_tables.ablation_table,
     "article": claim_tables.article_table,
+    "hardcore": claim_tables.hardcore_table,
     "mujoco": claim_tables.mujoco_table,
     "other": claim_tables.other_table,
     "paper": claim_tables.paper_table,

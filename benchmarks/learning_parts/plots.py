@@ -1,7 +1,7 @@
 """The docs' pictures of learning results."""
 
 import numpy as np
-from learning_parts import paper
+from learning_parts import hardcore, paper
 from learning_parts.claim_tables import curves_of, runs_of
 from learning_parts.runs import read_rows
 from learning_parts.tasks import RESULTS, ROOT
@@ -23,6 +23,30 @@ def draw_lander_curves() -> None:
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside right center", frameon=False, fontsize="small")
     figure.savefig(ROOT / "docs/images/lander.png")
+
+
+def running_mean(values: np.ndarray, reach: int) -> list[float]:
+    return [values[max(0, at - reach) : at + reach + 1].mean() for at in range(len(values))]
+
+
+def draw_hardcore_curves() -> None:
+    rows = read_rows(hardcore.HARDCORE_RESULTS)
+    figure = Figure(figsize=(9, 3.8), dpi=100, layout="constrained")
+    own, presets = figure.subplots(1, 2, sharey=True, width_ratios=[3, 2])
+    runs = [run for variant in hardcore.LABELS for run in runs_of(rows, variant=variant)]
+    for number, run in enumerate(runs):
+        steps, returns = (curves_of([run], name)[0] for name in ("at_steps", "returns"))
+        label = f"seed {run['seed']}" if run["config"] else run["variant"]
+        panel, reach = (own, 3) if run["config"] else (presets, 0)
+        panel.plot(steps / 1000, returns, ".", color=f"C{number}", alpha=0.35)
+        panel.plot(steps / 1000, running_mean(returns, reach), color=f"C{number}", label=label)
+    for panel, title in [(own, "configs/hardcore.yaml"), (presets, "Two presets, as they are")]:
+        panel.axhline(hardcore.TARGET, color="#555", linestyle="--", linewidth=1)
+        panel.set(title=title, xlabel="Thousands of steps", xlim=(0, None))
+        panel.spines[["top", "right"]].set_visible(False)
+    own.set_ylabel("Evaluation return")
+    figure.legend(loc="outside lower center", ncols=len(runs), frameon=False)
+    figure.savefig(ROOT / "docs/images/hardcore.png")
 
 
 def draw_paper_curves() -> None:

@@ -1,6 +1,7 @@
 """Runs a sweep, and keeps a row for each of its runs."""
 
 import csv
+import statistics
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -9,10 +10,12 @@ from typing import Any
 
 from learning_parts.tasks import TASKS
 
+from ddpg_lightning.policy.saved import saved_entrant
 from ddpg_lightning.run_folder import RunFolder
 
 Row = dict[str, Any]
 KEPT = ("env", "seed", "solved", "episodes", "steps", "eval_steps", "seconds")
+FURTHER_SEEDS = range(100)
 
 
 def sweep(study: Path, seeds: str) -> list[Path]:
@@ -30,6 +33,11 @@ def row_of(run: Path) -> Row:
 
 def row_with_best(run: Path) -> Row:
     return row_of(run) | {"best_return": f"{RunFolder(run).read_summary()['best_return']:.5g}"}
+
+
+def checked_row(run: Path) -> Row:
+    played = saved_entrant(run)[0].play(FURTHER_SEEDS)
+    return row_of(run) | {"further_mean": round(statistics.fmean(played.returns), 1)}
 
 
 def write_rows(path: Path, rows: Sequence[Row]) -> None:
