@@ -94,9 +94,9 @@ def hardcore_table() -> str:
     rows, lines = read_rows(hardcore.HARDCORE_RESULTS), []
     for variant, label in hardcore.LABELS.items():
         for run in runs_of(rows, variant=variant):
-            target = hardcore.TARGET if run["config"] else None
             spent = f"{int(run['steps']):,}", f"{float(run['seconds']) / 60:.0f}"
-            score = at_least(float(run["further_mean"]), target, unit="")
+            mean = float(run["further_mean"])
+            score = at_least(mean, hardcore.TARGET, unit="") if run["config"] else f"{mean:.0f}"
             lines.append([f"`{label}`", run["seed"], *spent, score])
     return table(["", "seed", "steps", "minutes", "best policy, on 100 further seeds"], lines)
 
