@@ -12,7 +12,7 @@ from learning_parts.runs import Row, checked_row, read_rows, sweep, write_rows
 from learning_parts.shipping import ship_suite
 from learning_parts.tasks import RESULTS, ROOT
 
-from ddpg_lightning.run_folder import RunFolder
+from ddpg_lightning.storage.run_folder import RunFolder
 
 
 def curve_rows(run: Path, seed: int) -> list[Row]:

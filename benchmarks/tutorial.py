@@ -14,9 +14,9 @@ from learning_parts.runs import Row, row_of
 from learning_parts.tasks import RESULTS, ROOT
 from scipy.optimize import differential_evolution
 
-from ddpg_lightning.policy.comparison import paired
-from ddpg_lightning.policy.entrants import baseline_entrant
-from ddpg_lightning.policy.saved import saved_entrant
+from ddpg_lightning.evaluation.baselines import baseline_entrant
+from ddpg_lightning.evaluation.comparison import paired
+from ddpg_lightning.evaluation.saved import saved_entrant
 
 SEEDS = range(5)
 TEST_DAYS, TUNING_DAYS = range(100), range(1000, 1020)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from ddpg_lightning.checkpoint_file import read_checkpoint
+from ddpg_lightning.storage.checkpoint import read_checkpoint
 from tests.helpers import assert_same_run, files, rows, wait_for_episodes
 
 FAULTY = ["env.id=tests.toys:Faulty", "checkpoint.every_seconds=0", "run_dir=run"]

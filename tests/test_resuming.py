@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from ddpg_lightning.checkpoint_file import read_checkpoint
 from ddpg_lightning.config.loading import PRESETS
+from ddpg_lightning.storage.checkpoint import read_checkpoint
 from tests.helpers import ROOT, assert_same_run, files, rows, wait_for_episodes, wait_until
 
 # Box2D, with every stateful part on, and buffers small enough to wrap round.

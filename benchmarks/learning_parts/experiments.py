@@ -10,7 +10,7 @@ from typing import NamedTuple
 from learning_parts.runs import Row, read_rows, row_of
 
 import ddpg_lightning
-from ddpg_lightning.run_folder import RunFolder
+from ddpg_lightning.storage.run_folder import RunFolder
 
 
 class Trial(NamedTuple):

@@ -8,7 +8,7 @@ from learning_parts.runs import Row, checked_row, read_rows
 from learning_parts.shipping import film_shipped, ship_best
 from learning_parts.tasks import RESULTS, ROOT
 
-from ddpg_lightning.run_folder import RunFolder
+from ddpg_lightning.storage.run_folder import RunFolder
 
 HARDCORE_RESULTS = RESULTS / "hardcore.csv"
 STUDY = ROOT / "studies/hardcore"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from learning_parts.experiments import Trial
 from learning_parts.runs import Row, read_rows, row_of
 
-from ddpg_lightning.run_folder import RunFolder
+from ddpg_lightning.storage.run_folder import RunFolder
 
 SEEDS = range(3)
 SETTINGS = ("stop.max_steps=300_000", "stop.threshold=null", "evaluation.every_steps=25_000")

@@ -9,7 +9,7 @@ from learning_parts.runs import Row, read_rows, row_of
 from learning_parts.tasks import ROOT
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from ddpg_lightning.run_folder import RunFolder
+from ddpg_lightning.storage.run_folder import RunFolder
 
 SEEDS = range(5)
 STEPS = {"paper_pendulum": 36_000, "paper_mountain_car": 45_000}

@@ -10,8 +10,8 @@ from typing import Any
 
 from learning_parts.tasks import TASKS
 
-from ddpg_lightning.policy.saved import saved_entrant
-from ddpg_lightning.run_folder import RunFolder
+from ddpg_lightning.evaluation.saved import saved_entrant
+from ddpg_lightning.storage.run_folder import RunFolder
 
 Row = dict[str, Any]
 KEPT = ("env", "seed", "solved", "episodes", "steps", "eval_steps", "seconds")

@@ -16,7 +16,7 @@ from stable_baselines3 import TD3
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.noise import NormalActionNoise
 
-from ddpg_lightning.policy.trial import Goal, run_trial
+from ddpg_lightning.evaluation.solve_test import Goal, run_trial
 
 MOST_SECONDS = 40 * 60
 # RL Baselines3 Zoo 2.9.2 has these values for both tasks, with a normal noise of σ 0.1.

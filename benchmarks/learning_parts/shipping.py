@@ -8,9 +8,9 @@ from pathlib import Path
 from learning_parts.runs import Row, read_rows, write_rows
 from learning_parts.tasks import RESULTS, ROOT, TASKS
 
-from ddpg_lightning.policy.saved import saved_entrant
-from ddpg_lightning.policy.video import film, prepare_filming
-from ddpg_lightning.run_folder import RunFolder
+from ddpg_lightning.evaluation.saved import saved_entrant
+from ddpg_lightning.evaluation.video import film, prepare_filming
+from ddpg_lightning.storage.run_folder import RunFolder
 
 # Not those that chose it.
 SCORING_SEEDS = range(1000, 1100)

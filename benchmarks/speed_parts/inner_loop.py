@@ -8,7 +8,7 @@ import numba
 import numpy as np
 import torch
 
-from ddpg_lightning.agent.fused.loop import FusedLoop
+from ddpg_lightning.agent.backends.fused.loop import FusedLoop
 from ddpg_lightning.agent.inner_loop import Learner
 from ddpg_lightning.agent.losses import squared_loss
 from ddpg_lightning.agent.networks import Actor, Critics

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from unittest import mock
 
-from ddpg_lightning.agent.fused.loop import FusedLoop
+from ddpg_lightning.agent.backends.fused.loop import FusedLoop
 from ddpg_lightning.agent.module import DDPGAgent
 from ddpg_lightning.envs.simulator import Simulator
 from ddpg_lightning.experience.dataset import ExperienceDataset

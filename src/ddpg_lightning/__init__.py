@@ -8,11 +8,11 @@ from typing import Any
 
 HOMES = {
     "load_config": "config.loading",
-    "train": "api",
-    "resume": "api",
+    "train": "training.api",
+    "resume": "training.api",
     "load_policy": "policy.file",
-    "assemble": "assembly",
-    "TimedCheckpoint": "callbacks.checkpoints",
+    "assemble": "training.assemble",
+    "TimedCheckpoint": "callbacks.checkpoint",
     "Residual": "envs.residual",
     "Replay": "experience.replay",
     "InputError": "errors",

@@ -1,8 +1,6 @@
 """The ways in which a command ends early, each with its exit code."""
 
-import difflib
 import importlib.util
-from collections.abc import Iterable
 
 
 class InputError(ValueError):
@@ -26,11 +24,6 @@ class Interrupted(BaseException):
     def __init__(self, signal_number: int, message: str = "Stopped.") -> None:
         super().__init__(message)
         self.signal_number = signal_number
-
-
-def nearest(name: str, valid: Iterable[str]) -> str:
-    """The valid name most like `name`."""
-    return difflib.get_close_matches(name, list(valid), n=1, cutoff=0)[0]
 
 
 def install_command(extra: str) -> str:

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from ddpg_lightning import InputError, load_policy
-from ddpg_lightning.agent.intel.equations import joint_loss, next_rho
-from ddpg_lightning.agent.intel.network import SharedNetwork, SpectralRow
+from ddpg_lightning.agent.intel_ac.equations import joint_loss, next_rho
+from ddpg_lightning.agent.intel_ac.network import SharedNetwork, SpectralRow
 from ddpg_lightning.experience.transitions import Transitions
 from tests.helpers import curves, fit, rows, small_parts
 

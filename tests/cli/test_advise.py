@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from ddpg_lightning import load_config
-from ddpg_lightning.advice import ADVISED_KEYS, discount, typical_length
+from ddpg_lightning.envs.advice import ADVISED_KEYS, discount, typical_length
 from tests.helpers import assert_same_run, rows
 
 AUTO = [f"{key}=auto" for key in ADVISED_KEYS]

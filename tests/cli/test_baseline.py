@@ -10,7 +10,7 @@ import pytest
 
 from ddpg_lightning import load_policy, resume
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.policy.comparison import paired
+from ddpg_lightning.evaluation.comparison import paired
 from tests.helpers import assert_same_run, curves, rows
 from tests.toys import Metered, Tiring
 

@@ -9,7 +9,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from ddpg_lightning.envs.observations import ObservationAdapter
+from ddpg_lightning.envs.spaces.observations import ObservationAdapter
 from ddpg_lightning.policy import operations
 from ddpg_lightning.policy.file import policy_to_bytes
 from tests.envs.kinds import ACTIONS, OBSERVATIONS

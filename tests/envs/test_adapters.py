@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from ddpg_lightning.envs.actions import action_adapter
-from ddpg_lightning.envs.observations import ObservationAdapter
-from ddpg_lightning.envs.space_records import space_from_record, space_to_record
+from ddpg_lightning.envs.spaces.actions import action_adapter
+from ddpg_lightning.envs.spaces.observations import ObservationAdapter
+from ddpg_lightning.envs.spaces.records import space_from_record, space_to_record
 
 shapes = array_shapes(min_dims=0, max_dims=3, max_side=3)
 

@@ -1,8 +1,8 @@
 import numpy as np
 
 from ddpg_lightning.config.schema import EnvConfig, PolicyConfig
-from ddpg_lightning.envs.actions import action_adapter
-from ddpg_lightning.envs.observations import ObservationAdapter
+from ddpg_lightning.envs.spaces.actions import action_adapter
+from ddpg_lightning.envs.spaces.observations import ObservationAdapter
 from ddpg_lightning.policy.operations import Operation
 from ddpg_lightning.policy.policy import Policy, Seen
 from tests.envs.kinds import ACTIONS, OBSERVATIONS

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from ddpg_lightning.policy.trial import Goal, clear_lead, run_trial
+from ddpg_lightning.evaluation.solve_test import Goal, clear_lead, run_trial
 from tests.helpers import fit, small_parts
 from tests.toys import Reach
 

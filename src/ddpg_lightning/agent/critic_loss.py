@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from ddpg_lightning.agent.losses import consensus_loss, consensus_terms, huber_loss, squared_loss
+from ddpg_lightning.config.plugins import build_part
 from ddpg_lightning.config.schema import LossConfig
-from ddpg_lightning.own_code import build_part
 
 LARGEST_FACTOR = 4.0
 # Gives a term that is always 0, as the disagreement is with one critic, a finite optimum.

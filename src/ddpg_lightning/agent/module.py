@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ddpg_lightning.agent.actor_operations import ActorReader
-from ddpg_lightning.agent.backends import build_inner_loop, choose_backend
+from ddpg_lightning.agent.backends.choosing import build_inner_loop, choose_backend
 from ddpg_lightning.agent.base import Agent
 from ddpg_lightning.agent.critic_loss import LearnedConsensusLoss, build_critic_loss
 from ddpg_lightning.agent.inner_loop import BlockLosses, Learner

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 
 from ddpg_lightning.agent.networks import Actor, Critics
+from ddpg_lightning.config.plugins import build_part
 from ddpg_lightning.config.schema import Config, OwnNetworkConfig
 from ddpg_lightning.errors import InputError, UserCodeError
-from ddpg_lightning.own_code import build_part
 
 
 class OwnCritics(nn.ModuleList):

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from ddpg_lightning.config.plugins import build_part
 from ddpg_lightning.config.schema import Config
 from ddpg_lightning.experience.transitions import Transitions
-from ddpg_lightning.own_code import build_part
 
 MOST_COMPRESSED = 60
 

@@ -9,13 +9,13 @@ from typing import Any
 import pytorch_lightning as pl
 
 from ddpg_lightning.callbacks.curves import log_curves, metric_curves
-from ddpg_lightning.checkpoint_file import bytes_to_tensor, tensor_to_bytes
 from ddpg_lightning.envs.metrics import Figures
+from ddpg_lightning.evaluation.evaluator import Abandoned
+from ddpg_lightning.evaluation.judge import Judge, Score, Verdict
+from ddpg_lightning.evaluation.solve_test import SCREENING_EPISODES
 from ddpg_lightning.experience.dataset import ExperienceDataset
-from ddpg_lightning.policy.evaluation import Abandoned
 from ddpg_lightning.policy.file import policy_to_bytes
-from ddpg_lightning.policy.judge import Judge, Score, Verdict
-from ddpg_lightning.policy.trial import SCREENING_EPISODES
+from ddpg_lightning.storage.checkpoint import bytes_to_tensor, tensor_to_bytes
 
 OVERRUN_SECONDS = 10
 

@@ -8,7 +8,7 @@ import textwrap
 
 from ddpg_lightning.config.loading import differing_keys, load_config, value_at
 from ddpg_lightning.config.yaml_text import dump_yaml
-from ddpg_lightning.printed_text import count_of
+from ddpg_lightning.text import count_of
 
 HELP = "Measure an environment, and print a config by the article's rules, with the reasons."
 EXAMPLE = "ddpg-lightning advise LunarLanderContinuous-v3 > lander.yaml"
@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     env_id = f"env.id={args.env.removeprefix('env.id=')}"
     config = load_config(None, [env_id, *args.overrides])
-    from ddpg_lightning.advice import advise, typical_length
+    from ddpg_lightning.envs.advice import advise, typical_length
     from ddpg_lightning.envs.probe import probe
 
     with contextlib.redirect_stdout(sys.stderr):  # whatever the environment prints

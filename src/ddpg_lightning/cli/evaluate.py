@@ -12,7 +12,7 @@ from ddpg_lightning.cli.output_files import check_output
 from ddpg_lightning.errors import InputError
 
 if TYPE_CHECKING:
-    from ddpg_lightning.policy.entrants import Entrant
+    from ddpg_lightning.evaluation.baselines import Entrant
 
 HELP = "Play a saved policy without noise, and report its returns."
 EXAMPLE = "ddpg-lightning evaluate runs/my-run --baseline random --trace episode.png"
@@ -44,8 +44,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     seeds = checked_seeds(args)
     from ddpg_lightning.cli.scores import scores_of, scores_text
-    from ddpg_lightning.policy.entrants import baseline_entrant
-    from ddpg_lightning.policy.saved import saved_entrant
+    from ddpg_lightning.evaluation.baselines import baseline_entrant
+    from ddpg_lightning.evaluation.saved import saved_entrant
 
     prepare_outputs(args)
     with contextlib.redirect_stdout(sys.stderr):  # whatever the environment prints
@@ -73,7 +73,7 @@ def checked_seeds(args: argparse.Namespace) -> range:
 
 
 def prepare_outputs(args: argparse.Namespace) -> None:
-    from ddpg_lightning.policy.video import has_display, prepare_filming
+    from ddpg_lightning.evaluation.video import has_display, prepare_filming
 
     if args.render and not (has_display() or os.environ.get("SDL_VIDEODRIVER")):
         raise InputError("--render opens a window, but there is no display here. Try --video.")
@@ -86,8 +86,8 @@ def prepare_outputs(args: argparse.Namespace) -> None:
 def write_outputs(
     args: argparse.Namespace, agent: "Entrant", baseline: "Entrant | None", seeds: range
 ) -> list[Path]:
-    from ddpg_lightning.policy.trace import trace_episode, write_plot, write_table
-    from ddpg_lightning.policy.video import film
+    from ddpg_lightning.evaluation.trace import trace_episode, write_plot, write_table
+    from ddpg_lightning.evaluation.video import film
 
     if args.video:
         film(agent, seeds[:MOST_FILMED], args.video)

@@ -27,9 +27,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ddpg_lightning.atomic_files import write_atomically
     from ddpg_lightning.policy.export.description import deployment_note
     from ddpg_lightning.policy.file import load_policy
+    from ddpg_lightning.storage.atomic import write_atomically
 
     policy = load_policy(args.source)
     kind = check_output(args.out, "OUT", ("onnx", "c"))
@@ -49,7 +49,7 @@ def played_observations(args: argparse.Namespace) -> "np.ndarray":
     """A policy from before its first episode, or of format 1, holds none."""
     import numpy as np
 
-    from ddpg_lightning.policy.saved import saved_entrant
+    from ddpg_lightning.evaluation.saved import saved_entrant
 
     seen = []
     with contextlib.redirect_stdout(sys.stderr):  # whatever the environment prints

@@ -9,7 +9,8 @@ import traceback
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from ddpg_lightning.errors import InputError, Interrupted, RunError, UserCodeError, nearest
+from ddpg_lightning.errors import InputError, Interrupted, RunError, UserCodeError
+from ddpg_lightning.text import did_you_mean, nearest
 
 COMMANDS = ("train", "evaluate", "export", "advise", "sweep", "tune", "report")
 PROGRAM = "ddpg-lightning"
@@ -47,9 +48,8 @@ def dispatch(arguments: list[str], command: str | None) -> int:
             return 0 if arguments else 2
         command, *arguments = arguments
         if command not in COMMANDS:
-            raise InputError(
-                f"no command '{command}'. Did you mean '{nearest(command, COMMANDS)}'?"
-            )
+            hint = did_you_mean(nearest(command, COMMANDS)) or f" See {PROGRAM} --help."
+            raise InputError(f"no command '{command}'.{hint}")
         program = f"{PROGRAM} {command}"
     module = command_module(command)
     parser = Parser(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.run_folder import RunFolder
+from ddpg_lightning.storage.run_folder import RunFolder
 
 
 def check_output(path: Path, argument: str, kinds: Sequence[str]) -> str:

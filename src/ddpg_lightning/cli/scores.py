@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from ddpg_lightning.envs.metrics import mean_of_given
-from ddpg_lightning.policy.comparison import paired
-from ddpg_lightning.policy.evaluation import Played
-from ddpg_lightning.policy.trial import spread
-from ddpg_lightning.printed_text import count_of, one_line
+from ddpg_lightning.evaluation.comparison import paired
+from ddpg_lightning.evaluation.evaluator import Played
+from ddpg_lightning.evaluation.solve_test import spread
+from ddpg_lightning.text import count_of, one_line
 
 Scores = dict[str, Any]
 

@@ -10,8 +10,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from ddpg_lightning.printed_text import count_of, one_line
 from ddpg_lightning.studies.workers.jobs import Outcome, log_of
+from ddpg_lightning.text import count_of, one_line
 
 if TYPE_CHECKING:
     from ddpg_lightning.studies.report.results import TaskResult

@@ -17,9 +17,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from ddpg_lightning.cli.study_output import command, say
-    from ddpg_lightning.printed_text import count_of
     from ddpg_lightning.studies.grid import parse_seeds
     from ddpg_lightning.studies.study_folder import claim, enrol
+    from ddpg_lightning.text import count_of
 
     seeds = parse_seeds(args.seeds)
     variants = read_variants(args, len(seeds))

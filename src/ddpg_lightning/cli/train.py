@@ -10,9 +10,9 @@ from typing import Any
 
 from ddpg_lightning.config.loading import load_config
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.printed_text import count_of
-from ddpg_lightning.run_folder import RunFolder
-from ddpg_lightning.startup import import_training
+from ddpg_lightning.storage.run_folder import RunFolder
+from ddpg_lightning.text import count_of
+from ddpg_lightning.training.startup import import_training
 
 HELP = "Train an agent until its task is solved or a budget runs out."
 EXAMPLE = "ddpg-lightning train env.id=Pendulum-v1 stop.threshold=-200 seed=1"
@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
     file = RunFolder.existing(args.resume).config if args.resume else args.config
     config = load_config(file, args.overrides)
     import_training()
-    from ddpg_lightning.api import resume, train
+    from ddpg_lightning.training.api import resume, train
 
     result = resume(args.resume, args.overrides) if args.resume else train(config)
     print(outcome(result.summary))

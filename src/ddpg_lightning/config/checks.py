@@ -12,7 +12,8 @@ from typing import Any
 
 from ddpg_lightning.config.schema import Config
 from ddpg_lightning.config.yaml_text import MAX_DEPTH, parse_yaml
-from ddpg_lightning.errors import InputError, nearest
+from ddpg_lightning.errors import InputError
+from ddpg_lightning.text import did_you_mean, nearest
 
 OWN_NAME = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*:[^\W\d]\w*")
 LARGEST_COUNT = 2**53
@@ -88,7 +89,8 @@ def checked_leaves(entries: Any, prefix: str) -> Iterator[tuple[list[str], Any]]
             while isinstance(value, Mapping) and value:
                 name, value = next(iter(value.items()))
                 key += f".{name}"
-            raise InputError(f"unknown key '{key}'. Did you mean '{nearest_key(key)}'?")
+            hint = did_you_mean(nearest_key(key)) or " docs/config.md lists the keys."
+            raise InputError(f"unknown key '{key}'.{hint}")
 
 
 def checked_wrappers(value: Any) -> list[dict[str, Any]]:
@@ -108,11 +110,11 @@ def checked_wrappers(value: Any) -> list[dict[str, Any]]:
     return wrappers
 
 
-def nearest_key(key: str) -> str:
+def nearest_key(key: str) -> str | None:
     """A right name in the wrong section counts as nearer than a misspelling."""
     name = key.rpartition(".")[2]
     moved = [known for known in KEYS if known.rpartition(".")[2] == name]
-    return nearest(key, moved or KEYS)
+    return nearest(key, moved) or next(iter(moved), None) or nearest(key, KEYS)
 
 
 def checked_value(key: str, value: Any, annotation: Any, rules: Mapping[str, Any]) -> Any:
@@ -145,7 +147,7 @@ def checked_value(key: str, value: Any, annotation: Any, rules: Mapping[str, Any
 
     allowed = [TYPE_NAMES[kind] for kind in kinds if not (kind is str and words)]
     allowed += [f"'{word}'" for word in words or ()] + ["module:Name"] * rules.get("own", False)
-    hint = f" Did you mean '{nearest(value, words)}'?" if words and isinstance(value, str) else ""
+    hint = did_you_mean(nearest(value, words)) if words and isinstance(value, str) else ""
     raise InputError(f"{key} must be {' or '.join(allowed)}; got {shown(value)}.{hint}")
 
 

@@ -15,7 +15,9 @@ from omegaconf.errors import OmegaConfBaseException
 from ddpg_lightning.config.checks import FREE_FORM, KEYS, checked_layer, nearest_key
 from ddpg_lightning.config.schema import CONFIG_VERSION, Config, EnvConfig
 from ddpg_lightning.config.yaml_text import dump_yaml, parse_yaml, read_yaml
-from ddpg_lightning.errors import InputError, nearest
+from ddpg_lightning.errors import InputError
+from ddpg_lightning.storage.versions import refuse_newer
+from ddpg_lightning.text import did_you_mean, nearest
 
 log = logging.getLogger(__name__)
 
@@ -116,7 +118,7 @@ def parse_override(text: str) -> tuple[str, Any]:
             raise InputError(f"'{text}' is not key=value. For a file, use --config {text}")
         known = key in KEYS or key.startswith(tuple(FREE_FORM))
         raise InputError(
-            f"'{text}' has no value. Write {key if known else nearest_key(key)}=VALUE, "
+            f"'{text}' has no value. Write {key if known else nearest_key(key) or 'KEY'}=VALUE, "
             "with no spaces."
         )
     if key in TYPED_AS_IS and value != "null":
@@ -126,7 +128,7 @@ def parse_override(text: str) -> tuple[str, Any]:
 
 def stored_layer(data: Mapping[str, Any]) -> dict[str, Any]:
     # A newer file may have keys unknown here, so its version is the more useful complaint.
-    refuse_newer(data.get("version"))
+    refuse_newer("config", data.get("version"), "it")
     return migrated(checked_layer(list(data.items())))
 
 
@@ -137,21 +139,13 @@ def migrated(layer: dict[str, Any]) -> dict[str, Any]:
     return layer | {"version": CONFIG_VERSION}
 
 
-def refuse_newer(version: Any) -> None:
-    if isinstance(version, int) and version > CONFIG_VERSION:
-        raise InputError(
-            f"version {version} is from a newer ddpg-lightning; this one reads configs up to "
-            f"version {CONFIG_VERSION}. Upgrade it."
-        )
-
-
 def merged(layers: list[dict[str, Any]]) -> Config:
     named = [layer["algorithm"] for layer in layers if "algorithm" in layer]
     algorithm = named[-1] if named else Config.algorithm
     if algorithm not in PRESETS:
         raise InputError(
-            f"algorithm must be one of {', '.join(PRESETS)}; got '{algorithm}'. "
-            f"Did you mean '{nearest(algorithm, PRESETS)}'?"
+            f"algorithm must be one of {', '.join(PRESETS)}; got '{algorithm}'."
+            + did_you_mean(nearest(algorithm, PRESETS))
         )
     preset = stored_layer(read_yaml(PRESETS[algorithm]))
     try:
@@ -178,7 +172,7 @@ def literal(value: Any) -> Any:
 
 
 def check_whole(config: Config) -> None:
-    refuse_newer(config.version)
+    refuse_newer("config", config.version, "the config")
     if not config.env.id:
         raise InputError(
             "env.id is not set. Name an environment, as in env.id=Pendulum-v1, or pass --config."

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-CONFIG_VERSION = 2
+from ddpg_lightning.storage.versions import VERSIONS
+
+CONFIG_VERSION = VERSIONS["config"]
 
 
 def key(default: Any, meaning: str, **rules: Any) -> Any:

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ddpg_lightning.envs.actions import ActionAdapter
+from ddpg_lightning.config.plugins import find_callable
+from ddpg_lightning.envs.spaces.actions import ActionAdapter
 from ddpg_lightning.errors import InputError, RunError, UserCodeError
-from ddpg_lightning.own_code import find_callable
 
 Controller = Callable[[Any], Any]
 FORMS = (

@@ -11,10 +11,11 @@ from typing import Any
 import gymnasium
 from gymnasium.envs import registration
 
+from ddpg_lightning.config.plugins import check_arguments, find_callable, import_module
 from ddpg_lightning.config.schema import EnvConfig
 from ddpg_lightning.envs.wrapping import Wrapping
-from ddpg_lightning.errors import InputError, UserCodeError, nearest, require_extra
-from ddpg_lightning.own_code import check_arguments, find_callable, import_module
+from ddpg_lightning.errors import InputError, UserCodeError, require_extra
+from ddpg_lightning.text import did_you_mean, nearest
 
 OLD_API_REMEDY = (
     "Port it to Gymnasium: subclass gymnasium.Env, return (observation, info) from "
@@ -126,7 +127,7 @@ def registered_spec(env_id: str) -> registration.EnvSpec:
         raise InputError(f"env.id: '{env_id}' is retired or unknown. The current id is {current}.")
     suggestion = nearest(env_id, gymnasium.registry)
     raise InputError(
-        f"env.id: no environment '{env_id}'. Did you mean '{current_id(suggestion)}'? "
+        f"env.id: no environment '{env_id}'.{did_you_mean(suggestion and current_id(suggestion))} "
         "For your own, write module:Id-v0 or module:callable."
     )
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ddpg_lightning.errors import InputError, nearest
+from ddpg_lightning.errors import InputError
+from ddpg_lightning.text import did_you_mean, nearest
 
 Figures = dict[str, float | None]
 """None where an episode gave no value."""
@@ -64,9 +65,9 @@ def refuse_unseen(names: Iterable[str], logs: Sequence[MetricLog]) -> None:
     seen = sorted({str(key) for log in logs for key in log.keys_seen})
     for name in names:
         if name not in seen:
-            hint = f"Did you mean '{nearest(name, seen)}'?" if seen else "It was always empty."
+            hint = did_you_mean(nearest(name, seen)) or f" It had {', '.join(seen) or 'none'}."
             raise InputError(
-                f"env.metrics: no step's info had the key '{name}'. {hint} For a rare event, give "
+                f"env.metrics: no step's info had the key '{name}'.{hint} For a rare event, give "
                 "0 where it does not happen."
             )
 

@@ -5,8 +5,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from ddpg_lightning.envs.actions import BoxActions
 from ddpg_lightning.envs.controllers import ControllerMaker
+from ddpg_lightning.envs.spaces.actions import BoxActions
 from ddpg_lightning.errors import InputError
 
 DEFAULT_SHARE_OF_RANGE = 0.25

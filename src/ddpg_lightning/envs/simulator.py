@@ -12,10 +12,10 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from ddpg_lightning.config.schema import EnvConfig
-from ddpg_lightning.envs.actions import action_adapter
 from ddpg_lightning.envs.making import OLD_API_REMEDY, EnvMaker
 from ddpg_lightning.envs.metrics import MetricLog, refuse_unseen
-from ddpg_lightning.envs.observations import ObservationAdapter
+from ddpg_lightning.envs.spaces.actions import action_adapter
+from ddpg_lightning.envs.spaces.observations import ObservationAdapter
 from ddpg_lightning.envs.tap import Clock, Tap
 from ddpg_lightning.errors import InputError, RunError, UserCodeError
 

@@ -8,11 +8,12 @@ from typing import Any
 
 import gymnasium
 
-from ddpg_lightning.envs.actions import action_adapter
+from ddpg_lightning.config.plugins import check_arguments, find_callable
 from ddpg_lightning.envs.residual import Residual
+from ddpg_lightning.envs.spaces.actions import action_adapter
 from ddpg_lightning.envs.tap import Tap
-from ddpg_lightning.errors import InputError, UserCodeError, nearest
-from ddpg_lightning.own_code import check_arguments, find_callable
+from ddpg_lightning.errors import InputError, UserCodeError
+from ddpg_lightning.text import did_you_mean, nearest
 
 log = logging.getLogger(__name__)
 
@@ -100,11 +101,11 @@ def find_wrapper(name: str) -> Callable[..., Any]:
         return find_callable(name, "env.wrappers")
     if name == "Residual":
         return Residual
-    known = [each for each, found in vars(gymnasium.wrappers).items() if isinstance(found, type)]
+    known = [each for each in gymnasium.wrappers.__all__ if each[0].isupper()]
     if name not in known:
+        hint = did_you_mean(nearest(name, ["Residual", *known]))
         raise InputError(
-            f"env.wrappers: no wrapper '{name}'. Did you mean "
-            f"'{nearest(name, ['Residual', *known])}'? For your own, write module:Name."
+            f"env.wrappers: no wrapper '{name}'.{hint} For your own, write module:Name."
         )
     wrapper: Callable[..., Any] = getattr(gymnasium.wrappers, name)
     return wrapper

@@ -10,17 +10,17 @@ from torch import Tensor
 from torch.utils.data import IterableDataset
 
 from ddpg_lightning.config.schema import Config
-from ddpg_lightning.envs.actions import DiscreteActions
 from ddpg_lightning.envs.simulator import Simulator
+from ddpg_lightning.envs.spaces.actions import DiscreteActions
 from ddpg_lightning.experience.budget import OVERRUN_STEPS, Budget
 from ddpg_lightning.experience.collector import Collector
 from ddpg_lightning.experience.dual_replay import SecondBuffer
 from ddpg_lightning.experience.episode import Episode
+from ddpg_lightning.experience.recording import Witness
 from ddpg_lightning.experience.replay import build_replay
 from ddpg_lightning.experience.scaling import Scaling
 from ddpg_lightning.experience.seeds import random_stream
 from ddpg_lightning.experience.transitions import RowLayout, Transitions
-from ddpg_lightning.experience.witness import Witness
 from ddpg_lightning.policy.operations import Operation, chain
 from ddpg_lightning.policy.policy import Policy, Seen
 

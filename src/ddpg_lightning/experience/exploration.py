@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from ddpg_lightning.config.plugins import build_part
 from ddpg_lightning.config.schema import NoiseConfig
-from ddpg_lightning.envs.actions import ActionAdapter
+from ddpg_lightning.envs.spaces.actions import ActionAdapter
 from ddpg_lightning.experience.noise import GaussianNoise, Noise, WarmupNoise
 from ddpg_lightning.experience.part_state import restore_state, state_of
-from ddpg_lightning.own_code import build_part
 
 
 class Explorer:

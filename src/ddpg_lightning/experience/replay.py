@@ -7,10 +7,10 @@ import psutil
 import torch
 from torch import Tensor
 
+from ddpg_lightning.config.plugins import build_part
 from ddpg_lightning.config.schema import ReplayConfig
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.experience.transitions import RowLayout
-from ddpg_lightning.own_code import build_part
 
 
 class Replay:

@@ -11,13 +11,13 @@ import safetensors.numpy
 from ddpg_lightning.config.checks import checked_layer
 from ddpg_lightning.config.schema import EnvConfig, PolicyConfig
 from ddpg_lightning.config.yaml_text import dump_yaml, parse_yaml
-from ddpg_lightning.envs.actions import action_adapter
-from ddpg_lightning.envs.observations import ObservationAdapter
-from ddpg_lightning.envs.space_records import space_from_record, space_to_record
+from ddpg_lightning.envs.spaces.actions import action_adapter
+from ddpg_lightning.envs.spaces.observations import ObservationAdapter
+from ddpg_lightning.envs.spaces.records import space_from_record, space_to_record
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.policy.operations import Operation
 from ddpg_lightning.policy.policy import Policy, Seen
-from ddpg_lightning.run_folder import RunFolder
+from ddpg_lightning.storage.run_folder import RunFolder
 
 POLICY_VERSION = 2
 METADATA_KEY = "ddpg_lightning"
@@ -90,7 +90,10 @@ def load_policy(path: str | Path) -> Policy:
     if path.is_dir():
         path = RunFolder(path).policy
     if path.suffix == ".ckpt":
-        from ddpg_lightning.checkpoint_file import read_checkpoint, tensor_to_bytes  # needs torch
+        from ddpg_lightning.storage.checkpoint import (  # needs torch
+            read_checkpoint,
+            tensor_to_bytes,
+        )
 
         return policy_from_bytes(tensor_to_bytes(read_checkpoint(path)["policy"]), str(path))
     try:

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ddpg_lightning.config.schema import EnvConfig, PolicyConfig
-from ddpg_lightning.envs.actions import ActionAdapter
-from ddpg_lightning.envs.observations import ObservationAdapter
-from ddpg_lightning.envs.space_records import space_difference
+from ddpg_lightning.envs.spaces.actions import ActionAdapter
+from ddpg_lightning.envs.spaces.observations import ObservationAdapter
+from ddpg_lightning.envs.spaces.records import space_difference
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.policy.operations import Operation, run
 

@@ -8,8 +8,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from ddpg_lightning.atomic_files import write_atomically
 from ddpg_lightning.errors import InputError
+from ddpg_lightning.storage.atomic import write_atomically
 
 MANIFEST_NAME = "variant.json"
 MANIFEST_VERSION = 1

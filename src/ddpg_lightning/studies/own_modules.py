@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from ddpg_lightning.config.checks import OWN_NAME
+from ddpg_lightning.config.plugins import GIVEN
 from ddpg_lightning.envs.wrapping import modules_named
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.own_code import GIVEN
-from ddpg_lightning.run_folder import RunFolder
+from ddpg_lightning.storage.run_folder import RunFolder
 from ddpg_lightning.studies.manifest import MANIFEST_NAME
 from ddpg_lightning.studies.settings import Settings, flatten
 

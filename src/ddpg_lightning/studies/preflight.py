@@ -6,9 +6,9 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+from ddpg_lightning.config.plugins import GIVEN, find_part
 from ddpg_lightning.config.schema import EnvConfig
-from ddpg_lightning.own_code import GIVEN, find_part
-from ddpg_lightning.run_folder import checkpoint_to_start_from
+from ddpg_lightning.storage.run_folder import checkpoint_to_start_from
 from ddpg_lightning.studies.own_modules import locate_modules
 from ddpg_lightning.studies.settings import fingerprint, flatten
 
@@ -16,7 +16,7 @@ from ddpg_lightning.studies.settings import fingerprint, flatten
 def check_configs(configs: Sequence[dict[str, Any]]) -> None:
     """Finds each environment and own part, and checks its arguments. Building can be slow."""
     from ddpg_lightning.envs.making import EnvMaker
-    from ddpg_lightning.policy.entrants import baseline_entrant
+    from ddpg_lightning.evaluation.baselines import baseline_entrant
 
     for env in {fingerprint(flatten(each["env"])): each["env"] for each in configs}.values():
         EnvMaker(EnvConfig(**env))

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from ddpg_lightning.run_folder import RunFolder
+from ddpg_lightning.storage.run_folder import RunFolder
 from ddpg_lightning.studies.workers.jobs import Job, Outcome, Workers
 
 _SECONDS_BETWEEN_LOOKS = 0.25

@@ -10,7 +10,7 @@ import filelock
 
 from ddpg_lightning.config.loading import config_from_dict
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.run_folder import RunFolder
+from ddpg_lightning.storage.run_folder import RunFolder
 from ddpg_lightning.studies.manifest import Manifest, read_manifest, seed_folder, write_manifest
 from ddpg_lightning.studies.settings import describe_change, read_run_config, settings_of
 from ddpg_lightning.studies.variants import Variant

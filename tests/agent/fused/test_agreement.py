@@ -9,8 +9,8 @@ import random
 import pytest
 import torch
 
-from ddpg_lightning.agent.fused import loop
-from ddpg_lightning.agent.fused.loop import FusedLoop
+from ddpg_lightning.agent.backends.fused import loop
+from ddpg_lightning.agent.backends.fused.loop import FusedLoop
 from ddpg_lightning.agent.inner_loop import Learner, TorchLoop
 from ddpg_lightning.agent.losses import consensus_loss, huber_loss, squared_loss
 from ddpg_lightning.agent.networks import Actor, Critics

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from ddpg_lightning.agent.fused import compiling
+from ddpg_lightning.agent.backends.fused import compiling
 
 # Trains a little, and keeps a digest of the result and how many jobs came from the cache.
 TRAIN = """
 import hashlib, torch
-from ddpg_lightning.agent.fused import compiling, jobs, loop
+from ddpg_lightning.agent.backends.fused import compiling, jobs, loop
 from ddpg_lightning.agent.inner_loop import Learner
 from ddpg_lightning.agent.networks import Actor, Critics
 from ddpg_lightning.config.schema import Config
@@ -32,7 +32,7 @@ JOB = "def double(x: int) -> int:\n    return 2 * x\n"
 # Compiles that job once it is told to go, and prints its answer and whether it came from the cache.
 BUILD_ON_SIGNAL = """
 import job
-from ddpg_lightning.agent.fused.compiling import compiled
+from ddpg_lightning.agent.backends.fused.compiling import compiled
 print("ready", flush=True)
 input()
 double = compiled(job.double)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ddpg_lightning.envs.actions import ChoiceActions
+from ddpg_lightning.envs.spaces.actions import ChoiceActions
 from ddpg_lightning.errors import RunError
 from ddpg_lightning.policy.policy import Policy
 

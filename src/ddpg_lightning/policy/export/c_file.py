@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from ddpg_lightning.envs.actions import BoxActions, ChoiceActions
-from ddpg_lightning.envs.observations import option_counts
+from ddpg_lightning.envs.spaces.actions import BoxActions, ChoiceActions
+from ddpg_lightning.envs.spaces.observations import option_counts
 from ddpg_lightning.policy.export.description import (
     deployment_note,
     input_names,

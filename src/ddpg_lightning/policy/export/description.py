@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from ddpg_lightning.envs.observations import label_of, option_counts
-from ddpg_lightning.names import distinct_names
+from ddpg_lightning.envs.spaces.observations import label_of, option_counts
 from ddpg_lightning.policy.policy import Policy
+from ddpg_lightning.text import distinct_names
 
 STATE = "state"
 

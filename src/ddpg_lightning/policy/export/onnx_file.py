@@ -9,8 +9,7 @@ import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 
-from ddpg_lightning.envs.actions import BoxActions, ChoiceActions
-from ddpg_lightning.names import distinct_names
+from ddpg_lightning.envs.spaces.actions import BoxActions, ChoiceActions
 from ddpg_lightning.policy.export.description import (
     STATE,
     deployment_note,
@@ -21,6 +20,7 @@ from ddpg_lightning.policy.export.description import (
 )
 from ddpg_lightning.policy.operations import Operation
 from ddpg_lightning.policy.policy import Policy
+from ddpg_lightning.text import distinct_names
 
 EXPORT_VERSION = 1
 # The first with LayerNormalization, and the file version of its time, for older runtimes.

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ddpg_lightning.csv_text import csv_text
 from ddpg_lightning.envs.metrics import Figures, mean_of_given
-from ddpg_lightning.names import distinct_names
+from ddpg_lightning.storage.csv_text import csv_text
 from ddpg_lightning.studies.report.results import TaskResult, VariantResult, metric_names
 from ddpg_lightning.studies.report.runs import COSTS, Run
 from ddpg_lightning.studies.report.statistics import sudden_drops
+from ddpg_lightning.text import distinct_names
 
 
 def variants_csv(tasks: Sequence[TaskResult]) -> str:

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
 
-from ddpg_lightning.atomic_files import write_atomically
-from ddpg_lightning.printed_text import one_line
+from ddpg_lightning.storage.atomic import write_atomically
 from ddpg_lightning.studies.naming import folder_name
 from ddpg_lightning.studies.report.csv_tables import runs_csv, variants_csv
 from ddpg_lightning.studies.report.html_page import render_page
 from ddpg_lightning.studies.report.markdown import render_markdown
 from ddpg_lightning.studies.report.plots import learning_curves
 from ddpg_lightning.studies.report.results import TaskResult
+from ddpg_lightning.text import one_line
 
 
 def write_report(tasks: Sequence[TaskResult], folder: Path) -> Path:

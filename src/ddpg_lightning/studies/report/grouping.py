@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from ddpg_lightning.printed_text import one_line
 from ddpg_lightning.studies.report.runs import Run
 from ddpg_lightning.studies.settings import (
     Settings,
@@ -13,6 +12,7 @@ from ddpg_lightning.studies.settings import (
     value_text,
     varying_keys,
 )
+from ddpg_lightning.text import one_line
 
 _MOST_KEYS_IN_A_NAME = 4
 

@@ -6,9 +6,9 @@ from html import escape
 from importlib import resources
 from string import Template
 
-from ddpg_lightning.printed_text import count_of
 from ddpg_lightning.studies.report import tables
 from ddpg_lightning.studies.report.results import TaskResult
+from ddpg_lightning.text import count_of
 
 
 def render_page(title: str, tasks: Sequence[TaskResult], plots: Sequence[bytes | None]) -> str:

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from ddpg_lightning.envs.metrics import Figures, mean_figures
-from ddpg_lightning.printed_text import count_of, one_line
 from ddpg_lightning.studies.report import statistics
 from ddpg_lightning.studies.report.grouping import (
     Group,
@@ -19,6 +18,7 @@ from ddpg_lightning.studies.report.grouping import (
 from ddpg_lightning.studies.report.runs import COSTS, Run
 from ddpg_lightning.studies.report.statistics import Estimate
 from ddpg_lightning.studies.settings import budget_of
+from ddpg_lightning.text import count_of, one_line
 
 MOST_PLOTTED = 8
 _MOST_COMPARED_IN_ALL_PAIRS = 6

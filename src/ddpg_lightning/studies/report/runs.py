@@ -14,7 +14,7 @@ import numpy as np
 
 from ddpg_lightning.config.schema import CONFIG_VERSION
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.run_folder import RunFolder
+from ddpg_lightning.storage.run_folder import RunFolder
 from ddpg_lightning.studies.manifest import (
     TRIALS_FOLDER_NAME,
     TUNE_DATABASE_NAME,

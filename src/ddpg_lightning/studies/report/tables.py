@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 
-from ddpg_lightning.printed_text import one_line
 from ddpg_lightning.studies.report.results import TaskResult, VariantResult, metric_names
 from ddpg_lightning.studies.report.runs import COSTS
 from ddpg_lightning.studies.report.statistics import Estimate
+from ddpg_lightning.text import one_line
 
 OVER_BUDGET = "over budget"
 TOO_FEW_SEEDS = "too few seeds for an interval"

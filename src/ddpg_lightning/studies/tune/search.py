@@ -9,7 +9,7 @@ from typing import Any
 from optuna.trial import Trial, TrialState
 
 from ddpg_lightning.errors import InputError, RunError
-from ddpg_lightning.run_folder import RunFolder
+from ddpg_lightning.storage.run_folder import RunFolder
 from ddpg_lightning.studies.manifest import TRIALS_FOLDER_NAME
 from ddpg_lightning.studies.progress import Progress
 from ddpg_lightning.studies.report.runs import read_run

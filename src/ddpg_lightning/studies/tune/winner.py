@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ddpg_lightning.atomic_files import write_atomically
 from ddpg_lightning.config.loading import config_from_dict, config_to_yaml
+from ddpg_lightning.storage.atomic import write_atomically
 from ddpg_lightning.studies.naming import folder_name
 from ddpg_lightning.studies.report.results import Comparison, TaskResult, VariantResult
 from ddpg_lightning.studies.report.statistics import probability_of_beating

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from ddpg_lightning.run_folder import RunFolder
+from ddpg_lightning.storage.run_folder import RunFolder
 
 # A run takes 10 s at most to end its epoch; the rest is for writing a large checkpoint.
 SECONDS_TO_SAVE = 60

@@ -19,9 +19,9 @@ from typing import TextIO
 from ddpg_lightning.config.loading import config_from_dict
 from ddpg_lightning.config.yaml_text import parse_yaml
 from ddpg_lightning.errors import InputError, Interrupted, RunError
-from ddpg_lightning.run_folder import RunFolder
-from ddpg_lightning.startup import import_training
+from ddpg_lightning.storage.run_folder import RunFolder
 from ddpg_lightning.studies.workers.jobs import SECONDS_TO_SAVE, log_of
+from ddpg_lightning.training.startup import import_training
 
 
 def main() -> None:
@@ -64,7 +64,7 @@ def attempt(config_yaml: str, folder: Path) -> str | None:
     working_folder = os.getcwd()
     try:
         import_training()
-        from ddpg_lightning.api import resume, train
+        from ddpg_lightning.training.api import resume, train
 
         if RunFolder(folder).holds_run():
             resume(folder, progress=False)

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from ddpg_lightning.atomic_files import write_atomically
-from ddpg_lightning.run_folder import RunFolder
+from ddpg_lightning.storage.atomic import write_atomically
+from ddpg_lightning.storage.run_folder import RunFolder
 from ddpg_lightning.studies.workers.jobs import log_of
 
 Files = dict[str, bytes]

@@ -1,0 +1,91 @@
+"""ReLU, LayerNorm and tanh on one panel, and their derivatives."""
+
+from ddpg_lightning.agent.backends.fused.compiling import kernel
+from ddpg_lightning.agent.backends.fused.simd import (
+    Floats,
+    Rows,
+    Vector,
+    if_less,
+    multiply_add,
+    repeat,
+    sqrt,
+    total,
+)
+from ddpg_lightning.agent.networks import LAYER_NORM_EPSILON
+
+# Beyond this, tanh rounds to 1 in float32.
+TANH_SATURATES = 10.0
+
+
+@kernel
+def relu(z: Rows, count: int) -> None:
+    """z ← max(z, 0)"""
+    for j in range(count):
+        z[j] = if_less(z[j], 0, 0, z[j])
+
+
+@kernel
+def relu_backward(y: Rows, delta: Rows, count: int) -> None:
+    """∂L/∂z = ∂L/∂y where y > 0, in place."""
+    for j in range(count):
+        delta[j] = if_less(0, y[j], delta[j], 0)
+
+
+@kernel
+def norm_relu(norm: Floats, z: Rows, y: Rows, count: int) -> None:
+    """y = max(gain · ẑ + shift, 0), with ẑ = (z − mean z) / σ. Leaves ẑ in z, and 1/σ after it."""
+    gain, shift = norm, norm + count
+    mean = variance = repeat(0)
+    for j in range(count):
+        mean += z[j]
+    mean /= count
+    for j in range(count):
+        centred = z[j] - mean
+        variance = multiply_add(centred, centred, variance)
+    z[count] = scale = 1 / sqrt(variance / count + LAYER_NORM_EPSILON)
+    for j in range(count):
+        z[j] = normed = (z[j] - mean) * scale
+        shifted = multiply_add(gain[j], normed, shift[j])
+        y[j] = if_less(shifted, 0, 0, shifted)
+
+
+@kernel
+def add_norm_gradient(gradient: Floats, normed: Rows, delta: Rows, count: int) -> None:
+    """∂L/∂gain += Σ_samples δ ẑ and ∂L/∂shift += Σ_samples δ"""
+    for j in range(count):
+        gradient[j] += total(delta[j] * normed[j])
+        gradient[count + j] += total(delta[j])
+
+
+@kernel
+def norm_backward(gain: Floats, normed: Rows, delta: Rows, count: int) -> None:
+    """∂L/∂z = (g − mean g − ẑ mean(g ẑ)) / σ, with g = gain · δ, in place."""
+    mean = along = repeat(0)
+    for j in range(count):
+        g = gain[j] * delta[j]
+        mean += g
+        along = multiply_add(g, normed[j], along)
+    mean, along, scale = mean / -count, along / -count, normed[count]
+    for j in range(count):
+        delta[j] = multiply_add(normed[j], along, multiply_add(gain[j], delta[j], mean)) * scale
+
+
+@kernel
+def tanh(z: Rows, out: Rows, count: int) -> None:
+    """tanh u = u / (1 + u² / (3 + u² / (5 + ...))), Lambert's fraction, which is quick for a small
+    u. So take it at u = z / 4, and double twice: tanh 2u = 2 tanh u / (1 + tanh² u).
+    """
+    for j in range(count):
+        u = 0.25 * clip(z[j], TANH_SATURATES)
+        fraction = repeat(15)
+        for odd in range(13, 0, -2):
+            fraction = odd + u * u / fraction
+        value = u / fraction
+        for _ in range(2):
+            value = 2 * value / multiply_add(value, value, 1)
+        out[j] = value
+
+
+@kernel
+def clip(x: Vector, bound: float) -> Vector:
+    return if_less(x, -bound, -bound, if_less(bound, x, bound, x))

@@ -1,0 +1,163 @@
+"""The gradients of the critics' and the actor's losses, on one panel. They mirror `losses.py`."""
+
+from typing import NamedTuple
+
+from ddpg_lightning.agent.backends.fused.activations import clip, tanh
+from ddpg_lightning.agent.backends.fused.compiling import kernel
+from ddpg_lightning.agent.backends.fused.layout import (
+    ACTOR_LOSS,
+    DISAGREEMENT,
+    HUBER,
+    MEAN_ERROR,
+    OWN_ERROR,
+    Block,
+    Panel,
+    Scratch,
+    Shape,
+    layer_at,
+)
+from ddpg_lightning.agent.backends.fused.network import backward, copy_rows, forward, load_panel
+from ddpg_lightning.agent.backends.fused.products import one_sum
+from ddpg_lightning.agent.backends.fused.simd import (
+    Doubles,
+    Floats,
+    Rows,
+    Vector,
+    if_less,
+    lane_numbers,
+    repeat,
+    total,
+)
+
+
+class Objective(NamedTuple):
+    """The critics' loss is Huber's, or else eq. 16, which is the squared error at α = η = 0."""
+
+    huber: bool
+    alpha: float
+    eta: float
+    actor_every: int
+    climbed: int  # how many critics the actor climbs at once
+    in_turn: bool
+    saturation_penalty: float
+
+
+class Model(NamedTuple):
+    shape: Shape
+    weights: Floats
+
+
+@kernel
+def share_of_batch(panel: Panel, batch: int) -> Vector:
+    """Each lane's weight in the batch's mean: none where it holds no sample."""
+    return if_less(lane_numbers(), panel.samples, 1 / batch, 0)
+
+
+@kernel
+def critic_slopes(
+    objective: Objective,
+    values: Rows,
+    stride: int,
+    y: Rows,
+    count: int,
+    weight: Vector,
+    sums: Doubles,
+) -> None:
+    """Replace each target y_i by ∂L_i/∂Q_i, where Q_i is `values[i * stride]`.
+
+    Eq. 16:  −2 α (ȳ − Q̄) / K − 2 β (y_i − Q_i) + 2 η (Q_i − Q̄) (1 − 1/K)
+    Huber:   −clip(y_i − Q_i, −1, 1)
+    """
+    mean_value = mean_target = repeat(0)
+    for i in range(count):
+        mean_value += values[i * stride]
+        mean_target += y[i]
+    mean_value /= count
+    mean_error = mean_target / count - mean_value
+    sums[MEAN_ERROR] += total(weight * mean_error * mean_error)
+    for i in range(count):
+        error, distance = y[i] - values[i * stride], values[i * stride] - mean_value
+        sums[OWN_ERROR] += total(weight * error * error) / count
+        sums[DISAGREEMENT] += total(weight * distance * distance) / count
+        if objective.huber:
+            clipped = clip(error, 1.0)
+            sums[HUBER] += total(weight * clipped * (error - 0.5 * clipped)) / count
+            y[i] = -1 * weight * clipped
+        else:
+            y[i] = (2 * weight) * (
+                objective.eta * (1 - 1 / count) * distance
+                - objective.alpha / count * mean_error
+                - (1 - objective.alpha) * error
+            )
+
+
+@kernel
+def add_critic_gradients(
+    critics: Model,
+    objective: Objective,
+    block: Block,
+    panel: Panel,
+    scratch: Scratch,
+    sums: Doubles,
+) -> None:
+    shape, tapes = critics.shape, scratch.critic_tapes
+    load_panel(block.observations, panel, tapes)
+    load_panel(block.actions, panel, tapes + block.observations.features)
+    load_panel(block.targets, panel, scratch.slopes)
+    for i in range(shape.members):
+        tape = tapes + i * shape.tape_rows
+        copy_rows(tapes, shape.inputs, tape)
+        forward(shape, critics.weights + i * shape.parameters, tape)
+
+    values, weight = tapes + shape.output_row, share_of_batch(panel, block.batch)
+    critic_slopes(objective, values, shape.tape_rows, scratch.slopes, shape.members, weight, sums)
+
+    # Last first: its tape is still in the cache.
+    for i in range(shape.members - 1, -1, -1):
+        scratch.delta[0] = scratch.slopes[i]
+        offset, tape = i * shape.parameters, tapes + i * shape.tape_rows
+        backward(shape, critics.weights + offset, tape, scratch, scratch.gradient + offset, True)
+
+
+@kernel
+def add_actor_gradient(
+    actor: Model,
+    critics: Model,
+    first_climbed: int,
+    objective: Objective,
+    block: Block,
+    panel: Panel,
+    scratch: Scratch,
+    sums: Doubles,
+) -> None:
+    """L = −Q̄(s, a) + penalty · mean z², with a = tanh z.
+
+    ∂L/∂z = −(1 − a²) ∂Q̄/∂a + 2 penalty · z / action size
+    """
+    observation_size, action_size = actor.shape.inputs, actor.shape.outputs
+    load_panel(block.observations, panel, scratch.actor_tape)
+    z = forward(actor.shape, actor.weights, scratch.actor_tape)
+
+    tape, slopes = scratch.critic_tapes, scratch.slopes
+    actions = tape + observation_size
+    copy_rows(scratch.actor_tape, observation_size, tape)
+    tanh(z, actions, action_size)
+    for j in range(action_size):
+        slopes[j] = repeat(0)
+
+    weight = share_of_batch(panel, block.batch)
+    value_slope = weight / -objective.climbed
+    width = layer_at(critics.shape, 0).outputs
+    for i in range(first_climbed, first_climbed + objective.climbed):
+        weights = critics.weights + i * critics.shape.parameters
+        sums[ACTOR_LOSS] += total(value_slope * forward(critics.shape, weights, tape)[0])
+        scratch.delta[0] = value_slope
+        delta = backward(critics.shape, weights, tape, scratch, scratch.gradient, False)
+        for j in range(action_size):
+            slopes[j] += one_sum(weights + (observation_size + j) * width, 1, delta, width)
+
+    penalty = weight * (objective.saturation_penalty / action_size)
+    for j in range(action_size):
+        sums[ACTOR_LOSS] += total(penalty * z[j] * z[j])
+        scratch.delta[j] = (1 - actions[j] * actions[j]) * slopes[j] + 2 * penalty * z[j]
+    backward(actor.shape, actor.weights, scratch.actor_tape, scratch, scratch.gradient, True)

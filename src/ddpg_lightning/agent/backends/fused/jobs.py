@@ -1,0 +1,118 @@
+"""The compiled entry points: a block of updates, and a forward pass over many samples."""
+
+from ddpg_lightning.agent.backends.fused.activations import tanh
+from ddpg_lightning.agent.backends.fused.adam import Adam, adam_step
+from ddpg_lightning.agent.backends.fused.compiling import kernel
+from ddpg_lightning.agent.backends.fused.gradients import (
+    Model,
+    Objective,
+    add_actor_gradient,
+    add_critic_gradients,
+)
+from ddpg_lightning.agent.backends.fused.layout import (
+    SUMS_STRIDE,
+    Block,
+    Panel,
+    Samples,
+    Scratch,
+    scratch_of,
+)
+from ddpg_lightning.agent.backends.fused.network import forward, load_panel, store_panel
+from ddpg_lightning.agent.backends.fused.simd import WIDTH, Floats, Rows
+from ddpg_lightning.agent.backends.fused.team import Seat, first_share, next_share, part
+
+
+def fit_block(
+    seat: Seat,
+    actor: Model,
+    critics: Model,
+    actor_adam: Adam,
+    critic_adam: Adam,
+    objective: Objective,
+    block: Block,
+    scratch: Scratch,
+) -> None:
+    """For each minibatch, step the critics and then, if it is due, the actor.
+
+    A step has two phases: shares of the batch give gradients, then shares of the weights move.
+    """
+    every, phase = objective.actor_every, 0
+    for update in range(block.updates):
+        number = block.done + update + 1
+        first_climbed = number // every % critics.shape.members if objective.in_turn else 0
+        for turn in range(2 if number % every == 0 else 1):
+            actors_turn = turn == 1
+            model, adam = (actor, actor_adam) if actors_turn else (critics, critic_adam)
+            step = number // every - block.done // every if actors_turn else update + 1
+            size = model.shape.members * model.shape.parameters
+
+            phase += 1
+            share = first_share(seat, phase)
+            while share >= 0:
+                own, sums = scratch_of(scratch, share), block.sums + share * SUMS_STRIDE
+                for index in range(size):
+                    own.gradient[index] = 0
+                first, stop = part(panels_in(block.batch), share, seat.shares)
+                for row in range(first * WIDTH, stop * WIDTH, WIDTH):
+                    panel = Panel(update, row, min(WIDTH, block.batch - row))
+                    if actors_turn:
+                        add_actor_gradient(
+                            actor, critics, first_climbed, objective, block, panel, own, sums
+                        )
+                    else:
+                        add_critic_gradients(critics, objective, block, panel, own, sums)
+                share = next_share(seat, phase)
+
+            phase += 1
+            share = first_share(seat, phase)
+            while share >= 0:
+                first, stop = part(size, share, seat.shares)
+                gradient = gather_gradients(scratch, share, seat.shares, first, stop)
+                adam_step(adam, step, model.weights, gradient, first, stop)
+                share = next_share(seat, phase)
+
+
+def predict(
+    seat: Seat,
+    model: Model,
+    observations: Samples,
+    actions: Samples,
+    count: int,
+    squash: bool,
+    tapes: Rows,
+    out: Floats,
+) -> None:
+    """out[member, sample] = the network on an observation and an action, which may be empty."""
+    shape = model.shape
+    share = first_share(seat, 1)
+    while share >= 0:
+        tape = tapes + share * shape.tape_rows
+        first, stop = part(panels_in(count), share, seat.shares)
+        for member in range(shape.members):
+            for row in range(first * WIDTH, stop * WIDTH, WIDTH):
+                panel = Panel(0, row, min(WIDTH, count - row))
+                load_panel(observations, panel, tape)
+                load_panel(actions, panel, tape + observations.features)
+                output = forward(shape, model.weights + member * shape.parameters, tape)
+                if squash:
+                    tanh(output, output, shape.outputs)
+                destination = out + (member * count + row) * shape.outputs
+                store_panel(output, panel.samples, shape.outputs, destination)
+        share = next_share(seat, 1)
+
+
+@kernel
+def panels_in(samples: int) -> int:
+    return (samples + WIDTH - 1) // WIDTH
+
+
+@kernel
+def gather_gradients(scratch: Scratch, share: int, shares: int, start: int, stop: int) -> Floats:
+    """Add part of every other share's gradient to this share's, and return that."""
+    gathered = scratch_of(scratch, share).gradient
+    for other in range(shares):
+        if other != share:
+            gradient = scratch_of(scratch, other).gradient
+            for index in range(start, stop):
+                gathered[index] += gradient[index]
+    return gathered

@@ -1,0 +1,171 @@
+"""What the kernels are told: where parameters, data and work space lie.
+
+These hold bare addresses. `loop.py` checks the tensors behind them, and keeps them alive.
+"""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from ddpg_lightning.agent.backends.fused.compiling import kernel
+from ddpg_lightning.agent.backends.fused.simd import WIDTH, Doubles, Floats, Integers, Rows
+
+ROW_BYTES = 4 * WIDTH
+CACHE_LINE_BYTES = 128
+
+
+class Layer(NamedTuple):
+    """Offsets into a member's parameters, and into its tape: the rows that a forward pass keeps."""
+
+    inputs: int
+    outputs: int
+    weights: int  # then the bias
+    norm: int  # gain, then shift
+    x: int  # the input, then a row of ones
+    z: int  # the product; LayerNorm leaves ẑ here, then 1/σ
+    y: int  # the output: the next layer's x, and the same rows as z without LayerNorm
+
+
+LAYER_FIELDS = len(Layer._fields)
+
+
+class Shape(NamedTuple):
+    """A StackedMLP, less its parameters."""
+
+    layers: Integers
+    depth: int
+    layer_norm: bool
+    members: int
+    parameters: int  # of one member
+    inputs: int
+    outputs: int
+    output_row: int
+    tape_rows: int
+
+
+class Scratch(NamedTuple):
+    """The work space of one share of a job. The next share's lies `stride` rows on."""
+
+    actor_tape: Rows
+    critic_tapes: Rows
+    slopes: Rows  # the loss's derivative in each output
+    delta: Rows
+    next_delta: Rows
+    square: Rows
+    gradient: Floats
+    stride: int
+
+
+class Samples(NamedTuple):
+    """A tensor [updates, batch, features], read where it lies, whatever its strides."""
+
+    start: Floats
+    update_step: int
+    sample_step: int
+    feature_step: int
+    features: int
+
+
+class Panel(NamedTuple):
+    """Up to WIDTH consecutive samples of one minibatch."""
+
+    update: int
+    first: int
+    samples: int
+
+
+class Block(NamedTuple):
+    observations: Samples
+    actions: Samples
+    targets: Samples  # a feature for each critic
+    updates: int
+    batch: int
+    done: int
+    sums: Doubles  # [shares, SUMS_STRIDE]
+
+
+# What a block's losses are made from. Each share adds to a cache line of its own.
+MEAN_ERROR, OWN_ERROR, DISAGREEMENT, HUBER, ACTOR_LOSS = SUMS = range(5)
+SUMS_STRIDE = CACHE_LINE_BYTES // 8
+
+
+@kernel
+def layer_at(shape: Shape, depth: int) -> Layer:
+    row = shape.layers + depth * LAYER_FIELDS
+    return Layer(row[0], row[1], row[2], row[3], row[4], row[5], row[6])
+
+
+@kernel
+def scratch_of(first: Scratch, share: int) -> Scratch:
+    rows = share * first.stride
+    return Scratch(
+        first.actor_tape + rows,
+        first.critic_tapes + rows,
+        first.slopes + rows,
+        first.delta + rows,
+        first.next_delta + rows,
+        first.square + rows,
+        first.gradient + rows * WIDTH,
+        first.stride,
+    )
+
+
+class Plan:
+    """The Shape of a network, with the table that it points to."""
+
+    def __init__(self, sizes: tuple[int, ...], layer_norm: bool, members: int) -> None:
+        layers, weights, x = [], 0, 0
+        for depth, (inputs, outputs) in enumerate(itertools.pairwise(sizes)):
+            normed = layer_norm and depth < len(sizes) - 2
+            norm, z = weights + (inputs + 1) * outputs, x + inputs + 1
+            y = z + outputs + 1 if normed else z
+            layers.append(Layer(inputs, outputs, weights, norm, x, z, y))
+            weights, x = norm + 2 * outputs * normed, y
+        self.table = np.array(layers, dtype=np.int64)
+        self.widest = max(sizes)
+        self.shape = Shape(
+            layers=self.table.ctypes.data,
+            depth=len(layers),
+            layer_norm=layer_norm,
+            members=members,
+            parameters=weights,
+            inputs=sizes[0],
+            outputs=sizes[-1],
+            output_row=x,
+            tape_rows=x + sizes[-1],
+        )
+
+
+class Memory:
+    """Zeroed rows that start on a cache line."""
+
+    def __init__(self, rows: int) -> None:
+        self.array = np.zeros(rows * ROW_BYTES + CACHE_LINE_BYTES, dtype=np.uint8)
+        self.address = self.array.ctypes.data + -self.array.ctypes.data % CACHE_LINE_BYTES
+
+
+class Workspace:
+    """The Scratch and sums of each share, for training one actor and its critics."""
+
+    def __init__(self, actor: Plan, critics: Plan, shares: int) -> None:
+        count = critics.shape.members
+        # The weight gradient's products run up to a Vector past the end of these.
+        delta_rows = max(actor.widest, critics.widest) + WIDTH
+        parameters = max(actor.shape.parameters, count * critics.shape.parameters)
+        rows = [
+            actor.shape.tape_rows,
+            count * critics.shape.tape_rows,
+            max(count, actor.shape.outputs),
+            delta_rows,
+            delta_rows,
+            WIDTH,
+            parameters // WIDTH + 2,
+        ]
+        *starts, stride = itertools.accumulate(rows, initial=0)
+        self.memory = Memory(shares * stride)
+        self.scratch = Scratch._make(
+            [*(self.memory.address + start * ROW_BYTES for start in starts), stride]
+        )
+        self.sums = np.zeros((shares, SUMS_STRIDE))
+        self.sums_address = self.sums.ctypes.data

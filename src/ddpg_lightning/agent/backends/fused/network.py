@@ -1,0 +1,81 @@
+"""One network's forward and backward pass, on one panel."""
+
+from ddpg_lightning.agent.backends.fused.activations import (
+    add_norm_gradient,
+    norm_backward,
+    norm_relu,
+    relu,
+    relu_backward,
+)
+from ddpg_lightning.agent.backends.fused.compiling import kernel
+from ddpg_lightning.agent.backends.fused.layout import Panel, Samples, Scratch, Shape, layer_at
+from ddpg_lightning.agent.backends.fused.products import add_weight_gradient, input_gradient, linear
+from ddpg_lightning.agent.backends.fused.simd import WIDTH, Floats, Rows, as_floats, repeat
+
+
+@kernel
+def load_panel(source: Samples, panel: Panel, rows: Rows) -> None:
+    """Copy a panel's samples, a feature to a row. Lanes with no sample hold zero."""
+    start = source.start + (panel.update * source.update_step + panel.first * source.sample_step)
+    for feature in range(source.features):
+        rows[feature] = repeat(0)
+        lanes, column = as_floats(rows + feature), start + feature * source.feature_step
+        for sample in range(panel.samples):
+            lanes[sample] = column[sample * source.sample_step]
+
+
+@kernel
+def store_panel(panel: Rows, samples: int, features: int, destination: Floats) -> None:
+    """A panel → [samples, features]."""
+    for feature in range(features):
+        for sample in range(samples):
+            destination[sample * features + feature] = as_floats(panel)[feature * WIDTH + sample]
+
+
+@kernel
+def copy_rows(source: Rows, count: int, destination: Rows) -> None:
+    for row in range(count):
+        destination[row] = source[row]
+
+
+@kernel
+def forward(shape: Shape, weights: Floats, tape: Rows) -> Rows:
+    """Run one member on the input at the start of its tape, and return the output's rows."""
+    for depth in range(shape.depth):
+        layer = layer_at(shape, depth)
+        x, z = tape + layer.x, tape + layer.z
+        x[layer.inputs] = repeat(1)
+        linear(weights + layer.weights, layer.inputs, layer.outputs, x, z)
+        if depth < shape.depth - 1:
+            if shape.layer_norm:
+                norm_relu(weights + layer.norm, z, tape + layer.y, layer.outputs)
+            else:
+                relu(z, layer.outputs)
+    return tape + shape.output_row
+
+
+@kernel
+def backward(
+    shape: Shape, weights: Floats, tape: Rows, scratch: Scratch, gradient: Floats, learn: bool
+) -> Rows:
+    """Carry ∂L/∂output, from `scratch.delta`, back to the first layer, and return ∂L/∂z there.
+
+    With `learn`, add the parameters' gradient to `gradient` on the way.
+    """
+    delta, next_delta = scratch.delta, scratch.next_delta
+    for depth in range(shape.depth - 1, -1, -1):
+        layer = layer_at(shape, depth)
+        inputs, outputs = layer.inputs, layer.outputs
+        if depth < shape.depth - 1:
+            relu_backward(tape + layer.y, delta, outputs)
+            if shape.layer_norm:
+                if learn:
+                    add_norm_gradient(gradient + layer.norm, tape + layer.z, delta, outputs)
+                norm_backward(weights + layer.norm, tape + layer.z, delta, outputs)
+        if learn:
+            x = tape + layer.x
+            add_weight_gradient(gradient + layer.weights, inputs, outputs, x, delta, scratch.square)
+        if depth > 0:
+            input_gradient(weights + layer.weights, inputs, outputs, delta, next_delta)
+            delta, next_delta = next_delta, delta
+    return delta

@@ -1,0 +1,95 @@
+"""IntelAC's LightningModule: one network, one optimiser and one target copy."""
+
+import copy
+import statistics
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from ddpg_lightning.agent.actor_operations import ActorReader
+from ddpg_lightning.agent.backends.choosing import choose_backend
+from ddpg_lightning.agent.base import Agent
+from ddpg_lightning.agent.inner_loop import BlockLosses, descend
+from ddpg_lightning.agent.intel_ac.equations import FIRST_RHO, joint_loss, next_rho
+from ddpg_lightning.agent.intel_ac.network import SharedNetwork
+from ddpg_lightning.agent.targets import bootstrap
+from ddpg_lightning.config.schema import Config
+from ddpg_lightning.experience.transitions import Transitions
+from ddpg_lightning.policy.operations import Operation
+
+ADAM_BETAS = (0.5, 0.99)
+
+
+class IntelAgent(Agent):
+    def __init__(self, config: Config, observation_size: int, action_size: int) -> None:
+        super().__init__(config)
+        self.backend = choose_backend(config, on_cpu=True)
+        self.network = SharedNetwork(observation_size, action_size, config.network.hidden[0])
+        self.target_network = copy.deepcopy(self.network).requires_grad_(False)
+        self.actor_reader = ActorReader(self.network, observation_size)
+        self.rho = FIRST_RHO
+        self.losses_since_move: list[float] = []
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        rate = self.config.critics.learning_rate
+        self.optimizer = torch.optim.Adam(self.network.parameters(), rate, ADAM_BETAS, fused=True)
+        return self.optimizer
+
+    def fit_block(self, block: Transitions) -> BlockLosses:
+        losses = [self.update(Transitions(*batch)) for batch in zip(*block, strict=True)]
+        critic_losses, actor_losses, squared_errors = torch.stack(losses).T.tolist()
+        self.losses_since_move += critic_losses
+        if (self.updates + len(losses)) % self.config.soft_update.every == 0:
+            self.rho = next_rho(self.rho, statistics.fmean(self.losses_since_move))
+            self.losses_since_move = []
+        critic, actor, error = map(statistics.fmean, (critic_losses, actor_losses, squared_errors))
+        return BlockLosses(critic, actor, error, error, 0.0)
+
+    def update(self, batch: Transitions) -> Tensor:
+        """Gives the critic's loss, −Q′(s, μ(s)) and the squared TD error, from before the step."""
+        targets, target_next_actions = self.td_targets(batch)
+        values = self.network.value(batch.observations, batch.actions)
+        critic_loss = functional.huber_loss(values, targets)
+        both = torch.cat([batch.observations, batch.next_observations])
+        actions, next_actions = self.network(both).tanh().chunk(2)
+        actor_values = self.target_network.value(batch.observations, actions)
+        loss = joint_loss(critic_loss, next_actions, target_next_actions, actor_values, self.rho)
+        descend(self.optimizer, loss)
+        squared_error = functional.mse_loss(values, targets)
+        return torch.stack([critic_loss, -actor_values.mean(), squared_error]).detach()
+
+    def td_targets(self, batch: Transitions) -> tuple[Tensor, Tensor]:
+        """y = r + d · ½[Q′(s′, ā) + Q′(s′, ā + noise)], and ā = μ′(s′)."""
+        after = batch.next_observations
+        actions = self.target_network(after).tanh()
+        both = torch.cat([actions, self.smooth(actions)])
+        values = self.target_network.value(after.repeat(2, 1), both).view(2, -1).mean(dim=0)
+        return bootstrap(batch.rewards, batch.discounts, values), actions
+
+    def slow_copies(self) -> dict[str, tuple[nn.Module, nn.Module]]:
+        return {"tau": (self.target_network, self.network)}
+
+    @torch.no_grad()
+    def values(self, observations: Tensor, actions: Tensor) -> Tensor:
+        return self.network.value(observations, actions).unsqueeze(0)
+
+    def td_errors(self, batch: Transitions) -> Tensor:
+        targets, _ = self.td_targets(batch)
+        return (targets - self.values(batch.observations, batch.actions)[0]).abs()
+
+    def actor_operations(self, target: bool) -> list[Operation]:
+        return self.actor_reader.operations(self.target_network if target else self.network)
+
+    def loss_weights(self) -> dict[str, float]:
+        return {"rho": self.rho}
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
+        checkpoint["agent"] |= {"rho": self.rho, "losses_since_move": self.losses_since_move}
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_load_checkpoint(checkpoint)
+        self.rho = checkpoint["agent"]["rho"]
+        self.losses_since_move = checkpoint["agent"]["losses_since_move"]

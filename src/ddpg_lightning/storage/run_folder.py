@@ -1,0 +1,113 @@
+"""The files of a run."""
+
+import contextlib
+import itertools
+import json
+import os
+import re
+import time
+from pathlib import Path
+from typing import Any
+
+from ddpg_lightning.config.schema import Config
+from ddpg_lightning.errors import InputError
+from ddpg_lightning.storage.locks import locked
+from ddpg_lightning.storage.versions import refuse_newer
+from ddpg_lightning.text import shell_command
+
+STOPPED_BY_SIGNAL = "signal"
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        self.config = self.path / "config.yaml"
+        self.checkpoint = self.path / "last.ckpt"
+        self.policy = self.path / "policy.safetensors"
+        self.episodes = self.path / "episodes.csv"
+        self.evaluations = self.path / "evaluations.csv"
+        self.summary = self.path / "summary.json"
+        self.videos = self.path / "videos"
+
+    @classmethod
+    def create(cls, config: Config) -> "RunFolder":
+        """Make `run_dir`, or else a new folder under runs/."""
+        try:
+            if config.run_dir:
+                folder = cls(config.run_dir)
+                folder.path.mkdir(parents=True, exist_ok=True)
+                return folder
+            Path("runs").mkdir(exist_ok=True)
+            task = re.sub(r"[^\w-]+", "-", config.env.id.rpartition(":")[2])
+            name = f"{task}-{config.algorithm}-seed{config.seed}-{time.strftime('%Y%m%d-%H%M%S')}"
+            for attempt in itertools.count(1):
+                folder = cls(Path("runs", name if attempt == 1 else f"{name}-{attempt}"))
+                with contextlib.suppress(FileExistsError):
+                    folder.path.mkdir()
+                    break
+            return folder
+        except OSError as error:
+            raise InputError(
+                f"run_dir: cannot create {error.filename}: {error.strerror}. Choose another."
+            ) from None
+
+    @classmethod
+    def existing(cls, path: str | Path) -> "RunFolder":
+        """A run's folder, named by itself or by its checkpoint."""
+        folder = cls(path)
+        if folder.path.name == folder.checkpoint.name and os.path.isfile(folder.path):
+            folder = cls(folder.path.parent)
+        if not os.path.isfile(folder.config):
+            raise InputError(f"{folder.path} is not a run folder: it has no config.yaml")
+        return folder
+
+    def refuse_overwriting(self) -> None:
+        if os.path.exists(self.checkpoint):
+            raise InputError(
+                f"run_dir: {self.path} already holds a run. Choose another folder, or carry it "
+                f"on with {shell_command('--resume', self.path)}"
+            )
+        if self.holds_run():
+            raise InputError(
+                f"run_dir: {self.path} already holds a run, or files named as a run's are, such "
+                "as config.yaml. Choose another folder."
+            )
+
+    def holds_run(self) -> bool:
+        files = [self.config, self.checkpoint, self.policy, self.episodes, self.summary]
+        files += [self.evaluations, *self.clips()]
+        return any(os.path.exists(file) for file in [*files, *self.event_files()])
+
+    def event_files(self) -> list[Path]:
+        return sorted(self.path.glob("events.out.tfevents.*"))
+
+    def clips(self) -> list[Path]:
+        paths = self.videos.glob("step-*")
+        return [path for path in paths if re.fullmatch(r"step-\d{9,}\.(gif|mp4)", path.name)]
+
+    def read_summary(self) -> dict[str, Any] | None:
+        """The summary of a finished run; None for one that is still to be carried on."""
+        try:
+            summary = json.loads(self.summary.read_bytes())
+        except FileNotFoundError:
+            return None
+        except ValueError:
+            summary = None
+        if not isinstance(summary, dict):
+            raise InputError(f"{self.summary} is damaged. Delete it and resume the run.")
+        refuse_newer("summary", summary.get("version"), self.summary)
+        return None if summary.get("stop_reason") == STOPPED_BY_SIGNAL else summary
+
+    def locked(self) -> contextlib.AbstractContextManager[None]:
+        return locked(self.path, f"{self.path} is in use by another process")
+
+
+def checkpoint_to_start_from(source: str) -> Path:
+    path = Path(source).expanduser()
+    checkpoint = RunFolder(path).checkpoint if path.is_dir() else path
+    if checkpoint.suffix != ".ckpt" or not checkpoint.is_file():
+        raise InputError(
+            f"init_from: {source} is neither a run folder with its last.ckpt nor a checkpoint"
+            + (". A policy file has no critics." if path.suffix == ".safetensors" else "")
+        )
+    return checkpoint

@@ -1,0 +1,15 @@
+"""The version of each stored format. docs/formats.md says how one is raised."""
+
+from typing import Any
+
+from ddpg_lightning.errors import InputError
+
+VERSIONS = {"config": 2, "policy": 2, "checkpoint": 1, "summary": 1, "study": 1, "export": 1}
+
+
+def refuse_newer(kind: str, version: Any, source: object) -> None:
+    if isinstance(version, int) and version > VERSIONS[kind]:
+        raise InputError(
+            f"{source} is from a newer ddpg-lightning: its {kind} format is version {version}, "
+            f"and this one reads up to {VERSIONS[kind]}. Upgrade it."
+        )

@@ -1,0 +1,62 @@
+"""Text made fit for a message, a column's name or a shell."""
+
+import difflib
+import re
+import shlex
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import PurePath
+
+# difflib's ratio, below which a suggestion misleads more often than it helps.
+CLOSE_ENOUGH = 0.7
+
+
+def one_line(text: str) -> str:
+    """`text` with line breaks, terminal codes and other control characters spelt out."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def count_of(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" + ("" if number == 1 else "s")
+
+
+def distinct_names(names: Iterable[str], taken: Sequence[str] = ()) -> list[str]:
+    """A name that is taken already gets an underscore at its end."""
+    used = dict.fromkeys(taken)
+    for name in names:
+        while name in used:
+            name += "_"
+        used[name] = None
+    return list(used)[len(taken) :]
+
+
+def nearest(name: str, valid: Iterable[str]) -> str | None:
+    """The valid name that `name` misspells or begins, if there is one."""
+    by_lower_case, name = {each.lower(): each for each in valid}, name.lower()
+    begun = [each for each in by_lower_case if len(name) > 2 and each.startswith(name)]
+    close = difflib.get_close_matches(name, by_lower_case, n=1, cutoff=CLOSE_ENOUGH) or begun
+    return by_lower_case[close[0]] if close else None
+
+
+def did_you_mean(suggestion: str | None) -> str:
+    """A sentence to append, or nothing."""
+    return f" Did you mean '{suggestion}'?" if suggestion else ""
+
+
+def shell_command(*words: str | PurePath) -> str:
+    """Words that can be pasted into this system's shell."""
+    # A path that begins with a dash would be read as a flag.
+    texts = [
+        f"./{word}" if isinstance(word, PurePath) and str(word).startswith("-") else str(word)
+        for word in words
+    ]
+    return " ".join(map(windows_word, texts)) if sys.platform == "win32" else shlex.join(texts)
+
+
+def windows_word(word: str) -> str:
+    """Double quotes suit cmd and PowerShell alike. Text that they would expand is PowerShell's."""
+    if re.fullmatch(r"[\w.:/\\=+-]+", word):
+        return word
+    if re.search(r"""[$`"%!“”„]|\\$""", word):
+        return "'" + re.sub(r"(['‘’‚‛])", r"\1\1", word) + "'"
+    return f'"{word}"'

@@ -1,0 +1,122 @@
+"""What a resumed run may change, and what it must keep."""
+
+import contextlib
+import dataclasses
+import math
+import shlex
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ddpg_lightning.config.loading import (
+    Overrides,
+    config_from_dict,
+    config_to_yaml,
+    differing_keys,
+    load_config,
+)
+from ddpg_lightning.config.schema import Config
+from ddpg_lightning.config.yaml_text import parse_yaml
+from ddpg_lightning.envs.probe import Probe
+from ddpg_lightning.envs.simulator import Simulator
+from ddpg_lightning.errors import InputError
+from ddpg_lightning.evaluation.baselines import is_missing
+from ddpg_lightning.experience.recording import Witness
+from ddpg_lightning.policy.file import policy_from_bytes
+from ddpg_lightning.storage.checkpoint import read_checkpoint, tensor_to_bytes
+from ddpg_lightning.storage.run_folder import RunFolder
+from ddpg_lightning.training.assemble import seed_globally
+
+CHANGEABLE = ("stop.", "evaluation.", "checkpoint.", "backend", "threads", "accelerator")
+ENVIRONMENT = ("env.id", "env.kwargs", "env.reset_options", "env.wrappers", "env.max_episode_steps")
+
+
+class Resumption(NamedTuple):
+    config: Config
+    is_changed: bool
+    probe: Probe | None
+    run: dict[str, Any] | None  # our entry in the checkpoint
+
+
+def plan_resumption(folder: RunFolder, overrides: Overrides) -> Resumption:
+    """The config comes from config.yaml, so that only a file which people can read names code."""
+    config = load_config(folder.config, overrides)
+    run = probe = None
+    if folder.checkpoint.exists():
+        run = read_checkpoint(folder.checkpoint)
+        saved = config_from_dict(parse_yaml(run["config"], str(folder.checkpoint)))
+        refuse_shrunk_budget(saved, config, run["experience"]["collector"])
+        probe = run["probe"] and Probe(**run["probe"])
+    elif was_killed_at_its_start(folder):
+        saved = load_config(folder.config)
+    else:
+        raise InputError(f"{folder.checkpoint} is missing, so this run cannot be resumed")
+
+    changed = differing_keys(saved, config)
+    if keys := [key for key in changed if key in ENVIRONMENT]:
+        raise changed_environment(folder, f"a resumed run cannot change {', '.join(keys)}.")
+    if keys := [key for key in changed if key.startswith("evaluation.env.")]:
+        raise InputError(
+            f"a resumed run cannot change {keys[0]}, since its scores would not compare. "
+            f"Start a new run, with init_from={shlex.quote(str(folder.path))}"
+        )
+    has_moved = saved.baseline and config.baseline and is_missing(saved.baseline)
+    changeable = (*CHANGEABLE, "baseline") if has_moved else CHANGEABLE
+    if refused := [key for key in changed if not key.startswith(changeable)]:
+        allowed = ", ".join(key.replace(".", ".*") for key in CHANGEABLE)
+        raise InputError(
+            f"a resumed run cannot change {', '.join(refused)}; only {allowed}. "
+            "Start a new run for that."
+        )
+    return Resumption(config, bool(changed), probe, run)
+
+
+def refuse_changed_simulator(folder: RunFolder, config: Config, run: dict[str, Any]) -> None:
+    """Its code may have been edited, which no config shows."""
+    policy = policy_from_bytes(tensor_to_bytes(run["policy"]), str(folder.checkpoint))
+    witness = Witness.from_state(run["experience"].get("witness"))
+    env = dataclasses.replace(config.env, max_episode_steps=policy.env.max_episode_steps)
+    seed_globally(config.seed)  # as when training built it
+    with contextlib.closing(Simulator(env)) as simulator:
+        if misfit := policy.misfit(simulator.observations, simulator.actions):
+            raise InputError(f"the environment has changed: the run's {misfit} now. Start anew.")
+        if witness is None:
+            return
+        now = witness.replayed(simulator)
+        change = witness.change_in(now, simulator.observations)
+        if change is None or not np.array_equal(now, witness.replayed(simulator)):
+            return
+    # Nothing can be told of a simulator that does not repeat an episode, on one instance or two.
+    seed_globally(config.seed)
+    with contextlib.closing(Simulator(env)) as another:
+        if np.array_equal(now, witness.replayed(another)):
+            raise changed_environment(
+                folder,
+                f"the environment has changed: replaying the last episode, {change}. (If it "
+                "changes by itself, pass checkpoint.check_env=false.)",
+            )
+
+
+def changed_environment(folder: RunFolder, problem: str) -> InputError:
+    return InputError(
+        f"{problem} The replay holds the old environment's rewards. To carry on from this run's "
+        f"networks, start a new run with init_from={shlex.quote(str(folder.path))}"
+    )
+
+
+def was_killed_at_its_start(folder: RunFolder) -> bool:
+    """Only then does starting again overwrite nothing that was trained, or written by hand."""
+    if folder.episodes.exists():
+        return folder.episodes.read_bytes().count(b"\n") <= 1 and not folder.summary.exists()
+    is_ours = folder.config.read_bytes() == config_to_yaml(load_config(folder.config)).encode()
+    return is_ours and not folder.policy.exists() and not folder.summary.exists()
+
+
+def refuse_shrunk_budget(saved: Config, config: Config, spent: dict[str, int]) -> None:
+    for unit in ("episodes", "steps"):
+        before, now = (getattr(each.stop, f"max_{unit}") for each in (saved, config))
+        if now is not None and now < min(spent[unit], before or math.inf):
+            raise InputError(
+                f"stop.max_{unit} counts from the run's start, and it has had {spent[unit]:,} "
+                f"{unit} already; got {now:,}"
+            )
