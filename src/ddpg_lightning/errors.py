@@ -15,6 +15,14 @@ class UserCodeError(RunError):
     """The user's own code raised `__cause__`, whose traceback is worth showing."""
 
 
+class SimulatorError(UserCodeError):
+    """An episode failed: the environment raised, or gave what cannot be used."""
+
+
+class Diverged(RunError):
+    """The networks' numbers stopped being finite. Resuming would only replay that."""
+
+
 class Interrupted(BaseException):
     """A signal stopped the work. Exit code 128 + its number.
 

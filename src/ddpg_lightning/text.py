@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 
 # difflib's ratio, below which a suggestion misleads more often than it helps.
-CLOSE_ENOUGH = 0.7
+CLOSE_ENOUGH = 0.66
 
 
 def one_line(text: str) -> str:

@@ -1,5 +1,6 @@
 """Reduce an actor to a policy's operations. On the CPU their arrays are views of its weights."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 from torch import Tensor, fx, nn
 from torch.nn import functional
 
+from ddpg_lightning.agent import networks
 from ddpg_lightning.agent.networks import LAYER_NORM_EPSILON, Actor
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.policy.operations import Operation, run
@@ -29,13 +31,14 @@ def layer_norm(gain: np.ndarray, shift: np.ndarray, epsilon: float) -> Operation
 
 def built_in_operations(actor: Actor) -> list[Operation]:
     operations = []
-    for weight, bias, norm in actor.layers(actor.weights.detach().cpu()):
-        operations.append(Operation("linear", (array(weight)[0], array(bias)[0, 0])))
-        if norm is not None:
-            gain, shift = (array(tensor)[0, 0] for tensor in norm)
-            operations.append(layer_norm(gain, shift, LAYER_NORM_EPSILON))
-        operations.append(Operation("relu"))
-    return [*operations[:-1], Operation("tanh")]
+    for layer, pieces in actor.cut(actor.weights.detach().cpu()):
+        weight, bias, *norm = (piece.numpy()[0] for piece in pieces)
+        operations.append(Operation("linear", (weight, bias[0])))
+        if norm:
+            operations.append(layer_norm(norm[0][0], norm[1][0], LAYER_NORM_EPSILON))
+        if layer.activation:
+            operations.append(Operation(networks.ACTIVATIONS[layer.activation][0]))
+    return [*operations, Operation("tanh")]
 
 
 class ActorReader:
@@ -78,6 +81,20 @@ class ActorReader:
         return [*operations, Operation("tanh")]
 
 
+def copy_weights(source: Sequence[Operation], destination: Sequence[Operation]) -> bool:
+    """Into an actor on the CPU. False, with nothing done, if their operations differ."""
+    forms = [
+        [(op.kind, op.source, *map(np.shape, op.arrays)) for op in each]
+        for each in (source, destination)
+    ]
+    if forms[0] != forms[1]:
+        return False
+    for theirs, ours in zip(source, destination, strict=True):
+        for values, view in zip(theirs.arrays, ours.arrays, strict=True):
+            view[...] = values
+    return True
+
+
 def is_append(node: Any, current: fx.Node) -> bool:
     parts, *rest = node.args
     dim = rest[0] if rest else node.kwargs.get("dim")
@@ -88,8 +105,7 @@ def node_operations(actor: nn.Module, node: fx.Node) -> list[Operation]:
     module = actor.get_submodule(str(node.target)) if node.op == "call_module" else None
     if isinstance(module, nn.Linear):
         bias = torch.zeros(module.out_features) if module.bias is None else module.bias
-        # A copy in the saved file's memory order, so that both give the same bits.
-        return [Operation("linear", (array(module.weight).T, array(bias))).copy()]
+        return [Operation("linear", (array(module.weight).T, array(bias)))]
     if isinstance(module, nn.LayerNorm):
         gain = torch.ones(module.normalized_shape) if module.weight is None else module.weight
         shift = torch.zeros(module.normalized_shape) if module.bias is None else module.bias

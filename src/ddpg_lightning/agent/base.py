@@ -1,5 +1,7 @@
-"""What the dataset and the callbacks ask of a LightningModule, and the part that all share."""
+"""What every agent shares: its place in Lightning's loop, its checkpoint, and its policy."""
 
+import functools
+import math
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -7,20 +9,32 @@ import pytorch_lightning as pl
 import torch
 from torch import Tensor, nn
 
-from ddpg_lightning.agent.inner_loop import BlockLosses
-from ddpg_lightning.agent.targets import smoothed
-from ddpg_lightning.config.schema import Config
+from ddpg_lightning.agent.backends.choosing import quickest_actor
+from ddpg_lightning.agent.losses import BlockLosses
+from ddpg_lightning.errors import Diverged, InputError
+from ddpg_lightning.experience.dataset import ExperienceDataset
 from ddpg_lightning.experience.transitions import Transitions
-from ddpg_lightning.policy.operations import Operation
+from ddpg_lightning.policy.file import policy_to_bytes
+from ddpg_lightning.policy.operations import Actor, Operation, chain
+from ddpg_lightning.policy.policy import Policy, Seen
+from ddpg_lightning.storage.checkpoint import bytes_to_tensor
+from ddpg_lightning.storage.migration import RUN_KEY, migrate
+from ddpg_lightning.storage.versions import VERSIONS, refuse_newer
+
+# A policy keeps this many real observations, on which its exports are checked.
+SAMPLES_KEPT = 64
 
 
 class Agent(pl.LightningModule, ABC):
     backend: str
+    critic_count: int
+    remedies: dict[str, str]  # settings to try, by symptom: `saturated`, `runaway`, `diverged`
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, dataset: ExperienceDataset, block_size: int) -> None:
         super().__init__()
         self.automatic_optimization = False
-        self.config = config
+        self.dataset, dataset.agent = dataset, self
+        self.block_size = block_size  # updates between two moves of the slow copies
         self.updates = 0
         # Stock callbacks need what this turns on. It costs 4 ms an episode, and ours do not.
         self.is_monitored = True
@@ -51,18 +65,53 @@ class Agent(pl.LightningModule, ABC):
     def loss_weights(self) -> dict[str, float]:
         """Those that change during training."""
 
+    def setup(self, stage: str) -> None:
+        trainer = self.trainer
+        if trainer.world_size > 1:
+            raise InputError("a run trains on one device. Give the Trainer devices=1.")
+        if trainer.precision != "32-true":
+            raise InputError(f"training is in float32 only; the Trainer has {trainer.precision}")
+        # Lightning would log against its count of batches, which means nothing here.
+        for logger in trainer.loggers:
+            vars(logger)["log_metrics"] = functools.partial(log_at_step, logger, self.dataset)
+        self.online_actor()  # so that compiling comes before the run's clock starts
+
+    def teardown(self, stage: str) -> None:
+        for logger in self.trainer.loggers:
+            vars(logger).pop("log_metrics", None)
+
     def training_step(self, block: Transitions, batch_idx: int) -> None:
         losses = self.fit_block(block)
         if self.is_monitored and not self.block_losses:
             self.count_global_step()
         self.updates += len(block.rewards)
         self.block_losses.append((len(block.rewards), losses))
+        for name, loss in ("critic", losses.critic), ("actor", losses.actor or 0.0):
+            if not math.isfinite(loss):
+                raise self.diverged(f"the {name} loss is not finite ({loss})")
 
     def on_train_epoch_end(self) -> None:
+        # Each loss is taken before its step, so the last step could still have gone wrong.
+        for name, weights in self.named_parameters() if self.block_losses else ():
+            if weights.requires_grad and not weights.isfinite().all():
+                raise self.diverged(f"{name} is not finite")
         self.block_losses = []
 
+    def diverged(self, what: str) -> Diverged:
+        dataset, scaling, remedy = (
+            self.dataset,
+            self.dataset.scaling.config,
+            self.remedies["diverged"],
+        )
+        if not (scaling.observations and scaling.reward_size):
+            remedy += ", and scaling.observations=true scaling.reward_size=0.1"
+            remedy += " scaling.reward_span=null" if scaling.reward_span else ""
+        return Diverged(
+            f"{what}, by update {self.updates:,}, after step {dataset.episode.length:,} of "
+            f"training episode {dataset.episodes:,}. Try a new run with {remedy}."
+        )
+
     def log_for_monitors(self, name: str, value: float) -> None:
-        """Not for loggers, which would get it against the wrong axis."""
         if self.is_monitored:
             self.log(name, value, logger=False)
 
@@ -75,14 +124,32 @@ class Agent(pl.LightningModule, ABC):
         (optimizers[0] if isinstance(optimizers, list) else optimizers).step()
 
     def transfer_batch_to_device(self, batch: Any, device: Any, dataloader_idx: int) -> Any:
-        return batch  # the replay is on the device already
+        return batch  # the dataset has put it there
 
-    def smooth(self, actions: Tensor) -> Tensor:
-        target = self.config.target
-        if not target.smoothing:
-            return actions
-        noise = torch.empty_like(actions).normal_(std=float(target.smoothing))
-        return smoothed(actions, noise, target.smoothing_clip)
+    def online_actor(self) -> Actor:
+        scaling = self.dataset.scaling.operation()
+        return quickest_actor(chain(scaling, self.actor_operations(target=False)))
+
+    def target_policy(self) -> Policy:
+        """A copy of the target actor and its scaling, which later updates leave alone."""
+        dataset, simulator, seen = self.dataset, self.dataset.simulator, None
+        if dataset.scaling.count and len(dataset.replay):
+            ranges = (
+                dataset.scaling.low,
+                dataset.scaling.high,
+                dataset.sample_observations(SAMPLES_KEPT),
+            )
+            seen = Seen(*(each[..., -simulator.observations.size :] for each in ranges))
+        operations = chain(dataset.scaling.operation(), self.actor_operations(target=True))
+        return Policy(
+            [operation.copy() for operation in operations],
+            simulator.observations,
+            simulator.actions,
+            simulator.config,
+            dataset.pace,
+            seen,
+            simulator.factory_wrappers(),
+        )
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         on_cuda = self.device.type == "cuda"
@@ -91,10 +158,31 @@ class Agent(pl.LightningModule, ABC):
             "rng": torch.get_rng_state(),
             "cuda_rng": torch.cuda.get_rng_state(self.device) if on_cuda else None,
         }
+        checkpoint[RUN_KEY] = checkpoint.get(RUN_KEY, {}) | {
+            "version": VERSIONS["checkpoint"],
+            "policy": bytes_to_tensor(policy_to_bytes(self.target_policy())),
+            "experience": self.dataset.snapshot(),
+        }
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        refuse_newer("checkpoint", checkpoint[RUN_KEY]["version"], "the checkpoint")
+        migrate(checkpoint)
+        self.dataset.restore(checkpoint[RUN_KEY]["experience"])
         state = checkpoint["agent"]
         self.updates = state["updates"]
         torch.set_rng_state(state["rng"])
         if state["cuda_rng"] is not None and torch.cuda.is_available():
             torch.cuda.set_rng_state(state["cuda_rng"])
+
+
+def log_at_step(logger: Any, dataset: ExperienceDataset, metrics: Any, step: Any = None) -> None:
+    type(logger).log_metrics(logger, metrics, dataset.steps)
+
+
+def descend(optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
+    """One step down the loss, in this optimiser's parameters alone. No gradient is left."""
+    parameters = [each for each in optimizer.param_groups[0]["params"] if each.requires_grad]
+    torch.autograd.backward(loss, inputs=parameters)
+    optimizer.step()
+    for parameter in parameters:
+        parameter.grad = None

@@ -1,43 +1,68 @@
-"""The losses, as pure functions.
+"""The losses, as weighted sums of named terms. The fused back end reads the same weights.
 
 A critic loss takes values and targets, both [K, N], and gives each critic's loss, [K]. The sum
 is differentiated, so entry i may carry a gradient to critic i alone.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable
+from typing import NamedTuple
 
-import torch
 from torch import Tensor
 from torch.nn import functional
 
-
-def squared_loss(values: Tensor, targets: Tensor) -> Tensor:
-    """L_i = (y_i − Q_i)² (Lillicrap et al. 2016)."""
-    return functional.mse_loss(values, targets, reduction="none").mean(dim=1)
+from ddpg_lightning.experience.transitions import Transitions
 
 
-def huber_loss(values: Tensor, targets: Tensor) -> Tensor:
-    """L_i = δ²/2 where |δ| ≤ 1, else |δ| − 1/2, with δ = y_i − Q_i (DelayDDPG)."""
-    return functional.huber_loss(values, targets, reduction="none").mean(dim=1)
-
-
-def consensus_terms(values: Tensor, targets: Tensor) -> Tensor:
-    """The terms of eq. 16 (Fan et al.), [3, K]: (ȳ − Q̄)², (y_i − Q_i)² and (Q_i − Q̄)²."""
-    # Row i is Q̄, with a gradient to Q_i alone: each critic descends its own loss, not the sum.
+def own_mean(values: Tensor) -> Tensor:
+    """Row i is Q̄, with a gradient to Q_i alone: each critic descends its own loss, not the sum."""
     frozen = values.detach()
-    mean_value = frozen.mean(dim=0) + (values - frozen) / len(values)
-    errors = [targets.mean(dim=0) - mean_value, targets - values, values - mean_value]
-    return torch.stack(errors).square().mean(dim=2)
+    return frozen.mean(dim=0) + (values - frozen) / len(values)
 
 
-def consensus_loss(values: Tensor, targets: Tensor, weights: Sequence[float] | Tensor) -> Tensor:
-    """Eq. 16: L_i = α (ȳ − Q̄)² + β (y_i − Q_i)² + η (Q_i − Q̄)², with weights (α, β, η)."""
-    alpha, beta, eta = weights
-    mean_error, own_error, disagreement = consensus_terms(values, targets)
-    return alpha * mean_error + beta * own_error + eta * disagreement
+# Of Q and y, for each critic and sample. The first three are eq. 16's (Fan et al.).
+CRITIC_TERMS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "mean_error": lambda q, y: (y.mean(dim=0) - own_mean(q)).square(),
+    "own_error": lambda q, y: functional.mse_loss(q, y, reduction="none"),
+    "disagreement": lambda q, y: (q - own_mean(q)).square(),
+    "huber": lambda q, y: functional.huber_loss(q, y, reduction="none"),
+}
+CONSENSUS_TERMS = list(CRITIC_TERMS)[:3]
 
 
-def actor_loss(values: Tensor, pre_tanh: Tensor, saturation_penalty: float) -> Tensor:
-    """−Q̄(s, tanh z) + penalty · z², from values [critics climbed, N] and z [N, action]."""
-    loss = -values.mean()
-    return loss + saturation_penalty * pre_tanh.square().mean() if saturation_penalty else loss
+def critic_term(name: str, values: Tensor, targets: Tensor) -> Tensor:
+    return CRITIC_TERMS[name](values, targets).mean(dim=1)
+
+
+class CriticLoss(NamedTuple):
+    """Eq. 16 is α (ȳ − Q̄)² + β (y_i − Q_i)² + η (Q_i − Q̄)². Plain DDPG has β = 1 alone."""
+
+    mean_error: float = 0.0
+    own_error: float = 0.0
+    disagreement: float = 0.0
+    huber: float = 0.0  # δ²/2 where |δ| ≤ 1, else |δ| − 1/2, with δ = y_i − Q_i
+
+    def __call__(self, values: Tensor, targets: Tensor) -> Tensor:
+        weighted = ((name, weight) for name, weight in self._asdict().items() if weight)
+        first, *rest = (weight * critic_term(name, values, targets) for name, weight in weighted)
+        return sum(rest, first)
+
+
+class ActorLoss(NamedTuple):
+    """−Q̄(s, tanh z) + saturation · z², where z is the actor's output before tanh."""
+
+    saturation: float = 0.0
+
+    def __call__(self, batch: Transitions, actor: Callable, critics: Callable) -> Tensor:
+        z = actor(batch.observations)
+        loss: Tensor = -critics(batch.observations, z.tanh()).mean()
+        return loss + self.saturation * z.square().mean() if self.saturation else loss
+
+
+class BlockLosses(NamedTuple):
+    """Means over a block's updates and the critics, each taken before its step."""
+
+    critic: float
+    actor: float | None  # None where the actor did not move
+    mean_error: float
+    own_error: float
+    disagreement: float

@@ -1,67 +1,224 @@
-"""The LightningModule: an actor, K critics and their slow copies. It knows no environment."""
+"""The LightningModule: an actor, K critics and their slow copies, from a block to its gradients."""
 
 import copy
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from ddpg_lightning.agent.actor_operations import ActorReader
-from ddpg_lightning.agent.backends.choosing import build_inner_loop, choose_backend
-from ddpg_lightning.agent.base import Agent
-from ddpg_lightning.agent.critic_loss import LearnedConsensusLoss, build_critic_loss
-from ddpg_lightning.agent.inner_loop import BlockLosses, Learner
-from ddpg_lightning.agent.networks import StackedMLP
-from ddpg_lightning.agent.own_networks import build_actor, build_critics
-from ddpg_lightning.agent.targets import TargetNetworks, build_td_target, compressed, expanded
-from ddpg_lightning.config.schema import Config
+from ddpg_lightning.agent.backends.choosing import choose_backend
+from ddpg_lightning.agent.base import Agent, descend
+from ddpg_lightning.agent.heads import ValueHead
+from ddpg_lightning.agent.learned_loss import LearnedConsensusLoss
+from ddpg_lightning.agent.losses import (
+    CONSENSUS_TERMS,
+    ActorLoss,
+    BlockLosses,
+    CriticLoss,
+    critic_term,
+)
+from ddpg_lightning.agent.networks import Actor, Critics, StackedMLP, mlp
+from ddpg_lightning.agent.own_networks import NetworkFactory, own_actor, own_critics
+from ddpg_lightning.agent.targets import BuiltInTarget, TargetNetworks, TdTarget, with_noise
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.experience.part_state import restore_state, state_of
+from ddpg_lightning.experience.dataset import ExperienceDataset
 from ddpg_lightning.experience.transitions import Transitions
 from ddpg_lightning.policy.operations import Operation
+from ddpg_lightning.storage.part_state import restore_state, state_of
+
+SQUARED_ERROR, CLIMB_Q = CriticLoss(own_error=1.0), ActorLoss(saturation=1e-3)
+STATEFUL_PARTS = ("td_target", "critic_loss", "actor_loss")
 
 
 class DDPGAgent(Agent):
-    def __init__(self, config: Config, observation_size: int, action_size: int) -> None:
-        super().__init__(config)
-        self.backend = choose_backend(config, on_cpu=runs_on_cpu(config.accelerator))
-        self.actor = build_actor(config, observation_size, action_size)
-        self.critics = build_critics(config, observation_size, action_size)
-        self.target_actor = slow_copy(self.actor)
-        self.target_critics = slow_copy(self.critics)
-        self.ema_critics = slow_copy(self.critics) if config.ema.share else None
-        self.actor_reader = ActorReader(self.actor, observation_size)
-        self.td_target = build_td_target(config)
-        self.critic_loss = build_critic_loss(config.loss)
+    def __init__(
+        self,
+        dataset: ExperienceDataset,
+        *,
+        hidden: Sequence[int] = (128, 128),
+        layer_norm: bool = True,
+        critics: int = 2,
+        actor_learning_rate: float = 4e-4,
+        critic_learning_rate: float = 1e-3,
+        block_size: int = 32,
+        actor_every: int = 2,
+        ascends: str = "each",
+        smoothing: float = 0.2,
+        smoothing_clip: float | None = None,
+        ema: bool = False,
+        td_target: TdTarget | None = None,
+        critic_loss: Any = SQUARED_ERROR,
+        actor_loss: Any = CLIMB_Q,
+        head: ValueHead | None = None,
+        actor: NetworkFactory | None = None,
+        critic: NetworkFactory | None = None,
+        backend: str = "auto",
+        threads: int = 1,
+    ) -> None:
+        super().__init__(dataset, block_size)
+        inputs, actions = dataset.input_size, dataset.action_size
+        self.actor = (
+            own_actor(actor, inputs, actions)
+            if actor
+            else Actor(mlp(inputs, hidden, actions, layer_norm))
+        )
+        self.critics = (
+            own_critics(critic, inputs, actions, critics)
+            if critic
+            else Critics(mlp(inputs + actions, hidden, 1, layer_norm), critics)
+        )
+        self.target_actor, self.target_critics = slow_copy(self.actor), slow_copy(self.critics)
+        self.ema_critics = slow_copy(self.critics) if ema else None
+        self.actor_reader = ActorReader(self.actor, inputs)
+        self.td_target = BuiltInTarget() if td_target is None else td_target
+        self.critic_loss, self.actor_loss = critic_loss, actor_loss
+        self.head, self.critic_count = head or ValueHead(), critics
+        self.actor_every, self.ascends = actor_every, ascends
+        self.smoothing = smoothing, smoothing_clip
+        self.learning_rates = actor_learning_rate, critic_learning_rate
+        self.asked_backend, self.threads = backend, threads
+        self.backend = choose_backend(backend, self.obstacle_to_fusing())
+        self.fused: Any = None
+        penalty = max(1e-3, 10 * getattr(actor_loss, "saturation", 0))
+        self.remedies = {
+            "saturated": f"actor.saturation_penalty={penalty:g}",
+            "runaway": f"critics.learning_rate={critic_learning_rate / 3:.1g}",
+            "diverged": "a lower critics.learning_rate and actor.learning_rate",
+        }
+
+    # From a block to its gradients.
+
+    def fit_block(self, block: Transitions) -> BlockLosses:
+        """The slow copies stand still through a block, so one pass gives all of its targets."""
+        targets = self.td_targets(block.flatten()).reshape(-1, *block.rewards.shape)
+        if self.fused:  # the same updates as below, in one compiled call
+            return self.fused.fit(self, block.observations, block.actions, targets)
+        outputs, critic_losses, actor_losses = [], [], []
+        minibatches = zip(block.minibatches(), targets.unbind(1), strict=True)
+        for update, (batch, batch_targets) in enumerate(minibatches, start=self.updates + 1):
+            output, loss = self.update_critics(batch, batch_targets)
+            outputs.append(output)
+            critic_losses.append(loss)
+            if update % self.actor_every == 0:
+                actor_losses.append(self.update_actor(batch, turn=update // self.actor_every))
+        fitted = torch.cat(outputs, dim=1), targets.flatten(1)
+        return BlockLosses(
+            torch.stack(critic_losses).mean().item() / self.critic_count,
+            torch.stack(actor_losses).mean().item() if actor_losses else None,
+            *(critic_term(name, *fitted).mean().item() for name in CONSENSUS_TERMS),
+        )
+
+    def td_targets(self, batch: Transitions) -> Tensor:
+        """What each critic's output is fitted to, [K, N]."""
+        targets = self.td_target(batch, self.target_networks)
+        count, rows = self.critic_count, len(batch.rewards)
+        if targets.shape not in [(rows,), (1, rows), (count, rows)]:
+            raise InputError(
+                f"target.name: the target gave shape {list(targets.shape)}, "
+                f"not [N] = {[rows]} or [K, N] = {[count, rows]}"
+            )
+        return self.head.to_output(targets.detach().float()).expand(count, rows)
+
+    def update_critics(self, batch: Transitions, targets: Tensor) -> tuple[Tensor, Tensor]:
+        outputs = self.critics(batch.observations, batch.actions)
+        losses = self.critic_loss(outputs, targets)
+        if losses.ndim > 1:
+            raise InputError(
+                f"loss.name: the loss has shape {list(losses.shape)}, not [K]. "
+                "Average it over the batch."
+            )
+        descend(self.critic_optimizer, loss := losses.sum())
+        return outputs.detach(), loss.detach()
+
+    def update_actor(self, batch: Transitions, turn: int) -> Tensor:
+        climbed = {"first": 0, "each": turn % self.critic_count, "mean": None}[self.ascends]
+        loss = self.actor_loss(batch, self.actor, functools.partial(self.critics, only=climbed))
+        if loss.numel() != 1:
+            raise InputError(
+                f"actor.loss.name: the loss has shape {list(loss.shape)}. Average it to one number."
+            )
+        descend(self.actor_optimizer, loss)
+        return loss.detach()
+
+    # Forward passes, without gradients.
+
+    def actions_of(self, actor: nn.Module, observations: Tensor) -> Tensor:
+        if self.fused:
+            return self.fused.actions(actor, observations)
+        with torch.no_grad():
+            return actor(observations).tanh()
+
+    def q_of(self, critics: nn.Module, observations: Tensor, actions: Tensor) -> Tensor:
+        if self.fused:
+            return self.head.to_value(self.fused.values(critics, observations, actions))
+        with torch.no_grad():
+            return self.head.to_value(critics(observations, actions))
+
+    def values(self, observations: Tensor, actions: Tensor) -> Tensor:
+        self.critics.eval()  # holds any dropout or running statistics
+        values = self.q_of(self.critics, observations, actions)
+        self.critics.train()
+        return values
+
+    def td_errors(self, batch: Transitions) -> Tensor:
+        """|y_i − Q_i|, averaged over the critics (eq. 12), [N]."""
+        outputs = self.head.to_output(self.values(batch.observations, batch.actions))
+        return (self.td_targets(batch) - outputs).abs().mean(dim=0)
+
+    # What Lightning and the callbacks ask for.
+
+    def obstacle_to_fusing(self) -> str | None:
+        if isinstance(self.critic_loss, LearnedConsensusLoss):
+            return "loss.learn_weights is on"
+        parts = {
+            "network.actor": (self.actor, Actor),
+            "network.critic": (self.critics, Critics),
+            "loss": (self.critic_loss, CriticLoss),
+            "actor.loss": (self.actor_loss, ActorLoss),
+        }
+        own = (key for key, (part, ours) in parts.items() if type(part) is not ours)
+        return next((f"{key}.name is your own" for key in own), None)
 
     def setup(self, stage: str) -> None:
+        super().setup(stage)
         if self.backend == "fused" and self.trainer.strategy.root_device.type != "cpu":
-            self.backend = choose_backend(self.config, on_cpu=False)
-        self.inner_loop = loop = build_inner_loop(self.config, self.backend)
-        actor, critics, ema = self.target_actor, self.target_critics, self.ema_critics
-        self.target_networks = TargetNetworks(
-            actor=lambda observations: loop.actions(actor, observations),
-            smoothed_actor=lambda observations: self.smooth(loop.actions(actor, observations)),
-            critics=lambda *inputs: self.q_of(critics, *inputs),
-            ema_critics=None if ema is None else lambda *inputs: self.q_of(ema, *inputs),
+            self.backend = choose_backend(self.asked_backend, "it runs only on the CPU")
+        if self.backend == "fused":
+            from ddpg_lightning.agent.backends.fused.loop import FusedLoop  # needs Numba's JIT
+
+            self.fused = FusedLoop(self.threads)
+            self.fused.warm_up()
+
+    @functools.cached_property
+    def target_networks(self) -> TargetNetworks:
+        actor, ema = functools.partial(self.actions_of, self.target_actor), self.ema_critics
+        return TargetNetworks(
+            actor=actor,
+            smoothed_actor=lambda observations: with_noise(actor(observations), *self.smoothing),
+            critics=functools.partial(self.q_of, self.target_critics),
+            ema_critics=None if ema is None else functools.partial(self.q_of, ema),
         )
 
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
-        critic_side = list(self.critics.parameters())
-        if isinstance(self.critic_loss, nn.Module):
-            critic_side += self.critic_loss.parameters()
-        optimizers: list[torch.optim.Optimizer] = [
-            torch.optim.Adam(self.actor.parameters(), self.config.actor.learning_rate, fused=True),
-            torch.optim.Adam(critic_side, self.config.critics.learning_rate, fused=True),
-        ]
-        self.learner = Learner(self.actor, self.critics, self.critic_loss, *optimizers)
-        return optimizers
-
-    def fit_block(self, block: Transitions) -> BlockLosses:
-        targets = self.td_targets(block.flatten()).reshape(-1, *block.rewards.shape)
-        return self.inner_loop.fit(
-            self.learner, block.observations, block.actions, targets, self.updates
+        """A loss that is a module is trained with its network."""
+        sides = (self.actor, self.actor_loss), (self.critics, self.critic_loss)
+        self.actor_optimizer, self.critic_optimizer = (
+            torch.optim.Adam(
+                [
+                    each
+                    for part in side
+                    if isinstance(part, nn.Module)
+                    for each in part.parameters()
+                ],
+                rate,
+                fused=True,
+            )
+            for side, rate in zip(sides, self.learning_rates, strict=True)
         )
+        return [self.actor_optimizer, self.critic_optimizer]
 
     def slow_copies(self) -> dict[str, tuple[nn.Module, nn.Module]]:
         copies = {
@@ -71,35 +228,6 @@ class DDPGAgent(Agent):
         if self.ema_critics is not None:
             copies["ema_tau"] = self.ema_critics, self.critics
         return copies
-
-    def td_targets(self, batch: Transitions) -> Tensor:
-        """What each critic is fitted to, [K, N]: y, compressed if that is on."""
-        targets = self.td_target(batch, self.target_networks)
-        count, rows = self.config.critics.count, len(batch.rewards)
-        if targets.shape not in [(rows,), (1, rows), (count, rows)]:
-            raise InputError(
-                f"target.name: {self.config.target.name} gave shape {list(targets.shape)}, "
-                f"not [N] = {[rows]} or [K, N] = {[count, rows]}"
-            )
-        targets = compressed(targets.detach().float(), self.config.target.compression)
-        return targets.expand(count, rows)
-
-    def q_of(self, critics: nn.Module, observations: Tensor, actions: Tensor) -> Tensor:
-        outputs = self.inner_loop.values(critics, observations, actions)
-        return expanded(outputs, self.config.target.compression)
-
-    def values(self, observations: Tensor, actions: Tensor) -> Tensor:
-        """Q of each online critic, [K, N], with any dropout or running statistics held."""
-        self.critics.eval()
-        values = self.q_of(self.critics, observations, actions)
-        self.critics.train()
-        return values
-
-    def td_errors(self, batch: Transitions) -> Tensor:
-        """|y_i − Q_i|, averaged over the critics (eq. 12), [N]."""
-        values = self.values(batch.observations, batch.actions)
-        errors = self.td_targets(batch) - compressed(values, self.config.target.compression)
-        return errors.abs().mean(dim=0)
 
     def actor_operations(self, target: bool) -> list[Operation]:
         return self.actor_reader.operations(self.target_actor if target else self.actor)
@@ -111,21 +239,15 @@ class DDPGAgent(Agent):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_save_checkpoint(checkpoint)
-        checkpoint["agent"]["td_target"] = state_of(self.td_target)
-        checkpoint["agent"]["critic_loss"] = state_of(self.critic_loss)
+        checkpoint["agent"] |= {name: state_of(getattr(self, name)) for name in STATEFUL_PARTS}
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         super().on_load_checkpoint(checkpoint)
-        state = checkpoint["agent"]
-        restore_state(self.td_target, state["td_target"])
-        restore_state(self.critic_loss, state["critic_loss"])
+        for name in STATEFUL_PARTS:
+            restore_state(getattr(self, name), checkpoint["agent"].get(name))
 
 
 def slow_copy(network: nn.Module) -> nn.Module:
     copied = copy.deepcopy(network).requires_grad_(False)
     # Ours has no modes, and Lightning warns of any module that it finds in eval mode.
     return copied if isinstance(copied, StackedMLP) else copied.eval()
-
-
-def runs_on_cpu(accelerator: str) -> bool:
-    return accelerator == "cpu" or (accelerator == "auto" and not torch.accelerator.is_available())

@@ -1,4 +1,4 @@
-"""The built-in actor and critics."""
+"""The built-in actor and critics, from one description of their layers that both back ends read."""
 
 import itertools
 from collections.abc import Sequence
@@ -11,86 +11,80 @@ from torch.nn import functional
 LAYER_NORM_EPSILON = 1e-5
 # A small last layer starts actions and values near zero (Lillicrap et al. 2016).
 LAST_LAYER_BOUND = 3e-3
+# By number: the name of its operation in a policy, and its torch form.
+NO_ACTIVATION, RELU = range(2)
+ACTIVATIONS = {RELU: ("relu", torch.relu_)}
 
 
 class Layer(NamedTuple):
-    """Views of one layer's parameters, for M members."""
+    """Its parameters lie in this order: weights [inputs, outputs], bias, and any gain and shift."""
 
-    weight: Tensor  # [M, inputs, outputs]
-    bias: Tensor  # [M, 1, outputs]
-    norm: tuple[Tensor, Tensor] | None  # LayerNorm's gain and shift, shaped like the bias
+    inputs: int
+    outputs: int
+    is_normed: bool
+    activation: int
+
+    @property
+    def piece_sizes(self) -> list[int]:
+        return [self.inputs * self.outputs, *[self.outputs] * (3 if self.is_normed else 1)]
+
+
+def mlp(inputs: int, hidden: Sequence[int], outputs: int, layer_norm: bool) -> tuple[Layer, ...]:
+    sizes = [inputs, *hidden]
+    layers = [Layer(*pair, layer_norm, RELU) for pair in itertools.pairwise(sizes)]
+    return *layers, Layer(sizes[-1], outputs, False, NO_ACTIVATION)
 
 
 class StackedMLP(nn.Module):
-    """M independent ReLU networks of one shape, run as one batched computation.
+    """M independent networks of one shape, run as one batched computation.
 
-    All parameters lie in `weights[M, P]`, so Adam and a soft update are one operation each, and
-    the fused back end works on the same memory. A row holds, layer after layer: the weight
-    matrix [inputs, outputs], the bias and, in a hidden layer with LayerNorm, its gain and shift.
+    All parameters lie in `weights[M, P]`, layer after layer, so Adam and a soft update are one
+    operation each, and the fused back end works on the same memory.
     """
 
-    def __init__(self, sizes: Sequence[int], members: int, layer_norm: bool) -> None:
+    def __init__(self, layers: tuple[Layer, ...], members: int = 1) -> None:
         super().__init__()
-        self.sizes = tuple(sizes)
-        self.layer_norm = layer_norm
-        pieces = []
-        for depth, (inputs, outputs) in enumerate(itertools.pairwise(sizes)):
-            last = depth == len(sizes) - 2
-            bound = LAST_LAYER_BOUND if last else inputs**-0.5
-            pieces.append(torch.empty(members, inputs * outputs).uniform_(-bound, bound))
-            pieces.append(torch.empty(members, outputs).uniform_(-bound, bound))
-            if layer_norm and not last:
-                pieces += [torch.ones(members, outputs), torch.zeros(members, outputs)]
-        self.piece_sizes = [piece.shape[1] for piece in pieces]
-        self.weights = nn.Parameter(torch.cat(pieces, dim=1))
+        self.layers = layers
+        self.piece_sizes = [size for layer in layers for size in layer.piece_sizes]
+        weights = torch.zeros(members, sum(self.piece_sizes))
+        for layer, (weight, bias, *norm) in self.cut(weights):
+            bound = LAST_LAYER_BOUND if layer is layers[-1] else layer.inputs**-0.5
+            weight.uniform_(-bound, bound)
+            bias.uniform_(-bound, bound)
+            if norm:
+                norm[0].fill_(1)
+        self.weights = nn.Parameter(weights)
 
-    def layers(self, weights: Tensor) -> list[Layer]:
-        """Cut some rows of `weights` into layers."""
+    def cut(self, weights: Tensor) -> list[tuple[Layer, list[Tensor]]]:
+        """Views of some rows of `weights`: [M, inputs, outputs] and then [M, 1, outputs] each."""
         pieces = iter(weights.unsqueeze(1).split(self.piece_sizes, dim=2))
-        layers = []
-        for depth, (inputs, outputs) in enumerate(itertools.pairwise(self.sizes)):
-            weight, bias = next(pieces).view(-1, inputs, outputs), next(pieces)
-            normed = self.layer_norm and depth < len(self.sizes) - 2
-            layers.append(Layer(weight, bias, (next(pieces), next(pieces)) if normed else None))
-        return layers
+        return [
+            (layer, [next(pieces).view(len(weights), -1, layer.outputs) for _ in layer.piece_sizes])
+            for layer in self.layers
+        ]
 
     def run(self, weights: Tensor, inputs: Tensor) -> Tensor:
         """[N, inputs] → [M, N, outputs], for the members whose rows are in `weights`."""
-        *hidden, last = self.layers(weights)
         x = inputs.expand(len(weights), -1, -1)
-        for weight, bias, norm in hidden:
+        for layer, (weight, bias, *norm) in self.cut(weights):
             x = torch.baddbmm(bias, x, weight)
-            if norm is not None:
+            if norm:
                 gain, shift = norm
                 x = functional.layer_norm(x, x.shape[-1:], eps=LAYER_NORM_EPSILON)
                 x = torch.addcmul(shift, x, gain)
-            x = x.relu_()
-        return torch.baddbmm(last.bias, x, last.weight)
+            if layer.activation:
+                x = ACTIVATIONS[layer.activation][1](x)
+        return x
 
 
 class Actor(StackedMLP):
-    def __init__(
-        self, observation_size: int, action_size: int, hidden: Sequence[int], layer_norm: bool
-    ) -> None:
-        super().__init__([observation_size, *hidden, action_size], 1, layer_norm)
-
     def forward(self, observations: Tensor) -> Tensor:
         """[N, observation] → [N, action], before tanh."""
         return self.run(self.weights, observations).squeeze(0)
 
 
 class Critics(StackedMLP):
-    def __init__(
-        self,
-        observation_size: int,
-        action_size: int,
-        hidden: Sequence[int],
-        layer_norm: bool,
-        count: int,
-    ) -> None:
-        super().__init__([observation_size + action_size, *hidden, 1], count, layer_norm)
-
     def forward(self, observations: Tensor, actions: Tensor, only: int | None = None) -> Tensor:
-        """Q of each critic, [K, N], or of one, [1, N]."""
+        """The output of each critic, [K, N], or of one, [1, N]."""
         weights = self.weights if only is None else self.weights[only : only + 1]
         return self.run(weights, torch.cat([observations, actions], dim=1)).squeeze(2)

@@ -6,11 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ddpg_lightning.config.plugins import build_part
-from ddpg_lightning.config.schema import Config
 from ddpg_lightning.experience.transitions import Transitions
-
-MOST_COMPRESSED = 60
 
 
 @dataclass(frozen=True)
@@ -32,6 +28,12 @@ def smoothed(actions: Tensor, noise: Tensor, clip: float | None) -> Tensor:
     return (actions + (noise if clip is None else noise.clamp(-clip, clip))).clamp_(-1, 1)
 
 
+def with_noise(actions: Tensor, sigma: float, clip: float | None) -> Tensor:
+    return (
+        smoothed(actions, torch.empty_like(actions).normal_(std=sigma), clip) if sigma else actions
+    )
+
+
 def reduce_critics(values: Tensor, rule: str) -> Tensor:
     """[K, N] → [N] for `min` and `mean`; `separate` leaves each critic its own value."""
     if rule == "separate":
@@ -49,26 +51,10 @@ def bootstrap(rewards: Tensor, discounts: Tensor, next_values: Tensor) -> Tensor
     return torch.addcmul(rewards, discounts, next_values)
 
 
-def compressed(values: Tensor, scale: float | None) -> Tensor:
-    """c · asinh(Q / c) below 0, else Q. After the transformed targets of Pohlen et al. 2018."""
-    if scale is None:
-        return values
-    return torch.where(values < 0, scale * torch.asinh(values / scale), values)
-
-
-def expanded(outputs: Tensor, scale: float | None) -> Tensor:
-    """The inverse of `compressed`: from a critic's output to Q."""
-    if scale is None:
-        return outputs
-    # An output far below any target would otherwise overflow.
-    below = (outputs / scale).clamp_(min=-MOST_COMPRESSED)
-    return torch.where(outputs < 0, scale * torch.sinh(below), outputs)
-
-
 @dataclass(frozen=True)
 class BuiltInTarget:
-    rule: str
-    ema_share: float
+    rule: str = "min"
+    ema_share: float = 0.0
 
     def __call__(self, batch: Transitions, networks: TargetNetworks) -> Tensor:
         after = batch.next_observations, networks.smoothed_actor(batch.next_observations)
@@ -76,10 +62,3 @@ class BuiltInTarget:
         if networks.ema_critics is not None:
             values = blend_with_ema(values, networks.ema_critics(*after), self.ema_share)
         return bootstrap(batch.rewards, batch.discounts, values)
-
-
-def build_td_target(config: Config) -> TdTarget:
-    if ":" in config.target.name:
-        own: TdTarget = build_part("target", config.target)
-        return own
-    return BuiltInTarget(config.target.name, config.ema.share)

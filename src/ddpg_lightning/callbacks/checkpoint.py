@@ -1,6 +1,5 @@
-"""What goes into a checkpoint beside the module, and when one is written."""
+"""When a checkpoint is written. The agent and the other callbacks say what goes into it."""
 
-import dataclasses
 import time
 from pathlib import Path
 from typing import Any
@@ -9,36 +8,9 @@ import pytorch_lightning as pl
 from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 
-from ddpg_lightning.config.loading import config_to_yaml
-from ddpg_lightning.config.schema import Config
-from ddpg_lightning.envs.probe import Probe
+from ddpg_lightning.errors import SimulatorError
 from ddpg_lightning.experience.dataset import ExperienceDataset
-from ddpg_lightning.policy.file import policy_to_bytes
-from ddpg_lightning.storage.checkpoint import (
-    CHECKPOINT_VERSION,
-    RUN_KEY,
-    bytes_to_tensor,
-    write_checkpoint,
-)
-
-
-class ExperienceState(pl.Callback):
-    """Puts the dataset and the policy in every checkpoint, whichever callback writes it."""
-
-    def __init__(self, dataset: ExperienceDataset, written: Config, probe: Probe | None) -> None:
-        self.dataset, self.written, self.probe = dataset, written, probe
-
-    def on_save_checkpoint(self, trainer: pl.Trainer, agent: Any, checkpoint: dict) -> None:
-        checkpoint[RUN_KEY] = {
-            "version": CHECKPOINT_VERSION,
-            "config": config_to_yaml(self.written),
-            "probe": self.probe and dataclasses.asdict(self.probe),
-            "policy": bytes_to_tensor(policy_to_bytes(self.dataset.target_policy())),
-            "experience": self.dataset.snapshot(),
-        }
-
-    def on_load_checkpoint(self, trainer: pl.Trainer, agent: Any, checkpoint: dict) -> None:
-        self.dataset.restore(checkpoint[RUN_KEY]["experience"])
+from ddpg_lightning.storage.checkpoint import write_checkpoint
 
 
 class AtomicIO(TorchCheckpointIO):
@@ -49,23 +21,36 @@ class AtomicIO(TorchCheckpointIO):
 
 
 class TimedCheckpoint(Checkpoint):
-    """Saves at the start, by the clock and at the end, always between two episodes."""
+    """Saves between episodes: at the start, by the clock, when the simulator fails and at the end.
+
+    Lightning calls a Checkpoint after all other callbacks.
+    """
 
     def __init__(self, dataset: ExperienceDataset, path: str | Path, every_seconds: float = 60):
         self.dataset, self.path, self.every_seconds = dataset, Path(path), every_seconds
         self.saved_at = 0.0
         self.saved_episodes: int | None = None
         self.saved_steps = 0
+        self.is_training = False
 
     def on_train_start(self, trainer: pl.Trainer, agent: Any) -> None:
+        self.is_training = True
         if trainer.ckpt_path is None:
             self.save(trainer)
         else:
             self.note_saved()
 
     def on_train_epoch_end(self, trainer: pl.Trainer, agent: Any) -> None:
-        is_last = trainer.should_stop or trainer.current_epoch + 1 == trainer.max_epochs
-        if is_last or time.monotonic() - self.saved_at >= self.every_seconds:
+        # At the last too, since the closing evaluation may be long.
+        if trainer.should_stop or time.monotonic() - self.saved_at >= self.every_seconds:
+            self.save(trainer)
+
+    def on_train_end(self, trainer: pl.Trainer, agent: Any) -> None:
+        self.is_training = False
+        self.save(trainer)
+
+    def on_exception(self, trainer: pl.Trainer, agent: Any, exception: BaseException) -> None:
+        if self.is_training and isinstance(exception, SimulatorError):
             self.save(trainer)
 
     def save(self, trainer: pl.Trainer) -> None:

@@ -12,7 +12,8 @@ from rich.progress_bar import ProgressBar
 from rich.text import Text
 from torchmetrics.aggregation import RunningMean
 
-from ddpg_lightning.callbacks.threshold_stop import ThresholdStop
+from ddpg_lightning.callbacks.budget_stop import BudgetStop
+from ddpg_lightning.callbacks.evaluation import Evaluation
 
 RECENT_EPISODES = 10
 BAR_SECONDS = 0.25
@@ -24,18 +25,17 @@ def short(number: float) -> str:
 
 
 class Progress(pl.Callback):
-    def __init__(self, threshold_stop: ThresholdStop, title: str) -> None:
-        self.threshold_stop = threshold_stop
-        self.dataset = threshold_stop.dataset
-        self.title = title
+    def __init__(self, evaluation: Evaluation, budget: BudgetStop, title: str) -> None:
+        self.evaluation, self.budget, self.title = evaluation, budget, title
         self.recent_return = RunningMean(window=RECENT_EPISODES, nan_strategy="disable")
         self.has_return = False
         self.live: Live | None = None
         self.next_show = 0.0
 
-    def on_train_start(self, trainer: pl.Trainer, agent: Any) -> None:
+    def on_fit_start(self, trainer: pl.Trainer, agent: Any) -> None:
+        self.dataset = agent.dataset
         print(self.title, flush=True)
-        self.first_step, self.first_second = self.dataset.steps, self.dataset.budget.seconds
+        self.first_step, self.first_second = self.dataset.steps, self.dataset.clock.seconds
         if sys.stdout.isatty():
             self.live = Live(console=Console(), auto_refresh=False)
             self.live.start()
@@ -49,7 +49,7 @@ class Progress(pl.Callback):
         self.has_return = True
         self.on_train_batch_end()
 
-    def on_train_end(self, trainer: pl.Trainer, agent: Any) -> None:
+    def on_fit_end(self, trainer: pl.Trainer, agent: Any) -> None:
         if self.dataset.steps > self.first_step:
             self.show()
         self.stop()
@@ -64,22 +64,23 @@ class Progress(pl.Callback):
     def show(self) -> None:
         dataset = self.dataset
         if self.live:
-            used = dataset.budget.share_used(dataset.episodes, dataset.steps)
+            used = min(1.0, max(self.budget.shares_used().values()))
             bar = ProgressBar(1.0, used, width=40)
-            label = Text(f" {used:.0%} of the budget, {dataset.budget.seconds:,.0f} s")
+            label = Text(f" {used:.0%} of the budget, {dataset.clock.seconds:,.0f} s")
             self.live.update(Group(bar, label, Text(self.status())), refresh=True)
         else:
             print(self.status(), flush=True)
         self.next_show = time.monotonic() + (BAR_SECONDS if self.live else LINE_SECONDS)
 
     def status(self) -> str:
-        dataset, best = self.dataset, self.threshold_stop.tally.best_return
+        dataset, best = self.dataset, self.evaluation.history.best_return
         recent = short(self.recent_return.compute().item()) if self.has_return else "-"
-        threshold = self.threshold_stop.threshold
-        baseline = self.threshold_stop.tally.baseline_at_best
+        threshold = self.evaluation.goal.threshold
+        baseline = self.evaluation.history.baseline_at_best
         goal = "" if threshold is None or isinstance(threshold, str) else f" / {threshold:g}"
         goal += "" if baseline is None else f" (baseline {short(baseline)})"
-        speed = (dataset.steps - self.first_step) / (dataset.budget.seconds - self.first_second)
+        goal += " (cut short)" if self.evaluation.history.best_is_cut_short else ""
+        speed = (dataset.steps - self.first_step) / (dataset.clock.seconds - self.first_second)
         return (
             f"episode {dataset.episodes:,} | {dataset.steps:,} steps | return {recent} | "
             f"best eval {'-' if best is None else short(best)}{goal} | {speed:,.0f} steps/s"

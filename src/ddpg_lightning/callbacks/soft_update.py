@@ -5,8 +5,6 @@ from typing import Any
 import pytorch_lightning as pl
 from torch import Tensor, nn
 
-from ddpg_lightning.config.schema import Config
-
 EMA_SPEED = 5
 
 
@@ -16,15 +14,15 @@ def ema_rate(tau: float) -> float:
 
 
 class SoftUpdate(pl.Callback):
-    """θ′ ← θ′ + τ (θ − θ′), once every `soft_update.every` updates, counted across episodes."""
+    """θ′ ← θ′ + τ (θ − θ′), after each whole block, whose updates are counted across episodes."""
 
-    def __init__(self, config: Config) -> None:
-        self.every = config.soft_update.every
-        tau = config.soft_update.tau
+    def __init__(
+        self, tau: float = 0.15, actor_tau: float | None = None, ema_tau: float | None = None
+    ) -> None:
         self.rates = {
             "tau": tau,
-            "actor_tau": config.soft_update.actor_tau or tau,
-            "ema_tau": config.ema.tau or ema_rate(tau),
+            "actor_tau": actor_tau or tau,
+            "ema_tau": ema_tau or ema_rate(tau),
         }
         self.moves: list[tuple[Tensor, Tensor, float]] = []
         self.copies: list[tuple[Tensor, Tensor]] = []
@@ -42,7 +40,7 @@ class SoftUpdate(pl.Callback):
     def on_train_batch_end(
         self, trainer: pl.Trainer, agent: Any, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        if agent.updates % self.every == 0:
+        if agent.updates % agent.block_size == 0:
             for behind, ahead, rate in self.moves:
                 behind.lerp_(ahead, rate)
             for behind, ahead in self.copies:

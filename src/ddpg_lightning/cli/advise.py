@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
         comment(reason)
         if warning:
             comment(f"Warning: {warning}")
-        print(f"{key}: {value}")
+        print(dump_yaml({key: value}), end="")
     return 0
 
 

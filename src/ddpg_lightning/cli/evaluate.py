@@ -12,7 +12,7 @@ from ddpg_lightning.cli.output_files import check_output
 from ddpg_lightning.errors import InputError
 
 if TYPE_CHECKING:
-    from ddpg_lightning.evaluation.baselines import Entrant
+    from ddpg_lightning.evaluation.players import Player
 
 HELP = "Play a saved policy without noise, and report its returns."
 EXAMPLE = "ddpg-lightning evaluate runs/my-run --baseline random --trace episode.png"
@@ -44,18 +44,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     seeds = checked_seeds(args)
     from ddpg_lightning.cli.scores import scores_of, scores_text
-    from ddpg_lightning.evaluation.baselines import baseline_entrant
-    from ddpg_lightning.evaluation.saved import saved_entrant
+    from ddpg_lightning.evaluation.baselines import baseline_player
+    from ddpg_lightning.evaluation.saved import open_saved
 
     prepare_outputs(args)
     with contextlib.redirect_stdout(sys.stderr):  # whatever the environment prints
-        agent, named = saved_entrant(args.source, args.env, args.overrides)
+        agent, named, new_metrics = open_saved(args.source, args.env, args.overrides)
         name = named if args.baseline is None else args.baseline
-        baseline = None if name is None else baseline_entrant(name, agent.env)
+        baseline = None if name is None else baseline_player(name, agent.env)
         # Files first, so that an environment with no renderer is refused at once.
         written = write_outputs(args, agent, baseline, seeds)
         theirs = baseline.play(seeds) if baseline else None
-        ours = agent.play(seeds, "human" if args.render else None)
+        ours = agent.play(
+            seeds,
+            checks_repeating=not args.render or baseline is not None,
+            new_metrics=new_metrics,
+            render_mode="human" if args.render else None,
+        )
     scores = scores_of(agent.env.id, args.seed, ours, name, theirs)
     print(json.dumps(scores) if args.json else scores_text(scores, args.overrides))
     for path in written:
@@ -84,7 +89,7 @@ def prepare_outputs(args: argparse.Namespace) -> None:
 
 
 def write_outputs(
-    args: argparse.Namespace, agent: "Entrant", baseline: "Entrant | None", seeds: range
+    args: argparse.Namespace, agent: "Player", baseline: "Player | None", seeds: range
 ) -> list[Path]:
     from ddpg_lightning.evaluation.trace import trace_episode, write_plot, write_table
     from ddpg_lightning.evaluation.video import film
@@ -92,8 +97,8 @@ def write_outputs(
     if args.video:
         film(agent, seeds[:MOST_FILMED], args.video)
     if args.trace:
-        entrants = {"agent": agent, "baseline": baseline}
-        traces = {who: trace_episode(each, seeds[0]) for who, each in entrants.items() if each}
+        players = {"agent": agent, "baseline": baseline}
+        traces = {who: trace_episode(each, seeds[0]) for who, each in players.items() if each}
     for path in args.trace:
         if path.suffix.lower() == ".csv":
             write_table(traces, path)

@@ -49,13 +49,12 @@ def played_observations(args: argparse.Namespace) -> "np.ndarray":
     """A policy from before its first episode, or of format 1, holds none."""
     import numpy as np
 
-    from ddpg_lightning.evaluation.saved import saved_entrant
+    from ddpg_lightning.evaluation.saved import open_saved
 
     seen = []
     with contextlib.redirect_stdout(sys.stderr):  # whatever the environment prints
-        entrant, _ = saved_entrant(args.source, args.env)
-        with contextlib.closing(entrant.arena()) as arena:
-            arena.play(entrant.player, [0], watch=lambda _, step: seen.append(step.observation))
+        player = open_saved(args.source, args.env).player
+        player.play([0], watch=lambda _, step: seen.append(step.observation))
     return np.array(seen[:MOST_PLAYED_STEPS])
 
 

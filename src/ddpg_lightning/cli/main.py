@@ -30,7 +30,7 @@ def main(argv: Sequence[str] | None = None, command: str | None = None) -> int:
     except InputError as error:
         return report(error, 2)
     except (RunError, OSError) as error:
-        if isinstance(error, UserCodeError):
+        if isinstance(error, UserCodeError) and error.__cause__:
             traceback.print_exception(error.__cause__)
         return report(error, 1)
     except Interrupted as error:

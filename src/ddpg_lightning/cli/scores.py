@@ -6,28 +6,28 @@ from collections.abc import Sequence
 from typing import Any
 
 from ddpg_lightning.envs.metrics import mean_of_given
-from ddpg_lightning.evaluation.comparison import paired
-from ddpg_lightning.evaluation.evaluator import Played
-from ddpg_lightning.evaluation.solve_test import spread
+from ddpg_lightning.evaluation.comparison import paired, unpaired
+from ddpg_lightning.evaluation.score import Score, spread
 from ddpg_lightning.text import count_of, one_line
 
 Scores = dict[str, Any]
 
 
 def scores_of(
-    env_id: str, seed: int, ours: Played, baseline: str | None, theirs: Played | None
+    env_id: str, seed: int, ours: Score, baseline: str | None, theirs: Score | None
 ) -> Scores:
-    scores = {"env": env_id, "seed": seed, **figures_of(ours)}
+    scores = {"env": env_id, "seed": seed, "seeds_repeat": ours.repeats, **figures_of(ours)}
     if theirs:
-        scores["baseline"] = other = {"name": baseline, **figures_of(theirs)}
-        other |= comparison_of(ours.returns, theirs.returns)
+        is_paired = ours.repeats and ours.episodes == theirs.episodes
+        scores["baseline"] = other = {"name": baseline, "paired": is_paired, **figures_of(theirs)}
+        other |= comparison_of(ours.returns, theirs.returns, is_paired)
         for name, metric in other["metrics"].items():
-            gap = comparison_of(scores["metrics"][name]["values"], metric["values"])
+            gap = comparison_of(scores["metrics"][name]["values"], metric["values"], is_paired)
             metric |= {key: gap.get(key) for key in ("difference", "interval")}
     return scores
 
 
-def figures_of(played: Played) -> Scores:
+def figures_of(played: Score) -> Scores:
     returns = played.returns
     values = {name: [each[name] for each in played.metrics] for name in played.metrics[0]}
     return {
@@ -37,14 +37,17 @@ def figures_of(played: Played) -> Scores:
         "max": max(returns),
         "returns": returns,
         "lengths": played.lengths,
+        "cut_short": played.cut_short,
         "metrics": {
             name: {"mean": mean_of_given(each), "values": each} for name, each in values.items()
         },
     }
 
 
-def comparison_of(ours: Sequence[float | None], theirs: Sequence[float | None]) -> Scores:
-    comparison = paired(ours, theirs)
+def comparison_of(
+    ours: Sequence[float | None], theirs: Sequence[float | None], is_paired: bool
+) -> Scores:
+    comparison = (paired if is_paired else unpaired)(ours, theirs)
     return dataclasses.asdict(comparison) if comparison else {}
 
 
@@ -66,6 +69,14 @@ def scores_text(scores: Scores, overrides: Sequence[str]) -> str:
     else:
         metrics = scores["metrics"].items()
         lines += [f"  {one_line(name):<13}  {number(each['mean'])}" for name, each in metrics]
+    for who, each in ("agent", scores), ("baseline", scores.get("baseline")):
+        if each and each["cut_short"]:
+            lines.append(
+                f"The {who}'s last episode had not ended after {each['lengths'][-1]:,} steps, so "
+                "it was cut short, and no more were played. Set env.max_episode_steps."
+            )
+    if not scores["seeds_repeat"]:
+        lines.append("A seed does not repeat its episode on this simulator.")
     return "\n".join(lines)
 
 
@@ -83,10 +94,12 @@ def comparison_lines(scores: Scores) -> list[str]:
         "  ".join(["", name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
         for name, *cells in rows
     ]
+    heading = f"Against the baseline {one_line(baseline['name'])}"
+    if not baseline["paired"]:
+        return [f"{heading}, on episodes of its own", *table, conclusion(baseline["interval"])]
     ties = f", and tied {baseline['tied']:,}" if baseline["tied"] else ""
     won = f"It won {baseline['won']:,} of {count_of(len(scores['returns']), 'episode')}{ties}."
-    heading = f"Against the baseline {one_line(baseline['name'])}, on the same seeds"
-    return [heading, *table, f"{conclusion(baseline['interval'])} {won}"]
+    return [f"{heading}, on the same seeds", *table, f"{conclusion(baseline['interval'])} {won}"]
 
 
 def conclusion(interval: tuple[float, float] | None) -> str:

@@ -2,7 +2,6 @@
 
 import argparse
 import math
-import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Any
 from ddpg_lightning.config.loading import load_config
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.storage.run_folder import RunFolder
-from ddpg_lightning.text import count_of
+from ddpg_lightning.text import count_of, shell_command
 from ddpg_lightning.training.startup import import_training
 
 HELP = "Train an agent until its task is solved or a budget runs out."
@@ -38,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
 
     result = resume(args.resume, args.overrides) if args.resume else train(config)
     print(outcome(result.summary))
-    print(next_commands(result.summary, shlex.quote(str(result.run_dir))))
+    print(next_commands(result.summary, shell_command(result.run_dir)))
     return 0
 
 
@@ -68,29 +67,36 @@ def outcome(summary: dict[str, Any]) -> str:
     rivals = [f"a threshold of {threshold:g}"] if isinstance(threshold, float | int) else []
     rivals += [f"the baseline's {baseline['return_at_best']:.5g}"] if baseline else []
     against = f", against {' and '.join(rivals)}" if rivals else ""
+    if summary.get("cut_short"):
+        against += ", on an episode that did not end and was cut short"
+    if failed := summary.get("failed_episodes", {}).get("evaluation"):
+        against += f", leaving out {count_of(failed, 'episode')} in which the simulator failed"
     if summary["solved"]:
+        episodes = f"{summary.get('best_episodes', 100)} new episodes"
         done = "Clearly ahead of the baseline" if threshold == "baseline" else "Solved"
-        return f"{done} after {spent}: a mean return of {best:.5g} over 100 new episodes{against}."
+        return f"{done} after {spent}: a mean return of {best:.5g} over {episodes}{against}."
     verdicts = {None: "Finished, with no threshold to solve", "baseline": "Not clearly ahead"}
     verdict = verdicts.get(threshold, "Not solved")
     score = "No evaluation was completed" if best is None else f"The best evaluation was {best:.5g}"
-    budget = f"the {BUDGETS[summary['stop_reason']]} budget (stop.{summary['stop_reason']})"
-    return f"{verdict}: {budget} ran out after {spent}.\n{score}{against}."
+    reason = summary["stop_reason"]
+    end = (
+        f"the {BUDGETS[reason]} budget (stop.{reason}) ran out" if reason in BUDGETS else "stopped"
+    )
+    return f"{verdict}: {end} after {spent}.\n{score}{against}."
 
 
 def program(name: str) -> str:
     """How to type a program of this Python environment, which may not be activated."""
-    path = Path(sys.executable).with_name(name)
+    python = Path(sys.executable)
+    path = python.with_name(name + ".exe" * (python.suffix == ".exe"))
     found = shutil.which(name)
     if not path.exists() or (found and Path(found).parent == path.parent):
         return name
-    return shlex.quote(
-        str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
-    )
+    return shell_command(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
 def own_command(command: str) -> str:
     script = Path(sys.argv[0])
     if script.name == "train.py":
-        return f"{program('python')} {shlex.quote(str(script.with_name(f'{command}.py')))}"
+        return f"{program('python')} {shell_command(script.with_name(f'{command}.py'))}"
     return f"{program('ddpg-lightning')} {command}"

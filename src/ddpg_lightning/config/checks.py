@@ -10,15 +10,20 @@ import typing
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ddpg_lightning.config.plugins import PASSED, named
 from ddpg_lightning.config.schema import Config
-from ddpg_lightning.config.yaml_text import MAX_DEPTH, parse_yaml
+from ddpg_lightning.config.yaml_text import LARGE_DATA_REMEDY, MAX_DEPTH, MAX_NODES, parse_yaml
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.text import did_you_mean, nearest
 
-OWN_NAME = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*:[^\W\d]\w*")
+OWN_NAME = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*:[^\W\d]\w*(\.[^\W\d]\w*)*")
 LARGEST_COUNT = 2**53
+# The rest of a run's config.yaml takes fewer than this leaves.
+LARGEST_ARRAY = MAX_NODES - 300
 REDUCTIONS = ("sum", "mean", "max", "last")
 METRICS = "env.metrics."
+# Keys that list names with their arguments, and a name that each takes.
+NAMED_LISTS = {"env.wrappers": "FlattenObservation", "logger": "csv"}
 BOUNDS = {
     "least": (operator.ge, "at least"),
     "above": (operator.gt, "above"),
@@ -75,12 +80,13 @@ def checked_leaves(entries: Any, prefix: str) -> Iterator[tuple[list[str], Any]]
             if key in FREE_FORM and not value:
                 yield key.split("."), {}
             yield from checked_leaves((value or {}).items(), f"{key}.")
-        elif key == "env.wrappers":
-            yield key.split("."), checked_wrappers(value)
+        elif key in NAMED_LISTS:
+            yield key.split("."), checked_entries(key, value)
         elif key.startswith(METRICS):  # the rest is one name, even if it holds dots
             reduction = checked_value(key, value, str, {"words": REDUCTIONS})
             yield ["env", "metrics", key.removeprefix(METRICS)], reduction
         elif key in KEYS:
+            value = named(value) if key in ("env.id", "baseline") else value
             yield key.split("."), checked_value(key, value, KEYS[key].type, KEYS[key].metadata)
         elif any(key.startswith(f"{free}.") for free in FREE_FORM):
             check_plain_data(key, value)
@@ -93,21 +99,29 @@ def checked_leaves(entries: Any, prefix: str) -> Iterator[tuple[list[str], Any]]
             raise InputError(f"unknown key '{key}'.{hint}")
 
 
-def checked_wrappers(value: Any) -> list[dict[str, Any]]:
-    """Each as {name, args}. A lone wrapper needs no list."""
-    wrappers = []
+def checked_entries(key: str, value: Any) -> list[dict[str, Any]]:
+    """Each as {name, args}. A lone one needs no list."""
+    entries = []
     for item in value if isinstance(value, list) else [] if value is None else [value]:
         entry = item if isinstance(item, Mapping) else {"name": item}
-        name, arguments = entry.get("name"), entry.get("args") or {}
-        is_named = isinstance(name, str) and (name.isidentifier() or OWN_NAME.fullmatch(name))
+        name, arguments = named(entry.get("name")), entry.get("args") or {}
+        is_named = isinstance(name, str) and (name.isidentifier() or names_code(name))
         if not is_named or not isinstance(arguments, dict) or entry.keys() - {"name", "args"}:
             raise InputError(
-                "each of env.wrappers is a name, such as FlattenObservation or module:Name, or "
+                f"each of {key} is a name, such as {NAMED_LISTS[key]} or module:Name, or "
                 f"{{name: NAME, args: {{key: value}}}}; got {shown(item)}"
             )
-        check_plain_data("env.wrappers", arguments)
-        wrappers.append({"name": name, "args": arguments})
-    return wrappers
+        if name == "ddpg_lightning.envs.residual:Residual":
+            name = "Residual"
+        if name == "Residual":
+            arguments = {each: named(argument) for each, argument in arguments.items()}
+        check_plain_data(key, arguments)
+        entries.append({"name": name, "args": arguments})
+    return entries
+
+
+def names_code(name: str) -> bool:
+    return name.startswith(PASSED) or OWN_NAME.fullmatch(name) is not None
 
 
 def nearest_key(key: str) -> str | None:
@@ -162,7 +176,13 @@ def within_bounds(key: str, number: float, rules: Mapping[str, Any]) -> float:
     return number
 
 
+def count_values(value: Any) -> int:
+    return 1 + sum(map(count_values, value)) if isinstance(value, list) else 1
+
+
 def check_plain_data(key: str, value: Any) -> None:
+    if count_values(value) > LARGEST_ARRAY:
+        raise InputError(f"{key} has more than {LARGEST_ARRAY:,} values. {LARGE_DATA_REMEDY}")
     if isinstance(value, dict):
         for name, item in value.items():
             check_plain_data(f"{key}.{name}", item)

@@ -4,8 +4,9 @@ import contextlib
 import dataclasses
 import logging
 import operator
+import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -57,7 +58,24 @@ def load_config(file: Source = None, overrides: Overrides = ()) -> Config:
     return config
 
 
+def load_with_env(config: Any, overrides: Overrides, env: Any) -> Config:
+    """`env` is an id or a factory. That, or a list of overrides, may also stand as `config`."""
+    items = dict(override_items(overrides))
+    if isinstance(config, list | tuple):
+        config, items = None, dict(override_items(config)) | items
+    if not isinstance(config, str | os.PathLike | Mapping | Config | None):
+        config, env = None, config
+    if not (env is None or isinstance(env, str) or callable(env)):
+        raise InputError(
+            "expected a function that builds the environment, since evaluation needs an instance "
+            f"of its own; got {env!r:.60}. Pass its class, or lambda: gymnasium.make(...)."
+        )
+    return load_config(config, items if env is None else items | {"env.id": env})
+
+
 def override_items(overrides: Overrides) -> list[tuple[str, Any]]:
+    if not isinstance(overrides, Iterable):
+        raise InputError(f"overrides are key=value texts, or a mapping; got {overrides!r:.60}")
     if isinstance(overrides, Mapping):
         return list(plain(overrides).items())
     texts = [overrides] if isinstance(overrides, str) else overrides
@@ -75,6 +93,10 @@ def plain(value: Any) -> Any:
     if hasattr(value, "tolist"):  # NumPy's numbers and arrays
         return value.tolist()
     return str(value) if isinstance(value, Path) else value
+
+
+def preset_of(config: Config) -> Config:
+    return merged([{"algorithm": config.algorithm, "env": {"id": config.env.id}}])
 
 
 def evaluation_env(config: Config) -> EnvConfig:
@@ -129,14 +151,8 @@ def parse_override(text: str) -> tuple[str, Any]:
 def stored_layer(data: Mapping[str, Any]) -> dict[str, Any]:
     # A newer file may have keys unknown here, so its version is the more useful complaint.
     refuse_newer("config", data.get("version"), "it")
-    return migrated(checked_layer(list(data.items())))
-
-
-def migrated(layer: dict[str, Any]) -> dict[str, Any]:
-    """A run's whole config keeps its behaviour, where a preset has since gained a part."""
-    if layer.get("version") == 1 and {"run_dir", "checkpoint", "target"} <= layer.keys():
-        layer["target"].setdefault("compression", None)
-    return layer | {"version": CONFIG_VERSION}
+    # A run's config holds every key, so a preset that has since lost a value changes no run.
+    return checked_layer(list(data.items())) | {"version": CONFIG_VERSION}
 
 
 def merged(layers: list[dict[str, Any]]) -> Config:
@@ -154,6 +170,10 @@ def merged(layers: list[dict[str, Any]]) -> Config:
     except OmegaConfBaseException as error:
         problem = str(error).splitlines()[0]
         raise InputError(f"{error.full_key or 'an argument'}: {problem}") from None
+    for layer in layers:  # OmegaConf keeps the name of code that was passed, and drops the code
+        config.env.id = layer.get("env", {}).get("id", config.env.id)
+        config.env.wrappers = layer.get("env", {}).get("wrappers", config.env.wrappers)
+        config.baseline = layer.get("baseline", config.baseline)
     check_whole(config)
     return config
 
@@ -186,6 +206,8 @@ def check_whole(config: Config) -> None:
             "evaluation.env.kwargs and evaluation.video each need a second instance, which "
             "env.single_instance forbids"
         )
+    if config.backend == "fused" and config.accelerator not in ("cpu", "auto"):
+        raise InputError("backend=fused runs only on the CPU. Set backend=auto or torch.")
     if config.network.shared and len(set(config.network.hidden)) != 1:
         raise InputError("network.shared has one width. Give it as in network.hidden=[256].")
     if config.scaling.reward_size and config.scaling.reward_span:

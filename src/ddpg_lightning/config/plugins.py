@@ -16,11 +16,37 @@ from ddpg_lightning.text import did_you_mean, nearest
 GIVEN = {
     "target": (),
     "loss": (),
+    "actor.loss": (),
     "noise": ("action_size", "rng"),
     "replay": ("layout", "capacity", "rng"),
     "network.actor": ("observation_size", "action_size"),
     "network.critic": ("observation_size", "action_size"),
 }
+
+
+# A name that begins so stands for code that no other process can import, such as a lambda.
+PASSED = "<python>"
+
+
+class Passed(str):
+    """Such a name, with its code. Files get the name alone."""
+
+    code: Callable[..., Any]
+
+    def __deepcopy__(self, memo: Any) -> "Passed":
+        return self
+
+
+def named(value: Any) -> Any:
+    """A class or function as the name that a config holds. Any other value stays as it is."""
+    if not callable(value):
+        return value
+    module, name = getattr(value, "__module__", ""), getattr(value, "__name__", "factory")
+    if module != "__main__" and getattr(sys.modules.get(module), name, None) is value:
+        return f"{module}:{name}"
+    passed = Passed(f"{PASSED}:{name.strip('<>')}")
+    passed.code = value
+    return passed
 
 
 def import_module(name: str, key: str = "the config") -> ModuleType:
@@ -51,13 +77,23 @@ def import_module(name: str, key: str = "the config") -> ModuleType:
 
 
 def find_callable(name: str, key: str) -> Callable[..., Any]:
-    module_name, _, attribute = name.partition(":")
-    module = import_module(module_name, key)
-    found = getattr(module, attribute, None)
+    if isinstance(name, Passed):
+        return name.code
+    if name.startswith(PASSED):
+        raise InputError(
+            f"{key}: {name} was passed from Python, and has no module to import. Pass it to "
+            "resume() again, or name it as module:callable"
+            + (", as in evaluate --env module:callable." if key == "env.id" else ".")
+        )
+    module_name, _, path = name.partition(":")
+    found: Any = import_module(module_name, key)
+    for attribute in path.split("."):
+        owner, found = found, getattr(found, attribute, None)
+        if found is None:
+            break
     if not callable(found):
-        options = [other for other, value in vars(module).items() if callable(value)]
-        hint = did_you_mean(nearest(attribute, options))
-        raise InputError(f"{key}: '{module_name}' has no class or function '{attribute}'.{hint}")
+        hint = did_you_mean(nearest(attribute, set(dir(owner)) - {attribute}))
+        raise InputError(f"{key}: '{module_name}' has no class or function '{path}'.{hint}")
     return found
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from ddpg_lightning.storage.versions import VERSIONS
 
 CONFIG_VERSION = VERSIONS["config"]
+DEFAULT_MINUTES = 60
 
 
 def key(default: Any, meaning: str, **rules: Any) -> Any:
@@ -34,7 +35,7 @@ class EnvConfig:
     id: str = key("", "A registered id, `module:Id-v0` or `module:callable`.")
     kwargs: dict[str, Any] = key({}, "Passed to the environment.")
     max_episode_steps: int | str | None = advised(
-        None, "The time limit. `null` takes the environment's own, else 10,000.", least=1
+        None, "The time limit. `null` takes the environment's own, if it has one.", least=1
     )
     reset_options: dict[str, Any] = key({}, "Passed to each `reset`, as `options`.")
     wrappers: list[Any] = key(
@@ -119,6 +120,14 @@ class NetworkConfig:
 
 
 @dataclass
+class ActorLossConfig:
+    name: str = key(
+        "value", "`value`, which climbs Q, or your own `module:Name`.", words=("value",), own=True
+    )
+    args: dict[str, Any] = own_arguments()
+
+
+@dataclass
 class ActorConfig:
     learning_rate: float = key(1e-3, "Adam's step size for the actor.", above=0)
     every: int = key(1, "The actor moves on every n-th update.", least=1)
@@ -128,6 +137,7 @@ class ActorConfig:
         words=("first", "mean", "each"),
     )
     saturation_penalty: float = key(0.0, "Weight of the squared output before tanh.", least=0)
+    loss: ActorLossConfig = field(default_factory=ActorLossConfig)
 
 
 @dataclass
@@ -246,7 +256,9 @@ class ReplayConfig:
         own=True,
     )
     args: dict[str, Any] = own_arguments()
-    capacity: int | str = advised(1_000_000, "Transitions kept.", least=1)
+    capacity: int | str = advised(
+        1_000_000, "Transitions kept. A preset's value shrinks to fit the memory.", least=1
+    )
     batch_size: int = key(128, "Transitions in one update.", least=1, most=65_536)
     dual: DualReplayConfig = field(default_factory=DualReplayConfig)
 
@@ -278,7 +290,7 @@ class Config:
     algorithm: str = key("robust", "The preset that the other keys start from.")
     seed: int = key(0, "Seeds every random stream.", least=0, most=2**32 - 1)
     run_dir: str | None = key(None, "The run folder. `null` makes a new one under `runs/`.")
-    init_from: str | None = key(None, "A run whose networks and scaling this one starts from.")
+    init_from: str | None = key(None, "A run, policy file or checkpoint to start from.")
     baseline: str | None = key(
         None, "What to compare with: your controller as `module:callable`, a run, or `random`."
     )
@@ -295,6 +307,9 @@ class Config:
     threads: int = key(1, "CPU threads.", least=1, most=256)
     accelerator: str = key(
         "cpu", "Lightning's accelerator.", words=("cpu", "gpu", "cuda", "mps", "auto")
+    )
+    logger: list[Any] = key(
+        [], "More loggers, named as wrappers are: `csv`, `mlflow`, `wandb` or `module:Name`."
     )
     env: EnvConfig = field(default_factory=EnvConfig)
     stop: StopConfig = field(default_factory=StopConfig)

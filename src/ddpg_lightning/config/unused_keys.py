@@ -1,10 +1,7 @@
-"""Names the keys that are set, but that IntelAC's module does not read."""
+"""Names the keys that IntelAC's module does not read."""
 
 import logging
 from collections.abc import Iterable
-
-from ddpg_lightning.config.loading import differing_keys, load_config
-from ddpg_lightning.config.schema import Config
 
 log = logging.getLogger(__name__)
 
@@ -12,13 +9,6 @@ UNUSED_KEYS = (
     *("network.layer_norm", "network.actor.", "network.critic.", "actor.", "critics.count"),
     *("target.name", "target.args", "target.compression", "ema.", "loss.", "soft_update.actor_tau"),
 )
-
-
-def warn_of_unused_keys(config: Config) -> None:
-    if not config.network.shared:
-        return
-    preset = load_config(None, {"algorithm": "intel_ac", "env.id": config.env.id})
-    warn_of_keys_that_intel_ac_ignores(differing_keys(preset, config))
 
 
 def warn_of_keys_that_intel_ac_ignores(keys: Iterable[str]) -> None:

@@ -11,6 +11,7 @@ from ddpg_lightning.errors import InputError
 MAX_BYTES = 256 * 1024
 MAX_NODES = 10_000
 MAX_DEPTH = 20
+LARGE_DATA_REMEDY = "Keep large data in a file and pass its path, or close over it in a factory."
 
 # YAML 1.1 reads 1e6 as text, 010 as 8, 1:30 as 90 and 2024-01-01 as a date. These rules do not.
 DIGITS = r"[0-9]+(?:_[0-9]+)*"
@@ -66,6 +67,7 @@ class Loader(yaml.SafeLoader):
         ]:
             if used > limit:
                 problem = f"past the limit of {limit:,} {unit}, with aliases expanded"
+                problem += f". {LARGE_DATA_REMEDY}" if limit == MAX_NODES else ""
                 raise yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
 
 
@@ -91,7 +93,7 @@ class Dumper(yaml.SafeDumper):
     def represent_text(self, text: str) -> yaml.Node:
         # Only double quotes keep every line break and control character as it is.
         style = None if text.isprintable() else '"'
-        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
+        return self.represent_scalar("tag:yaml.org,2002:str", str(text), style)
 
 
 Loader.yaml_implicit_resolvers = {}
@@ -101,6 +103,7 @@ for kind, pattern in PLAIN_SCALARS.items():
 Loader.add_constructor("tag:yaml.org,2002:int", lambda _, node: int(node.value))
 Dumper.add_representer(list, Dumper.represent_items)
 Dumper.add_representer(str, Dumper.represent_text)
+Dumper.add_multi_representer(str, Dumper.represent_text)
 
 
 def parse_yaml(text: str | bytes, source: str) -> Any:

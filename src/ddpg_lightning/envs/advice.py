@@ -1,15 +1,11 @@
 """The article's rules (§3), which set five keys from S, the length of an untrained episode."""
 
-import copy
 import math
 import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ddpg_lightning.config.loading import value_at
-from ddpg_lightning.config.schema import Config
 from ddpg_lightning.envs.probe import Probe
-from ddpg_lightning.envs.simulator import DEFAULT_TIME_LIMIT
 
 ADVISED_KEYS = (
     "gamma",
@@ -26,7 +22,7 @@ LASTING_CORRELATION = 0.5
 
 
 class Advised(NamedTuple):
-    value: float
+    value: float | None
     reason: str
     warning: str | None = None
 
@@ -106,7 +102,7 @@ def advise_cap(probe: Probe, length: int) -> Advised:
     rule = f"{CAP_IN_EPISODES} x S = {cap:,}"
     if not ends_early(probe):
         warning = f"The rule, {rule}, does not fit: episodes that do not end would only get longer."
-        return Advised(limit or DEFAULT_TIME_LIMIT, "The time limit as it is.", warning)
+        return Advised(limit, "The time limit as it is.", warning)
     if limit is not None and cap < limit:
         warning = f"The rule, {rule}, does not fit: it would cut good episodes short."
         return Advised(limit, "The environment's own limit.", warning)
@@ -116,15 +112,3 @@ def advise_cap(probe: Probe, length: int) -> Advised:
         f"{rule}: room for a careful policy, and an end to one that only hovers.",
         warning if skill_lengthens_episodes(probe) else None,
     )
-
-
-def auto_keys(config: Config) -> list[str]:
-    return [key for key in ADVISED_KEYS if value_at(config, key) == "auto"]
-
-
-def with_advice(config: Config, advice: dict[str, Advised]) -> Config:
-    config = copy.deepcopy(config)
-    for key, advised in advice.items():
-        section, _, name = key.rpartition(".")
-        setattr(value_at(config, section) if section else config, name, advised.value)
-    return config

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from ddpg_lightning.config.plugins import find_callable
+from ddpg_lightning.config.plugins import find_callable, named
 from ddpg_lightning.envs.spaces.actions import ActionAdapter
 from ddpg_lightning.errors import InputError, RunError, UserCodeError
 
@@ -23,11 +23,12 @@ class ControllerMaker:
     One that is built already is copied.
     """
 
-    def __init__(self, name: str, key: str) -> None:
+    def __init__(self, controller: Any, key: str) -> None:
+        name = named(controller)
         if not isinstance(name, str) or ":" not in name:
             raise InputError(f"{key} must be module:callable; got {name!r:.60}")
         self.name, self.key = name, key
-        self.found = find_callable(name, key)
+        self.found = find_controller(name, key)
         # An object may take *args, as a torch module does, and is still no factory.
         is_object = not (inspect.isclass(self.found) or inspect.isroutine(self.found))
         takes_either = is_object and not isinstance(self.found, partial) and takes(self.found, None)
@@ -55,6 +56,16 @@ class ControllerMaker:
             return function(*arguments)
         except Exception as error:
             raise UserCodeError(f"the controller {self.name} raised {error!r}") from error
+
+
+def find_controller(name: str, key: str) -> Callable[..., Any]:
+    """`module:Class.method` stands for that method of a new instance."""
+    found, (owner_name, _, method) = find_callable(name, key), name.rpartition(".")
+    if ":" in owner_name and inspect.isfunction(found):
+        owner = find_callable(owner_name, key)
+        if inspect.getattr_static(owner, method, None) is found and inspect.isclass(owner):
+            return lambda: getattr(owner(), method)
+    return found
 
 
 def takes(function: Callable[..., Any], *arguments: Any) -> bool:

@@ -1,48 +1,30 @@
 """Build a Gymnasium environment from its config, or say why that cannot be done."""
 
-import contextlib
 import copy
 import dataclasses
+import functools
 import inspect
+import logging
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
 from gymnasium.envs import registration
 
-from ddpg_lightning.config.plugins import check_arguments, find_callable, import_module
+from ddpg_lightning.config.plugins import PASSED, check_arguments, find_callable, import_module
 from ddpg_lightning.config.schema import EnvConfig
 from ddpg_lightning.envs.wrapping import Wrapping
 from ddpg_lightning.errors import InputError, UserCodeError, require_extra
 from ddpg_lightning.text import did_you_mean, nearest
+
+log = logging.getLogger(__name__)
 
 OLD_API_REMEDY = (
     "Port it to Gymnasium: subclass gymnasium.Env, return (observation, info) from "
     "reset(seed=None, options=None), and (observation, reward, terminated, truncated, info) "
     "from step()."
 )
-
-# An id that begins so stands for a function that a Python program passed, such as a lambda.
-LENT = "<python>"
-lent_factories: dict[str, Callable[..., Any]] = {}
-
-
-@contextlib.contextmanager
-def lending(env_id: str, factory: Callable[..., Any]) -> Iterator[None]:
-    lent_factories[env_id] = factory
-    try:
-        yield
-    finally:
-        del lent_factories[env_id]
-
-
-def id_of_factory(factory: Callable[..., Any]) -> str:
-    """`module:Name` if another process could import it."""
-    module, name = getattr(factory, "__module__", ""), getattr(factory, "__name__", "factory")
-    if module != "__main__" and getattr(sys.modules.get(module), name, None) is factory:
-        return f"{module}:{name}"
-    return f"{LENT}:{name.strip('<>')}"
 
 
 class EnvMaker:
@@ -53,17 +35,16 @@ class EnvMaker:
         self.kwargs = dict(config.kwargs)
         self.spec: registration.EnvSpec | None = None
         module, _, name = config.id.rpartition(":")
-        if module and module != LENT:
+        if module and module != PASSED:
             import_module(module, "env.id")
-        if module == LENT:
-            self.creator = lent_factory(config.id)
-        elif module and name.isidentifier() and name not in gymnasium.registry:
+        if module == PASSED or (module and name.isidentifier() and name not in gymnasium.registry):
             self.creator = find_callable(config.id, "env.id")
         else:
             self.spec = registered_spec(name)
             self.creator = load_creator(self.spec)
         given = self.spec.kwargs if self.spec else {}
         check_arguments(self.creator, (), given | self.kwargs, "env.kwargs")
+        log_mujoco_warnings_once()
         self.wrap = Wrapping(config.wrappers)
         if render_mode:
             self.kwargs["render_mode"] = render_mode
@@ -110,13 +91,10 @@ class EnvMaker:
             ) from None
 
 
-def lent_factory(env_id: str) -> Callable[..., Any]:
-    if env_id not in lent_factories:
-        raise InputError(
-            f"the environment {env_id} was passed from Python, and has no module to import. "
-            "Name one with --env module:callable, or pass it to resume() as env."
-        )
-    return lent_factories[env_id]
+def log_mujoco_warnings_once() -> None:
+    """It would print them for each instance, and keep a log in the working folder."""
+    if (mujoco := sys.modules.get("mujoco")) and mujoco.get_mju_user_warning() is None:
+        mujoco.set_mju_user_warning(functools.cache(lambda text: log.warning("MuJoCo: %s", text)))
 
 
 def registered_spec(env_id: str) -> registration.EnvSpec:
@@ -155,6 +133,8 @@ def load_creator(spec: registration.EnvSpec) -> Callable[..., Any]:
     module, _, name = str(entry_point).partition(":")
     if module.startswith("gymnasium.envs.mujoco"):
         require_extra("mujoco", "mujoco", f"env.id: {spec.id}")
+    if module.startswith("gymnasium.envs.box2d"):
+        require_extra("Box2D", "box2d", f"env.id: {spec.id}")
     try:
         import_module(module, "env.id")
     except UserCodeError as error:

@@ -61,8 +61,8 @@ def number_in(info: Mapping[str, Any], name: str) -> float | None:
     return None if math.isnan(number) else number
 
 
-def refuse_unseen(names: Iterable[str], logs: Sequence[MetricLog]) -> None:
-    seen = sorted({str(key) for log in logs for key in log.keys_seen})
+def refuse_unseen(names: Iterable[str], log: MetricLog) -> None:
+    seen = sorted(map(str, log.keys_seen))
     for name in names:
         if name not in seen:
             hint = did_you_mean(nearest(name, seen)) or f" It had {', '.join(seen) or 'none'}."

@@ -6,6 +6,7 @@ import dataclasses
 import numpy as np
 
 from ddpg_lightning.config.schema import EnvConfig
+from ddpg_lightning.envs.global_state import seed_generators
 from ddpg_lightning.envs.simulator import Simulator
 
 EPISODES = 100
@@ -27,17 +28,19 @@ def probe(config: EnvConfig, step_budget: int | None = None) -> Probe:
     rng = np.random.default_rng(FIRST_SEED)
     lengths: list[int] = []
     returns, terminations = [], 0
+    seed_generators(0)
     with contextlib.closing(Simulator(config)) as simulator:
         actions = simulator.actions
         while len(lengths) < EPISODES and sum(lengths) < most_steps:
-            simulator.reset(FIRST_SEED + len(lengths), f"probing episode {len(lengths) + 1}")
-            total, terminated, truncated = 0.0, False, False
-            while not (terminated or truncated) and simulator.steps < most_steps:
-                action = actions.best(rng.uniform(-1, 1, actions.size))
-                _, reward, terminated, truncated = simulator.step(action)
-                total += reward
+            total, terminated, ends = 0.0, False, False
+            with simulator.playing(
+                FIRST_SEED + len(lengths), f"probing episode {len(lengths) + 1}"
+            ):
+                while not ends and simulator.steps < most_steps:
+                    action = actions.best(rng.uniform(-1, 1, actions.size))
+                    _, reward, terminated, ends = simulator.step(action)
+                    total += reward
             lengths.append(simulator.steps)
             returns.append(total)
             terminations += terminated
-        time_limit = simulator.time_limit if simulator.has_time_limit else None
-    return Probe(lengths, returns, terminations, time_limit)
+    return Probe(lengths, returns, terminations, simulator.time_limit)

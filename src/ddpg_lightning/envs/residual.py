@@ -15,7 +15,7 @@ DEFAULT_SHARE_OF_RANGE = 0.25
 class Residual(gymnasium.Wrapper):
     """The environment gets clip(clip(controller(observation)) + action), in its own units."""
 
-    def __init__(self, env: gymnasium.Env, controller: str, bound: Any = None) -> None:
+    def __init__(self, env: gymnasium.Env, controller: Any, bound: Any = None) -> None:
         super().__init__(env)
         space = env.action_space
         if not isinstance(space, gymnasium.spaces.Box) or space.low.dtype.kind != "f":

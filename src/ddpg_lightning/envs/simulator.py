@@ -1,5 +1,6 @@
 """One instance of an environment, behind flat observations and a check of all that it returns."""
 
+import contextlib
 import copy
 import math
 import traceback
@@ -12,21 +13,28 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from ddpg_lightning.config.schema import EnvConfig
+from ddpg_lightning.envs import layers
+from ddpg_lightning.envs.global_state import WorkingFolder, seed_generators
 from ddpg_lightning.envs.making import OLD_API_REMEDY, EnvMaker
-from ddpg_lightning.envs.metrics import MetricLog, refuse_unseen
-from ddpg_lightning.envs.spaces.actions import action_adapter
+from ddpg_lightning.envs.metrics import MetricLog
+from ddpg_lightning.envs.see_through import Clock, Observer
+from ddpg_lightning.envs.spaces.actions import action_adapter, refuse_narrowed
 from ddpg_lightning.envs.spaces.observations import ObservationAdapter
-from ddpg_lightning.envs.tap import Clock, Tap
-from ddpg_lightning.errors import InputError, RunError, UserCodeError
+from ddpg_lightning.errors import InputError, RunError, SimulatorError, UserCodeError
 
-DEFAULT_TIME_LIMIT = 10_000
+# Where no time limit is declared. A year in steps of a minute ends well within it.
+LONGEST_EPISODE = 1_000_000
+ONE_INSTANCE_REMEDY = (
+    "Evaluation has an instance of its own. If this simulator allows only one, set "
+    "env.single_instance=true."
+)
 
 
 class Outcome(NamedTuple):
     observation: np.ndarray
     reward: float
     terminated: bool
-    truncated: bool
+    ends: bool  # terminated or truncated
 
 
 # By the id of its environment, so that a factory which gives one instance twice is noticed.
@@ -39,56 +47,66 @@ class Simulator:
         config: EnvConfig,
         render_mode: str | None = None,
         for_controller: bool = False,
-        is_tapped: bool = False,
+        is_traced: bool = False,
         around: "Simulator | None" = None,
     ) -> None:
-        """`around` lends its instance, where only one may exist; that one closes it."""
-        self.config, self.for_controller, self.is_tapped = config, for_controller, is_tapped
+        """`around` lends its instance, and stays the one that closes it."""
+        self.config, self.for_controller, self.is_traced = config, for_controller, is_traced
         self.make = EnvMaker(config, render_mode)
-        self.lender = around
+        self.lender: Simulator | None = around and (around.lender or around)
+        self.folder: WorkingFolder = self.lender.folder if self.lender else WorkingFolder()
         self.metrics = MetricLog(config.metrics)
-        self.episode_name = ""
-        self.steps = 0
-        self.is_used = False
+        self.episode_name, self.steps, self.episodes = "", 0, 0
         # `auto` is still there only while the probe that settles it is played.
         self.set_limit = None if config.max_episode_steps == "auto" else config.max_episode_steps
         self.build()
-        try:
+        with self.closed_on_error():
             self.observations = ObservationAdapter(self.space("observation_space"))
-            self.actions = action_adapter(self.space("action_space"))
-        except InputError:
-            self.close()
-            raise
-
+            self.actions = action_adapter(copy.deepcopy(self.space("action_space")))
+            layers.refuse_normalising(self.env)
+        self.inner_actions = copy.deepcopy(getattr(self.plant.unwrapped, "action_space", None))
         thresholds = [spec.reward_threshold for spec in self.specs()]
         self.threshold = next((float(each) for each in thresholds if each is not None), None)
-        limit = self.limit_of(self.env)
-        self.has_time_limit, self.time_limit = limit is not None, limit or DEFAULT_TIME_LIMIT
+        self.time_limit = self.limit_of(self.env)
+        self.cap = LONGEST_EPISODE  # stands in for a time limit
+        self.is_capped = False  # whether that ended the latest episode
         # A used Box2D world does not always repeat an episode from its seed; a new one does.
         self.rebuilds = is_box2d(self.env) if config.rebuild is None else config.rebuild
 
     def build(self) -> None:
         """`plant` is the user's environment, and `env` the same inside its wrappers."""
-        self.plant: gymnasium.Env = self.lender.plant if self.lender else self.make()
-        if (
-            not self.lender
-            and open_simulators.setdefault(id(self.plant.unwrapped), self) is not self
-        ):
-            raise InputError(
-                f"{self.config.id} gives the same instance each time, but evaluation needs its "
-                "own. Build a new one at each call, or set env.single_instance=true."
-            )
+        self.plant: gymnasium.Env = self.lender.plant if self.lender else self.new_plant()
         self.env: Any = self.plant
-        self.view: Tap | None = None
-        if self.is_tapped:
-            self.env = self.tap = Tap(self.env)
+        self.view: Observer | None = None
+        if self.is_traced:
+            self.env = self.traced = Observer(self.env)
         if self.config.wrappers and (limit := self.limit_of(self.plant)):
             self.env = Clock(self.env, limit)
-        try:
+        with self.closed_on_error():
             if self.for_controller:
                 self.env, self.view = self.make.wrap.for_controller(self.env)
             else:
                 self.env = self.make.wrap(self.env)
+        layers.show_true_endings(self.env)
+
+    def new_plant(self) -> gymnasium.Env:
+        self.folder.own = None
+        try:
+            with self.folder:
+                plant = self.make()
+        except UserCodeError as error:
+            raise self.with_remedy(error) from error.__cause__
+        if open_simulators.setdefault(id(plant.unwrapped), self) is not self:
+            raise InputError(
+                f"{self.config.id} gives the same instance each time, but evaluation needs its "
+                "own. Build a new one at each call, or set env.single_instance=true."
+            )
+        return plant
+
+    @contextlib.contextmanager
+    def closed_on_error(self) -> Iterator[None]:
+        try:
+            yield
         except BaseException:
             self.close()
             raise
@@ -98,8 +116,12 @@ class Simulator:
 
     def limit_of(self, env: gymnasium.Env) -> int | None:
         limits = [self.set_limit, *(spec.max_episode_steps for spec in self.specs())]
-        limits += [wrapper._max_episode_steps for wrapper in time_limits_around(env)]
+        limits += [wrapper._max_episode_steps for wrapper in layers.time_limits_around(env)]
         return next((int(limit) for limit in limits if limit), None)
+
+    def factory_wrappers(self) -> tuple[str, ...]:
+        """Those that the user's own code put on, innermost first."""
+        return tuple(type(each).__name__ for each in layers.acting_wrappers(self.plant)[::-1])
 
     def controllers_observation(self) -> Any:
         """The latest, as the environment gave it."""
@@ -111,42 +133,50 @@ class Simulator:
             raise InputError(f"{self.config.id} must set its {name} to a gymnasium.spaces space")
         return space
 
-    def try_one_step(self) -> None:
-        """Find a wrong API before a run starts. It plays on only to look for a metric's key."""
-        self.reset(0, "the check before training")
-        outcome = self.step(self.actions.best(np.zeros(self.actions.size)))
-        rng, keys = np.random.default_rng(0), self.config.metrics.keys()
-        while keys - self.metrics.keys_seen and not (outcome.terminated or outcome.truncated):
-            outcome = self.step(self.actions.best(rng.uniform(-1, 1, self.actions.size)))
-        refuse_unseen(keys, [self.metrics])
+    @contextlib.contextmanager
+    def playing(self, seed: int, name: str, seeds_generators: bool = True) -> Iterator[np.ndarray]:
+        """Gives an episode's first observation. Step it inside."""
+        first = self.reset(seed, name, seeds_generators)
+        with self.folder:
+            yield first
 
-    def reset(self, seed: int, episode_name: str) -> np.ndarray:
-        """`episode_name` places an error, as in "training episode 3"."""
+    def reset(self, seed: int, name: str, seeds_generators: bool = True) -> np.ndarray:
+        """`name` places an error, as in "training episode 3". Step it inside `self.folder`."""
+        if seeds_generators:
+            seed_generators(seed)
         owner = self.lender or self
-        if owner.rebuilds and owner.is_used:
+        if owner.rebuilds and owner.episodes:
             owner.close()
             owner.build()
-        owner.is_used = True
+        owner.episodes += 1
         if self.plant is not owner.plant:
             self.build()
         if self.set_limit:
-            for wrapper in time_limits_around(self.plant):
+            for wrapper in layers.time_limits_around(self.plant):
                 wrapper._max_episode_steps = self.time_limit
-        self.episode_name, self.steps = episode_name, 0
+        self.episode_name, self.steps = name, 0
         self.metrics.clear()
         options = self.config.reset_options
         try:
-            result = self.env.reset(
-                seed=seed, **({"options": copy.deepcopy(options)} if options else {})
-            )
+            with self.folder:
+                result = self.env.reset(
+                    seed=seed, **({"options": copy.deepcopy(options)} if options else {})
+                )
         except Exception as error:
-            raise self.raised(error) from error
+            raise self.raised(error) from cause_of(error)
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
             raise InputError(
                 f"{self.config.id} has the old gym API: its reset() does not return "
                 f"(observation, info). {OLD_API_REMEDY}"
             )
+        self.check_bounds()
         return self.flatten(result[0])
+
+    def check_bounds(self) -> None:
+        self.inner = self.plant.unwrapped
+        self.checked_space = getattr(self.inner, "action_space", None)
+        refuse_narrowed(self.actions.space, self.env.action_space, self.place())
+        refuse_narrowed(self.inner_actions, self.checked_space, self.place())
 
     def step(self, action: Any) -> Outcome:
         self.steps += 1
@@ -154,7 +184,7 @@ class Simulator:
             result = self.env.step(action)
         except Exception as error:
             if not is_old_step_in_a_wrapper(error):
-                raise self.raised(error) from error
+                raise self.raised(error) from cause_of(error)
             result = None
         if not isinstance(result, tuple | list) or len(result) != 5:
             raise InputError(
@@ -162,17 +192,19 @@ class Simulator:
                 f"{OLD_API_REMEDY}"
             )
         observation, reward, terminated, truncated, info = result
+        ends, is_at_limit = terminated or truncated, self.steps >= (self.time_limit or self.cap)
+        self.is_capped = is_at_limit and not ends and not self.time_limit
+        if ends:
+            observation, *_, info = layers.true_ending(result)
+        if ends or getattr(self.inner, "action_space", None) is not self.checked_space:
+            self.check_bounds()
         if self.config.metrics:
             try:
                 self.metrics.add(info)
             except ValueError as error:
-                raise RunError(f"the environment's {error}, {self.place()}") from None
-        return Outcome(
-            self.flatten(observation),
-            self.checked_reward(reward),
-            bool(terminated),
-            bool(truncated) or self.steps >= self.time_limit,
-        )
+                raise self.gave(str(error)) from None
+        flat, number = self.flatten(observation), self.checked_reward(reward)
+        return Outcome(flat, number, bool(terminated), bool(ends) or is_at_limit)
 
     def flatten(self, observation: Any) -> np.ndarray:
         self.raw_observation = observation
@@ -180,42 +212,47 @@ class Simulator:
             flat = self.observations.flatten(observation)
             self.observations.check_finite(flat)
         except ValueError as error:
-            raise RunError(f"the environment's {error}, {self.place()}") from None
+            raise self.gave(str(error)) from None
         return flat
 
     def checked_reward(self, reward: Any) -> float:
         try:
             number = float(reward if isinstance(reward, float) else np.asarray(reward).item())
         except (TypeError, ValueError):
-            raise RunError(
-                f"the environment's reward is not one number but {reward!r:.60}, {self.place()}"
-            ) from None
+            raise self.gave(f"reward is not one number but {reward!r:.60}") from None
         if not math.isfinite(number):
-            value = "NaN" if math.isnan(number) else "infinite"
-            raise RunError(f"the environment's reward is {value}, {self.place()}")
+            raise self.gave(f"reward is {'NaN' if math.isnan(number) else 'infinite'}")
         return number
+
+    def gave(self, problem: str) -> SimulatorError:
+        return SimulatorError(f"the environment's {problem}, {self.place()}")
 
     def raised(self, error: Exception) -> Exception:
         if isinstance(error, InputError | RunError):  # a wrapper of ours has explained it
-            return error.__class__(f"{error}, {self.place()}")
-        return UserCodeError(f"the environment raised {error!r}, {self.place()}")
+            kind = InputError if isinstance(error, InputError) else SimulatorError
+            return kind(f"{error}, {self.place()}")
+        return self.with_remedy(SimulatorError(f"the environment raised {error!r}, {self.place()}"))
+
+    def with_remedy(self, error: Exception) -> Exception:
+        """Two instances that cannot live together show it at once."""
+        others = (each for each in open_simulators.values() if each not in (self, self.lender))
+        if self.episodes <= 2 and any(each.config.id == self.config.id for each in others):
+            error.args = (f"{error}. {ONE_INSTANCE_REMEDY}",)
+        return error
 
     def place(self) -> str:
         moment = f"step {self.steps:,}" if self.steps else "the reset"
         return f"at {moment} of {self.episode_name}"
 
     def close(self) -> None:
-        if not self.lender:
-            open_simulators.pop(id(self.plant.unwrapped), None)
-            self.env.close()
+        if not self.lender and id(self.plant.unwrapped) in open_simulators:
+            del open_simulators[id(self.plant.unwrapped)]
+            with self.folder:
+                self.env.close()
 
 
-def time_limits_around(env: Any) -> Iterator[gymnasium.wrappers.TimeLimit]:
-    """The TimeLimit wrappers that the user's own factory put on."""
-    while isinstance(env, gymnasium.Wrapper):
-        if isinstance(env, gymnasium.wrappers.TimeLimit):
-            yield env
-        env = env.env
+def cause_of(error: Exception) -> BaseException | None:
+    return error.__cause__ if isinstance(error, InputError | RunError) else error
 
 
 def is_old_step_in_a_wrapper(error: Exception) -> bool:

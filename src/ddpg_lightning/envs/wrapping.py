@@ -8,10 +8,11 @@ from typing import Any
 
 import gymnasium
 
+from ddpg_lightning.config.checks import OWN_NAME
 from ddpg_lightning.config.plugins import check_arguments, find_callable
 from ddpg_lightning.envs.residual import Residual
+from ddpg_lightning.envs.see_through import Observer
 from ddpg_lightning.envs.spaces.actions import action_adapter
-from ddpg_lightning.envs.tap import Tap
 from ddpg_lightning.errors import InputError, UserCodeError
 from ddpg_lightning.text import did_you_mean, nearest
 
@@ -32,16 +33,16 @@ class Wrapping:
             env = self.wrap(env, index)
         return env
 
-    def for_controller(self, env: gymnasium.Env) -> tuple[gymnasium.Env, Tap | None]:
+    def for_controller(self, env: gymnasium.Env) -> tuple[gymnasium.Env, Observer | None]:
         """A controller knows only the environment's own spaces, and takes no correction.
 
-        So it acts past any wrapper that changes the action, and observes at the tap: under the
+        So it acts past any wrapper that changes the action, and observes from under the
         first that changes the observation. All else applies to it as it does to the agent.
         """
         view = None
         for index, entry in enumerate(self.entries):
-            tap = Tap(env)
-            wrapped = self.wrap(tap, index)
+            observer = Observer(env)
+            wrapped = self.wrap(observer, index)
             if isinstance(wrapped, Residual):
                 continue
             if wrapped.action_space != env.action_space and is_usable(env.action_space):
@@ -49,7 +50,7 @@ class Wrapping:
                     warn_of_skipping(entry["name"])
                 continue
             if wrapped.observation_space != env.observation_space:
-                view = view or tap
+                view = view or observer
             elif view and isinstance(wrapped, gymnasium.ObservationWrapper):
                 warn_of_not_observing(entry["name"])
             env = wrapped
@@ -115,4 +116,4 @@ def modules_named(entries: list[dict[str, Any]]) -> list[str]:
     """Each `module:Name` that building these wrappers would import."""
     names = [entry["name"] for entry in entries]
     names += [each["args"].get("controller") for each in entries if each["name"] == "Residual"]
-    return [name for name in names if isinstance(name, str) and ":" in name]
+    return [name for name in names if OWN_NAME.fullmatch(str(name))]

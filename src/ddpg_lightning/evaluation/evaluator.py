@@ -1,80 +1,97 @@
-"""Play episodes without noise, several side by side."""
+"""Scores the policies of a run on one instance, beside its baseline if it has one."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+import operator
+import statistics
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
-from ddpg_lightning.envs.metrics import Figures
-from ddpg_lightning.envs.simulator import Outcome, Simulator
-from ddpg_lightning.evaluation.players import Game, Player
-
-MOST_SIDE_BY_SIDE = 10
-
-
-class Played(NamedTuple):
-    returns: list[float]
-    lengths: list[int]
-    metrics: list[Figures]
-
-    def extend(self, more: "Played") -> None:
-        self.returns.extend(more.returns)
-        self.lengths.extend(more.lengths)
-        self.metrics.extend(more.metrics)
+from ddpg_lightning.config.schema import EnvConfig
+from ddpg_lightning.envs.recording import Recording
+from ddpg_lightning.envs.simulator import Simulator
+from ddpg_lightning.errors import InputError
+from ddpg_lightning.evaluation.baselines import baseline_player
+from ddpg_lightning.evaluation.players import REPLAYED_STEPS, Player, Watch
+from ddpg_lightning.evaluation.score import Score
+from ddpg_lightning.evaluation.solve_test import SCREENING, SolveTest, clear_lead
+from ddpg_lightning.policy.policy import Policy
 
 
-class Abandoned(Exception):
-    """The caller gave up on the episodes under way."""
+@dataclass
+class Trial:
+    """One policy's episodes, and whether it needs more."""
+
+    threshold: float | str | None
+    test: SolveTest | None
+    scoring_episodes: int
+    merit_to_beat: float
+    agent: Score = field(default_factory=Score)
+    baseline: Score = field(default_factory=Score)  # empty where there is none
+
+    @property
+    def merits(self) -> list[float]:
+        """What ranks policies: the return, or the lead where the goal is to beat the baseline."""
+        if self.threshold == "baseline":
+            return list(map(operator.sub, self.agent.returns, self.baseline.returns))
+        return self.agent.returns
+
+    @property
+    def merit(self) -> float:
+        return statistics.fmean(self.merits)
+
+    @property
+    def is_cut_short(self) -> bool:
+        return bool(self.agent.cut_short or self.baseline.cut_short)
+
+    @property
+    def solves(self) -> bool:
+        return self.test is not None and self.test.is_passed and not self.is_cut_short
+
+    @property
+    def is_testing(self) -> bool:
+        return self.test is not None and self.test.is_open and not self.is_cut_short
+
+    @property
+    def is_scoring(self) -> bool:
+        """A policy that may be the best plays on, so that luck in a few does not crown it."""
+        played = self.agent.episodes
+        is_screened_out = self.test and played >= SCREENING[0] and self.merit <= self.merit_to_beat
+        return played < self.scoring_episodes and not is_screened_out and not self.is_cut_short
+
+    def update_test(self) -> None:
+        if self.test and self.test.is_open:
+            goal = self.threshold
+            number = goal if isinstance(goal, int | float) else clear_lead(self.baseline.returns)
+            self.test.update(self.merits, number)
 
 
-class Arena:
-    """Keeps its simulators, since a user's own can be slow to build."""
+class Evaluator:
+    def __init__(
+        self, env: EnvConfig, baseline: str | None, training: Simulator, policy: Policy
+    ) -> None:
+        """A wrong environment or baseline shows here, before a run starts."""
+        self.env, self.baseline = env, baseline_player(baseline, env) if baseline else None
+        try:
+            self.simulator = Simulator(env, around=training if env.single_instance else None)
+        except InputError as error:
+            is_held_out = env.kwargs != training.config.kwargs
+            raise InputError("with evaluation.env.kwargs: " * is_held_out + str(error)) from None
+        with self.simulator.closed_on_error():
+            if misfit := policy.misfit(self.simulator.observations, self.simulator.actions):
+                raise InputError(f"training's {misfit} in the instance that evaluates")
+            if self.baseline:
+                self.baselines_simulator = self.baseline.simulator(around=self.simulator)
+                self.baseline.begin(self.baselines_simulator, 0)
+        self.first: Recording | None = None
+        self.seed = 0  # of the latest episode begun
 
-    def __init__(self, build: Callable[[], Simulator], most: int = MOST_SIDE_BY_SIDE) -> None:
-        self.build = build
-        self.most = most
-        self.simulators: list[Simulator] = []
+    def play_next(self, player: Player, trial: Trial, seeds: Iterator[int], watch: Watch) -> None:
+        self.seed = seed = next(seeds)
+        recording = None if self.first else Recording(seed, REPLAYED_STEPS)
+        player.play_episode(self.simulator, seed, trial.agent, watch, recording)
+        self.first = self.first or recording
+        if self.baseline:
+            self.baseline.play_episode(self.baselines_simulator, seed, trial.baseline, watch)
+        trial.update_test()
 
-    def fill(self, count: int) -> None:
-        while len(self.simulators) < min(self.most, count):
-            self.simulators.append(self.build())
-
-    def play(
-        self,
-        player: Player,
-        seeds: Sequence[int],
-        gives_up: Callable[[], bool] = lambda: False,
-        watch: Callable[[Simulator, Outcome], None] | None = None,
-    ) -> Played:
-        """One episode for each seed. `watch` sees each step, once it is taken."""
-        self.fill(len(seeds))
-        played = Played([0.0] * len(seeds), [0] * len(seeds), [{}] * len(seeds))
-        idle = list(self.simulators)
-        waiting = list(reversed(range(len(seeds))))
-        games: list[Game] = []
-        while waiting or games:
-            if gives_up():
-                raise Abandoned
-            while waiting and idle:
-                number, simulator = waiting.pop(), idle.pop()
-                seed = seeds[number]
-                first = simulator.reset(seed, f"the evaluation episode with seed {seed}")
-                games.append(Game(number, simulator, first, player.begin(simulator, seed)))
-
-            still_playing = []
-            for game, action in zip(games, player.act(games), strict=True):
-                outcome = game.simulator.step(action)
-                if watch:
-                    watch(game.simulator, outcome)
-                played.returns[game.number] += outcome.reward
-                played.lengths[game.number] += 1
-                game.observation = outcome.observation
-                if outcome.terminated or outcome.truncated:
-                    played.metrics[game.number] = game.simulator.metrics.reduced()
-                    idle.append(game.simulator)
-                else:
-                    still_playing.append(game)
-            games = still_playing
-        return played
-
-    def close(self) -> None:
-        while self.simulators:
-            self.simulators.pop().close()
+    def seeds_repeat(self) -> bool:
+        return self.first is None or self.first.repeats(self.simulator)

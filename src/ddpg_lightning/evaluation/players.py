@@ -1,72 +1,132 @@
 """Who can play an evaluation: a policy, the user's controller, or chance."""
 
-from collections.abc import Sequence
+import contextlib
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
+from ddpg_lightning.config.schema import EnvConfig
 from ddpg_lightning.envs.controllers import ControllerMaker
-from ddpg_lightning.envs.simulator import Simulator
-from ddpg_lightning.errors import RunError
+from ddpg_lightning.envs.global_state import seed_generators
+from ddpg_lightning.envs.metrics import refuse_unseen
+from ddpg_lightning.envs.recording import Recording
+from ddpg_lightning.envs.simulator import Outcome, Simulator
+from ddpg_lightning.errors import InputError, RunError
+from ddpg_lightning.evaluation.score import Score
+from ddpg_lightning.policy import memory
+from ddpg_lightning.policy.operations import Actor
 from ddpg_lightning.policy.policy import Policy
+
+# Of an episode, played again to see whether its seed repeats it.
+REPLAYED_STEPS = 500
+
+Act = Callable[[np.ndarray], Any]  # from a flat observation to the environment's action
+Watch = Callable[[Simulator, Outcome], None]
 
 
 @dataclass
-class Game:
-    """An episode under way."""
+class Player(ABC):
+    env: EnvConfig
 
-    number: int
-    simulator: Simulator
-    observation: np.ndarray
-    memory: Any
+    @abstractmethod
+    def begin(self, simulator: Simulator, seed: int) -> Act:
+        """How it acts in a new episode."""
+
+    def simulator(self, **how: Any) -> Simulator:
+        return Simulator(self.env, for_controller=True, **how)
+
+    def play_episode(
+        self,
+        simulator: Simulator,
+        seed: int,
+        score: Score,
+        watch: Watch | None = None,
+        recording: Recording | None = None,
+    ) -> None:
+        """Add one whole episode to `score`. `watch` sees each step, once it is taken."""
+        total, ends = 0.0, False
+        with simulator.playing(seed, f"the evaluation episode with seed {seed}") as observation:
+            act = self.begin(simulator, seed)
+            while not ends:
+                action = act(observation)
+                observation, reward, _, ends = outcome = simulator.step(
+                    action.copy() if recording else action  # a step may change it in place
+                )
+                total += reward
+                if recording:
+                    recording.add(action, outcome)
+                if watch:
+                    watch(simulator, outcome)
+        score.returns.append(total)
+        score.lengths.append(simulator.steps)
+        score.metrics.append(simulator.metrics.reduced())
+        score.cut_short += simulator.is_capped
+
+    def play(
+        self,
+        seeds: Sequence[int],
+        watch: Watch | None = None,
+        checks_repeating: bool = False,
+        new_metrics: Sequence[str] = (),
+        **how: Any,
+    ) -> Score:
+        """As a plain loop would: on one new instance, one episode after another."""
+        seed_generators(seeds[0])
+        score, first = Score(), Recording(seeds[0], REPLAYED_STEPS) if checks_repeating else None
+        with contextlib.closing(self.simulator(**how)) as simulator:
+            for seed in seeds:
+                self.play_episode(simulator, seed, score, watch, None if score.returns else first)
+                if score.cut_short:  # more would take as long, and mean as little
+                    break
+            refuse_unseen(new_metrics, simulator.metrics)
+            score.repeats = first is None or first.repeats(simulator)
+        return score
 
 
-class Player(Protocol):
-    def begin(self, simulator: Simulator, seed: int) -> Any:
-        """The memory of a new episode."""
+@dataclass
+class PolicyPlayer(Player):
+    policy: Policy
+    owner: str = "the policy"
+    actor: Actor | None = None  # a quicker form of `policy.vectors`
 
-    def act(self, games: Sequence[Game]) -> list[Any]:
-        """An action for each."""
+    def simulator(self, **how: Any) -> Simulator:
+        simulator = Simulator(self.env, **how)
+        if misfit := self.policy.misfit(simulator.observations, simulator.actions):
+            simulator.close()
+            raise InputError(f"{self.owner}'s {misfit} in {self.env.id}")
+        return simulator
 
+    def begin(self, simulator: Simulator, seed: int) -> Act:
+        policy, actor = self.policy, self.actor or self.policy.vectors
+        state = np.zeros(policy.state_size)
 
-class PolicyPlayer:
-    def __init__(self, policy: Policy) -> None:
-        self.policy = policy
+        def act(observation: np.ndarray) -> Any:
+            if policy.state_size:
+                vector = memory.advance(policy.pace, state, observation, actor)
+            else:
+                vector = actor(observation)
+            if math.isnan(vector.dot(vector)):
+                raise RunError(f"the policy's action is NaN, {simulator.place()}")
+            return policy.actions.best(vector)
 
-    def begin(self, simulator: Simulator, seed: int) -> np.ndarray:
-        return np.zeros(self.policy.state_size)
-
-    def act(self, games: Sequence[Game]) -> list[Any]:
-        """One batched forward pass for them all."""
-        policy, flat = self.policy, np.array([game.observation for game in games])
-        if policy.state_size:
-            vectors, states = policy.advance(flat, np.array([game.memory for game in games]))
-            for game, state in zip(games, states, strict=True):
-                game.memory = state
-        else:
-            vectors = policy.vectors(flat)
-        if np.isnan(vectors).any():
-            raise RunError(f"the policy's action is NaN, {games[0].simulator.place()}")
-        return [policy.actions.best(vector) for vector in vectors]
-
-
-class ControllerPlayer:
-    def __init__(self, name: str) -> None:
-        self.make = ControllerMaker(name, "baseline")
-
-    def begin(self, simulator: Simulator, seed: int) -> Any:
-        return self.make(simulator.actions)
-
-    def act(self, games: Sequence[Game]) -> list[Any]:
-        return [game.memory(game.simulator.controllers_observation()) for game in games]
+        return act
 
 
-class RandomPlayer:
-    def begin(self, simulator: Simulator, seed: int) -> np.random.Generator:
+@dataclass
+class ControllerPlayer(Player):
+    make: ControllerMaker
+
+    def begin(self, simulator: Simulator, seed: int) -> Act:
+        controller = self.make(simulator.actions)
+        return lambda _: controller(simulator.controllers_observation())
+
+
+class RandomPlayer(Player):
+    def begin(self, simulator: Simulator, seed: int) -> Act:
         # With the seed alone, it would draw the very numbers that the environment does.
-        return np.random.default_rng([seed, 1])
-
-    def act(self, games: Sequence[Game]) -> list[Any]:
-        actions = games[0].simulator.actions
-        return [actions.best(game.memory.uniform(-1, 1, actions.size)) for game in games]
+        rng, actions = np.random.default_rng([seed, 1]), simulator.actions
+        return lambda _: actions.best(rng.uniform(-1, 1, actions.size))

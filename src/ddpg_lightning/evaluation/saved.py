@@ -1,28 +1,32 @@
 """Opens a saved policy with the environment that it is to play."""
 
 import json
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from ddpg_lightning.config.loading import load_config, override_items
+from ddpg_lightning.config.plugins import PASSED
 from ddpg_lightning.config.schema import Config, EnvConfig
-from ddpg_lightning.envs.making import LENT
 from ddpg_lightning.envs.wrapping import modules_named
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.evaluation.baselines import Entrant
 from ddpg_lightning.evaluation.players import PolicyPlayer
 from ddpg_lightning.policy.file import load_policy
 from ddpg_lightning.storage.run_folder import RunFolder
+from ddpg_lightning.text import shell_command
 
 # What belongs to one environment, and means nothing to another.
 OF_ONE_ENVIRONMENT = ["env.kwargs={}", "env.reset_options={}", "env.max_episode_steps=null"]
 
 
-def saved_entrant(
-    source: Path, env_id: str | None = None, overrides: Sequence[str] = ()
-) -> tuple[Entrant, str | None]:
-    """A saved policy on its own environment or another, and the baseline that its run names."""
+class Saved(NamedTuple):
+    player: PolicyPlayer
+    baseline: str | None  # the one that its run names
+    new_metrics: list[str]  # those that no run has found in `info`
+
+
+def open_saved(source: Path, env_id: str | None = None, overrides: Sequence[str] = ()) -> Saved:
+    """A saved policy on its own environment or another."""
     policy, folder = load_policy(source), RunFolder(source)
     has_config = folder.config.is_file()
     saved = load_config(folder.config) if has_config else Config(env=policy.env)
@@ -31,7 +35,7 @@ def saved_entrant(
     config = Config(env=saved.env, baseline=saved.baseline)
     typed = [key for key, _ in override_items(overrides)]
     if env_id is not None and env_id != saved.env.id:
-        dropped = [] if saved.env.id.startswith(LENT) else OF_ONE_ENVIRONMENT
+        dropped = [] if saved.env.id.startswith(PASSED) else OF_ONE_ENVIRONMENT
         config = load_config(config, [f"env.id={env_id}", *dropped])
     config = load_config(config, overrides)
     if others := [key for key in typed if key != "baseline" and key.partition(".")[0] != "env"]:
@@ -40,13 +44,13 @@ def saved_entrant(
         refuse_importing(folder.path, config.env, typed if env_id is None else [*typed, "env.id"])
     is_same_task = config.env.id == saved.env.id
     new = [name for name in config.env.metrics if not (is_same_task and name in saved.env.metrics)]
-    return Entrant(PolicyPlayer(policy), config.env, unproven_metrics=tuple(new)), config.baseline
+    return Saved(PolicyPlayer(config.env, policy), config.baseline, new)
 
 
 def refuse_importing(file: Path, env: EnvConfig, typed: Sequence[str]) -> None:
     """A run folder's config may import a module. A bare file may not, unless the user names it."""
     named, consent = [], []
-    if ":" in env.id and not env.id.startswith(LENT) and "env.id" not in typed:
+    if ":" in env.id and not env.id.startswith(PASSED) and "env.id" not in typed:
         named, consent = [env.id], ["--env", env.id]
     if (modules := modules_named(env.wrappers)) and "env.wrappers" not in typed:
         named += modules
@@ -54,5 +58,5 @@ def refuse_importing(file: Path, env: EnvConfig, typed: Sequence[str]) -> None:
     if named:
         raise InputError(
             f"{file} was trained on {', '.join(named)}, and a bare file may not import code. "
-            f"If you trust that code, pass {shlex.join(consent)}"
+            f"If you trust that code, pass {shell_command(*consent)}"
         )

@@ -1,6 +1,5 @@
 """One episode, step by step, in the environment's own names and units."""
 
-import contextlib
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +10,7 @@ from gymnasium import spaces
 
 from ddpg_lightning.envs.simulator import Outcome, Simulator
 from ddpg_lightning.envs.spaces.observations import LEAF_SPACES, is_image, label_of, leaves, part_at
-from ddpg_lightning.evaluation.baselines import Entrant
+from ddpg_lightning.evaluation.players import Player
 from ddpg_lightning.storage.atomic import replacing, write_atomically
 from ddpg_lightning.storage.csv_text import csv_text
 from ddpg_lightning.text import distinct_names
@@ -23,19 +22,18 @@ COLOURS = {"agent": "#0072b2", "baseline": "#d55e00"}
 Trace = dict[str, list[Any]]
 
 
-def trace_episode(entrant: Entrant, seed: int) -> Trace:
+def trace_episode(player: Player, seed: int) -> Trace:
     """A row holds an observation, the action applied there, and what that step gave."""
     rows = []
 
     def watch(simulator: Simulator, outcome: Outcome) -> None:
-        tap = simulator.tap
-        observed = components(tap.observation_space, tap.acted_on, "observation")
-        applied = components(tap.action_space, tap.applied, "action")
+        env = simulator.traced
+        observed = components(env.observation_space, env.acted_on, "observation")
+        applied = components(env.action_space, env.applied, "action")
         metrics = simulator.metrics.latest.items() if simulator.config.metrics else ()
         rows.append([*observed, *applied, ("reward", outcome.reward), *metrics])
 
-    with contextlib.closing(entrant.arena(is_tapped=True)) as arena:
-        arena.play(entrant.player, [seed], watch=watch)
+    player.play([seed], watch, is_traced=True)
     names = distinct_names([name for name, _ in rows[0]], taken=["player", "step"])
     return {name: [row[index][1] for row in rows] for index, name in enumerate(names)}
 

@@ -15,7 +15,8 @@ import numpy as np
 
 from ddpg_lightning.envs.simulator import Outcome, Simulator
 from ddpg_lightning.errors import InputError, UserCodeError, require_extra
-from ddpg_lightning.evaluation.baselines import Entrant
+from ddpg_lightning.evaluation.players import Player, Watch
+from ddpg_lightning.evaluation.score import Score
 from ddpg_lightning.storage.atomic import replacing
 
 log = logging.getLogger(__name__)
@@ -64,32 +65,31 @@ def frame_of(simulator: Simulator) -> np.ndarray:
     return frame[..., :3].astype(np.uint8)
 
 
-def try_filming(entrant: Entrant) -> None:
-    with contextlib.closing(entrant.simulator(render_mode="rgb_array")) as simulator:
-        simulator.reset(0, "the check of its renderer")
+def try_filming(player: Player) -> None:
+    with (
+        contextlib.closing(player.simulator(render_mode="rgb_array")) as simulator,
+        simulator.playing(0, "the check of its renderer"),
+    ):
         frame_of(simulator)
 
 
-def film(
-    entrant: Entrant,
-    seeds: Sequence[int],
-    path: Path,
-    gives_up: Callable[[], bool] = lambda: False,
-) -> None:
+def film(player: Player, seeds: Sequence[int], path: Path, also: Watch | None = None) -> None:
     is_gif = path.suffix.lower() == ".gif"
-    with contextlib.closing(entrant.arena(render_mode="rgb_array")) as arena:
-        arena.fill(1)
-        fps = arena.simulators[0].env.metadata.get("render_fps") or DEFAULT_FPS
+    with contextlib.closing(player.simulator(render_mode="rgb_array")) as simulator:
+        fps = simulator.env.metadata.get("render_fps") or DEFAULT_FPS
         stride = math.ceil(fps / MOST_GIF_FPS) if is_gif else 1
         writing = gif_frames if is_gif else mp4_frames
         with replacing(path) as file, writing(file, fps / stride) as add:
 
             def watch(simulator: Simulator, outcome: Outcome) -> None:
+                if also:
+                    also(simulator, outcome)
                 if (simulator.steps - 1) % stride == 0:
                     add(frame_of(simulator))
 
             with contextlib.suppress(FilmIsFull):
-                arena.play(entrant.player, seeds, gives_up, watch)
+                for seed in seeds:
+                    player.play_episode(simulator, seed, Score(), watch)
 
 
 class FilmIsFull(Exception):

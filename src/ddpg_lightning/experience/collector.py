@@ -1,89 +1,109 @@
 """Steps the training environment."""
 
+import logging
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ddpg_lightning.config.schema import Config
-from ddpg_lightning.envs.simulator import Simulator
+from ddpg_lightning.config.schema import NoiseConfig, PolicyConfig, ScalingConfig
+from ddpg_lightning.envs.simulator import LONGEST_EPISODE, Simulator
 from ddpg_lightning.errors import RunError
-from ddpg_lightning.experience.episode import Episode, Step
+from ddpg_lightning.experience.episode import Episode
 from ddpg_lightning.experience.exploration import Explorer
 from ddpg_lightning.experience.seeds import EpisodeSeeds, random_stream
-from ddpg_lightning.policy.operations import Operation, run
+from ddpg_lightning.policy import memory
+from ddpg_lightning.policy.operations import Actor
+
+log = logging.getLogger(__name__)
+
+# With no time limit. It doubles each time that it is hit, so a long episode is soon seen whole.
+FIRST_CAP = 10_000
+COUNTS = ("episodes", "failures", "steps", "cap")
 
 
 class Collector:
-    def __init__(self, config: Config, simulator: Simulator) -> None:
-        self.simulator = simulator
-        self.warmup_steps, self.warmup_episodes = config.warmup_steps, config.warmup_episodes
-        self.pace = config.policy
-        self.warms_up_with_actor = config.init_from is not None
-        lowest, highest = config.scaling.reward_min, config.scaling.reward_max
-        self.lowest_reward = -math.inf if lowest is None else lowest
-        self.highest_reward = math.inf if highest is None else highest
-        self.seeds = EpisodeSeeds(config.seed)
-        self.explorer = Explorer(
-            config.noise, simulator.actions, random_stream(config.seed, "exploration")
-        )
-        self.episodes = 0  # begun
-        self.steps = 0
-
-    def count_probing(self, steps: int) -> None:
-        """Steps that the simulator took before training. They store nothing, and earn nothing."""
-        self.steps += steps
-        self.warmup_steps += steps
+    def __init__(
+        self,
+        simulator: Simulator,
+        seed: int,
+        noise: NoiseConfig,
+        pace: PolicyConfig,
+        scaling: ScalingConfig,
+    ) -> None:
+        self.simulator, self.pace = simulator, pace
+        self.lowest_reward = -math.inf if scaling.reward_min is None else scaling.reward_min
+        self.highest_reward = math.inf if scaling.reward_max is None else scaling.reward_max
+        self.seeds = EpisodeSeeds(seed)
+        self.explorer = Explorer(noise, simulator.actions, random_stream(seed, "exploration"))
+        self.episodes = self.failures = self.steps = 0  # an episode counts once it is begun
+        self.cap = FIRST_CAP
 
     def begin_episode(self) -> Episode:
-        if self.episodes == self.warmup_episodes:
-            self.warmup_steps = min(self.warmup_steps, self.steps)
-        seed = self.seeds.training(self.episodes)
+        simulator, seed = self.simulator, self.seeds.training(self.episodes + self.failures)
         self.episodes += 1
+        simulator.cap = self.cap
+        first = simulator.reset(seed, f"training episode {self.episodes:,}")
         self.explorer.reset()
-        first = self.simulator.reset(seed, f"training episode {self.episodes:,}")
-        return Episode(np.tile(first, self.pace.stack), seed)
+        self.state = memory.empty_state(self.pace, len(first), simulator.actions.size)
+        return Episode(seed, first)
 
-    def decide(self, episode: Episode, policy: Sequence[Operation]) -> None:
-        """Choose an action, and hold it for `policy.action_repeat` steps."""
-        intended = None
-        if self.steps >= self.warmup_steps or self.warms_up_with_actor:
-            intended = run(policy, episode.observations[-1])
-            episode.intended_actions.append(intended)
-        vector = self.explorer.explore(intended)
-        if math.isnan(np.dot(vector, vector)):
-            source = "actor" if intended is not None and np.isnan(intended).any() else "noise"
-            raise RunError(f"the {source}'s output is NaN, {self.simulator.place()}")
-        action, earned = self.explorer.action(vector), 0.0
-        for _ in range(self.pace.action_repeat):
-            # A copy, since an environment may change its action in place.
-            observation, reward, terminated, truncated = self.simulator.step(action.copy())
-            self.steps += 1
-            episode.steps.append(Step(action, observation, reward, terminated or truncated))
-            earned += self.clipped(reward)
-            if terminated or truncated:
-                break
-        if self.pace.stack > 1:
-            earlier = episode.observations[-1][len(observation) :]
-            observation = np.concatenate([earlier, observation])
-        episode.actions.append(vector)
-        episode.observations.append(observation)
-        episode.rewards.append(earned)
-        episode.terminated, episode.ended = terminated, terminated or truncated
+    def drop_episode(self, steps_kept: int) -> None:
+        """It failed. The next one takes its number, on the next seed."""
+        self.episodes, self.failures, self.steps = self.episodes - 1, self.failures + 1, steps_kept
+
+    def decide(self, episode: Episode, actor: Actor | None) -> None:
+        """Choose an action, and step for as long as it is held. No actor plays the warm-up."""
+
+        def explore(inputs: np.ndarray) -> np.ndarray:
+            intended = None
+            if actor:
+                episode.intended_actions.append(intended := actor(inputs))
+            vector = self.explorer.explore(intended)
+            if math.isnan(np.dot(vector, vector)):
+                source = "actor" if intended is not None and np.isnan(intended).any() else "noise"
+                raise RunError(f"the {source}'s output is NaN, {self.simulator.place()}")
+            episode.inputs.append(inputs.copy())
+            episode.actions.append(vector)
+            episode.rewards.append(0.0)
+            return vector
+
+        action = self.explorer.action(
+            memory.advance(self.pace, self.state, episode.observation, explore)
+        )
+        self.step(episode, action)
+        while not episode.ended and memory.is_holding(self.state):
+            memory.advance(self.pace, self.state, episode.observation, explore)
+            self.step(episode, action)
+
+    def step(self, episode: Episode, action: Any) -> None:
+        # A copy, since an environment may change its action in place.
+        outcome = self.simulator.step(action.copy())
+        self.steps += 1
+        episode.observation, reward, episode.terminated, episode.ended = outcome
+        episode.step_rewards.append(reward)
+        episode.rewards[-1] += self.clipped(reward)
+        episode.recording.add(action, outcome)
+        if self.simulator.is_capped:
+            self.raise_cap()
 
     def clipped(self, reward: float) -> float:
         return min(max(reward, self.lowest_reward), self.highest_reward)
 
+    def raise_cap(self) -> None:
+        if self.cap == FIRST_CAP:
+            log.warning(
+                "%s declares no time limit, and training episode %d has not ended after %s steps. "
+                "It bootstraps there, and each that is cut lets the next run twice as long. If "
+                "they never end, set env.max_episode_steps.",
+                *(self.simulator.config.id, self.episodes, f"{self.cap:,}"),
+            )
+        self.cap = min(2 * self.cap, LONGEST_EPISODE)
+
     def state_dict(self) -> dict[str, Any]:
-        return {
-            "episodes": self.episodes,
-            "steps": self.steps,
-            "warmup_steps": self.warmup_steps,
-            "explorer": self.explorer.state_dict(),
-        }
+        counts = {name: getattr(self, name) for name in COUNTS}
+        return counts | {"explorer": self.explorer.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.episodes, self.steps = state["episodes"], state["steps"]
-        self.warmup_steps = state["warmup_steps"]
+        vars(self).update({name: state[name] for name in COUNTS if name in state})
         self.explorer.load_state_dict(state["explorer"])

@@ -4,44 +4,58 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from ddpg_lightning.config.schema import DualReplayConfig
+from ddpg_lightning.experience.columns import Columns
 from ddpg_lightning.experience.replay import Replay
+from ddpg_lightning.experience.transitions import Transitions
 
 
 class SecondBuffer:
+    """It holds copies, which outlive their steps in the first buffer."""
+
     def __init__(self, config: DualReplayConfig, first: Replay, rng: np.random.Generator) -> None:
-        self.config, self.first = config, first
-        self.replay = Replay(first.layout, max(1, round(first.capacity * config.size)), rng)
-        self.arrivals: list[Tensor] = []
+        self.config, self.first, self.rng = config, first, rng
+        layout = first.layout
+        inputs = layout.dtype, (layout.stack * layout.observation_size,)
+        kinds = Transitions(inputs, inputs, ("f4", (layout.action_size,)), "f4", "f4", "i8")
+        self.rows = Columns(0, **kinds._asdict())
+        self.judged = 0  # steps of the first buffer
+        self.fit_first()
 
-    @property
-    def fill(self) -> float:
-        return len(self.replay) / self.replay.capacity
+    def fit_first(self) -> None:
+        self.rows.capacity = max(1, round(self.first.capacity * self.config.size))
 
-    def admit(self, td_errors: Callable[[Tensor], Tensor]) -> None:
-        """Judge the rows that arrived since the last updates, in one batch."""
-        if self.arrivals:
-            rows = torch.cat(self.arrivals).to(self.replay.rows.device)
-            self.replay.add(rows[td_errors(rows.clone()) > self.config.threshold])
-            self.arrivals = []
+    def admit(
+        self,
+        transitions: Callable[[np.ndarray], Transitions],
+        td_errors: Callable[[Transitions], np.ndarray],
+    ) -> None:
+        """Judge the steps that arrived since the last updates, in one batch."""
+        added = self.first.steps.added
+        if self.judged < added:
+            new = transitions(np.arange(max(self.judged, added - len(self.first)), added))
+            admitted = td_errors(new) > self.config.threshold
+            self.rows.append(**{name: each[admitted] for name, each in new._asdict().items()})
+            self.judged = added
 
     def rows_per_batch(self, batch_size: int, updates_done: int) -> int:
         """P · batch, where P halves every `half_life` updates, and is 0 while B2 is empty."""
         share = self.config.share * 0.5 ** (updates_done / self.config.half_life)
-        return round(share * batch_size) if len(self.replay) else 0
+        return round(share * batch_size) if len(self.rows) else 0
 
-    def sample(self, updates: int, batch_size: int, updates_done: int) -> Tensor:
-        """A block from both buffers, with B2's rows last in each minibatch."""
-        own = self.rows_per_batch(batch_size, updates_done)
-        rows = self.first.sample(updates, batch_size - own)
-        return torch.cat([rows, self.replay.sample(updates, own)], dim=1) if own else rows
+    def mix_into(self, block: Transitions, batch_size: int, updates_done: int) -> None:
+        """B2's rows take the last places of each minibatch."""
+        if own := self.rows_per_batch(batch_size, updates_done):
+            places = np.arange(len(block.rewards)).reshape(-1, batch_size)[:, -own:].ravel()
+            drawn = self.rng.integers(len(self.rows), size=len(places))
+            for name, column in block._asdict().items():
+                column[places] = self.rows.take(name, drawn)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"replay": self.replay.state_dict(), "arrivals": list(self.arrivals)}
+        rng = self.rng.bit_generator.state
+        return {"rows": self.rows.state_dict(), "judged": self.judged, "rng": rng}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.replay.load_state_dict(state["replay"])
-        self.arrivals = [rows.cpu() for rows in state["arrivals"]]
+        self.rows.load_state_dict(state["rows"])
+        self.judged, self.rng.bit_generator.state = state["judged"], state["rng"]

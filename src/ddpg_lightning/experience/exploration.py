@@ -6,9 +6,9 @@ import numpy as np
 
 from ddpg_lightning.config.plugins import build_part
 from ddpg_lightning.config.schema import NoiseConfig
-from ddpg_lightning.envs.spaces.actions import ActionAdapter
+from ddpg_lightning.envs.spaces.actions import ActionAdapter, DiscreteActions
 from ddpg_lightning.experience.noise import GaussianNoise, Noise, WarmupNoise
-from ddpg_lightning.experience.part_state import restore_state, state_of
+from ddpg_lightning.storage.part_state import restore_state, state_of
 
 
 class Explorer:
@@ -45,6 +45,12 @@ class Explorer:
         if self.config.discrete == "roulette":
             return self.actions.roulette(vector, self.rng)
         return self.actions.best(vector)
+
+    def redrawn(self, vectors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """All vectors that stand for one discrete action share its outcome, so show any of them."""
+        if self.config.discrete == "redraw" and isinstance(self.actions, DiscreteActions):
+            return self.actions.equivalent(vectors, rng).astype(np.float32)
+        return vectors
 
     def state_dict(self) -> dict[str, Any]:
         return {"rng": self.rng.bit_generator.state, "noise": state_of(self.noise)}

@@ -1,89 +1,104 @@
-"""The replay buffer: a ring of raw rows. A subclass changes which rows are drawn."""
+"""The replay holds what happened: raw single steps, with each observation once.
 
-from typing import Any
+A subclass changes which steps are drawn. `sampling.py` makes transitions of them.
+"""
+
+from typing import Any, NamedTuple
 
 import numpy as np
-import psutil
-import torch
-from torch import Tensor
 
-from ddpg_lightning.config.plugins import build_part
-from ddpg_lightning.config.schema import ReplayConfig
-from ddpg_lightning.errors import InputError
-from ddpg_lightning.experience.transitions import RowLayout
+from ddpg_lightning.experience.columns import Columns
+
+
+class Layout(NamedTuple):
+    observation_size: int
+    action_size: int
+    dtype: Any = np.float32  # of an observation
+    stack: int = 1
 
 
 class Replay:
     """Draws uniformly."""
 
-    def __init__(self, layout: RowLayout, capacity: int, rng: np.random.Generator) -> None:
-        self.layout, self.capacity, self.rng = layout, capacity, rng
-        # The system lends these pages only as they are first written.
-        self.rows = torch.empty(capacity, layout.width, dtype=layout.dtype)
-        self.added = 0
+    def __init__(self, layout: Layout, capacity: int, rng: np.random.Generator) -> None:
+        self.layout, self.rng = layout, rng
+        observation, action = (
+            (layout.dtype, (layout.observation_size,)),
+            ("f4", (layout.action_size,)),
+        )
+        self.steps = Columns(0, observation=observation, action=action, reward="f4", episode="u4")
+        # An episode holds the steps from `first` up to `stop`, and then saw `last_observation`.
+        self.episodes = Columns(
+            0, first="i8", stop="i8", last_observation=observation, terminated=bool
+        )
+        self.capacity = capacity
+
+    @property
+    def capacity(self) -> int:
+        return self.steps.capacity - (self.layout.stack - 1)
+
+    @capacity.setter
+    def capacity(self, capacity: int) -> None:
+        # The oldest step's stack reaches a little further back.
+        self.steps.capacity = self.episodes.capacity = capacity + (self.layout.stack - 1)
 
     def __len__(self) -> int:
-        return min(self.added, self.capacity)
+        return min(self.steps.added, self.capacity)
 
     def draw(self, count: int) -> np.ndarray:
-        """Positions of `count` rows, from 0 (the oldest) to len(self) − 1 (the newest)."""
+        """Positions of `count` steps, from 0 (the oldest) to len(self) − 1 (the newest)."""
         return self.rng.integers(len(self), size=count)
 
-    def add(self, rows: Tensor) -> None:
-        while len(rows):
-            start = self.added % self.capacity
-            fitting, rows = rows[: self.capacity - start], rows[self.capacity - start :]
-            self.rows[start : start + len(fitting)] = fitting
-            self.added += len(fitting)
+    def indices(self, positions: np.ndarray) -> np.ndarray:
+        return np.asarray(positions, np.int64) + (self.steps.added - len(self))
 
-    def sample(self, updates: int, batch_size: int) -> Tensor:
-        """A block's rows, [updates, batch, width], in one gather."""
-        slots = self.draw(updates * batch_size)
-        if self.added > self.capacity:
-            slots = (slots + self.added) % self.capacity
-        rows = self.rows.index_select(0, torch.from_numpy(slots).to(self.rows.device))
-        return rows.view(updates, batch_size, self.layout.width)
+    def spread(self, most: int) -> np.ndarray:
+        """Indices from all over the replay, by the golden ratio, which no period can match."""
+        if len(self) <= most:
+            return self.indices(np.arange(len(self)))
+        return self.indices(np.arange(most) * 0.6180339887498949 % 1 * len(self))
 
-    def to(self, device: torch.device) -> None:
-        if self.rows.device != device:
-            self.rows = self.rows.to(device)
+    def add(
+        self,
+        observations: np.ndarray,
+        actions: Any,
+        rewards: Any,
+        last_observation: np.ndarray,
+        terminated: bool,
+        begins: bool = True,
+    ) -> None:
+        """Steps of one episode. Until more come, it is as if a time limit had ended it there."""
+        steps, episodes = self.steps, self.episodes
+        first = steps.added
+        if not begins:  # its row is written again
+            episodes.added -= 1
+            first = episodes.arrays["first"][episodes.added % episodes.capacity]
+        episode = np.full(len(rewards), episodes.added)
+        steps.append(observation=observations, action=actions, reward=rewards, episode=episode)
+        episodes.append(
+            first=[first],
+            stop=[steps.added],
+            last_observation=[last_observation],
+            terminated=[terminated],
+        )
 
     def state_dict(self) -> dict[str, Any]:
-        # Through NumPy, since a saved slice of a tensor would take the unfilled rows along.
-        filled = torch.from_numpy(self.rows[: len(self)].cpu().numpy())
-        return {"rows": filled, "added": self.added, "rng": self.rng.bit_generator.state}
+        return {
+            "steps": self.steps.state_dict(),
+            "episodes": self.episodes.state_dict(),
+            "rng": self.rng.bit_generator.state,
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.added = state["added"]
-        self.rows[: len(self)] = state["rows"]
+        self.steps.load_state_dict(state["steps"])
+        self.episodes.capacity = self.steps.capacity
+        self.episodes.load_state_dict(state["episodes"])
         self.rng.bit_generator.state = state["rng"]
 
 
 class RecentReplay(Replay):
-    """Draws the row at fraction √u of the way from oldest to newest, with u uniform."""
+    """Draws the step at fraction √u of the way from oldest to newest, with u uniform."""
 
     def draw(self, count: int) -> np.ndarray:
         positions = (np.sqrt(self.rng.random(count)) * len(self)).astype(np.int64)
         return np.minimum(positions, len(self) - 1)
-
-
-def build_replay(config: ReplayConfig, layout: RowLayout, rng: np.random.Generator) -> Replay:
-    refuse_if_too_large(config, layout)
-    built_in = {"uniform": Replay, "recent": RecentReplay}
-    if config.name in built_in:
-        return built_in[config.name](layout, int(config.capacity), rng)
-    replay = build_part("replay", config, layout, int(config.capacity), rng, methods=["draw"])
-    if not isinstance(replay, Replay):
-        raise InputError(f"replay.name: {config.name} must subclass ddpg_lightning.Replay")
-    return replay
-
-
-def refuse_if_too_large(config: ReplayConfig, layout: RowLayout) -> None:
-    row_bytes = layout.width * layout.dtype.itemsize * (1 + config.dual.enabled * config.dual.size)
-    needed, memory = int(config.capacity) * row_bytes, psutil.virtual_memory().total
-    if needed > 0.8 * memory:
-        raise InputError(
-            f"replay.capacity: {config.capacity:,} transitions need {needed / 1e9:,.1f} GB, and "
-            f"this machine has {memory / 1e9:.1f} GB of memory. "
-            f"Try replay.capacity={float(f'{memory / 4 / row_bytes:.0e}'):.0f}."
-        )

@@ -1,34 +1,40 @@
 """Running statistics that bring observations and rewards to a size that networks learn from."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from ddpg_lightning.config.schema import ScalingConfig
-from ddpg_lightning.experience.transitions import RowLayout, Transitions
+from ddpg_lightning.experience.transitions import Transitions
 from ddpg_lightning.policy.operations import Operation
 
-ARRAYS = ("mean", "squared_deviations", "low", "high", "centre", "scale")
+ARRAYS = ("mean", "squared_deviations", "low", "high", "centre", "scale", "floor", "ceiling")
 NUMBERS = ("count", "total_reward", "total_reward_size", "reward_scale", "is_spanned")
 # A constant that a simulator computes anew at each step wobbles by about this much.
 ROUNDING_ULPS = 4
+# A reading is wild if it lies this many widths outside the range that leaves out these two tails.
+WILD_WIDTHS, TAIL = 20, 0.025
+# So few readings can make up most of the variance only from this many deviations away.
+SUSPECT_DEVIATIONS = 4
 
 
 class Scaling:
     """`observe` gathers statistics. They take effect only on `refresh`."""
 
-    def __init__(self, config: ScalingConfig, layout: RowLayout) -> None:
-        self.config, self.layout = config, layout
-        size = layout.observation_size
+    def __init__(self, config: ScalingConfig, size: int, dtype: Any = np.float32) -> None:
+        self.config, self.dtype = config, dtype
         self.count = 0
         self.mean, self.squared_deviations = np.zeros(size), np.zeros(size)
         self.low, self.high = np.full(size, np.inf), np.full(size, -np.inf)
+        self.floor, self.ceiling = -self.low, -self.high  # beyond these, a reading is wild
         self.total_reward = self.total_reward_size = 0.0
+        self.reward_goal: float | None = None  # the return that `reward_span` reaches up to
         self.is_spanned = False
-        self.centre, self.scale, self.reward_scale = np.zeros(size), np.ones(size), 1.0
-        self.refresh()
+        self.centre, self.reward_scale = np.zeros(size), 1.0
+        self.scale = np.full(size, 0.0 if config.observations else 1.0)
+        self.prepare()
 
     def observe(self, observations: np.ndarray, rewards: np.ndarray) -> None:
         """Merge a batch into the moments (Chan, Golub and LeVeque's pairwise rule)."""
@@ -43,41 +49,77 @@ class Scaling:
         self.total_reward += float(rewards.sum())
         self.total_reward_size += float(np.abs(rewards).sum())
 
-    def span_rewards(self, threshold: float | None, episodes: int) -> None:
-        """c = span / (threshold − the mean return so far), set once. Else span / |that return|."""
-        if self.config.reward_span and not self.is_spanned:
-            untrained = self.total_reward / episodes
-            goal = threshold if threshold is not None and threshold > untrained else 0.0
-            gap = abs(goal - untrained)
-            self.reward_scale = self.config.reward_span / gap if gap else 1.0
-            self.is_spanned = True
-
-    def refresh(self) -> None:
+    def refresh(self, episodes: int, sample: Callable[[], np.ndarray]) -> None:
+        """`sample` gives observations from all over the replay."""
         if self.config.observations:
+            mean, std = self.mean, np.sqrt(self.squared_deviations / self.count)
+            if (np.maximum(self.high - mean, mean - self.low) > SUSPECT_DEVIATIONS * std).any():
+                mean, std = self.without_wild_readings(mean, std, sample().astype(np.float64))
             # Rounded as the replay will round it, so that acting and learning see the same input.
-            self.centre = torch.tensor(self.mean, dtype=self.layout.dtype).double().numpy()
-            std = np.sqrt(self.squared_deviations / max(self.count, 1))
+            self.centre = mean.astype(self.dtype).astype(np.float64)
             # A component that has never varied is hidden: its first change could be of any size.
-            limits = torch.finfo(self.layout.dtype)
-            rounding = ROUNDING_ULPS * limits.eps * np.abs(self.mean)
+            limits = np.finfo(self.dtype)
+            rounding = ROUNDING_ULPS * limits.eps * np.abs(mean)
             varies = (self.high - self.low > rounding) & (std > limits.tiny)
             self.scale = np.divide(1, std, out=np.zeros_like(std), where=varies)
         if self.config.reward_size and self.total_reward_size:
             self.reward_scale = self.config.reward_size * self.count / self.total_reward_size
-        self.build_row_scaling()
+        if self.config.reward_span and not self.is_spanned:
+            self.span_rewards(self.config.reward_span, self.total_reward / episodes)
+        self.prepare()
 
-    def build_row_scaling(self) -> None:
-        actions = self.layout.action_size
-        centre = np.concatenate([self.centre, self.centre, np.zeros(actions + 2)])
-        scale = np.concatenate([self.scale, self.scale, np.ones(actions), [self.reward_scale, 1]])
-        self.row_centre = torch.tensor(centre, dtype=self.layout.dtype)
-        self.row_scale = torch.tensor(scale, dtype=self.layout.dtype)
+    def without_wild_readings(
+        self, mean: np.ndarray, std: np.ndarray, sample: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The moments of the other readings, where wild ones have doubled the deviation or more."""
+        ordered, tail = np.sort(sample, axis=0), int(TAIL * len(sample))
+        lowest, highest = ordered[tail], ordered[-1 - tail]
+        reach = WILD_WIDTHS * (highest - lowest)
+        floor, ceiling = lowest - reach, highest + reach
+        is_usual = (floor <= sample) & (sample <= ceiling)
+        usual_mean, usual_std = sample.mean(0, where=is_usual), sample.std(0, where=is_usual)
+        rounding = ROUNDING_ULPS * WILD_WIDTHS * np.finfo(self.dtype).eps * np.abs(usual_mean)
+        has_wild = ((self.low < floor) | (self.high > ceiling)) & (reach > rounding)
+        growth = np.divide(std, usual_std, out=np.zeros_like(std), where=has_wild)
+        # They take over by degrees, so that a tail which thins slowly causes no jump.
+        share = np.clip(growth / 2 - 1, 0, 1)
+        self.floor, self.ceiling = np.where(share > 0, [floor, ceiling], [[-np.inf], [np.inf]])
+        return (1 - share) * mean + share * usual_mean, (1 - share) * std + share * usual_std
 
-    def apply(self, rows: Tensor) -> Transitions:
-        """Scale raw rows, in place."""
-        if self.config.observations or self.reward_scale != 1:
-            rows.sub_(self.row_centre.to(rows.device)).mul_(self.row_scale.to(rows.device))
-        return self.layout.split(rows.float())
+    def span_rewards(self, span: float, untrained: float) -> None:
+        """c = span / (the goal − the untrained return), set once. Else span / |that return|."""
+        goal = self.reward_goal
+        gap = abs((goal if goal is not None and goal > untrained else 0.0) - untrained)
+        self.reward_scale, self.is_spanned = span / gap if gap else 1.0, True
+
+    def adopt(self, centre: np.ndarray, scale: np.ndarray, count: int) -> None:
+        """Take a policy's scaling, as if `count` observations had given it."""
+        std = np.divide(1, scale, out=np.zeros_like(scale), where=scale > 0)
+        self.total_reward_size *= count / max(self.count, 1)
+        self.centre, self.scale, self.count = centre.copy(), scale.copy(), count
+        self.mean, self.squared_deviations = centre.copy(), count * np.square(std)
+        self.low, self.high = (
+            np.minimum(self.low, centre - std),
+            np.maximum(self.high, centre + std),
+        )
+        self.prepare()
+
+    def prepare(self) -> None:
+        self.clips = bool(np.isfinite(self.ceiling).any())
+        self.rounded = self.centre.astype(self.dtype), self.scale.astype(self.dtype)
+
+    def scaled(self, observations: np.ndarray) -> np.ndarray:
+        if self.clips:
+            observations = observations.clip(self.floor, self.ceiling).astype(self.dtype)
+        if self.config.observations:
+            observations = observations - self.rounded[0]
+            observations *= self.rounded[1]
+        return observations.astype(np.float32, copy=False)
+
+    def apply(self, batch: Transitions) -> Transitions:
+        observations, next_observations, actions, rewards, *rest = batch
+        scaled = self.scaled(observations), self.scaled(next_observations)
+        return Transitions(*scaled, actions, rewards * self.reward_scale, *rest)
 
     def operation(self) -> Operation:
         """The same scaling of observations, as a policy's first operation."""
@@ -90,4 +132,4 @@ class Scaling:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name, value in state.items():
             setattr(self, name, value.cpu().numpy().copy() if name in ARRAYS else value)
-        self.build_row_scaling()
+        self.prepare()

@@ -1,42 +1,24 @@
-"""Transitions: as one row of numbers in the replay, and as named tensors for the agent."""
+"""Transitions, as the agent and the user's own parts get them."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
-
-import torch
-from torch import Tensor
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 
 class Transitions(NamedTuple):
-    """In a block, each tensor's leading axes are [updates, batch]; elsewhere, [N]."""
+    """Tensors whose leading axes are [updates, batch] in a block, and [N] elsewhere.
 
-    observations: Tensor
-    next_observations: Tensor
-    actions: Tensor
-    rewards: Tensor  # summed over the n steps
-    discounts: Tensor  # γ^n, or 0 after a termination
+    While they are being sampled, they are NumPy arrays.
+    """
+
+    observations: Any
+    next_observations: Any
+    actions: Any
+    rewards: Any  # summed over the n steps
+    discounts: Any  # γ^n, or 0 after a termination
+    indices: Any  # of the steps drawn, counted from the first that the run stored
 
     def flatten(self) -> "Transitions":
         return Transitions(*(tensor.flatten(0, 1) for tensor in self))
 
-
-@dataclass(frozen=True)
-class RowLayout:
-    """A row holds the fields of Transitions side by side, in order."""
-
-    observation_size: int
-    action_size: int
-    dtype: torch.dtype = torch.float32
-
-    @property
-    def width(self) -> int:
-        return 2 * self.observation_size + self.action_size + 2
-
-    def split(self, rows: Tensor) -> Transitions:
-        sizes = [self.observation_size, self.observation_size, self.action_size, 1, 1]
-        observations, next_observations, actions, rewards, discounts = rows.split_with_sizes(
-            sizes, dim=-1
-        )
-        return Transitions(
-            observations, next_observations, actions, rewards.squeeze(-1), discounts.squeeze(-1)
-        )
+    def minibatches(self) -> Iterator["Transitions"]:
+        return map(Transitions._make, zip(*self, strict=True))

@@ -1,6 +1,7 @@
 """The policy file: safetensors, with a JSON description in its metadata. It holds no code."""
 
 import dataclasses
+import hashlib
 import json
 from pathlib import Path
 
@@ -18,8 +19,11 @@ from ddpg_lightning.errors import InputError
 from ddpg_lightning.policy.operations import Operation
 from ddpg_lightning.policy.policy import Policy, Seen
 from ddpg_lightning.storage.run_folder import RunFolder
+from ddpg_lightning.storage.versions import VERSIONS, refuse_newer
 
-POLICY_VERSION = 2
+# The digest is of the whole file, with this in its place.
+BLANK_DIGEST = b"0" * 64
+FIRST_WITH_DIGEST = 3
 METADATA_KEY = "ddpg_lightning"
 
 
@@ -33,15 +37,18 @@ def policy_to_bytes(policy: Policy) -> bytes:
         seen = policy.seen._asdict().items()
         arrays |= {f"seen.{name}": np.array(array, order="C") for name, array in seen}
     description = {
-        "version": POLICY_VERSION,
+        "version": VERSIONS["policy"],
+        "sha256": BLANK_DIGEST.decode(),
         "operations": operations,
         "observation_space": space_to_record(policy.observations.space),
         "action_space": space_to_record(policy.actions.space),
         "policy": dataclasses.asdict(policy.pace),
+        "factory_wrappers": policy.factory_wrappers,
         # As YAML, since JSON would turn the numeric keys of `kwargs` into text.
         "env": dump_yaml(dataclasses.asdict(policy.env)),
     }
-    return safetensors.numpy.save(arrays, {METADATA_KEY: json.dumps(description)})
+    blank = safetensors.numpy.save(arrays, {METADATA_KEY: json.dumps(description)})
+    return blank.replace(BLANK_DIGEST, hashlib.sha256(blank).hexdigest().encode(), 1)
 
 
 def policy_from_bytes(content: bytes, source: str) -> Policy:
@@ -50,14 +57,20 @@ def policy_from_bytes(content: bytes, source: str) -> Policy:
         # safetensors gives metadata only for files: 8 bytes of length, then the JSON header.
         header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
         description = json.loads(header["__metadata__"][METADATA_KEY])
-        if description["version"] <= POLICY_VERSION:
-            return build_policy(description, arrays)
+        if (version := int(description["version"])) <= VERSIONS["policy"]:
+            check_digest(content, description)
+            policy = build_policy(description, arrays)
     except (safetensors.SafetensorError, LookupError, TypeError, ValueError) as error:
         raise InputError(f"{source} is damaged, or is not a policy file ({error!r:.100})") from None
-    raise InputError(
-        f"{source} is from a newer ddpg-lightning: its format is version "
-        f"{description['version']}, and this one reads up to {POLICY_VERSION}. Upgrade it."
-    )
+    refuse_newer("policy", version, source)
+    return policy
+
+
+def check_digest(content: bytes, description: dict) -> None:
+    if "sha256" in description or description["version"] >= FIRST_WITH_DIGEST:
+        digest = str(description["sha256"])
+        if hashlib.sha256(content.replace(digest.encode(), BLANK_DIGEST, 1)).hexdigest() != digest:
+            raise ValueError("its checksum is wrong")
 
 
 def build_policy(description: dict, arrays: dict[str, np.ndarray]) -> Policy:
@@ -76,6 +89,7 @@ def build_policy(description: dict, arrays: dict[str, np.ndarray]) -> Policy:
         EnvConfig(**env),
         PolicyConfig(**pace),
         Seen(*seen) if seen else None,
+        tuple(map(str, description.get("factory_wrappers", ()))),
     )
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise ValueError("its weights are not finite")

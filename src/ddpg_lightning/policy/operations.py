@@ -4,10 +4,13 @@ Each works on the last axis, one row at a time, so an observation gets the same 
 bit whether it comes alone or in a batch.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+
+Actor = Callable[[np.ndarray], np.ndarray]
 
 
 class Operation(NamedTuple):
@@ -21,8 +24,8 @@ class Operation(NamedTuple):
 
 
 def affine(x: np.ndarray, centre: np.ndarray, scale: np.ndarray) -> np.ndarray:
-    """(x − centre) · scale, in the arrays' precision, then float32."""
-    return ((x - centre) * scale).astype(np.float32)
+    """(x − centre) · scale, rounded to float32 as the networks' input is in training."""
+    return ((x - centre) * scale).astype(np.float32).astype(x.dtype)
 
 
 def linear(x: np.ndarray, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
@@ -74,9 +77,27 @@ def run(operations: Sequence[Operation], x: np.ndarray) -> np.ndarray:
     return x
 
 
-def chain(first: Operation, rest: Sequence[Operation]) -> list[Operation]:
-    """Put one operation in front of the others, keeping what each `append` refers to."""
-    return [
-        first,
-        *(each if each.source is None else each._replace(source=each.source + 1) for each in rest),
+def numpy_actor(operations: Sequence[Operation]) -> Actor:
+    """It sums in float64 and rounds once, as the compiled actor does, so the two agree."""
+    precise = [
+        each._replace(arrays=tuple(array.astype(np.float64) for array in each.arrays))
+        for each in operations
     ]
+    return functools.partial(run_and_round, precise)
+
+
+def run_and_round(operations: Sequence[Operation], x: np.ndarray) -> np.ndarray:
+    return run(operations, x).astype(np.float32)
+
+
+def chain(first: Operation, rest: Sequence[Operation]) -> list[Operation]:
+    return [first, *renumbered(rest, 1)]
+
+
+def unchain(operations: Sequence[Operation]) -> list[Operation]:
+    return renumbered(operations[1:], -1)
+
+
+def renumbered(operations: Sequence[Operation], by: int) -> list[Operation]:
+    """Keeps what each `append` refers to, as operations come or go in front."""
+    return [op if op.source is None else op._replace(source=op.source + by) for op in operations]

@@ -13,7 +13,8 @@ from ddpg_lightning.envs.spaces.actions import ActionAdapter
 from ddpg_lightning.envs.spaces.observations import ObservationAdapter
 from ddpg_lightning.envs.spaces.records import space_difference
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.policy.operations import Operation, run
+from ddpg_lightning.policy import memory
+from ddpg_lightning.policy.operations import Operation, numpy_actor
 
 STATE_NOT_PASSED = (
     "This policy repeats actions or stacks observations, and takes a call with no state for an "
@@ -39,11 +40,15 @@ class Policy:
     env: EnvConfig
     pace: PolicyConfig = field(default_factory=PolicyConfig)
     seen: Seen | None = None
+    factory_wrappers: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         self.observation_space, self.action_space = self.observations.space, self.actions.space
         remembers = self.pace != PolicyConfig()
-        self.state_size = remembers * (1 + self.actions.size + self.input_size)
+        empty = memory.empty_state(self.pace, self.observations.size, self.actions.size)
+        self.state_size = remembers * len(empty)
+        # [..., input] → [..., action], in [−1, 1].
+        self.vectors = numpy_actor(self.operations)
         self.state: np.ndarray | None = None
         self.had_no_past = False
 
@@ -104,24 +109,11 @@ class Policy:
             state[np.reshape(episode_start, shape[:-1]).astype(bool)] = 0
         return state
 
-    def vectors(self, inputs: np.ndarray) -> np.ndarray:
-        """[..., input] → [..., action], in [−1, 1]."""
-        return run(self.operations, inputs)
-
     def advance(self, flat: np.ndarray, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """One step of a policy that remembers: its vectors, and its next state.
-
-        A state holds the steps left for the held vector, that vector, and the stacked
-        observations, oldest first. It is all zeros when an episode begins.
-        """
-        rows, flat = state.reshape(-1, self.state_size).copy(), np.atleast_2d(flat)
-        left, held, stacked = np.split(rows, [1, 1 + self.actions.size], axis=1)
-        begins, decides = left[:, 0] == 0, left[:, 0] <= 1
-        stacked[begins] = np.tile(flat[begins], self.pace.stack)
-        left -= 1
-        if decides.any():
-            stacked[decides] = np.hstack([stacked[decides, flat.shape[1] :], flat[decides]])
-            held[decides], left[decides] = self.vectors(stacked[decides]), self.pace.action_repeat
+        """One step of a policy that remembers: its vectors, and its next state."""
+        rows = state.reshape(-1, self.state_size).copy()
+        pairs = zip(rows, np.atleast_2d(flat), strict=True)
+        held = np.array([memory.advance(self.pace, *pair, self.vectors) for pair in pairs])
         return held.reshape(*state.shape[:-1], self.actions.size), rows.reshape(state.shape)
 
     def misfit(self, observations: ObservationAdapter, actions: ActionAdapter) -> str | None:

@@ -9,10 +9,8 @@ import torch
 
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.storage.atomic import replacing
-
-CHECKPOINT_VERSION = 1
-# Our entry in Lightning's checkpoint.
-RUN_KEY = "ddpg_lightning"
+from ddpg_lightning.storage.migration import RUN_KEY, migrate
+from ddpg_lightning.storage.versions import refuse_newer
 
 
 def write_checkpoint(checkpoint: dict[str, Any], path: Path) -> None:
@@ -48,11 +46,8 @@ def read_whole_checkpoint(path: Path) -> dict[str, Any]:
         raise InputError(
             f"{path} is damaged, or is not a checkpoint of ours ({error!r:.80})"
         ) from None
-    if version > CHECKPOINT_VERSION:
-        raise InputError(
-            f"{path} is from a newer ddpg-lightning: its format is version {version}, and this "
-            f"one reads up to {CHECKPOINT_VERSION}. Upgrade it."
-        )
+    refuse_newer("checkpoint", version, path)
+    migrate(whole)
     return whole
 
 

@@ -21,8 +21,8 @@ from ddpg_lightning.storage.atomic import writing
 
 
 class EventFile(Logger):
-    name = "ddpg-lightning"
-    version = 0
+    # Empty, so that a stock ModelCheckpoint saves straight under the run's folder.
+    name = version = ""
 
     def __init__(self) -> None:
         super().__init__()
@@ -41,7 +41,9 @@ class EventFile(Logger):
             records.write(event.SerializeToString())
 
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
-        values = [Summary.Value(tag=tag, simple_value=value) for tag, value in metrics.items()]
+        values = [
+            Summary.Value(tag=tag, simple_value=float(value)) for tag, value in metrics.items()
+        ]
         self.write(step=step, summary=Summary(value=values))
 
     def log_config(self, text: str, step: int) -> None:
@@ -54,4 +56,4 @@ class EventFile(Logger):
         self.write(step=step, summary=Summary(value=[value]))
 
     def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
-        """The module saves no hyperparameters; `log_config` shows the whole config."""
+        """`log_config` shows the whole config."""

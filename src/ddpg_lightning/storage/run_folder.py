@@ -102,12 +102,12 @@ class RunFolder:
         return locked(self.path, f"{self.path} is in use by another process")
 
 
-def checkpoint_to_start_from(source: str) -> Path:
+def files_to_start_from(source: str) -> tuple[Path, Path | None]:
+    """For `init_from`: the file with the actor, and any with the critics."""
     path = Path(source).expanduser()
-    checkpoint = RunFolder(path).checkpoint if path.is_dir() else path
-    if checkpoint.suffix != ".ckpt" or not checkpoint.is_file():
-        raise InputError(
-            f"init_from: {source} is neither a run folder with its last.ckpt nor a checkpoint"
-            + (". A policy file has no critics." if path.suffix == ".safetensors" else "")
-        )
-    return checkpoint
+    folder = RunFolder(path)
+    policy, checkpoint = (folder.policy, folder.checkpoint) if path.is_dir() else (path, path)
+    has_critics = checkpoint.suffix == ".ckpt" and checkpoint.is_file()
+    if not policy.is_file() and not has_critics:
+        raise InputError(f"init_from: {source} is no run folder, policy file or checkpoint")
+    return policy if policy.is_file() else checkpoint, checkpoint if has_critics else None

@@ -8,7 +8,7 @@ from typing import Any
 
 from ddpg_lightning.config.plugins import GIVEN, find_part
 from ddpg_lightning.config.schema import EnvConfig
-from ddpg_lightning.storage.run_folder import checkpoint_to_start_from
+from ddpg_lightning.storage.run_folder import files_to_start_from
 from ddpg_lightning.studies.own_modules import locate_modules
 from ddpg_lightning.studies.settings import fingerprint, flatten
 
@@ -16,14 +16,14 @@ from ddpg_lightning.studies.settings import fingerprint, flatten
 def check_configs(configs: Sequence[dict[str, Any]]) -> None:
     """Finds each environment and own part, and checks its arguments. Building can be slow."""
     from ddpg_lightning.envs.making import EnvMaker
-    from ddpg_lightning.evaluation.baselines import baseline_entrant
+    from ddpg_lightning.evaluation.baselines import baseline_player
 
     for env in {fingerprint(flatten(each["env"])): each["env"] for each in configs}.values():
         EnvMaker(EnvConfig(**env))
     for name in {config["baseline"] for config in configs} - {None}:
-        baseline_entrant(name, EnvConfig())
+        baseline_player(name, EnvConfig())
     for source in {config["init_from"] for config in configs} - {None}:
-        checkpoint_to_start_from(source)
+        files_to_start_from(source)
     for config, section in itertools.product(configs, GIVEN):
         part = functools.reduce(operator.getitem, section.split("."), config)
         if ":" in part["name"]:

@@ -8,10 +8,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from ddpg_lightning.config.schema import Config
+from ddpg_lightning.config.schema import DEFAULT_MINUTES, Config
 from ddpg_lightning.config.yaml_text import parse_yaml
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.experience.budget import DEFAULT_MINUTES
 
 Settings = dict[str, Any]
 

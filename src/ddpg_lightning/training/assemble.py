@@ -1,108 +1,153 @@
-"""Wires a config into the module, the dataset and the callbacks, for any Trainer."""
+"""Wires a config into the agent, the dataset and the callbacks, for any Trainer."""
 
-import contextlib
+import copy
+import dataclasses
 import logging
-import random
 import time
-from dataclasses import dataclass
+from collections.abc import Callable
+from typing import Any
 
-import numpy as np
 import pytorch_lightning as pl
 import torch
 
 from ddpg_lightning.agent.base import Agent
-from ddpg_lightning.agent.intel_ac.module import IntelAgent
-from ddpg_lightning.agent.module import DDPGAgent
 from ddpg_lightning.callbacks.budget_stop import BudgetStop
-from ddpg_lightning.callbacks.checkpoint import ExperienceState
 from ddpg_lightning.callbacks.curves import Curves
-from ddpg_lightning.callbacks.divergence import DivergenceCheck
+from ddpg_lightning.callbacks.evaluation import Evaluation
 from ddpg_lightning.callbacks.health import Health
 from ddpg_lightning.callbacks.soft_update import SoftUpdate
 from ddpg_lightning.callbacks.threshold_stop import ThresholdStop
+from ddpg_lightning.config.checks import KEYS
+from ddpg_lightning.config.loading import (
+    Overrides,
+    Source,
+    config_to_yaml,
+    evaluation_env,
+    load_with_env,
+    value_at,
+)
 from ddpg_lightning.config.schema import Config
-from ddpg_lightning.config.unused_keys import warn_of_unused_keys
-from ddpg_lightning.envs.advice import advise, auto_keys, with_advice
+from ddpg_lightning.config.yaml_text import dump_yaml, parse_yaml
+from ddpg_lightning.envs.advice import ADVISED_KEYS, advise
 from ddpg_lightning.envs.probe import Probe, probe
-from ddpg_lightning.envs.simulator import Simulator
+from ddpg_lightning.evaluation.players import PolicyPlayer
+from ddpg_lightning.evaluation.video import try_filming
+from ddpg_lightning.experience.clock import Clock
 from ddpg_lightning.experience.dataset import ExperienceDataset
-from ddpg_lightning.training.init_from import start_from_run
+from ddpg_lightning.storage.migration import RUN_KEY
+from ddpg_lightning.training.init_from import start_from
+from ddpg_lightning.training.memory_plan import fit_in_memory
+from ddpg_lightning.training.parts import build_agent, build_dataset
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Parts:
     agent: Agent
     dataset: ExperienceDataset
     callbacks: list[pl.Callback]
-    threshold_stop: ThresholdStop  # one of the callbacks
-    budget_stop: BudgetStop  # one of the callbacks
-    written: Config  # with any `auto` still in it; the dataset's has the numbers
+    # Three of those callbacks.
+    evaluation: Evaluation
+    threshold_stop: ThresholdStop
+    budget_stop: BudgetStop
+    config: Config
+    written: Config  # with any `auto` still in it
+
+    def close(self) -> None:
+        self.evaluation.close()
+        self.dataset.simulator.close()
 
 
-def assemble(config: Config) -> Parts:
-    """Also seeds the global generators of torch, NumPy and Python, which users' code may use."""
-    return assemble_from(config, None)
+@dataclasses.dataclass(frozen=True)
+class Resumed:
+    """What building a resumed run must know of its checkpoint."""
+
+    probe: Probe | None  # not every environment would repeat it
+    steps_held: int
 
 
-def assemble_from(written: Config, probed: Probe | None, is_resumed: bool = False) -> Parts:
-    """A resumed run brings its probe, since not every environment would repeat it."""
-    started = time.perf_counter()
+class ConfigRecord(pl.Callback):
+    """Gives the config to the loggers, and to every checkpoint."""
+
+    def __init__(self, config: Config, written: Config, probed: Probe | None) -> None:
+        self.config, self.text, self.probed = config, config_to_yaml(written), probed
+
+    def on_fit_start(self, trainer: pl.Trainer, agent: Any) -> None:
+        # Through text, so that the loggers get names alone, and no code that was passed.
+        values = parse_yaml(dump_yaml({key: value_at(self.config, key) for key in KEYS}), "config")
+        for logger in trainer.loggers:
+            logger.log_hyperparams(values)
+
+    def on_save_checkpoint(self, trainer: pl.Trainer, agent: Any, checkpoint: dict) -> None:
+        # The agent adds the rest, after the callbacks.
+        checkpoint[RUN_KEY] = {"config": self.text, "probe": self.probed and vars(self.probed)}
+
+
+def assemble(
+    config: Source | Callable[..., Any] = None,
+    overrides: Overrides = (),
+    *,
+    env: str | Callable[..., Any] | None = None,
+) -> Parts:
+    """It takes what `train` does, and seeds the global generators of torch, NumPy and Python."""
+    return assemble_from(load_with_env(config, overrides, env))
+
+
+def assemble_from(written: Config, resumed: Resumed | None = None) -> Parts:
+    started, probed = time.perf_counter(), resumed.probe if resumed else None
     if probed is None and auto_keys(written):
-        seed_globally(0)
+        torch.manual_seed(0)
         probed = probe(written.env, written.stop.max_steps)
     probing_seconds = time.perf_counter() - started
     config = written if probed is None else settle_auto_keys(written, probed)
-    warn_of_unused_keys(config)
-    seed_globally(config.seed)
-
-    with contextlib.ExitStack() as on_failure:
-        simulator = on_failure.enter_context(contextlib.closing(Simulator(config.env)))
-        simulator.try_one_step()
-        inputs = config.policy.stack * simulator.observations.size
-        module = IntelAgent if config.network.shared else DDPGAgent
-        agent = module(config, inputs, simulator.actions.size)
-        dataset = ExperienceDataset(config, simulator, agent)
-        if config.init_from and not is_resumed:
-            start_from_run(config.init_from, agent, dataset)
-        if probed is not None:
-            dataset.collector.count_probing(sum(probed.lengths))
-            dataset.budget.earlier_seconds = probing_seconds
-        threshold_stop = ThresholdStop(dataset)
-        on_failure.callback(threshold_stop.judge.close)
-        threshold_stop.judge.try_arguments(dataset.target_policy())
-        on_failure.pop_all()
-    if not simulator.has_time_limit:
-        log.warning(
-            "%s declares no time limit, so episodes are capped at %s steps, and bootstrap there. "
-            "Set env.max_episode_steps to change that.",
-            config.env.id,
-            f"{simulator.time_limit:,}",
-        )
-
-    curves, budget_stop = Curves(dataset), BudgetStop(dataset)
+    stop, rates = config.stop, config.soft_update
+    torch.manual_seed(config.seed)
+    dataset = build_dataset(config)
+    evaluation = Evaluation(
+        env := evaluation_env(config),
+        episodes=config.evaluation.episodes,
+        every_steps=config.evaluation.every_steps,
+        baseline=config.baseline,
+    )
+    with dataset.simulator.closed_on_error():
+        fit_in_memory(config, dataset, resumed.steps_held if resumed else 0)
+        agent = build_agent(config, dataset)
+        if config.init_from and not resumed:
+            start_from(config.init_from, agent, config)
+        if probed is not None:  # its steps count, but store nothing and earn nothing
+            dataset.collector.steps += sum(probed.lengths)
+            dataset.schedule.warmup_steps += sum(probed.lengths)
+            dataset.clock = Clock(probing_seconds)
+        if config.evaluation.video:
+            try_filming(PolicyPlayer(env, agent.target_policy()))
+        evaluation.open(agent)
+    threshold_stop = ThresholdStop(stop.threshold)
+    budget_stop = BudgetStop(stop.max_episodes, stop.max_steps, stop.max_minutes)
     callbacks = [
-        DivergenceCheck(dataset),
-        SoftUpdate(config),
-        curves,
-        Health(curves),
+        SoftUpdate(rates.tau, rates.actor_tau, config.ema.tau),
+        Curves(),
+        Health(),
+        evaluation,
         threshold_stop,
         budget_stop,
-        ExperienceState(dataset, written, probed),
+        ConfigRecord(config, written, probed),
     ]
-    return Parts(agent, dataset, callbacks, threshold_stop, budget_stop, written)
+    return Parts(
+        agent, dataset, callbacks, evaluation, threshold_stop, budget_stop, config, written
+    )
 
 
-def seed_globally(seed: int) -> None:
-    torch.manual_seed(seed)
-    np.random.seed(seed)  # noqa: NPY002
-    random.seed(seed)
+def auto_keys(config: Config) -> list[str]:
+    return [key for key in ADVISED_KEYS if value_at(config, key) == "auto"]
 
 
-def settle_auto_keys(config: Config, probed: Probe) -> Config:
+def settle_auto_keys(written: Config, probed: Probe) -> Config:
+    config = copy.deepcopy(written)
     advice = advise(probed, config.replay.batch_size, config.policy.action_repeat)
-    advice = {key: advice[key] for key in auto_keys(config)}
-    for key, (value, _, warning) in advice.items():
-        log.warning("%s=auto is %s.%s", key, value, f" {warning}" if warning else "")
-    return with_advice(config, advice)
+    for key in auto_keys(written):
+        value, _, warning = advice[key]
+        log.warning("%s=auto is %s.%s", key, value or "null", f" {warning}" if warning else "")
+        section, _, name = key.rpartition(".")
+        setattr(value_at(config, section) if section else config, name, value)
+    return config

@@ -4,37 +4,44 @@ import contextlib
 import dataclasses
 import json
 import logging
-import shlex
 import signal
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pytorch_lightning as pl
 import threadpoolctl
 import torch
+from pytorch_lightning.loggers import Logger
 from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from ddpg_lightning.callbacks.checkpoint import TimedCheckpoint
-from ddpg_lightning.callbacks.divergence import Diverged
-from ddpg_lightning.callbacks.logs import RunRecords
+from ddpg_lightning.callbacks.logs import Logs
 from ddpg_lightning.callbacks.progress import Progress
 from ddpg_lightning.callbacks.signals import GracefulStop
-from ddpg_lightning.callbacks.video import Clips
-from ddpg_lightning.config.loading import Overrides, config_to_yaml
+from ddpg_lightning.callbacks.video import Video
+from ddpg_lightning.config.loading import Overrides, config_to_yaml, load_config
 from ddpg_lightning.config.schema import Config
-from ddpg_lightning.envs.probe import Probe
-from ddpg_lightning.errors import InputError, Interrupted, RunError, UserCodeError
+from ddpg_lightning.errors import (
+    Diverged,
+    InputError,
+    Interrupted,
+    RunError,
+    SimulatorError,
+    UserCodeError,
+)
 from ddpg_lightning.evaluation.video import prepare_filming
 from ddpg_lightning.policy.file import load_policy
 from ddpg_lightning.policy.policy import Policy
 from ddpg_lightning.storage.atomic import write_atomically
 from ddpg_lightning.storage.run_folder import STOPPED_BY_SIGNAL, RunFolder
-from ddpg_lightning.training.assemble import Parts, assemble_from
-from ddpg_lightning.training.resume import plan_resumption, refuse_changed_simulator
+from ddpg_lightning.text import shell_command
+from ddpg_lightning.training.assemble import Parts, Resumed, assemble_from
+from ddpg_lightning.training.loggers import find_logger
+from ddpg_lightning.training.resume import plan_resumption
 from ddpg_lightning.training.summary import summarise
 
 
@@ -49,7 +56,15 @@ class Result:
         return iter((self.summary, self.policy))
 
 
-def start_run(config: Config, progress: bool) -> Result:
+class Extras(NamedTuple):
+    """What a caller adds to a run."""
+
+    progress: bool
+    callbacks: Sequence[pl.Callback]
+    logger: Logger | Sequence[Logger]
+
+
+def start_run(config: Config, extras: Extras) -> Result:
     """In `config.run_dir`, or in a new folder under runs/."""
     if config.run_dir:
         RunFolder(config.run_dir).refuse_overwriting()
@@ -62,29 +77,25 @@ def start_run(config: Config, progress: bool) -> Result:
         with folder.locked():
             folder.refuse_overwriting()
             write_atomically(folder.config, config_to_yaml(portable).encode())
-            return fit(parts, folder, None, progress)
+            return fit(parts, folder, None, extras)
 
 
-def resume_run(folder: RunFolder, overrides: Overrides, progress: bool) -> Result:
+def resume_run(folder: RunFolder, overrides: Overrides, extras: Extras) -> Result:
     """A finished run with nothing changed is left as it is."""
     with folder.locked():
+        if video := load_config(folder.config, overrides).evaluation.video:
+            prepare_filming(video)
         plan = plan_resumption(folder, overrides)
-        if plan.config.evaluation.video:
-            prepare_filming(plan.config.evaluation.video)
-        if plan.run and plan.config.checkpoint.check_env:
-            refuse_changed_simulator(folder, plan.config, plan.run)
         if not plan.is_changed and (summary := folder.read_summary()):
             return Result(summary, folder.path, load_policy(folder.policy))
         # Absolute, since Lightning takes a path that begins with "http" for a URL.
-        start_from = folder.checkpoint.absolute() if plan.run else None
-        with prepared(plan.config, plan.probe, is_resumed=start_from is not None) as parts:
-            return fit(parts, folder, start_from, progress)
+        start_from = folder.checkpoint.absolute() if plan.resumed else None
+        with prepared(plan.config, plan.resumed) as parts:
+            return fit(parts, folder, start_from, extras)
 
 
 @contextlib.contextmanager
-def prepared(
-    config: Config, probe: Probe | None = None, is_resumed: bool = False
-) -> Iterator[Parts]:
+def prepared(config: Config, resumed: Resumed | None = None) -> Iterator[Parts]:
     """Refuse all that can be refused before a file is touched. Undo process-wide settings after."""
     with contextlib.ExitStack() as undo:
         undo.enter_context(warnings.catch_warnings())
@@ -93,12 +104,12 @@ def prepared(
         for logger in map(logging.getLogger, ["pytorch_lightning", "lightning_fabric"]):
             undo.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.WARNING)
+        for entry in config.logger:
+            find_logger(entry)
         if config.accelerator != "cpu":
             build_trainer(config)
         undo.callback(torch.set_num_threads, torch.get_num_threads())
-        parts = assemble_from(config, probe, is_resumed)
-        undo.callback(parts.dataset.simulator.close)
-        undo.callback(parts.threshold_stop.judge.close)
+        parts = undo.enter_context(contextlib.closing(assemble_from(config, resumed)))
         # The fused loop has threads of its own, which those of torch and BLAS would fight.
         torch.set_num_threads(config.threads if parts.agent.backend == "torch" else 1)
         undo.enter_context(threadpoolctl.threadpool_limits(1, user_api="blas"))
@@ -123,44 +134,50 @@ def build_trainer(config: Config, **settings: Any) -> pl.Trainer:
         ) from None
 
 
-def fit(parts: Parts, folder: RunFolder, start_from: Path | None, progress: bool) -> Result:
-    config, threshold_stop = parts.dataset.config, parts.threshold_stop
-    parts.agent.is_monitored = False
-    records = RunRecords(folder, threshold_stop, parts.written)
-    signals = GracefulStop(announces=progress)
-    threshold_stop.is_interrupted = lambda: signals.received is not None
+def fit(parts: Parts, folder: RunFolder, start_from: Path | None, extras: Extras) -> Result:
+    config, evaluation = parts.config, parts.evaluation
+    parts.agent.is_monitored = bool(extras.callbacks)
+    logs = Logs(folder, evaluation, config_to_yaml(parts.written))
+    signals = GracefulStop(announces=extras.progress)
     checkpoint = TimedCheckpoint(parts.dataset, folder.checkpoint, config.checkpoint.every_seconds)
-    callbacks = [records, Clips(folder, threshold_stop), *parts.callbacks, signals, checkpoint]
-    if progress:
+    callbacks = [logs, Video(folder, evaluation, config.evaluation.video), signals, checkpoint]
+    if extras.progress:
         verb = "Resuming" if start_from else "Training"
         title = (
             f"{verb} {config.algorithm} on {config.env.id}, seed {config.seed}, in {folder.path}"
         )
-        callbacks.append(Progress(threshold_stop, title))
+        callbacks.append(Progress(evaluation, parts.budget_stop, title))
+    loggers = [extras.logger] if isinstance(extras.logger, Logger) else list(extras.logger or ())
+    loggers += [find_logger(entry)(folder.path) for entry in config.logger]
     trainer = build_trainer(
-        config, logger=records.events, callbacks=callbacks, enable_checkpointing=True
+        config,
+        logger=[logs.events, *loggers],
+        callbacks=[*callbacks, *parts.callbacks, *extras.callbacks],
+        enable_checkpointing=True,
+        default_root_dir=folder.path.absolute(),
     )
     try:
         with failures_placed(parts):
             trainer.fit(parts.agent, parts.dataset, ckpt_path=start_from, weights_only=True)
     except (RunError, Interrupted) as error:
         if checkpoint.saved_episodes is not None:
-            error.add_note(what_is_kept(checkpoint, folder, not isinstance(error, Diverged)))
+            error.add_note(what_is_kept(checkpoint, folder, error))
         raise
 
-    is_finished = threshold_stop.solved or (
-        parts.budget_stop.spent and threshold_stop.final_return is not None
-    )
-    reason = "solved" if threshold_stop.solved else parts.budget_stop.spent
-    summary = summarise(
-        parts, STOPPED_BY_SIGNAL if signals.received and not is_finished else reason
-    )
+    is_scored = evaluation.history.last_at_step == parts.dataset.steps
+    if parts.threshold_stop.solved:
+        reason = "solved"
+    elif signals.received and not (parts.budget_stop.spent and is_scored):
+        reason = STOPPED_BY_SIGNAL
+    else:
+        reason = parts.budget_stop.spent or "callback"
+    summary = summarise(parts, reason)
     write_atomically(folder.summary, json.dumps(summary, indent=2).encode() + b"\n")
     if signals.received:
         stopped = Interrupted(
             signals.received, f"Stopped by {signal.Signals(signals.received).name}."
         )
-        stopped.add_note(what_is_kept(checkpoint, folder))
+        stopped.add_note(what_is_kept(checkpoint, folder, stopped))
         raise stopped
     return Result(summary, folder.path, load_policy(folder.policy))
 
@@ -179,13 +196,14 @@ def failures_placed(parts: Parts) -> Iterator[None]:
         ) from error
 
 
-def what_is_kept(checkpoint: TimedCheckpoint, folder: RunFolder, can_resume: bool = True) -> str:
+def what_is_kept(checkpoint: TimedCheckpoint, folder: RunFolder, error: BaseException) -> str:
     kept = (
         f"The last checkpoint is at episode {checkpoint.saved_episodes:,}, step "
         f"{checkpoint.saved_steps:,}"
     )
-    if not can_resume:
+    if isinstance(error, Diverged):
         return f"{kept}."
     lost = checkpoint.dataset.steps - checkpoint.saved_steps
     replayed = f"; the {lost:,} steps since then will be replayed" if lost else ""
-    return f"{kept}{replayed}.\nCarry on with: --resume {shlex.quote(str(folder.path))}"
+    onward = ", from the next seed," if isinstance(error, SimulatorError) else ""
+    return f"{kept}{replayed}.\nCarry on{onward} with: {shell_command('--resume', folder.path)}"

@@ -1,42 +1,71 @@
-"""`init_from`: a new run that starts from another's networks and scaling."""
+"""`init_from`: a new run that starts from another's saved policy, and its critics if it has any."""
 
 import json
-import shlex
 from typing import Any
 
+from ddpg_lightning.agent.actor_operations import copy_weights
 from ddpg_lightning.agent.base import Agent
 from ddpg_lightning.config.loading import config_from_dict, differing_keys, value_at
 from ddpg_lightning.config.schema import Config
 from ddpg_lightning.config.yaml_text import parse_yaml
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.experience.dataset import ExperienceDataset
-from ddpg_lightning.policy.file import policy_from_bytes
-from ddpg_lightning.storage.checkpoint import RUN_KEY, read_whole_checkpoint, tensor_to_bytes
-from ddpg_lightning.storage.run_folder import checkpoint_to_start_from
+from ddpg_lightning.policy.file import load_policy
+from ddpg_lightning.policy.operations import unchain
+from ddpg_lightning.policy.policy import Policy
+from ddpg_lightning.storage.checkpoint import read_whole_checkpoint
+from ddpg_lightning.storage.migration import RUN_KEY
+from ddpg_lightning.storage.run_folder import files_to_start_from
+from ddpg_lightning.text import shell_command
 
 # These decide what the weights mean.
-MUST_AGREE = ("network.", "critics.count", "policy.stack", "target.compression", "scaling.")
+MUST_AGREE = ("network.", "critics.count", "policy.stack", "scaling.")
 MAY_DIFFER = ("scaling.reward_min", "scaling.reward_max")
+# A policy file does not say on how many observations its scaling rests.
+ASSUMED_OBSERVATIONS = 20_000
 
 
-def start_from_run(source: str, agent: Agent, dataset: ExperienceDataset) -> None:
-    path = checkpoint_to_start_from(source)
-    checkpoint = read_whole_checkpoint(path)
-    run, simulator = checkpoint[RUN_KEY], dataset.simulator
-    policy = policy_from_bytes(tensor_to_bytes(run["policy"]), str(path))
+def start_from(source: str, agent: Agent, config: Config) -> None:
+    policy_file, checkpoint_file = files_to_start_from(source)
+    policy, simulator, scaling = (
+        load_policy(policy_file),
+        agent.dataset.simulator,
+        agent.dataset.scaling,
+    )
     if misfit := policy.misfit(simulator.observations, simulator.actions):
-        raise InputError(f"init_from: that run's {misfit} in {dataset.config.env.id}")
-    saved = config_from_dict(parse_yaml(run["config"], str(path)))
-    refuse_other_networks(saved, dataset.config)
-    load_networks(agent, checkpoint["state_dict"])
-    dataset.scaling.load_state_dict(run["experience"]["scaling"])
+        raise InputError(f"init_from: that policy's {misfit} in {config.env.id}")
+    if checkpoint_file:
+        checkpoint = read_whole_checkpoint(checkpoint_file)
+        if text := checkpoint[RUN_KEY].get("config"):
+            refuse_other_networks(config_from_dict(parse_yaml(text, source)), config)
+        load_networks(agent, checkpoint["state_dict"])
+        scaling.load_state_dict(checkpoint[RUN_KEY]["experience"]["scaling"])
+    (centre, scale), operations = policy.operations[0].arrays, unchain(policy.operations)
+    is_scaled = bool(centre.any() or (scale != 1).any())
+    if is_scaled != config.scaling.observations or not all(
+        copy_weights(operations, agent.actor_operations(target)) for target in (False, True)
+    ):
+        raise InputError(f"init_from: that policy's actor needs {settings_of(policy, is_scaled)}.")
+    if is_scaled:
+        scaling.adopt(centre, scale, scaling.count or ASSUMED_OBSERVATIONS)
+
+
+def settings_of(policy: Policy, is_scaled: bool) -> str:
+    kinds = {operation.kind for operation in policy.operations}
+    if not kinds <= {"affine", "linear", "layer_norm", "relu", "tanh"}:
+        return "the network.* keys that it was trained with"
+    widths = [len(each.arrays[1]) for each in policy.operations if each.kind == "linear"]
+    values = {"network.hidden": widths[:-1], "network.layer_norm": "layer_norm" in kinds}
+    return typed(values | {"policy.stack": policy.pace.stack, "scaling.observations": is_scaled})
+
+
+def typed(values: dict[str, Any]) -> str:
+    return shell_command(*(f"{key}={json.dumps(value)}" for key, value in values.items()))
 
 
 def refuse_other_networks(saved: Config, config: Config) -> None:
     keys = [key for key in differing_keys(saved, config) if key.startswith(MUST_AGREE)]
-    if keys := [key for key in keys if key not in MAY_DIFFER]:
-        values = [f"{key}={json.dumps(value_at(saved, key))}" for key in keys]
-        raise InputError(f"init_from: that run's networks need {shlex.join(values)}. Set the same.")
+    if values := {key: value_at(saved, key) for key in keys if key not in MAY_DIFFER}:
+        raise InputError(f"init_from: that run's networks need {typed(values)}. Set the same.")
 
 
 def load_networks(agent: Agent, weights: dict[str, Any]) -> None:

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import math
-import shlex
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,36 +16,49 @@ from ddpg_lightning.config.loading import (
 )
 from ddpg_lightning.config.schema import Config
 from ddpg_lightning.config.yaml_text import parse_yaml
+from ddpg_lightning.envs.global_state import seed_generators
 from ddpg_lightning.envs.probe import Probe
+from ddpg_lightning.envs.recording import Recording
 from ddpg_lightning.envs.simulator import Simulator
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.evaluation.baselines import is_missing
-from ddpg_lightning.experience.recording import Witness
 from ddpg_lightning.policy.file import policy_from_bytes
 from ddpg_lightning.storage.checkpoint import read_checkpoint, tensor_to_bytes
+from ddpg_lightning.storage.part_state import restored
 from ddpg_lightning.storage.run_folder import RunFolder
-from ddpg_lightning.training.assemble import seed_globally
+from ddpg_lightning.text import shell_command
+from ddpg_lightning.training.assemble import Resumed
 
-CHANGEABLE = ("stop.", "evaluation.", "checkpoint.", "backend", "threads", "accelerator")
+CHANGEABLE = (
+    "stop.",
+    "evaluation.",
+    "checkpoint.",
+    "backend",
+    "threads",
+    "accelerator",
+    "logger",
+    "env.single_instance",
+)
 ENVIRONMENT = ("env.id", "env.kwargs", "env.reset_options", "env.wrappers", "env.max_episode_steps")
 
 
 class Resumption(NamedTuple):
     config: Config
     is_changed: bool
-    probe: Probe | None
-    run: dict[str, Any] | None  # our entry in the checkpoint
+    resumed: Resumed | None  # None for a run that was killed before its first checkpoint
 
 
 def plan_resumption(folder: RunFolder, overrides: Overrides) -> Resumption:
     """The config comes from config.yaml, so that only a file which people can read names code."""
     config = load_config(folder.config, overrides)
-    run = probe = None
+    run = resumed = None
     if folder.checkpoint.exists():
         run = read_checkpoint(folder.checkpoint)
         saved = config_from_dict(parse_yaml(run["config"], str(folder.checkpoint)))
         refuse_shrunk_budget(saved, config, run["experience"]["collector"])
-        probe = run["probe"] and Probe(**run["probe"])
+        resumed = Resumed(
+            run["probe"] and Probe(**run["probe"]), steps_held(run["experience"]["replay"])
+        )
     elif was_killed_at_its_start(folder):
         saved = load_config(folder.config)
     else:
@@ -58,7 +70,7 @@ def plan_resumption(folder: RunFolder, overrides: Overrides) -> Resumption:
     if keys := [key for key in changed if key.startswith("evaluation.env.")]:
         raise InputError(
             f"a resumed run cannot change {keys[0]}, since its scores would not compare. "
-            f"Start a new run, with init_from={shlex.quote(str(folder.path))}"
+            f"Start a new run, with {shell_command(f'init_from={folder.path}')}"
         )
     has_moved = saved.baseline and config.baseline and is_missing(saved.baseline)
     changeable = (*CHANGEABLE, "baseline") if has_moved else CHANGEABLE
@@ -68,28 +80,37 @@ def plan_resumption(folder: RunFolder, overrides: Overrides) -> Resumption:
             f"a resumed run cannot change {', '.join(refused)}; only {allowed}. "
             "Start a new run for that."
         )
-    return Resumption(config, bool(changed), probe, run)
+    if run and config.checkpoint.check_env:
+        refuse_changed_simulator(folder, config, run)
+    return Resumption(config, bool(changed), resumed)
+
+
+def steps_held(replay: dict[str, Any]) -> int:
+    if "rows" in replay:  # version 1
+        return len(replay["rows"])
+    return int(min(replay["steps"]["added"], replay["steps"]["capacity"]))
 
 
 def refuse_changed_simulator(folder: RunFolder, config: Config, run: dict[str, Any]) -> None:
     """Its code may have been edited, which no config shows."""
     policy = policy_from_bytes(tensor_to_bytes(run["policy"]), str(folder.checkpoint))
-    witness = Witness.from_state(run["experience"].get("witness"))
+    state = run["experience"]["recording"]
     env = dataclasses.replace(config.env, max_episode_steps=policy.env.max_episode_steps)
-    seed_globally(config.seed)  # as when training built it
+    seed_generators(config.seed)  # as when training built it
     with contextlib.closing(Simulator(env)) as simulator:
         if misfit := policy.misfit(simulator.observations, simulator.actions):
             raise InputError(f"the environment has changed: the run's {misfit} now. Start anew.")
-        if witness is None:
+        if state is None:
             return
-        now = witness.replayed(simulator)
-        change = witness.change_in(now, simulator.observations)
-        if change is None or not np.array_equal(now, witness.replayed(simulator)):
+        recording = Recording(**restored(state))
+        now = recording.replayed(simulator)
+        change = recording.change_in(now, simulator)
+        if change is None or not np.array_equal(now.outcomes, now.replayed(simulator).outcomes):
             return
     # Nothing can be told of a simulator that does not repeat an episode, on one instance or two.
-    seed_globally(config.seed)
+    seed_generators(config.seed)
     with contextlib.closing(Simulator(env)) as another:
-        if np.array_equal(now, witness.replayed(another)):
+        if np.array_equal(now.outcomes, now.replayed(another).outcomes):
             raise changed_environment(
                 folder,
                 f"the environment has changed: replaying the last episode, {change}. (If it "
@@ -100,7 +121,7 @@ def refuse_changed_simulator(folder: RunFolder, config: Config, run: dict[str, A
 def changed_environment(folder: RunFolder, problem: str) -> InputError:
     return InputError(
         f"{problem} The replay holds the old environment's rewards. To carry on from this run's "
-        f"networks, start a new run with init_from={shlex.quote(str(folder.path))}"
+        f"networks, start a new run with {shell_command(f'init_from={folder.path}')}"
     )
 
 

@@ -4,17 +4,17 @@ import importlib.metadata
 import platform
 from typing import Any
 
-from ddpg_lightning.callbacks.threshold_stop import ThresholdStop
 from ddpg_lightning.config.loading import value_at
-from ddpg_lightning.envs.advice import auto_keys
+from ddpg_lightning.evaluation.history import History
 from ddpg_lightning.storage.versions import VERSIONS
-from ddpg_lightning.training.assemble import Parts
+from ddpg_lightning.training.assemble import Parts, auto_keys
 
 PACKAGES = ("ddpg-lightning", "torch", "pytorch-lightning", "gymnasium", "numpy", "numba")
 
 
 def summarise(parts: Parts, stop_reason: str | None) -> dict[str, Any]:
-    dataset, threshold_stop, config = parts.dataset, parts.threshold_stop, parts.dataset.config
+    dataset, threshold_stop, config = parts.dataset, parts.threshold_stop, parts.config
+    history = parts.evaluation.history
     versions = {name: importlib.metadata.version(name) for name in PACKAGES}
     return {
         "version": VERSIONS["summary"],
@@ -23,13 +23,20 @@ def summarise(parts: Parts, stop_reason: str | None) -> dict[str, Any]:
         "threshold": threshold_stop.threshold,
         "episodes": dataset.episodes,
         "steps": dataset.steps,
-        "updates": dataset.updates,
-        "eval_steps": threshold_stop.tally.steps,
-        "seconds": round(dataset.budget.seconds, 3),
-        "best_return": threshold_stop.tally.best_return,
-        "final_return": threshold_stop.final_return,
-        "metrics": threshold_stop.tally.last_metrics,
-        "baseline": baseline_summary(threshold_stop),
+        "updates": parts.agent.updates,
+        "eval_steps": history.steps,
+        "seconds": round(dataset.clock.seconds, 3),
+        "best_return": history.best_return,
+        "final_return": history.last_return if history.last_at_step == dataset.steps else None,
+        "best_episodes": history.best_episodes if history.best_return is not None else None,
+        "cut_short": history.best_is_cut_short,
+        "seeds_repeat": history.seeds_repeat,
+        "failed_episodes": {
+            "training": dataset.collector.failures,
+            "evaluation": len(history.failed_seeds),
+        },
+        "metrics": history.last_metrics,
+        "baseline": baseline_summary(config.baseline, history),
         "backend": parts.agent.backend,
         "env": config.env.id,
         "algorithm": config.algorithm,
@@ -39,12 +46,12 @@ def summarise(parts: Parts, stop_reason: str | None) -> dict[str, Any]:
     }
 
 
-def baseline_summary(threshold_stop: ThresholdStop) -> dict[str, Any] | None:
-    if threshold_stop.baseline_return is None:
+def baseline_summary(name: str | None, history: History) -> dict[str, Any] | None:
+    if not (name and history.episodes):
         return None
     return {
-        "name": threshold_stop.dataset.config.baseline,
-        "return": threshold_stop.baseline_return,
-        "return_at_best": threshold_stop.tally.baseline_at_best,
-        "metrics": threshold_stop.tally.baseline_metrics,
+        "name": name,
+        "return": history.baseline_total / history.episodes,
+        "return_at_best": history.baseline_at_best,
+        "metrics": history.baseline_metrics,
     }

@@ -10,12 +10,12 @@ from torch.nn import functional
 
 from ddpg_lightning.agent.actor_operations import ActorReader
 from ddpg_lightning.agent.backends.choosing import choose_backend
-from ddpg_lightning.agent.base import Agent
-from ddpg_lightning.agent.inner_loop import BlockLosses, descend
+from ddpg_lightning.agent.base import Agent, descend
 from ddpg_lightning.agent.intel_ac.equations import FIRST_RHO, joint_loss, next_rho
 from ddpg_lightning.agent.intel_ac.network import SharedNetwork
-from ddpg_lightning.agent.targets import bootstrap
-from ddpg_lightning.config.schema import Config
+from ddpg_lightning.agent.losses import BlockLosses
+from ddpg_lightning.agent.targets import bootstrap, with_noise
+from ddpg_lightning.experience.dataset import ExperienceDataset
 from ddpg_lightning.experience.transitions import Transitions
 from ddpg_lightning.policy.operations import Operation
 
@@ -23,25 +23,36 @@ ADAM_BETAS = (0.5, 0.99)
 
 
 class IntelAgent(Agent):
-    def __init__(self, config: Config, observation_size: int, action_size: int) -> None:
-        super().__init__(config)
-        self.backend = choose_backend(config, on_cpu=True)
-        self.network = SharedNetwork(observation_size, action_size, config.network.hidden[0])
+    def __init__(
+        self,
+        dataset: ExperienceDataset,
+        width: int,
+        learning_rate: float,
+        block_size: int,
+        smoothing: tuple[float, float | None],
+        backend: str,
+    ) -> None:
+        super().__init__(dataset, block_size)
+        self.backend = choose_backend(backend, "network.shared is on")
+        self.learning_rate, self.smoothing, self.critic_count = learning_rate, smoothing, 1
+        self.remedies = dict.fromkeys(["runaway", "diverged"], "a lower critics.learning_rate")
+        self.remedies["saturated"] = "algorithm=robust"
+        self.network = SharedNetwork(dataset.input_size, dataset.action_size, width)
         self.target_network = copy.deepcopy(self.network).requires_grad_(False)
-        self.actor_reader = ActorReader(self.network, observation_size)
+        self.actor_reader = ActorReader(self.network, dataset.input_size)
         self.rho = FIRST_RHO
         self.losses_since_move: list[float] = []
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        rate = self.config.critics.learning_rate
+        rate = self.learning_rate
         self.optimizer = torch.optim.Adam(self.network.parameters(), rate, ADAM_BETAS, fused=True)
         return self.optimizer
 
     def fit_block(self, block: Transitions) -> BlockLosses:
-        losses = [self.update(Transitions(*batch)) for batch in zip(*block, strict=True)]
+        losses = list(map(self.update, block.minibatches()))
         critic_losses, actor_losses, squared_errors = torch.stack(losses).T.tolist()
         self.losses_since_move += critic_losses
-        if (self.updates + len(losses)) % self.config.soft_update.every == 0:
+        if (self.updates + len(losses)) % self.block_size == 0:
             self.rho = next_rho(self.rho, statistics.fmean(self.losses_since_move))
             self.losses_since_move = []
         critic, actor, error = map(statistics.fmean, (critic_losses, actor_losses, squared_errors))
@@ -64,7 +75,7 @@ class IntelAgent(Agent):
         """y = r + d · ½[Q′(s′, ā) + Q′(s′, ā + noise)], and ā = μ′(s′)."""
         after = batch.next_observations
         actions = self.target_network(after).tanh()
-        both = torch.cat([actions, self.smooth(actions)])
+        both = torch.cat([actions, with_noise(actions, *self.smoothing)])
         values = self.target_network.value(after.repeat(2, 1), both).view(2, -1).mean(dim=0)
         return bootstrap(batch.rewards, batch.discounts, values), actions
 

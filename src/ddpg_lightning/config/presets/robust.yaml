@@ -4,7 +4,7 @@ warmup_episodes: 5
 network: {hidden: [128, 128], layer_norm: true}
 actor: {learning_rate: 4e-4, every: 2, ascends: each, saturation_penalty: 1e-3}
 critics: {count: 2, learning_rate: 1e-3}
-target: {name: min, n_step: 3, smoothing: 0.2, compression: 2}
+target: {name: min, n_step: 3, smoothing: 0.2}
 soft_update: {tau: 0.15, every: 32}
 updates: {per_episode: 600, max_wait: 2000}
 noise:

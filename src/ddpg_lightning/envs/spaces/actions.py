@@ -154,3 +154,17 @@ def action_adapter(space: spaces.Space) -> ActionAdapter:
         f"the action space is a {type(space).__name__}. Wrap the environment in a "
         "gymnasium.ActionWrapper that takes a Box, Discrete, MultiDiscrete or MultiBinary."
     )
+
+
+def refuse_narrowed(first: Any, now: Any, place: str) -> None:
+    """A policy holds one set of bounds, so every action within them must stay allowed."""
+    if isinstance(first, spaces.Box) and isinstance(now, spaces.Box) and first.shape == now.shape:
+        fits = bool((now.low <= first.low).all() and (now.high >= first.high).all())
+    else:
+        fits = first is None or first == now
+    if not fits:
+        raise InputError(
+            f"the action space's bounds moved from {first} to {now}, {place}, and a policy has "
+            "fixed ones. Declare the widest in the constructor, clip in step(), and put the "
+            "current limits in the observation."
+        )

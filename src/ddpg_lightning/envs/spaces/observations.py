@@ -1,5 +1,6 @@
 """Turn an environment's observations into flat vectors."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,6 +21,7 @@ class ObservationAdapter:
         self.leaves: list[tuple[tuple, Any]] = list(leaves(space, ()))
         for path, leaf in self.leaves:
             refuse_unsupported(name_of(path), leaf)
+            refuse_unsaveable_keys(path)
         self.size = spaces.flatdim(space)
         if self.size == 0:
             raise InputError("the observation space is empty. Give it at least one component.")
@@ -74,7 +76,8 @@ class ObservationAdapter:
         raise IndexError(index)
 
     def check_finite(self, flat: np.ndarray) -> None:
-        if not np.isfinite(flat).all():
+        # The first test is the quicker, and passes nearly all that is finite.
+        if not math.isfinite(np.vdot(flat, flat)) and not np.isfinite(flat).all():
             *row, index = place = tuple(np.argwhere(~np.isfinite(flat))[0])
             value = "NaN" if np.isnan(flat[place]) else "infinite"
             where = f" in row {row[0]} of the batch" if row else ""
@@ -168,6 +171,15 @@ def refuse_unsupported(name: str, space: spaces.Space) -> None:
             "convolutions. Observe a state vector instead. If it is no image, wrap the "
             "environment in gymnasium.wrappers.FlattenObservation."
         )
+
+
+def refuse_unsaveable_keys(path: tuple) -> None:
+    for key in path:
+        if not isinstance(key, str | int | float):
+            raise InputError(
+                f"{name_of(path)} has a {type(key).__name__} as its key, which a policy file "
+                "cannot hold. Use text as keys, or env.wrappers=FlattenObservation."
+            )
 
 
 def is_image(space: spaces.Box) -> bool:

@@ -1,4 +1,4 @@
-"""ReLU, LayerNorm and tanh on one panel, and their derivatives."""
+"""The activations, LayerNorm and tanh on one panel, and their derivatives."""
 
 from ddpg_lightning.agent.backends.fused.compiling import kernel
 from ddpg_lightning.agent.backends.fused.simd import (
@@ -11,29 +11,26 @@ from ddpg_lightning.agent.backends.fused.simd import (
     sqrt,
     total,
 )
-from ddpg_lightning.agent.networks import LAYER_NORM_EPSILON
+from ddpg_lightning.agent.networks import LAYER_NORM_EPSILON, RELU
 
 # Beyond this, tanh rounds to 1 in float32.
 TANH_SATURATES = 10.0
 
 
 @kernel
-def relu(z: Rows, count: int) -> None:
-    """z ← max(z, 0)"""
-    for j in range(count):
-        z[j] = if_less(z[j], 0, 0, z[j])
+def activated(kind: int, z: Vector) -> Vector:
+    return if_less(z, 0, 0, z) if kind == RELU else z
 
 
 @kernel
-def relu_backward(y: Rows, delta: Rows, count: int) -> None:
-    """∂L/∂z = ∂L/∂y where y > 0, in place."""
-    for j in range(count):
-        delta[j] = if_less(0, y[j], delta[j], 0)
+def through_activation(kind: int, y: Vector, delta: Vector) -> Vector:
+    """∂L/∂z, from y and ∂L/∂y."""
+    return if_less(0, y, delta, 0) if kind == RELU else delta
 
 
 @kernel
-def norm_relu(norm: Floats, z: Rows, y: Rows, count: int) -> None:
-    """y = max(gain · ẑ + shift, 0), with ẑ = (z − mean z) / σ. Leaves ẑ in z, and 1/σ after it."""
+def normalise(norm: Floats, z: Rows, y: Rows, count: int, activation: int) -> None:
+    """y = f(gain · ẑ + shift), with ẑ = (z − mean z) / σ. Leaves ẑ in z, and 1/σ after it."""
     gain, shift = norm, norm + count
     mean = variance = repeat(0)
     for j in range(count):
@@ -45,8 +42,7 @@ def norm_relu(norm: Floats, z: Rows, y: Rows, count: int) -> None:
     z[count] = scale = 1 / sqrt(variance / count + LAYER_NORM_EPSILON)
     for j in range(count):
         z[j] = normed = (z[j] - mean) * scale
-        shifted = multiply_add(gain[j], normed, shift[j])
-        y[j] = if_less(shifted, 0, 0, shifted)
+        y[j] = activated(activation, multiply_add(gain[j], normed, shift[j]))
 
 
 @kernel

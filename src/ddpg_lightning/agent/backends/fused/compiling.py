@@ -14,7 +14,7 @@ from numba import types
 from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 
-from ddpg_lightning.agent.networks import LAYER_NORM_EPSILON
+from ddpg_lightning.agent import losses, networks
 
 Function = TypeVar("Function", bound=Callable)
 
@@ -70,7 +70,8 @@ def numba_type(annotation: Any) -> types.Type:
 def fingerprint() -> str:
     """A digest of all that the machine code depends on."""
     machine = cpu_target.target_context.codegen().magic_tuple()
-    digest = hashlib.sha256(repr((machine, numba.__version__, LAYER_NORM_EPSILON)).encode())
-    for source in sorted(Path(__file__).parent.glob("*.py")):
+    digest = hashlib.sha256(repr((machine, numba.__version__)).encode())
+    descriptions = Path(networks.__file__), Path(losses.__file__)
+    for source in [*sorted(Path(__file__).parent.glob("*.py")), *descriptions]:
         digest.update(source.read_bytes())
     return digest.hexdigest()[:16]

@@ -28,18 +28,15 @@ from ddpg_lightning.agent.backends.fused.simd import (
     repeat,
     total,
 )
+from ddpg_lightning.agent.losses import ActorLoss, CriticLoss
 
 
 class Objective(NamedTuple):
-    """The critics' loss is Huber's, or else eq. 16, which is the squared error at α = η = 0."""
-
-    huber: bool
-    alpha: float
-    eta: float
+    critic_loss: CriticLoss
+    actor_loss: ActorLoss
     actor_every: int
     climbed: int  # how many critics the actor climbs at once
     in_turn: bool
-    saturation_penalty: float
 
 
 class Model(NamedTuple):
@@ -55,7 +52,7 @@ def share_of_batch(panel: Panel, batch: int) -> Vector:
 
 @kernel
 def critic_slopes(
-    objective: Objective,
+    loss: CriticLoss,
     values: Rows,
     stride: int,
     y: Rows,
@@ -79,16 +76,14 @@ def critic_slopes(
         error, distance = y[i] - values[i * stride], values[i * stride] - mean_value
         sums[OWN_ERROR] += total(weight * error * error) / count
         sums[DISAGREEMENT] += total(weight * distance * distance) / count
-        if objective.huber:
-            clipped = clip(error, 1.0)
-            sums[HUBER] += total(weight * clipped * (error - 0.5 * clipped)) / count
-            y[i] = -1 * weight * clipped
-        else:
-            y[i] = (2 * weight) * (
-                objective.eta * (1 - 1 / count) * distance
-                - objective.alpha / count * mean_error
-                - (1 - objective.alpha) * error
-            )
+        clipped = clip(error, 1.0)
+        sums[HUBER] += total(weight * clipped * (error - 0.5 * clipped)) / count
+        y[i] = weight * (
+            -2 * loss.mean_error / count * mean_error
+            - 2 * loss.own_error * error
+            + 2 * loss.disagreement * (1 - 1 / count) * distance
+            - loss.huber * clipped
+        )
 
 
 @kernel
@@ -110,7 +105,9 @@ def add_critic_gradients(
         forward(shape, critics.weights + i * shape.parameters, tape)
 
     values, weight = tapes + shape.output_row, share_of_batch(panel, block.batch)
-    critic_slopes(objective, values, shape.tape_rows, scratch.slopes, shape.members, weight, sums)
+    critic_slopes(
+        objective.critic_loss, values, shape.tape_rows, scratch.slopes, shape.members, weight, sums
+    )
 
     # Last first: its tape is still in the cache.
     for i in range(shape.members - 1, -1, -1):
@@ -156,7 +153,7 @@ def add_actor_gradient(
         for j in range(action_size):
             slopes[j] += one_sum(weights + (observation_size + j) * width, 1, delta, width)
 
-    penalty = weight * (objective.saturation_penalty / action_size)
+    penalty = weight * (objective.actor_loss.saturation / action_size)
     for j in range(action_size):
         sums[ACTOR_LOSS] += total(penalty * z[j] * z[j])
         scratch.delta[j] = (1 - actions[j] * actions[j]) * slopes[j] + 2 * penalty * z[j]

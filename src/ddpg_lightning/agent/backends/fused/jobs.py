@@ -19,11 +19,11 @@ from ddpg_lightning.agent.backends.fused.layout import (
 )
 from ddpg_lightning.agent.backends.fused.network import forward, load_panel, store_panel
 from ddpg_lightning.agent.backends.fused.simd import WIDTH, Floats, Rows
-from ddpg_lightning.agent.backends.fused.team import Seat, first_share, next_share, part
+from ddpg_lightning.agent.backends.fused.team import Worker, first_share, next_share, part
 
 
 def fit_block(
-    seat: Seat,
+    worker: Worker,
     actor: Model,
     critics: Model,
     actor_adam: Adam,
@@ -47,12 +47,12 @@ def fit_block(
             size = model.shape.members * model.shape.parameters
 
             phase += 1
-            share = first_share(seat, phase)
+            share = first_share(worker, phase)
             while share >= 0:
                 own, sums = scratch_of(scratch, share), block.sums + share * SUMS_STRIDE
                 for index in range(size):
                     own.gradient[index] = 0
-                first, stop = part(panels_in(block.batch), share, seat.shares)
+                first, stop = part(panels_in(block.batch), share, worker.shares)
                 for row in range(first * WIDTH, stop * WIDTH, WIDTH):
                     panel = Panel(update, row, min(WIDTH, block.batch - row))
                     if actors_turn:
@@ -61,19 +61,19 @@ def fit_block(
                         )
                     else:
                         add_critic_gradients(critics, objective, block, panel, own, sums)
-                share = next_share(seat, phase)
+                share = next_share(worker, phase)
 
             phase += 1
-            share = first_share(seat, phase)
+            share = first_share(worker, phase)
             while share >= 0:
-                first, stop = part(size, share, seat.shares)
-                gradient = gather_gradients(scratch, share, seat.shares, first, stop)
+                first, stop = part(size, share, worker.shares)
+                gradient = gather_gradients(scratch, share, worker.shares, first, stop)
                 adam_step(adam, step, model.weights, gradient, first, stop)
-                share = next_share(seat, phase)
+                share = next_share(worker, phase)
 
 
 def predict(
-    seat: Seat,
+    worker: Worker,
     model: Model,
     observations: Samples,
     actions: Samples,
@@ -84,10 +84,10 @@ def predict(
 ) -> None:
     """out[member, sample] = the network on an observation and an action, which may be empty."""
     shape = model.shape
-    share = first_share(seat, 1)
+    share = first_share(worker, 1)
     while share >= 0:
         tape = tapes + share * shape.tape_rows
-        first, stop = part(panels_in(count), share, seat.shares)
+        first, stop = part(panels_in(count), share, worker.shares)
         for member in range(shape.members):
             for row in range(first * WIDTH, stop * WIDTH, WIDTH):
                 panel = Panel(0, row, min(WIDTH, count - row))
@@ -98,7 +98,7 @@ def predict(
                     tanh(output, output, shape.outputs)
                 destination = out + (member * count + row) * shape.outputs
                 store_panel(output, panel.samples, shape.outputs, destination)
-        share = next_share(seat, 1)
+        share = next_share(worker, 1)
 
 
 @kernel

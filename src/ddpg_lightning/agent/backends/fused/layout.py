@@ -10,16 +10,19 @@ import numpy as np
 
 from ddpg_lightning.agent.backends.fused.compiling import kernel
 from ddpg_lightning.agent.backends.fused.simd import WIDTH, Doubles, Floats, Integers, Rows
+from ddpg_lightning.agent.networks import Layer
 
 ROW_BYTES = 4 * WIDTH
 CACHE_LINE_BYTES = 128
 
 
-class Layer(NamedTuple):
-    """Offsets into a member's parameters, and into its tape: the rows that a forward pass keeps."""
+class PlacedLayer(NamedTuple):
+    """A Layer, with offsets into a member's parameters and into its tape: the rows of a pass."""
 
     inputs: int
     outputs: int
+    is_normed: int
+    activation: int
     weights: int  # then the bias
     norm: int  # gain, then shift
     x: int  # the input, then a row of ones
@@ -27,7 +30,7 @@ class Layer(NamedTuple):
     y: int  # the output: the next layer's x, and the same rows as z without LayerNorm
 
 
-LAYER_FIELDS = len(Layer._fields)
+LAYER_FIELDS = len(PlacedLayer._fields)
 
 
 class Shape(NamedTuple):
@@ -35,7 +38,6 @@ class Shape(NamedTuple):
 
     layers: Integers
     depth: int
-    layer_norm: bool
     members: int
     parameters: int  # of one member
     inputs: int
@@ -85,15 +87,15 @@ class Block(NamedTuple):
     sums: Doubles  # [shares, SUMS_STRIDE]
 
 
-# What a block's losses are made from. Each share adds to a cache line of its own.
+# CriticLoss's terms, then the actor's loss. Each share adds to a cache line of its own.
 MEAN_ERROR, OWN_ERROR, DISAGREEMENT, HUBER, ACTOR_LOSS = SUMS = range(5)
 SUMS_STRIDE = CACHE_LINE_BYTES // 8
 
 
 @kernel
-def layer_at(shape: Shape, depth: int) -> Layer:
+def layer_at(shape: Shape, depth: int) -> PlacedLayer:
     row = shape.layers + depth * LAYER_FIELDS
-    return Layer(row[0], row[1], row[2], row[3], row[4], row[5], row[6])
+    return PlacedLayer(row[0], row[1], row[2], row[3], row[4], row[5], row[6], row[7], row[8])
 
 
 @kernel
@@ -114,26 +116,24 @@ def scratch_of(first: Scratch, share: int) -> Scratch:
 class Plan:
     """The Shape of a network, with the table that it points to."""
 
-    def __init__(self, sizes: tuple[int, ...], layer_norm: bool, members: int) -> None:
-        layers, weights, x = [], 0, 0
-        for depth, (inputs, outputs) in enumerate(itertools.pairwise(sizes)):
-            normed = layer_norm and depth < len(sizes) - 2
-            norm, z = weights + (inputs + 1) * outputs, x + inputs + 1
-            y = z + outputs + 1 if normed else z
-            layers.append(Layer(inputs, outputs, weights, norm, x, z, y))
-            weights, x = norm + 2 * outputs * normed, y
-        self.table = np.array(layers, dtype=np.int64)
-        self.widest = max(sizes)
+    def __init__(self, layers: tuple[Layer, ...], members: int) -> None:
+        placed, weights, x = [], 0, 0
+        for layer in layers:
+            norm, z = weights + sum(layer.piece_sizes[:2]), x + layer.inputs + 1
+            y = z + layer.outputs + 1 if layer.is_normed else z
+            placed.append(PlacedLayer(*layer, weights, norm, x, z, y))
+            weights, x = weights + sum(layer.piece_sizes), y
+        self.table = np.array(placed, dtype=np.int64)
+        self.widest = int(self.table[:, :2].max())
         self.shape = Shape(
             layers=self.table.ctypes.data,
             depth=len(layers),
-            layer_norm=layer_norm,
             members=members,
             parameters=weights,
-            inputs=sizes[0],
-            outputs=sizes[-1],
+            inputs=layers[0].inputs,
+            outputs=layers[-1].outputs,
             output_row=x,
-            tape_rows=x + sizes[-1],
+            tape_rows=x + layers[-1].outputs,
         )
 
 

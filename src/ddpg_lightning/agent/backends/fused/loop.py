@@ -12,10 +12,6 @@ from ddpg_lightning.agent.backends.fused.gradients import Model, Objective
 from ddpg_lightning.agent.backends.fused.jobs import fit_block, panels_in, predict
 from ddpg_lightning.agent.backends.fused.layout import (
     ACTOR_LOSS,
-    DISAGREEMENT,
-    HUBER,
-    MEAN_ERROR,
-    OWN_ERROR,
     SUMS,
     Block,
     Memory,
@@ -24,8 +20,7 @@ from ddpg_lightning.agent.backends.fused.layout import (
     Workspace,
 )
 from ddpg_lightning.agent.backends.fused.team import Team
-from ddpg_lightning.agent.inner_loop import BlockLosses, Learner
-from ddpg_lightning.config.schema import Config
+from ddpg_lightning.agent.losses import BlockLosses
 
 # Work is counted in parameters × samples. A share of less than the first loses more in moving
 # weights between cores than it gains, and a call of less than the second in waking a thread.
@@ -35,21 +30,10 @@ NO_ACTIONS = Samples(0, 0, 0, 0, features=0)
 
 
 class FusedLoop:
-    """`InnerLoop` for the built-in networks and losses, on the CPU."""
+    """`DDPGAgent`'s updates and forward passes, for the built-in networks and losses."""
 
-    def __init__(self, config: Config) -> None:
-        consensus = config.loss.name == "consensus"
-        self.objective = Objective(
-            huber=config.loss.name == "huber",
-            alpha=config.loss.alpha if consensus else 0.0,
-            eta=config.loss.eta if consensus else 0.0,
-            actor_every=config.actor.every,
-            climbed=config.critics.count if config.actor.ascends == "mean" else 1,
-            in_turn=config.actor.ascends == "each",
-            saturation_penalty=config.actor.saturation_penalty,
-        )
-        self.critic_count = config.critics.count
-        self.threads = threads = config.threads
+    def __init__(self, threads: int) -> None:
+        self.threads = threads
         self.team = Team(threads)
         self.workspace = functools.cache(Workspace)
         self.tapes = functools.cache(lambda plan: Memory(threads * plan.shape.tape_rows))
@@ -89,14 +73,17 @@ class FusedLoop:
         )
 
     def fit(
-        self, learner: Learner, observations: Tensor, actions: Tensor, targets: Tensor, done: int
+        self, learner: Any, observations: Tensor, actions: Tensor, targets: Tensor
     ) -> BlockLosses:
+        """Make U updates. Shapes: [U, batch, observation], [U, batch, action], [K, U, batch]."""
         actor_plan, actor = describe(learner.actor)
         critic_plan, critics = describe(learner.critics)
         observation_size, action_size = actor.shape.inputs, actor.shape.outputs
-        expected = (self.critic_count, observation_size + action_size)
-        if (critics.shape.members, critics.shape.inputs) != expected:
-            raise ValueError("The critics do not fit the actor and `critics.count`.")
+        count, done, every = critics.shape.members, learner.updates, learner.actor_every
+        if critics.shape.inputs != observation_size + action_size:
+            raise ValueError("The critics do not fit the actor.")
+        climbed, in_turn = count if learner.ascends == "mean" else 1, learner.ascends == "each"
+        objective = Objective(learner.critic_loss, learner.actor_loss, every, climbed, in_turn)
         actor_adam, actor_steps = describe_adam(learner.actor_optimizer, learner.actor)
         critic_adam, critic_steps = describe_adam(learner.critic_optimizer, learner.critics)
 
@@ -107,7 +94,7 @@ class FusedLoop:
         block = Block(
             samples(observations, updates, batch, observation_size),
             samples(actions, updates, batch, action_size),
-            target_samples(targets, self.critic_count, updates, batch),
+            target_samples(targets, count, updates, batch),
             updates,
             batch,
             done,
@@ -115,31 +102,23 @@ class FusedLoop:
         )
         # Going forward and back is three products for each weight.
         threaded = 3 * work(critic_plan, updates * batch) >= LEAST_THREADED_CALL
-        arguments = actor, critics, actor_adam, critic_adam, self.objective, block, space.scratch
+        arguments = actor, critics, actor_adam, critic_adam, objective, block, space.scratch
         self.team.run(compiled(fit_block), shares, threaded, *arguments)
 
-        every = self.objective.actor_every
         actor_updates = (done + updates) // every - done // every
         critic_steps.fill_(critic_adam.steps + updates)
         actor_steps.fill_(actor_adam.steps + actor_updates)
         by_share = space.sums.tolist()
         sums = [sum(share[index] for share in by_share) for index in SUMS]
-        return self.losses(sums, updates, actor_updates)
+        terms = [each / updates for each in sums[:ACTOR_LOSS]]
+        weighted = zip(learner.critic_loss, terms, strict=True)
+        critic_loss = sum(weight * term for weight, term in weighted if weight)
+        actor_loss = sums[ACTOR_LOSS] / actor_updates if actor_updates else None
+        return BlockLosses(critic_loss, actor_loss, *terms[:3])
 
     def shares(self, plan: Plan, count: int) -> int:
         """Into how many shares to cut a pass. It sets the order of sums, so it reads no clock."""
         return max(1, min(self.threads, panels_in(count), work(plan, count) // LEAST_SHARE))
-
-    def losses(self, sums: list[float], updates: int, actor_updates: int) -> BlockLosses:
-        mean_error, own_error = sums[MEAN_ERROR] / updates, sums[OWN_ERROR] / updates
-        disagreement = sums[DISAGREEMENT] / updates
-        alpha, eta = self.objective.alpha, self.objective.eta
-        if self.objective.huber:
-            critic = sums[HUBER] / updates
-        else:
-            critic = alpha * mean_error + (1 - alpha) * own_error + eta * disagreement
-        actor = sums[ACTOR_LOSS] / actor_updates if actor_updates else None
-        return BlockLosses(critic, actor, mean_error, own_error, disagreement)
 
 
 plan_for = functools.cache(Plan)
@@ -182,7 +161,7 @@ def target_samples(targets: Tensor, critics: int, updates: int, batch: int) -> S
 def describe(network: Any) -> tuple[Plan, Model]:
     """Addresses are read on each call, so tensors may be replaced between calls."""
     weights = network.weights
-    plan = plan_for(network.sizes, network.layer_norm, weights.shape[0])
+    plan = plan_for(network.layers, weights.shape[0])
     return plan, Model(plan.shape, address(weights, plan.shape.members, plan.shape.parameters))
 
 

@@ -1,11 +1,11 @@
 """One network's forward and backward pass, on one panel."""
 
 from ddpg_lightning.agent.backends.fused.activations import (
+    activated,
     add_norm_gradient,
     norm_backward,
-    norm_relu,
-    relu,
-    relu_backward,
+    normalise,
+    through_activation,
 )
 from ddpg_lightning.agent.backends.fused.compiling import kernel
 from ddpg_lightning.agent.backends.fused.layout import Panel, Samples, Scratch, Shape, layer_at
@@ -46,11 +46,11 @@ def forward(shape: Shape, weights: Floats, tape: Rows) -> Rows:
         x, z = tape + layer.x, tape + layer.z
         x[layer.inputs] = repeat(1)
         linear(weights + layer.weights, layer.inputs, layer.outputs, x, z)
-        if depth < shape.depth - 1:
-            if shape.layer_norm:
-                norm_relu(weights + layer.norm, z, tape + layer.y, layer.outputs)
-            else:
-                relu(z, layer.outputs)
+        if layer.is_normed:
+            normalise(weights + layer.norm, z, tape + layer.y, layer.outputs, layer.activation)
+        elif layer.activation:
+            for j in range(layer.outputs):
+                z[j] = activated(layer.activation, z[j])
     return tape + shape.output_row
 
 
@@ -66,12 +66,13 @@ def backward(
     for depth in range(shape.depth - 1, -1, -1):
         layer = layer_at(shape, depth)
         inputs, outputs = layer.inputs, layer.outputs
-        if depth < shape.depth - 1:
-            relu_backward(tape + layer.y, delta, outputs)
-            if shape.layer_norm:
-                if learn:
-                    add_norm_gradient(gradient + layer.norm, tape + layer.z, delta, outputs)
-                norm_backward(weights + layer.norm, tape + layer.z, delta, outputs)
+        if layer.activation:
+            for j in range(outputs):
+                delta[j] = through_activation(layer.activation, tape[layer.y + j], delta[j])
+        if layer.is_normed:
+            if learn:
+                add_norm_gradient(gradient + layer.norm, tape + layer.z, delta, outputs)
+            norm_backward(weights + layer.norm, tape + layer.z, delta, outputs)
         if learn:
             x = tape + layer.x
             add_weight_gradient(gradient + layer.weights, inputs, outputs, x, delta, scratch.square)

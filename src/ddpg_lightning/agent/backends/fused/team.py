@@ -25,7 +25,7 @@ yield_core = types.ExternalFunction(
 )
 
 
-class Seat(NamedTuple):
+class Worker(NamedTuple):
     """One thread's place in a job."""
 
     counters: Integers  # the shares finished, then the last phase begun of each share
@@ -59,14 +59,14 @@ def fetch(typing: Any, counter: Any) -> Any:
 
 
 @kernel
-def first_share(seat: Seat, phase: int) -> int:
+def first_share(worker: Worker, phase: int) -> int:
     """Claim a share of this phase, counted from 1. With none left, wait for its end: −1."""
-    for offset in range(seat.shares):
-        share = (seat.own_share + offset) % seat.shares
-        if fetch_max(seat.counters + (1 + share), phase) < phase:
+    for offset in range(worker.shares):
+        share = (worker.own_share + offset) % worker.shares
+        if fetch_max(worker.counters + (1 + share), phase) < phase:
             return share
     spins = 0
-    while fetch(seat.counters) < phase * seat.shares:
+    while fetch(worker.counters) < phase * worker.shares:
         spins += 1
         if spins > SPINS_BEFORE_YIELDING:
             yield_core()
@@ -74,10 +74,10 @@ def first_share(seat: Seat, phase: int) -> int:
 
 
 @kernel
-def next_share(seat: Seat, phase: int) -> int:
+def next_share(worker: Worker, phase: int) -> int:
     """Report a share finished, and claim another."""
-    fetch_add(seat.counters, 1)
-    return first_share(seat, phase)
+    fetch_add(worker.counters, 1)
+    return first_share(worker, phase)
 
 
 @kernel
@@ -100,13 +100,15 @@ class Team:
         self.address = self.counters.ctypes.data
 
     def run(self, job: Callable, shares: int, wake_helpers: bool, *arguments: Any) -> None:
-        """Run `job(seat, *arguments)` to its end."""
+        """Run `job(worker, *arguments)` to its end."""
         self.counters.fill(0)
         helping = []
         try:
             for share in range(1, min(shares, 1 + self.helpers * wake_helpers)):
-                helping.append(self.pool.submit(job, Seat(self.address, shares, share), *arguments))
-            job(Seat(self.address, shares, 0), *arguments)
+                helping.append(
+                    self.pool.submit(job, Worker(self.address, shares, share), *arguments)
+                )
+            job(Worker(self.address, shares, 0), *arguments)
             for helper in helping:
                 helper.result()
         except BaseException:

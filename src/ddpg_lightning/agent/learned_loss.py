@@ -1,14 +1,9 @@
-"""Choose the critic loss, and learn the weights of eq. 16 if asked."""
-
-import functools
-from collections.abc import Callable
+"""Eq. 16, with weights that are learned."""
 
 import torch
 from torch import Tensor, nn
 
-from ddpg_lightning.agent.losses import consensus_loss, consensus_terms, huber_loss, squared_loss
-from ddpg_lightning.config.plugins import build_part
-from ddpg_lightning.config.schema import LossConfig
+from ddpg_lightning.agent.losses import CONSENSUS_TERMS, critic_term
 
 LARGEST_FACTOR = 4.0
 # Gives a term that is always 0, as the disagreement is with one critic, a finite optimum.
@@ -16,7 +11,7 @@ TERM_FLOOR = 1e-8
 
 
 class LearnedConsensusLoss(nn.Module):
-    """Eq. 16 with learned weights. This rule is ours, after Kendall et al.'s uncertainty weighting.
+    """This rule is ours, after Kendall et al.'s uncertainty weighting.
 
     T_j is term j over the three terms' geometric mean. s_j descends T_j e^(−s_j) + s_j, so e^(s_j)
     tracks T_j. The weight is the configured one times e^(s̄ − s_j), kept within a factor of 4,
@@ -39,19 +34,9 @@ class LearnedConsensusLoss(nn.Module):
         return weights / weights[:2].sum()
 
     def forward(self, values: Tensor, targets: Tensor) -> Tensor:
-        terms = consensus_terms(values, targets)
+        terms = torch.stack([critic_term(name, values, targets) for name in CONSENSUS_TERMS])
         sizes = terms.detach().mean(dim=1) + TERM_FLOOR
         sizes = sizes / sizes.log().mean().exp()
         tracking = (sizes * (-self.log_sizes).exp() + self.log_sizes).mean()
         # The second part adds a gradient and no value, so the logged loss stays eq. 16.
         return self.weights() @ terms + (tracking - tracking.detach())
-
-
-def build_critic_loss(config: LossConfig) -> Callable[[Tensor, Tensor], Tensor]:
-    if config.name == "consensus":
-        weights = (config.alpha, 1 - config.alpha, config.eta)
-        if config.learn_weights:
-            return LearnedConsensusLoss(weights)
-        return functools.partial(consensus_loss, weights=weights)
-    built_in = {"mse": squared_loss, "huber": huber_loss}
-    return built_in.get(config.name) or build_part("loss", config)

@@ -15,7 +15,7 @@ class Clock(SeeThrough, gymnasium.wrappers.TimeLimit):
     """The time limit, where a wrapper such as TimeAwareObservation looks for it."""
 
 
-class Tap(SeeThrough):
+class Observer(SeeThrough):
     """Shows what the environment under it takes and gives."""
 
     def reset(self, **arguments: Any) -> Any:

@@ -1,4 +1,4 @@
-"""A user's part that learns or counts keeps that in checkpoints, through its `state_dict()`."""
+"""A part that learns or counts keeps that in checkpoints, through its `state_dict()`."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,0 +1,90 @@
+"""Looks through the stack of wrappers around an environment, ours and the user's alike."""
+
+import dataclasses
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import wrappers
+
+from ddpg_lightning.envs.see_through import SeeThrough
+from ddpg_lightning.errors import InputError
+
+# These change no observation, action or reward.
+TRANSPARENT = (
+    *(SeeThrough, wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker),
+    *(wrappers.RecordEpisodeStatistics, wrappers.RecordVideo, wrappers.Autoreset),
+)
+# Gymnasium's name, its earlier one, and Stable-Baselines3's.
+FINAL_OBSERVATION_KEYS = ("final_obs", "final_observation", "terminal_observation")
+STATISTIC = re.compile(r"(^|_)(mean|mu|var|variance|std|rms|running|stats|norm\w*)($|_)")
+
+
+def wrappers_around(env: Any) -> Iterator[Any]:
+    """Outermost first."""
+    while isinstance(env, gymnasium.Wrapper):
+        yield env
+        env = env.env
+
+
+def acting_wrappers(env: Any) -> list[Any]:
+    return [each for each in wrappers_around(env) if not isinstance(each, TRANSPARENT)]
+
+
+def time_limits_around(env: Any) -> list[Any]:
+    return [each for each in wrappers_around(env) if isinstance(each, wrappers.TimeLimit)]
+
+
+def true_ending(result: Any) -> Any:
+    """A simulator that resets itself gives the next episode's start, and the true end in `info`."""
+    match result:
+        case (observation, reward, terminated, truncated, dict(info)) if terminated or truncated:
+            rest = {key: info[key] for key in info if key not in FINAL_OBSERVATION_KEYS}
+            finals = (info[key] for key in FINAL_OBSERVATION_KEYS if info.get(key) is not None)
+            if isinstance(final_info := rest.pop("final_info", None), dict):
+                rest |= final_info
+            return next(finals, observation), reward, terminated, truncated, rest
+    return result
+
+
+@dataclasses.dataclass
+class TrueEnding:
+    """A class and no closure, so that a copy of the environment steps itself."""
+
+    step: Callable[[Any], Any]
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return true_ending(self.step(*arguments, **keywords))
+
+
+def show_true_endings(env: Any) -> None:
+    """To each wrapper that may transform an observation, since none looks for one in `info`."""
+    for wrapper in acting_wrappers(env):
+        if not isinstance(wrapper.env.step, TrueEnding):
+            wrapper.env.step = TrueEnding(wrapper.env.step)
+
+
+def refuse_normalising(env: Any) -> None:
+    for wrapper in wrappers_around(env):
+        is_running = getattr(wrapper, "update_running_mean", True)
+        if isinstance(wrapper, wrappers.NormalizeReward) or (
+            isinstance(wrapper, wrappers.NormalizeObservation) and is_running
+        ):
+            raise running_statistics(wrapper)
+
+
+def statistics_of(wrapper: Any) -> str:
+    """What its attributes hold that are named as statistics are, to compare before and after."""
+    values = [value for name, value in vars(wrapper).items() if STATISTIC.search(name.lower())]
+    with np.printoptions(floatmode="unique"):
+        return repr([getattr(value, "__dict__", value) for value in values])
+
+
+def running_statistics(wrapper: Any) -> InputError:
+    return InputError(
+        f"the wrapper {type(wrapper).__name__} keeps running statistics, which no saved policy "
+        "would hold and no score could be compared under. Take it out of env.wrappers or of your "
+        "factory. scaling.observations and scaling.reward_size do that job, and are on by default."
+    )

@@ -1,0 +1,67 @@
+"""A ring of rows in named columns, which takes memory only as it fills."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+# A checkpoint holds a column in pieces, so that loading frees one before it copies the next. The
+# C library gives memory of this size straight back to the system.
+PIECE_BYTES = 2**25 + 2**20
+GROWTH = 1 + 1 / 16
+
+
+class Columns:
+    """Rows are numbered from the first ever added. The latest `capacity` are kept."""
+
+    def __init__(self, capacity: int, **kinds: Any) -> None:
+        """A kind is a dtype, or (dtype, width)."""
+        self.capacity, self.added = capacity, 0
+        self.arrays = {name: np.zeros(0, kind) for name, kind in kinds.items()}
+        self.row_bytes = sum(np.dtype(kind).itemsize for kind in kinds.values())
+
+    def __len__(self) -> int:
+        return min(self.added, self.capacity)
+
+    def take(self, name: str, rows: np.ndarray) -> np.ndarray:
+        """A row that is still to come gives some finite value."""
+        slots = rows % self.capacity if self.added > self.capacity else rows
+        return self.arrays[name].take(slots, axis=0, mode="clip")
+
+    def append(self, **columns: Any) -> None:
+        count = len(next(iter(columns.values())))
+        self.added += count
+        slots = np.arange(self.added - min(count, self.capacity), self.added) % self.capacity
+        for name, values in columns.items():
+            self.grow(name, len(self))
+            self.arrays[name][slots] = values[count - len(slots) :]
+
+    def grow(self, name: str, rows: int) -> None:
+        length, *width = self.arrays[name].shape
+        if rows > length:
+            shape = min(self.capacity, max(rows, int(length * GROWTH))), *width
+            try:
+                self.arrays[name].resize(shape)  # the system moves its pages, with no copy
+            except ValueError:  # something still looks at it, such as a checkpoint being written
+                self.arrays[name] = np.resize(self.arrays[name], shape)
+
+    def state_dict(self) -> dict[str, Any]:
+        pieces = {}
+        for name, array in self.arrays.items():
+            filled = array[: len(self)]
+            parts = np.array_split(filled, max(1, filled.nbytes // PIECE_BYTES))
+            pieces[name] = [torch.from_numpy(part) for part in parts]
+        return {"capacity": self.capacity, "added": self.added, "pieces": pieces}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """This empties `state`. Only a ring that has not wrapped round can take a new capacity."""
+        self.added = state["added"]
+        has_wrapped = self.added > state["capacity"]
+        self.capacity = state["capacity"] if has_wrapped else max(self.capacity, self.added)
+        for name, pieces in state["pieces"].items():
+            start = 0
+            while pieces:
+                piece = pieces.pop(0).cpu().numpy()
+                self.grow(name, start + len(piece))
+                self.arrays[name][start : start + len(piece)] = piece
+                start += len(piece)

@@ -1,0 +1,47 @@
+"""Pure steps from drawn indices to a block of transitions."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from ddpg_lightning.experience.replay import Replay
+from ddpg_lightning.experience.transitions import Transitions
+
+
+def n_step_transitions(replay: Replay, indices: np.ndarray, gamma: float, n: int) -> Transitions:
+    """(s_t, s_{t+m}, a_t, Σ_{k<m} γ^k r_{t+k}, discount), where m is n, or the steps left.
+
+    The discount is γ^m, or 0 where s_{t+m} is a termination: a time limit bootstraps.
+    """
+    steps, episodes = replay.steps, replay.episodes.take
+    episode = steps.take("episode", indices).astype(np.int64)
+    stop = episodes("stop", episode)
+    after = np.minimum(indices + n, stop)
+    powers = np.float32(gamma) ** np.arange(n + 1, dtype=np.float32)
+    rewards, discounts = steps.take("reward", indices), powers.take(after - indices)
+    for k in range(1, n):
+        later = indices + k
+        rewards += powers[k] * steps.take("reward", later) * (later < stop)
+    observations, next_observations = (stacks(replay, each, episode) for each in (indices, after))
+    (ends,) = (after == stop).nonzero()
+    if len(ends):
+        size, ended = replay.layout.observation_size, episode[ends]
+        next_observations[ends, -size:] = episodes("last_observation", ended)
+        discounts[ends] *= ~episodes("terminated", ended)
+    actions = steps.take("action", indices)
+    return Transitions(observations, next_observations, actions, rewards, discounts, indices)
+
+
+def stacks(replay: Replay, indices: np.ndarray, episode: np.ndarray) -> np.ndarray:
+    """What the policy saw at these steps. An episode's first observation fills its stack."""
+    if replay.layout.stack > 1:
+        first = replay.episodes.take("first", episode)[:, None]
+        indices = np.maximum(indices[:, None] + np.arange(1 - replay.layout.stack, 1), first)
+    return replay.steps.take("observation", indices).reshape(len(indices), -1)
+
+
+def as_tensors(batch: Transitions, device: Any, *shape: int) -> Transitions:
+    """With `shape` as their leading axes."""
+    tensors = (torch.from_numpy(array.reshape(*shape, *array.shape[1:])) for array in batch)
+    return Transitions._make(tensors if device.type == "cpu" else (t.to(device) for t in tensors))

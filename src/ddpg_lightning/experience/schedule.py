@@ -1,0 +1,40 @@
+"""When updates fall due, and how many. It reads no budget and no clock."""
+
+import math
+from typing import Any
+
+from ddpg_lightning.config.schema import UpdatesConfig
+
+# Of `updates.per_episode`. With more, the critics learn the luck of each step by heart.
+MOST_UPDATES_PER_STEP = 4
+
+
+class Schedule:
+    def __init__(self, updates: UpdatesConfig, warmup_steps: int, warmup_episodes: int | None):
+        self.updates = updates
+        self.warmup_steps, self.warmup_episodes = warmup_steps, warmup_episodes
+        self.max_wait = updates.max_wait or math.inf
+        self.extra_updates = 0.0  # earned by short episodes
+
+    def next_pause(self, steps: int) -> float:
+        """The step at which collecting stops for updates, unless the episode ends first."""
+        every = self.updates.every_steps
+        return min(steps + self.max_wait, (steps // every + 1) * every if every else math.inf)
+
+    def begin_episode(self, episodes: int, steps: int) -> None:
+        if episodes == self.warmup_episodes:
+            self.warmup_steps = min(self.warmup_steps, steps)
+
+    def end_episode(self, steps: int, length: int) -> None:
+        if steps - length >= self.warmup_steps:
+            least = min(self.updates.per_episode, MOST_UPDATES_PER_STEP * length)
+            self.extra_updates += max(0, least - length * self.updates.per_step)
+
+    def updates_earned(self, steps: int) -> int:
+        return math.floor((steps - self.warmup_steps) * self.updates.per_step + self.extra_updates)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"warmup_steps": self.warmup_steps, "extra_updates": self.extra_updates}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)

@@ -1,0 +1,75 @@
+"""Fits a run into the memory that it may take, before it takes any."""
+
+import logging
+import math
+
+from ddpg_lightning.agent.networks import mlp
+from ddpg_lightning.config.loading import preset_of
+from ddpg_lightning.config.schema import Config
+from ddpg_lightning.errors import InputError
+from ddpg_lightning.experience.dataset import OVERRUN_STEPS, ExperienceDataset
+from ddpg_lightning.storage.memory import memory_left
+
+log = logging.getLogger(__name__)
+
+# For Numba, the environments, the episode under way and a checkpoint's piece.
+RESERVE_BYTES = 250e6
+USABLE_SHARE = 0.85
+SMALLEST_REPLAY = 1000
+# A weight, its slow copies, its gradient, Adam's two moments, and the copies that resuming reads.
+COPIES_OF_A_WEIGHT = 10
+
+
+def learner_bytes(config: Config, inputs: int, actions: int) -> float:
+    """The networks and a block. The user's own networks count as ours would."""
+    network, hidden = config.network, config.network.hidden
+    if network.shared:
+        weights = (inputs + actions + 15 * hidden[0]) * hidden[0]
+    else:
+        actor, critic = mlp(inputs, hidden, actions, True), mlp(inputs + actions, hidden, 1, True)
+        sizes = [sum(sum(layer.piece_sizes) for layer in layers) for layers in (actor, critic)]
+        weights = sizes[0] + config.critics.count * sizes[1]
+    rows = (
+        min(config.soft_update.every, config.updates.every_steps or math.inf)
+        * config.replay.batch_size
+    )
+    # Both observations of a row: as drawn, as scaled, and in the block before.
+    return 4 * (COPIES_OF_A_WEIGHT * weights + rows * 6 * (inputs + actions))
+
+
+def most_steps_stored(config: Config, time_limit: int | None) -> float:
+    by_steps = (config.stop.max_steps or math.inf) + min(OVERRUN_STEPS, time_limit or math.inf)
+    by_episodes = (config.stop.max_episodes or math.inf) * (time_limit or math.inf)
+    return min(by_steps, by_episodes)
+
+
+def fit_in_memory(config: Config, dataset: ExperienceDataset, steps_held: int) -> None:
+    """`steps_held` are those of a resumed run, for which there was room."""
+    left = memory_left()
+    learner = learner_bytes(config, dataset.input_size, dataset.action_size)
+    if learner > left:
+        raise InputError(
+            f"the networks and a block of updates need {learner / 1e9:,.1f} GB of memory, and "
+            f"{left / 1e9:,.1f} GB is left. Lower network.hidden, critics.count, "
+            "replay.batch_size or soft_update.every."
+        )
+    replay, second = dataset.replay, dataset.second_buffer
+    step_bytes = replay.steps.row_bytes + replay.episodes.row_bytes / (
+        dataset.simulator.time_limit or 20
+    )
+    step_bytes += second.rows.row_bytes * second.config.size if second else 0
+    room = USABLE_SHARE * (left - learner - RESERVE_BYTES) / step_bytes
+    fitting = max(int(float(f"{room:.2g}")), SMALLEST_REPLAY, steps_held)
+    stored = min(replay.capacity, most_steps_stored(config, dataset.simulator.time_limit))
+    if stored <= fitting:
+        return
+    problem = (
+        f"replay.capacity: {stored:,.0f} steps need {stored * step_bytes / 1e9:,.1f} GB, and "
+        f"{left / 1e9:,.1f} GB of memory is left."
+    )
+    if not steps_held and replay.capacity != preset_of(config).replay.capacity:
+        raise InputError(f"{problem} Try replay.capacity={fitting}.")
+    log.warning("%s The replay keeps the latest %s.", problem, f"{fitting:,}")
+    replay.capacity = fitting
+    if second:
+        second.fit_first()

@@ -1,0 +1,110 @@
+"""Builds the dataset and the agent that a config describes."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from ddpg_lightning.agent.base import Agent
+from ddpg_lightning.agent.heads import CompressedHead
+from ddpg_lightning.agent.intel_ac.module import IntelAgent
+from ddpg_lightning.agent.learned_loss import LearnedConsensusLoss
+from ddpg_lightning.agent.losses import ActorLoss, CriticLoss
+from ddpg_lightning.agent.module import DDPGAgent
+from ddpg_lightning.agent.targets import BuiltInTarget
+from ddpg_lightning.config.loading import differing_keys, load_config
+from ddpg_lightning.config.plugins import build_part
+from ddpg_lightning.config.schema import Config, LossConfig, ReplayConfig
+from ddpg_lightning.config.unused_keys import warn_of_keys_that_intel_ac_ignores
+from ddpg_lightning.errors import InputError
+from ddpg_lightning.experience.dataset import ExperienceDataset
+from ddpg_lightning.experience.replay import Layout, RecentReplay, Replay
+
+
+def build_dataset(config: Config) -> ExperienceDataset:
+    dataset = ExperienceDataset(
+        config.env,
+        config.seed,
+        gamma=float(config.gamma),
+        n_step=config.target.n_step,
+        batch_size=config.replay.batch_size,
+        capacity=int(config.replay.capacity),
+        warmup_steps=config.warmup_steps,
+        warmup_episodes=config.warmup_episodes,
+        noise=config.noise,
+        replay=functools.partial(build_replay, config.replay),
+        dual=config.replay.dual,
+        updates=config.updates,
+        scaling=config.scaling,
+        pace=config.policy,
+    )
+    threshold = config.stop.threshold
+    dataset.scaling.reward_goal = (
+        threshold if isinstance(threshold, float) else dataset.simulator.threshold
+    )
+    dataset.warms_up_with_actor = config.init_from is not None
+    return dataset
+
+
+def build_replay(
+    config: ReplayConfig, layout: Layout, capacity: int, rng: np.random.Generator
+) -> Replay:
+    built_in = {"uniform": Replay, "recent": RecentReplay}
+    if config.name in built_in:
+        return built_in[config.name](layout, capacity, rng)
+    replay = build_part("replay", config, layout, capacity, rng, methods=["draw"])
+    if not isinstance(replay, Replay):
+        raise InputError(f"replay.name: {config.name} must subclass ddpg_lightning.Replay")
+    return replay
+
+
+def build_agent(config: Config, dataset: ExperienceDataset) -> Agent:
+    network, actor, target = config.network, config.actor, config.target
+    if network.shared:
+        preset = load_config(None, {"algorithm": "intel_ac", "env.id": config.env.id})
+        warn_of_keys_that_intel_ac_ignores(differing_keys(preset, config))
+        return IntelAgent(
+            dataset,
+            width=network.hidden[0],
+            learning_rate=config.critics.learning_rate,
+            block_size=config.soft_update.every,
+            smoothing=(float(target.smoothing), target.smoothing_clip),
+            backend=config.backend,
+        )
+    return DDPGAgent(
+        dataset,
+        hidden=network.hidden,
+        layer_norm=network.layer_norm,
+        critics=config.critics.count,
+        actor_learning_rate=actor.learning_rate,
+        critic_learning_rate=config.critics.learning_rate,
+        block_size=config.soft_update.every,
+        actor_every=actor.every,
+        ascends=actor.ascends,
+        smoothing=float(target.smoothing),
+        smoothing_clip=target.smoothing_clip,
+        ema=config.ema.share > 0,
+        td_target=own_or("target", target, BuiltInTarget(target.name, config.ema.share)),
+        critic_loss=own_or("loss", config.loss, critic_loss(config.loss)),
+        actor_loss=own_or("actor.loss", actor.loss, ActorLoss(actor.saturation_penalty)),
+        head=CompressedHead(target.compression) if target.compression else None,
+        actor=own_network("network.actor", network.actor),
+        critic=own_network("network.critic", network.critic),
+        backend=config.backend,
+        threads=config.threads,
+    )
+
+
+def critic_loss(config: LossConfig) -> Any:
+    if config.name != "consensus":
+        return CriticLoss(huber=1.0) if config.name == "huber" else CriticLoss(own_error=1.0)
+    weights = config.alpha, 1 - config.alpha, config.eta
+    return LearnedConsensusLoss(weights) if config.learn_weights else CriticLoss(*weights)
+
+
+def own_or(section: str, settings: Any, ours: Any) -> Any:
+    return build_part(section, settings) if ":" in settings.name else ours
+
+
+def own_network(section: str, settings: Any) -> Any:
+    return functools.partial(build_part, section, settings) if ":" in settings.name else None
