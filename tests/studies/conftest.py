@@ -157,7 +157,7 @@ class WorkersInProcess:
     interrupt_before = None
     """The end of a run's path, at which to behave as if Ctrl-C had come."""
 
-    def __init__(self, count):
+    def __init__(self, count, gpus):
         self.waiting = []
 
     def submit(self, job):

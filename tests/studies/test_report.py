@@ -2,12 +2,14 @@ import base64
 import csv
 import json
 import re
+import shutil
 from html.parser import HTMLParser
+from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
 
-from ddpg_lightning.errors import InputError
+from ddpg_lightning.errors import InputError, RunError
 
 THRESHOLD = "stop.threshold=-200"
 
@@ -153,12 +155,16 @@ def test_names_stay_text_everywhere(write_run, study, report, capsys):
     ("file", "content", "message"),
     [
         ("a/summary.json", "{", "summary.json is damaged"),
-        ("a/summary.json", '{"version": 1}', "summary.json is damaged: 'solved' is null"),
+        (
+            "a/summary.json",
+            '{"version": 1}',
+            "summary.json is damaged: 'solved' is missing or null",
+        ),
         ("a/summary.json", '{"version": 99}', "newer"),
-        ("a/config.yaml", "[", "config.yaml is damaged"),
-        ("a/config.yaml", "version: 99\nenv: {}", "config.yaml has format version 99"),
+        ("a/config.yaml", "[", "config.yaml cannot be read"),
+        ("a/config.yaml", "version: 99\nenv: {}", "config.yaml .* format is version 99"),
         ("a/evaluations.csv", "steps,seconds,mean\n1,2,x\n", "csv is damaged at line 2"),
-        ("variant.json", '{"version": 2}', "variant.json has format version 2"),
+        ("variant.json", '{"version": 2}', "variant.json is from a newer"),
         ("variant.json", "[]", "variant.json is damaged"),
     ],
 )
@@ -167,6 +173,40 @@ def test_a_damaged_or_newer_file_is_named(write_run, study, report, file, conten
     (study / file).write_text(content)
     with pytest.raises(InputError, match=message):
         report()
+
+
+@pytest.mark.parametrize("finished", [True, False])
+def test_a_run_with_no_config_is_named(write_run, study, report, finished):
+    write_run(study / "a", 0)
+    (write_run(study / "b", 1, finished=finished) / "config.yaml").unlink()
+    with pytest.raises(InputError, match=r"study/b holds a run's results but no config\.yaml"):
+        report()
+
+
+def test_a_sweep_s_run_with_no_config_counts_in_full(swept, study, report):
+    shutil.copytree(swept.path / "study", study)
+    whole = report()
+    next(study.rglob("seed-2/config.yaml")).unlink()
+    assert report() == whole
+
+
+def test_another_program_s_summary_is_no_run(write_run, study, report):
+    write_run(study / "a", 0, a_later_key=[3])
+    (study / "summary.json").write_text("[]")
+    assert report()[0]["robust"]["seeds"] == "1"
+
+
+def test_a_csv_that_a_spreadsheet_holds_is_named(write_run, study, report, monkeypatch):
+    def replace_as_on_windows(partial, path, replace=Path.replace):
+        if path.name == "report.csv":
+            raise PermissionError(13, "Access is denied")
+        return replace(partial, path)
+
+    write_run(study / "a", 0)
+    monkeypatch.setattr(Path, "replace", replace_as_on_windows)
+    with pytest.raises(RunError, match=r"report\.csv.*If a spreadsheet has it open, close it"):
+        report()
+    assert "robust" in (study / "report.html").read_text()
 
 
 def test_a_folder_without_runs_is_bad_input(project, in_process):

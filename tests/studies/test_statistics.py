@@ -56,7 +56,7 @@ def test_a_clean_sweep_of_five_seeds_is_not_certainty():
     assert won.value == 1
     assert won.interval == pytest.approx((0.642, 1), abs=0.001)
     lost = probability_of_beating([1, 2, 3, 4, 5], [6, 7, 8, 9, 10])
-    assert lost.interval == pytest.approx(won.complement().interval)
+    assert lost.interval == pytest.approx((1 - won.interval[1], 1 - won.interval[0]))
 
 
 @pytest.mark.parametrize("shift", [0, 1, 2.5])

@@ -3,6 +3,8 @@ import json
 import os
 import shutil
 import signal
+import subprocess
+import sys
 
 import psutil
 import pytest
@@ -114,10 +116,34 @@ def test_other_settings_are_refused_and_nothing_changes(in_process, study):
     assert json.loads(manifest.read_text())["seeds"] == [0, 1, 2, 3]
 
 
+def test_a_key_that_is_set_no_more_is_refused_too(project, in_process):
+    arguments = (*SWEEP, "--seeds=0", "stop.max_episodes=1")
+    assert in_process(*arguments, "gamma=0.5") == 0
+    with pytest.raises(InputError, match=r"gamma was 0\.5 and is now 0\.99"):
+        in_process(*arguments)
+
+
+@pytest.mark.parametrize("name", ["sweep", "tune"])
+def test_windows_is_told_what_it_needs_before_any_writing(project, in_process, monkeypatch, name):
+    monkeypatch.delattr(os, "killpg")
+    with pytest.raises(InputError, match="Run them in WSL"):
+        in_process(name, *SWEEP[1:])
+    assert not (project.path / "study").exists()
+
+
+def test_the_parent_of_a_cpu_sweep_imports_no_torch(project, study):
+    program = (
+        "import sys; from ddpg_lightning.cli.main import main\n"
+        f"print(main({[*SWEEP, '--seeds=0']}), 'torch' in sys.modules)"
+    )
+    output = subprocess.check_output([sys.executable, "-c", program], cwd=project.path, text=True)
+    assert output.endswith("0 False\n")
+
+
 def test_a_newer_study_is_refused(in_process, study):
     [manifest] = study.rglob("variant.json")
     manifest.write_text('{"version": 2}')
-    with pytest.raises(InputError, match="format version 2"):
+    with pytest.raises(InputError, match="study format is version 2"):
         in_process(*SWEEP)
 
 

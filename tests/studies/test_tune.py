@@ -1,5 +1,7 @@
 import csv
 import math
+import re
+import shlex
 import shutil
 from dataclasses import asdict
 
@@ -9,9 +11,9 @@ from optuna.trial import TrialState
 
 from ddpg_lightning.config.loading import load_config
 from ddpg_lightning.errors import InputError, Interrupted
-from ddpg_lightning.studies.report.results import summarise
 from ddpg_lightning.studies.report.runs import find_runs, read_run
-from ddpg_lightning.studies.tune.scoring import Yardstick, score
+from ddpg_lightning.studies.tune import search, winner
+from ddpg_lightning.studies.tune.scoring import Reference, score
 from ddpg_lightning.studies.tune.space import DEFAULT_SPACE, Choices, Range, read_space
 from ddpg_lightning.studies.tune.winner import verdict
 from ddpg_lightning.studies.variants import plan_variants
@@ -23,7 +25,7 @@ def stored_study(project):
     return optuna.load_study(study_name="tune", storage=f"sqlite:///{project.path}/study/tune.db")
 
 
-def test_a_search_prunes_resumes_and_confirms_a_real_gain(project, in_process):
+def test_a_search_prunes_resumes_and_confirms_a_real_gain(project, in_process, capsys):
     (project.path / "space.yaml").write_text(
         "actor.learning_rate: {low: 1e-4, high: 3e-2, log: true}\nnetwork.hidden: [[16], [8, 8]]"
     )
@@ -35,7 +37,8 @@ def test_a_search_prunes_resumes_and_confirms_a_real_gain(project, in_process):
         in_process(*arguments, interrupt_before="trial-1/seed-1")
     begun = [trial.params for trial in stored_study(project).trials]
 
-    output = project.run(*arguments)
+    assert in_process(*arguments) == 0
+    output = capsys.readouterr().out
     study = stored_study(project)
     assert [trial.params for trial in study.trials[: len(begun)]] == begun
     assert len({trial.params["actor.learning_rate"] for trial in study.trials}) == 7
@@ -46,6 +49,7 @@ def test_a_search_prunes_resumes_and_confirms_a_real_gain(project, in_process):
     best = load_config(project.path / "study/best.yaml")
     assert best.actor.learning_rate == study.best_params["actor.learning_rate"]
     assert "The gain is confirmed" in output
+    assert "To train with it: python train.py --config study/best.yaml" in output
 
     in_process("report", "study")
     rows = csv.DictReader((project.path / "study/report-runs.csv").read_text().splitlines())
@@ -63,7 +67,7 @@ def test_a_search_prunes_resumes_and_confirms_a_real_gain(project, in_process):
     with pytest.raises(InputError, match="search space"):
         in_process(*arguments)
     study.set_user_attr("settings", {"version": 2})
-    with pytest.raises(InputError, match="format version 2"):
+    with pytest.raises(InputError, match="study format is version 2"):
         in_process(*arguments)
 
 
@@ -75,9 +79,61 @@ def test_a_search_over_two_tasks_outlives_failed_trials(project, in_process, cap
     trials = stored_study(project).trials
     assert {"absent" in trial.user_attrs.get("failure", "") for trial in trials} == {True, False}
     assert output.count("too few seeds for an interval). That is no proof") == 2
-    configs = list(map(load_config, project.path.glob("study/best-*.yaml")))
-    assert sorted(config.env.kwargs["scale"] for config in configs) == [1, 1000]
-    assert {config.loss.name for config in configs} == {"huber"}
+    assert "loss.name=huber" in output
+    assert "To train with it" not in output
+    assert best_values(project) == {"best": (1, "mse"), 1: (1, "mse"), 1000: (1000, "mse")}
+
+
+def best_values(project):
+    """The scale and the loss in best.yaml, and in each task's own file."""
+    found = {}
+    for path in project.path.glob("study/best*.yaml"):
+        config = load_config(path)
+        scale = config.env.kwargs["scale"]
+        found["best" if path.stem == "best" else scale] = scale, config.loss.name
+    return found
+
+
+def test_each_task_s_file_holds_only_what_is_confirmed_on_it(
+    project, in_process, capsys, monkeypatch
+):
+    (project.path / "space.yaml").write_text("loss.name: [huber]")
+    arguments = (*TUNE, "--grid=env.kwargs.scale=1,1000", "--seeds=0", "--trials=1")
+    arguments += ("stop.max_episodes=1",)
+    starting = {"best": (1, "mse"), 1: (1, "mse"), 1000: (1000, "mse")}
+    monkeypatch.setattr(
+        winner, "verdict", lambda starts, *_: (starts[0].settings["env.kwargs.scale"] > 1, "")
+    )
+    for stop in "*trial-0*/seed-0", "*trial-0*/seed-1":
+        with pytest.raises(Interrupted):
+            in_process(*arguments, "--fresh-seeds=1", interrupt_before=stop)
+        assert best_values(project) == starting
+
+    assert in_process(*arguments, "--fresh-seeds=1") == 0
+    confirmed = starting | {1000: (1000, "huber")}
+    assert best_values(project) == confirmed
+    [command] = re.findall("To train with it: (.*)", capsys.readouterr().out)
+    assert load_config(shlex.split(command)[-1]).loss.name == "huber"
+
+    # Searching further loses no confirmed gain, but checking it again may overturn it.
+    with pytest.raises(Interrupted):
+        in_process(*arguments, "--trials=2", interrupt_before="*trial-1*/seed-0")
+    assert best_values(project) == confirmed
+    with pytest.raises(Interrupted):
+        in_process(*arguments, "--fresh-seeds=1-2", interrupt_before="seed-2")
+    assert best_values(project) == starting
+
+
+def test_one_lucky_first_seed_does_not_escape_the_pruner(project, in_process, monkeypatch):
+    means = [[0, 0, 0]] * 4 + [[3, -5], [-1], [1, 1, 1]]
+    scores = iter([0, 0, 0, *(score for trial in means for score in trial)])
+    monkeypatch.setattr(search, "score", lambda *_: next(scores))
+    (project.path / "space.yaml").write_text("loss.name: [mse]")
+    assert in_process(*TUNE, "--seeds=0-2", "--trials=7", "stop.max_episodes=1") == 0
+    lucky, poor, good = stored_study(project).trials[4:]
+    assert (lucky.state, lucky.intermediate_values) == (TrialState.PRUNED, {1: 3, 2: -1})
+    assert (poor.state, poor.intermediate_values) == (TrialState.PRUNED, {1: -1})
+    assert (good.state, good.value) == (TrialState.COMPLETE, 1)
 
 
 def test_a_winner_that_is_the_starting_config_is_not_run_again(project, in_process, capsys):
@@ -92,7 +148,7 @@ def test_a_winner_that_is_the_starting_config_is_not_run_again(project, in_proce
     ("space", "message"),
     [
         ("", "no key to tune"),
-        ("version: 2\ngamma: [0.9]", "format version 2"),
+        ("version: 2\ngamma: [0.9]", "study format is version 2"),
         ("gama: [0.9]", "gamma"),
         ("gamma: 0.9", "a list of choices, or a range"),
         ("gamma: []", "a list of choices, or a range"),
@@ -147,7 +203,7 @@ def test_the_default_space_fits_the_default_preset():
 def test_scores_rank_sooner_above_later_above_near_above_far(write_run, tmp_path):
     def scored(name, *overrides, **results):
         run = read_run(write_run(tmp_path / name, 0, *overrides, **results))
-        return score(run, Yardstick(final_return=-500, span=1000))
+        return score(run, Reference(final_return=-500, span=1000))
 
     threshold = "stop.threshold=-200"
     assert scored("sooner", threshold, solved_at=10) == pytest.approx(math.log2(11))
@@ -165,8 +221,17 @@ def test_the_verdict_follows_the_interval(write_run, tmp_path, gain, conclusion)
     for seed in range(5):
         write_run(tmp_path / f"start{seed}", seed, means=[seed])
         write_run(tmp_path / f"winner{seed}", seed, "algorithm=td3", means=[seed + gain])
-    [task] = summarise(find_runs([tmp_path]))
-    assert conclusion in verdict(task, "td3")
+    starts, winners = (find_runs(list(tmp_path.glob(f"{name}*"))) for name in ("start", "winner"))
+    is_confirmed, finding = verdict(starts, winners)
+    assert (is_confirmed, conclusion in finding) == (gain == 10, True)
+
+
+def test_killed_runs_of_the_start_confirm_no_gain(write_run, tmp_path):
+    for seed in range(15):
+        write_run(tmp_path / f"start/{seed}", seed, means=[9], finished=seed == 0)
+        write_run(tmp_path / f"winner/{seed}", seed, "algorithm=td3", means=[1])
+    is_confirmed, finding = verdict(*(find_runs([tmp_path / name]) for name in ("start", "winner")))
+    assert (is_confirmed, "probability 0.00" in finding) == (False, True)
 
 
 def test_a_search_names_the_keys_that_intel_ac_ignores(caplog):
@@ -186,7 +251,7 @@ def test_a_search_aims_at_a_metric(project, in_process, capsys, flag, learns):
     in_process(*arguments, flag, "miss")
     output = capsys.readouterr().out
     assert f"ends with a {'lower' if learns else 'higher'} miss" in output
-    best = load_config(project.path / "study/best.yaml")
-    assert best.actor.learning_rate == (1e-2 if learns else 1e-7)
+    assert re.search(f"The winner, .*: actor.learning_rate={1e-2 if learns else 1e-7}\n", output)
+    assert load_config(project.path / "study/best.yaml").actor.learning_rate == 1e-4
     with pytest.raises(InputError, match="aimed at another figure"):
         in_process(*arguments)

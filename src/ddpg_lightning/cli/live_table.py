@@ -1,59 +1,67 @@
 """A study's progress: one live table on a terminal, and a line for each run in a file or pipe."""
 
+import contextlib
+from collections.abc import Iterator
 from datetime import timedelta
 
 from rich.console import Group
 from rich.live import Live
 
-from ddpg_lightning.cli.study_output import console, plain_table, say
+from ddpg_lightning.cli.study_output import console, plain_table, print_failures, say
+from ddpg_lightning.errors import Interrupted
 from ddpg_lightning.studies.progress import Progress
-from ddpg_lightning.studies.workers.jobs import Outcome
+from ddpg_lightning.studies.workers.jobs import Outcome, Workers
 
 _COUNTS = ("done", "running", "waiting", "failed", "solved")
 _LINES_AROUND_ROWS = 6
 
 
-class LiveTable:
-    def __init__(self) -> None:
-        self._live = Live(console=console, auto_refresh=False) if console.is_interactive else None
+@contextlib.contextmanager
+def showing_progress(workers: Workers) -> Iterator[Progress]:
+    """Leaving the block ends all the workers, and lists what failed."""
+    live = Live(console=console, auto_refresh=False) if console.is_interactive else None
 
-    def __enter__(self) -> None:
-        if self._live:
-            self._live.start()
-
-    def __exit__(self, *_: object) -> None:
-        if self._live:
-            self._live.stop()
-
-    def update(self, progress: Progress, ended: Outcome | None) -> None:
-        if ended and (ended.failure or not self._live):
+    def show(ended: Outcome | None) -> None:
+        if ended and (ended.failure or not live):
             ending = "done" if ended.failure is None else "failed"
             say(f"{ended.job.name}: {ending}. {_totals(progress)}")
-        if self._live and not ended:
-            self._live.update(_table(progress), refresh=True)
+        if live and not ended:
+            live.update(_table(progress), refresh=True)
+
+    progress = Progress(workers, show)
+    try:
+        with contextlib.closing(workers):
+            try:
+                with live or contextlib.nullcontext():
+                    yield progress
+            except Interrupted:
+                say("Stopping: the runs under way are saving. Ctrl-C again ends them at once.")
+                raise
+    except Interrupted as stop:
+        raise Interrupted(stop.signal_number, "Stopped. The same command carries on.") from None
+    finally:
+        print_failures(progress.failures)
 
 
 def _table(progress: Progress) -> Group:
-    tallies = progress.tallies
+    counts = progress.counts
     # Where not all fit on the screen, those at work come first, then those that failed.
-    by_interest = sorted(
-        tallies, key=lambda key: (not tallies[key].running, not tallies[key].failed)
-    )
+    by_interest = sorted(counts, key=lambda key: (not counts[key].running, not counts[key].failed))
     shown = set(by_interest[: max(console.height // 2 - _LINES_AROUND_ROWS, 3)])
     rows = [
-        [*key, *(str(getattr(tally, count)) for count in _COUNTS)]
-        for key, tally in tallies.items()
+        [*key, *(str(getattr(runs, count)) for count in _COUNTS)]
+        for key, runs in counts.items()
         if key in shown
     ]
-    if len(rows) < len(tallies):
-        rows.append([f"and {len(tallies) - len(rows)} more"])
+    if len(rows) < len(counts):
+        rows.append([f"and {len(counts) - len(rows)} more"])
     header = ["Task", "Variant", *map(str.capitalize, _COUNTS)]
     return Group(plain_table(header, rows, text_columns=2), _totals(progress))
 
 
 def _totals(progress: Progress) -> str:
     done, running, waiting, failed = (
-        sum(getattr(tally, count) for tally in progress.tallies.values()) for count in _COUNTS[:4]
+        sum(getattr(runs, count) for runs in progress.counts.values()) for count in _COUNTS[:4]
     )
     total = done + running + waiting + failed + progress.runs_to_come
     counts = f"{done:,} of {total:,} done, {running} running, {failed} failed."

@@ -19,15 +19,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ddpg_lightning.studies.report.runs import find_runs
-
-    runs = find_runs(args.folders)
-
     from ddpg_lightning.cli.study_output import print_results, say
     from ddpg_lightning.studies.report.files import write_report
     from ddpg_lightning.studies.report.results import summarise
+    from ddpg_lightning.studies.report.runs import find_runs
 
-    tasks = summarise(runs)
+    tasks = summarise(find_runs(args.folders))
     page = write_report(tasks, args.folders[0])
     print_results(tasks)
     say(f"Wrote {page}, with report.md, report.csv and the plots beside it.")

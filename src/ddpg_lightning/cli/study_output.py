@@ -1,15 +1,15 @@
 """What the study commands print. Users' text is never read as markup or terminal codes."""
 
-import shlex
 import sys
 from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from ddpg_lightning.studies.settings import pairs_text
+from ddpg_lightning.studies.variants import Variant
 from ddpg_lightning.studies.workers.jobs import Outcome, log_of
 from ddpg_lightning.text import count_of, one_line
 
@@ -21,28 +21,26 @@ _WIDTH_IN_A_FILE = 200
 
 
 def say(text: str) -> None:
-    encoding = console.encoding
-    console.print(one_line(text).encode(encoding, "replace").decode(encoding), soft_wrap=True)
+    console.print(_printable(text), soft_wrap=True)
 
 
-def command(*words: str | Path) -> str:
-    """A command that can be pasted into a shell."""
-    # A path that begins with a dash would be read as a flag.
-    return shlex.join(
-        f"./{word}" if isinstance(word, Path) and str(word).startswith("-") else str(word)
-        for word in words
-    )
+def _printable(text: str) -> str:
+    return one_line(text).encode(console.encoding, "replace").decode(console.encoding)
 
 
 def plain_table(header: Sequence[str], rows: Sequence[Sequence[str]], text_columns: int) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for index, title in enumerate(header):
-        table.add_column(
-            one_line(title), justify="left" if index < text_columns else "right", overflow="fold"
-        )
+        side: Any = "left" if index < text_columns else "right"
+        table.add_column(_printable(title), justify=side, overflow="fold")
     for row in rows:
-        table.add_row(*map(one_line, row))
+        table.add_row(*map(_printable, row))
     return table
+
+
+def print_kept_values(variants: Sequence[Variant]) -> None:
+    if kept := dict.fromkeys(pairs_text(variant.kept) for variant in variants if variant.kept):
+        say(f"The study keeps the values it began with, in place of today's: {'; '.join(kept)}")
 
 
 def print_failures(failures: Sequence[Outcome]) -> None:

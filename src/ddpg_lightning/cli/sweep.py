@@ -2,7 +2,8 @@
 
 import argparse
 
-from ddpg_lightning.cli.study_arguments import add_study_arguments, read_variants, working
+from ddpg_lightning.cli.study_arguments import add_study_arguments, read_variants, start_workers
+from ddpg_lightning.text import count_of, shell_command
 
 HELP = "Run configs × a grid of values × seeds into one study folder."
 EXAMPLE = (
@@ -16,23 +17,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ddpg_lightning.cli.study_output import command, say
+    from ddpg_lightning.cli.live_table import showing_progress
+    from ddpg_lightning.cli.study_output import print_kept_values, say
     from ddpg_lightning.studies.grid import parse_seeds
-    from ddpg_lightning.studies.study_folder import claim, enrol
-    from ddpg_lightning.text import count_of
+    from ddpg_lightning.studies.study_folder import locked_study, register
 
     seeds = parse_seeds(args.seeds)
-    variants = read_variants(args, len(seeds))
-    with claim(args.out):
-        jobs = enrol(args.out, variants, seeds)
+    variants = read_variants(args, len(seeds), lambda planned: [v.folder for v in planned])
+    with locked_study(args.out):
+        jobs = register(args.out, variants, seeds)
         finished = sum(job.finished for job in jobs)
         say(
             f"{count_of(len(jobs), 'run')} in {args.out}: {count_of(len(variants), 'variant')} × "
             f"{count_of(len(seeds), 'seed')}, {finished:,} already finished."
         )
-        with working(args, variants) as progress:
+        print_kept_values(variants)
+        with showing_progress(start_workers(args, variants)) as progress:
             progress.run_all(jobs)
     if progress.failures:
         say("The same command tries the failed runs again.")
-    say(f"For the results: {command('ddpg-lightning', 'report', args.out)}")
+    say(f"For the results: {shell_command('ddpg-lightning', 'report', args.out)}")
     return 1 if progress.failures else 0

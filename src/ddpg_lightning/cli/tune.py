@@ -1,21 +1,15 @@
 """`ddpg-lightning tune`."""
 
 import argparse
-import dataclasses
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from ddpg_lightning.cli.study_arguments import (
     add_study_arguments,
     positive_count,
     read_variants,
-    working,
+    start_workers,
 )
 from ddpg_lightning.errors import InputError, require_extra
-
-if TYPE_CHECKING:
-    from ddpg_lightning.studies.tune.scoring import Aim
-    from ddpg_lightning.studies.variants import Variant
 
 HELP = "Search for better values with Optuna, and check the winner on fresh seeds."
 EXAMPLE = (
@@ -29,70 +23,66 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_study_arguments(parser, each_is="a task", seeds="100-102")
     add = parser.add_argument
     add("--space", type=Path, metavar="FILE", help="the search space, in YAML (default: built in)")
-    add(
-        "--trials",
-        type=positive_count,
-        default=30,
-        metavar="N",
-        help="trials in all, those of earlier commands included (default: 30)",
-    )
-    add(
-        "--fresh-seeds",
-        metavar="SEEDS",
-        help=f"seeds that check the winner (default: the {_FRESH_SEEDS} after the last of --seeds)",
-    )
-    aims = parser.add_mutually_exclusive_group()
-    aims.add_argument("--minimize", metavar="METRIC", help="aim at one of env.metrics: less of it")
-    aims.add_argument("--maximize", metavar="METRIC", help="or more of it")
+    in_all = "trials in all, those of earlier commands included (default: 30)"
+    add("--trials", type=positive_count, default=30, metavar="N", help=in_all)
+    fresh = f"seeds that check the winner (default: the {_FRESH_SEEDS} after the last of --seeds)"
+    add("--fresh-seeds", metavar="SEEDS", help=fresh)
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--minimize", metavar="METRIC", help="aim at one of env.metrics: less of it")
+    add("--maximize", metavar="METRIC", help="or more of it")
 
 
 def run(args: argparse.Namespace) -> int:
     require_extra("optuna", "tune", "tune")
-    from ddpg_lightning.cli.study_output import command, say
-    from ddpg_lightning.studies.study_folder import claim, enrol
+    from ddpg_lightning.cli.live_table import showing_progress
+    from ddpg_lightning.cli.study_output import print_kept_values, print_results, say
+    from ddpg_lightning.studies.report.files import write_report
+    from ddpg_lightning.studies.report.results import summarise
+    from ddpg_lightning.studies.report.runs import find_runs
+    from ddpg_lightning.studies.settings import pairs_text
+    from ddpg_lightning.studies.study_folder import locked_study, register
+    from ddpg_lightning.studies.tune.database import Database
+    from ddpg_lightning.studies.tune.scoring import objective_of
+    from ddpg_lightning.studies.tune.search import Search, start_folders, variants_of
     from ddpg_lightning.studies.tune.space import DEFAULT_SPACE, read_space
+    from ddpg_lightning.studies.tune.winner import BestConfigs, verdict
 
     seeds, fresh_seeds = _seeds(args)
-    tasks = read_variants(args, len(seeds))
+    tasks = read_variants(args, len(seeds), lambda planned: start_folders(args.out, planned))
     space = read_space(args.space or DEFAULT_SPACE, [task.config for task in tasks])
-    aim = _aim(args, tasks)
-
-    from ddpg_lightning.studies.tune.database import Database
-    from ddpg_lightning.studies.tune.search import Search, variants_of
-    from ddpg_lightning.studies.tune.winner import write_configs
-
-    with claim(args.out):
-        database = Database(args.out, tasks, space, seeds, aim)
-        with working(args, tasks) as progress:
+    objective = objective_of(args.minimize, args.maximize, tasks)
+    starts = variants_of(tasks, "start", {})
+    with locked_study(args.out):
+        database = Database(args.out, tasks, space, seeds, objective)
+        print_kept_values(tasks)
+        best = BestConfigs(args.out, starts, database.study)
+        with showing_progress(start_workers(args, tasks)) as progress:
             search = Search(args.out, database, tasks, space, seeds, progress, say)
             number, values = search.run(args.trials)
-            name = f"trial-{number}"
-            winners = variants_of(tasks, name, values)
-            files = write_configs(args.out, winners)
+            winners = variants_of(tasks, f"trial-{number}", values)
             if [winner.config for winner in winners] == [task.config for task in tasks]:
                 say(f"Trial {number} wins with the starting config's own values: nothing gained.")
-                say(f"Wrote {', '.join(map(str, files))}.")
+                for index in range(len(tasks)):
+                    say(best.advice(index))
                 return 0
             say(f"Trial {number} wins. Running it beside the starting config on fresh seeds.")
-            starts = variants_of(tasks, "start", {})
-            jobs = enrol(args.out, [*starts, *winners], fresh_seeds)
+            best.withdraw(number)
+            jobs = register(args.out, [*starts, *winners], fresh_seeds)
             progress.run_all(jobs)
-    _report(args.out, list(zip(starts, winners, strict=True)), name, values, aim)
-    say(f"Wrote {', '.join(map(str, files))}.")
-    say(f"To train with it: {command('python', 'train.py', '--config', files[0])}")
+        runs = {each.folder: find_runs([args.out / each.folder]) for each in [*starts, *winners]}
+        findings = [f"The winner, trial-{number}: {pairs_text(values)}"]
+        for index, (start, winner) in enumerate(zip(starts, winners, strict=True)):
+            is_confirmed, finding = verdict(runs[start.folder], runs[winner.folder], objective)
+            if is_confirmed:
+                best.confirm(index, number, values)
+            name = ", ".join(filter(None, [start.task, start.config_name]))
+            findings += [f"{name}: {finding}", best.advice(index)]
+        results = summarise([run for of_variant in runs.values() for run in of_variant])
+        print_results(results)
+        for line in findings:
+            say(line)
+        say(f"The curves are in {write_report(results, args.out)}.")
     return 0 if all(job.finished for job in jobs) else 1
-
-
-def _aim(args: argparse.Namespace, tasks: list["Variant"]) -> "Aim | None":
-    from ddpg_lightning.studies.tune.scoring import Aim
-
-    if (metric := args.maximize if args.minimize is None else args.minimize) is None:
-        return None
-    for task in tasks:
-        if metric not in (metrics := task.config["env"]["metrics"]):
-            hint = f"It has {', '.join(metrics)}." if metrics else f"Add env.metrics.{metric}=sum."
-            raise InputError(f"'{metric}' is not in the env.metrics of {task.task}. {hint}")
-    return Aim(metric, 1 if args.minimize is None else -1)
 
 
 def _seeds(args: argparse.Namespace) -> tuple[list[int], list[int]]:
@@ -102,36 +92,5 @@ def _seeds(args: argparse.Namespace) -> tuple[list[int], list[int]]:
     following = f"{seeds[-1] + 1}-{seeds[-1] + _FRESH_SEEDS}"
     fresh = parse_seeds(args.fresh_seeds or following, "--fresh-seeds")
     if shared := set(seeds) & set(fresh):
-        raise InputError(
-            f"Seed {min(shared)} is in both --seeds and --fresh-seeds: it is not fresh."
-        )
+        raise InputError(f"Seed {min(shared)} is in both --seeds and --fresh-seeds, so not fresh.")
     return seeds, fresh
-
-
-def _report(
-    folder: Path,
-    pairs: list[tuple["Variant", "Variant"]],
-    winner: str,
-    values: dict[str, Any],
-    aim: "Aim | None",
-) -> None:
-    """Each pair is a task's starting config and its winner."""
-    from ddpg_lightning.cli.study_output import print_results, say
-    from ddpg_lightning.studies.report.files import write_report
-    from ddpg_lightning.studies.report.results import summarise
-    from ddpg_lightning.studies.report.runs import find_runs
-    from ddpg_lightning.studies.settings import value_text
-    from ddpg_lightning.studies.tune.winner import verdict
-
-    runs = [find_runs([folder / variant.folder for variant in pair]) for pair in pairs]
-    results = summarise([run for of_pair in runs for run in of_pair])
-    page = write_report(results, folder)
-    print_results(results)
-    say(f"The winner, {winner}:")
-    for key, value in values.items():
-        say(f"  {key}={value_text(value)}")
-    for (start, _), of_pair in zip(pairs, runs, strict=True):
-        (task,) = summarise(of_pair)
-        name = ", ".join(filter(None, [task.name, start.config_name]))
-        say(verdict(dataclasses.replace(task, name=name), winner, aim))
-    say(f"The curves are in {page}.")

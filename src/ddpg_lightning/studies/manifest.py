@@ -8,11 +8,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from ddpg_lightning.config.loading import stored_layer
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.storage.atomic import write_atomically
+from ddpg_lightning.storage.versions import VERSIONS, refuse_newer
+from ddpg_lightning.studies.reading import check_types
 
 MANIFEST_NAME = "variant.json"
-MANIFEST_VERSION = 1
 TUNE_DATABASE_NAME = "tune.db"
 TRIALS_FOLDER_NAME = "trials"
 
@@ -25,18 +27,12 @@ class Manifest:
     """The variant's place in the grid, such as `td3, gamma=0.9`, or nothing."""
     seeds: list[int]
     config: dict[str, Any]
+    given_keys: list[str]
+    """Those that the user set, in a file or on the command line."""
 
 
 def seed_folder(variant_folder: Path, seed: int) -> Path:
     return variant_folder / f"seed-{seed}"
-
-
-def refuse_newer(path: Path, version: Any, known: int) -> None:
-    if isinstance(version, int) and version > known:
-        raise InputError(
-            f"{path} has format version {version}, and this ddpg-lightning reads up to "
-            f"{known}. Upgrade ddpg-lightning."
-        )
 
 
 def read_manifest(variant_folder: Path) -> Manifest | None:
@@ -45,21 +41,21 @@ def read_manifest(variant_folder: Path) -> Manifest | None:
         return None
     try:
         stored = json.loads(path.read_bytes())
-        version = stored["version"]
-        if version == MANIFEST_VERSION:
-            return Manifest(
-                str(stored["config_name"]),
-                str(stored["grid_name"]),
-                [int(seed) for seed in stored["seeds"]],
-                dict(stored["config"]),
-            )
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is damaged ({error}). Delete it and sweep again.") from None
-    refuse_newer(path, version, MANIFEST_VERSION)
-    raise InputError(f"{path} is damaged (version {version!r}). Delete it and sweep again.")
+    check_types(path, stored, {"version": int})
+    refuse_newer("study", stored["version"], path)
+    check_types(path, stored, {"config_name": str, "grid_name": str, "config": dict})
+    check_types(path, stored, {"seeds": [int], "given_keys": ([str], None)})
+    try:
+        config = stored_layer(stored["config"])
+    except InputError as error:
+        raise InputError(f"{path}: its config cannot be read: {error}") from None
+    given_keys = stored.get("given_keys") or []
+    return Manifest(stored["config_name"], stored["grid_name"], stored["seeds"], config, given_keys)
 
 
 def write_manifest(variant_folder: Path, manifest: Manifest) -> None:
     variant_folder.mkdir(parents=True, exist_ok=True)
-    text = json.dumps({"version": MANIFEST_VERSION, **asdict(manifest)}, indent=1)
+    text = json.dumps({"version": VERSIONS["study"], **asdict(manifest)}, indent=1)
     write_atomically(variant_folder / MANIFEST_NAME, text.encode())

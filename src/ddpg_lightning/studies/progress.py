@@ -5,14 +5,14 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from ddpg_lightning.storage.run_folder import RunFolder
+from ddpg_lightning.studies.reading import read_summary
 from ddpg_lightning.studies.workers.jobs import Job, Outcome, Workers
 
 _SECONDS_BETWEEN_LOOKS = 0.25
 
 
 @dataclass
-class Tally:
+class RunCounts:
     """The runs of one variant on one task."""
 
     total: int = 0
@@ -28,9 +28,9 @@ class Tally:
 
 
 class Progress:
-    def __init__(self, workers: Workers, on_change: Callable[["Progress", Outcome | None], None]):
+    def __init__(self, workers: Workers, on_change: Callable[[Outcome | None], None]) -> None:
         self.workers = workers
-        self.tallies: dict[tuple[str, str], Tally] = {}
+        self.counts: dict[tuple[str, str], RunCounts] = {}
         self.failures: list[Outcome] = []
         self.runs_to_come = 0
         """Runs that are expected but not yet submitted, for the estimate of the time left."""
@@ -42,7 +42,7 @@ class Progress:
         """Returns those that are not finished already, and so will have an outcome."""
         submitted = []
         for job in jobs:
-            self._tally(job).total += 1
+            self._runs_of(job).total += 1
             if job.finished:
                 self._count_finished(job)
             else:
@@ -55,19 +55,19 @@ class Progress:
         outcomes = self.workers.poll(_SECONDS_BETWEEN_LOOKS)
         now = time.monotonic()
         self._started = {job: self._started.get(job, now) for job in self.workers.running}
-        for tally in self.tallies.values():
-            tally.running = 0
+        for runs in self.counts.values():
+            runs.running = 0
         for job in self._started:
-            self._tally(job).running += 1
+            self._runs_of(job).running += 1
         for outcome in outcomes:
             self._open_jobs.remove(outcome.job)
             if outcome.failure is None:
                 self._count_finished(outcome.job)
             else:
-                self._tally(outcome.job).failed += 1
+                self._runs_of(outcome.job).failed += 1
                 self.failures.append(outcome)
-            self._on_change(self, outcome)
-        self._on_change(self, None)
+            self._on_change(outcome)
+        self._on_change(None)
         return outcomes
 
     def run_all(self, jobs: Iterable[Job]) -> None:
@@ -77,25 +77,25 @@ class Progress:
 
     def seconds_left(self) -> float | None:
         """Judged by each variant's finished runs, else by all; None until one has finished."""
-        every = [seconds for tally in self.tallies.values() for seconds in tally.seconds]
+        every = [seconds for runs in self.counts.values() for seconds in runs.seconds]
         if not every:
             return None
         overall = statistics.fmean(every)
 
-        def usual(tally: Tally) -> float:
-            return statistics.fmean(tally.seconds) if tally.seconds else overall
+        def usual(runs: RunCounts) -> float:
+            return statistics.fmean(runs.seconds) if runs.seconds else overall
 
         now = time.monotonic()
-        under_way = [max(usual(self._tally(j)) - (now - t), 0) for j, t in self._started.items()]
-        queued = sum(usual(tally) * tally.waiting for tally in self.tallies.values())
+        under_way = [max(usual(self._runs_of(j)) - (now - t), 0) for j, t in self._started.items()]
+        queued = sum(usual(runs) * runs.waiting for runs in self.counts.values())
         work = sum(under_way) + queued + overall * self.runs_to_come
         return max([work / max(len(under_way), self.workers.capacity), *under_way])
 
-    def _tally(self, job: Job) -> Tally:
-        return self.tallies.setdefault((job.task, job.variant), Tally())
+    def _runs_of(self, job: Job) -> RunCounts:
+        return self.counts.setdefault((job.task, job.variant), RunCounts())
 
     def _count_finished(self, job: Job) -> None:
-        summary, tally = RunFolder(job.folder).read_summary() or {}, self._tally(job)
-        tally.done += 1
-        tally.solved += bool(summary.get("solved"))
-        tally.seconds.append(summary.get("seconds", 0.0))
+        summary, runs = read_summary(job.folder) or {}, self._runs_of(job)
+        runs.done += 1
+        runs.solved += bool(summary.get("solved"))
+        runs.seconds.append(summary.get("seconds", 0.0))

@@ -1,29 +1,23 @@
-"""Configs as flat `{dotted key: value}` mappings, for comparing and naming them."""
+"""Configs as flat `{dotted key: value}` mappings, for comparing, naming and changing them."""
 
+import copy
 import functools
 import json
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
+from ddpg_lightning.config.loading import config_from_dict
 from ddpg_lightning.config.schema import DEFAULT_MINUTES, Config
-from ddpg_lightning.config.yaml_text import parse_yaml
 from ddpg_lightning.errors import InputError
 
 Settings = dict[str, Any]
 
 _PER_RUN_KEYS = ("seed", "run_dir", "version")
-_TASK_KEYS = (
-    "env.id",
-    "env.kwargs",
-    "env.reset_options",
-    "env.max_episode_steps",
-    "evaluation.env",
-)
+TASK_KEYS = ("env.id", "env.kwargs", "env.reset_options", "env.max_episode_steps", "evaluation.env")
+# What runs are measured on. No preset sets these, and no search may.
+FIXED_KEYS = (*TASK_KEYS, *_PER_RUN_KEYS, "algorithm", "stop", "baseline", "env.metrics")
 _BUDGET_UNITS = ("episodes", "steps", "minutes")
-_SEED_LINE = re.compile(r"^seed: (\d+)$", re.MULTILINE)
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> Settings:
@@ -52,22 +46,21 @@ def is_under(key: str, sections: Sequence[str]) -> bool:
     return any(key == section or key.startswith(f"{section}.") for section in sections)
 
 
-def defines_task(key: str) -> bool:
-    return is_under(key, _TASK_KEYS)
-
-
 def budget_of(settings: Settings) -> dict[str, float]:
     """The budgets that are set, by unit."""
     limits = {unit: settings.get(f"stop.max_{unit}") for unit in _BUDGET_UNITS}
-    return {unit: limit for unit, limit in limits.items() if limit is not None} or {
-        "minutes": DEFAULT_MINUTES
-    }
+    given = {unit: limit for unit, limit in limits.items() if limit is not None}
+    return given or {"minutes": DEFAULT_MINUTES}
 
 
 def value_text(value: Any) -> str:
     if isinstance(value, str):
         return value
     return json.dumps(value, separators=(",", ":"), ensure_ascii=False, default=str)
+
+
+def pairs_text(values: Settings) -> str:
+    return " ".join(f"{key}={value_text(value)}" for key, value in values.items())
 
 
 def fingerprint(settings: Settings) -> str:
@@ -79,8 +72,9 @@ def varying_keys(all_settings: Sequence[Settings]) -> list[str]:
     return [key for key in keys if len({repr(each.get(key)) for each in all_settings}) > 1]
 
 
-def describe_change(before: Settings, now: Settings) -> str:
-    """The first few differences in words, or nothing if there are none."""
+def describe_change(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> str:
+    """The first few differences of two configs in words, or nothing if there are none."""
+    before, now = settings_of(stored), settings_of(wanted)
     changes = [
         f"{key} was {value_text(before.get(key))} and is now {value_text(now.get(key))}"
         for key in varying_keys([before, now])
@@ -88,19 +82,16 @@ def describe_change(before: Settings, now: Settings) -> str:
     return "; ".join(changes[:3]) + (f"; and {len(changes) - 3} more" if changes[3:] else "")
 
 
-def read_run_config(path: Path) -> dict[str, Any]:
-    """A run's config.yaml. Seeds share one parse, since YAML is the slow part of a large study."""
-    text = path.read_text(encoding="utf-8", errors="replace")
-    seed = _SEED_LINE.search(text)
-    try:
-        config = _parse_once(_SEED_LINE.sub("", text))
-    except InputError as error:
-        raise InputError(f"{path} is damaged. {error}") from None
-    if not isinstance(config, dict) or not isinstance(config.get("env"), dict):
-        raise InputError(f"{path} is not the config of a run.")
-    return {**config, "seed": int(seed[1])} if seed else config
+def with_values(config: dict[str, Any], values: Settings) -> dict[str, Any]:
+    """A checked copy of the config, with the dotted keys set."""
+    changed = copy.deepcopy(config)
+    for key, value in values.items():
+        *sections, name = key.split(".")
+        functools.reduce(_section, sections, changed)[name] = value
+    return asdict(config_from_dict(changed)) if values else changed
 
 
-@functools.lru_cache(maxsize=64)
-def _parse_once(text: str) -> Any:
-    return parse_yaml(text, "config.yaml")
+def _section(parent: dict[str, Any], name: str) -> dict[str, Any]:
+    if not isinstance(parent.setdefault(name, {}), dict):
+        raise InputError(f"{name} is a value, and has no keys under it.")
+    return parent[name]

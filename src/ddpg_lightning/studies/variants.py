@@ -1,15 +1,17 @@
 """Turning config files and a grid into checked, named variants."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ddpg_lightning.config.loading import load_config
+from ddpg_lightning.config.checks import checked_layer
+from ddpg_lightning.config.loading import load_config, override_items, stored_layer
+from ddpg_lightning.config.yaml_text import read_yaml
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.studies.grid import GridPoint
 from ddpg_lightning.studies.naming import folder_name
-from ddpg_lightning.studies.settings import fingerprint, settings_of
+from ddpg_lightning.studies.settings import Settings, fingerprint, flatten, settings_of
 
 _SET_BY_FLAG = {"seed": "--seeds", "run_dir": "--out"}
 
@@ -21,6 +23,10 @@ class Variant:
     config_name: str
     grid_name: str
     config: dict[str, Any]
+    given: list[str]
+    """The keys that the user set."""
+    kept: Settings = field(default_factory=dict)
+    """The values in `config` that are a stored study's, and no longer the preset's."""
 
     @property
     def task(self) -> str:
@@ -44,31 +50,30 @@ def plan_variants(
         if key in _SET_BY_FLAG:
             raise InputError(f"A study sets {key} for each run. Use {_SET_BY_FLAG[key]}.")
     sources: Sequence[Path | None] = files or [None]
-    variants = [_variant(file, point, overrides) for file in sources for point in points]
-    _refuse_twins(variants)
-    return variants
+    return [_variant(file, point, overrides) for file in sources for point in points]
 
 
 def _variant(file: Path | None, point: GridPoint, overrides: Sequence[str]) -> Variant:
     pairs = {key: f"{key}={value}" for key, value in point.items()}
-    config = asdict(load_config(file, [*overrides, *pairs.values()]))
+    typed = [*overrides, *pairs.values()]
+    config = asdict(load_config(file, typed)) | {"seed": 0, "run_dir": None}
+    given = flatten(checked_layer(override_items(typed)))
+    given |= flatten(stored_layer(read_yaml(file))) if file else {}
     # The task is named apart, and an algorithm's name speaks for itself.
     parts = [point[key] if key == "algorithm" else pairs[key] for key in point if key != "env.id"]
-    return Variant(
-        file.stem if file else "", ", ".join(parts), {**config, "seed": 0, "run_dir": None}
-    )
+    return Variant(file.stem if file else "", ", ".join(parts), config, sorted(given))
 
 
-def _refuse_twins(variants: list[Variant]) -> None:
+def refuse_duplicates(variants: list[Variant]) -> None:
     by_settings: dict[str, Variant] = {}
     by_folder: dict[str, Variant] = {}
     for variant in variants:
         # A whole config overrides all of a preset, and leaves only its name.
         settings = settings_of(variant.config) | {"algorithm": None}
-        twin = by_settings.setdefault(fingerprint(settings), variant)
-        if twin is not variant:
+        same = by_settings.setdefault(fingerprint(settings), variant)
+        if same is not variant:
             raise InputError(
-                f"'{twin.name}' and '{variant.name}' on {variant.task} come to the same config. "
+                f"'{same.name}' and '{variant.name}' on {variant.task} come to the same config. "
                 "Leave one out."
             )
         if by_folder.setdefault(str(variant.folder).casefold(), variant) is not variant:

@@ -2,34 +2,30 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 
 from ddpg_lightning.studies.report.runs import Run
 from ddpg_lightning.studies.settings import (
+    TASK_KEYS,
     Settings,
-    defines_task,
     fingerprint,
+    is_under,
     value_text,
     varying_keys,
 )
 from ddpg_lightning.text import one_line
 
 _MOST_KEYS_IN_A_NAME = 4
+Groups = list[tuple[str, list[Run]]]
+"""Each with its name."""
 
 
-@dataclass(frozen=True)
-class Group:
-    name: str
-    runs: list[Run]
-
-
-def group_by_task(runs: Sequence[Run]) -> list[Group]:
+def group_by_task(runs: Sequence[Run]) -> Groups:
     groups = _split(runs, _task_settings)
     settings = [_task_settings(group[0]) for group in groups]
-    return _named(groups, [str(each.get("env.id")) for each in settings], settings)
+    return _named(groups, [each["env.id"] for each in settings], settings)
 
 
-def group_by_variant(runs_of_task: Sequence[Run]) -> list[Group]:
+def group_by_variant(runs_of_task: Sequence[Run]) -> Groups:
     """Runs are pooled only if their whole configs agree, whatever their folders are called."""
     groups = _split(runs_of_task, lambda run: run.settings)
     config_names = {run.manifest.config_name for run in runs_of_task if run.manifest}
@@ -46,7 +42,7 @@ def one_run_a_seed(runs: Iterable[Run]) -> list[Run]:
 
 
 def _task_settings(run: Run) -> Settings:
-    return {key: value for key, value in run.settings.items() if defines_task(key)}
+    return {key: value for key, value in run.settings.items() if is_under(key, TASK_KEYS)}
 
 
 def _split(runs: Sequence[Run], settings: Callable[[Run], Settings]) -> list[list[Run]]:
@@ -57,7 +53,7 @@ def _split(runs: Sequence[Run], settings: Callable[[Run], Settings]) -> list[lis
 
 
 def _given_name(runs: list[Run], with_config_name: bool) -> str:
-    algorithm = str(runs[0].settings.get("algorithm"))
+    algorithm = runs[0].settings["algorithm"]
     manifest = next((run.manifest for run in runs if run.manifest), None)
     if manifest is None:
         return algorithm
@@ -65,22 +61,22 @@ def _given_name(runs: list[Run], with_config_name: bool) -> str:
     return ", ".join(filter(None, parts)) or algorithm
 
 
-def _named(groups: list[list[Run]], names: list[str], settings: list[Settings]) -> list[Group]:
+def _named(groups: list[list[Run]], names: list[str], settings: list[Settings]) -> Groups:
     """Groups that share a name are told apart by the keys in which they differ."""
     names = list(names)
-    for indices in _namesakes(names):
+    for indices in _sharing_a_name(names):
         keys = varying_keys([settings[index] for index in indices])
         keys.sort(key=lambda key: key != "algorithm")
         for index in indices:
             pairs = [f"{key}={value_text(settings[index].get(key))}" for key in keys]
             names[index] += f" ({', '.join(pairs[:_MOST_KEYS_IN_A_NAME])})"
-    for indices in _namesakes(names):
+    for indices in _sharing_a_name(names):
         for number, index in enumerate(indices, start=1):
             names[index] += f" #{number}"
-    return [Group(one_line(name), runs) for name, runs in zip(names, groups, strict=True)]
+    return [(one_line(name), runs) for name, runs in zip(names, groups, strict=True)]
 
 
-def _namesakes(names: list[str]) -> list[list[int]]:
+def _sharing_a_name(names: list[str]) -> list[list[int]]:
     indices: dict[str, list[int]] = defaultdict(list)
     for index, name in enumerate(names):
         indices[name].append(index)

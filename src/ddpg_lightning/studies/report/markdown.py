@@ -29,8 +29,7 @@ def render_markdown(
 def _table(table: tables.Table) -> str:
     rule = ["---"] * table.text_columns + ["---:"] * (len(table.header) - table.text_columns)
     header, *body = ([_escape(cell) for cell in row] for row in [table.header, *table.rows])
-    rows = [header, rule, *body]
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *body])
 
 
 def _escape(text: str) -> str:

@@ -9,12 +9,7 @@ import numpy as np
 
 from ddpg_lightning.envs.metrics import Figures, mean_figures
 from ddpg_lightning.studies.report import statistics
-from ddpg_lightning.studies.report.grouping import (
-    Group,
-    group_by_task,
-    group_by_variant,
-    one_run_a_seed,
-)
+from ddpg_lightning.studies.report.grouping import group_by_task, group_by_variant, one_run_a_seed
 from ddpg_lightning.studies.report.runs import COSTS, Run
 from ddpg_lightning.studies.report.statistics import Estimate
 from ddpg_lightning.studies.settings import budget_of
@@ -22,8 +17,6 @@ from ddpg_lightning.text import count_of, one_line
 
 MOST_PLOTTED = 8
 _MOST_COMPARED_IN_ALL_PAIRS = 6
-SOLVES_SOONER = "solves in fewer steps"
-ENDS_HIGHER = "ends with a higher return"
 
 
 @dataclass(frozen=True)
@@ -70,7 +63,7 @@ class TaskResult:
 
 
 def summarise(runs: Sequence[Run]) -> list[TaskResult]:
-    return [_summarise_task(task) for task in group_by_task(runs)]
+    return [_summarise_task(*task) for task in group_by_task(runs)]
 
 
 def metric_names(tasks: Sequence[TaskResult]) -> list[str]:
@@ -78,20 +71,19 @@ def metric_names(tasks: Sequence[TaskResult]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def _summarise_task(task: Group) -> TaskResult:
+def _summarise_task(name: str, runs: list[Run]) -> TaskResult:
     # A variant with no finished run has no summary to say what `auto` stands for.
-    automatic = (run for run in task.runs if run.settings.get("stop.threshold") == "auto")
+    automatic = (run for run in runs if run.settings.get("stop.threshold") == "auto")
     auto = next((run.summary.get("threshold") for run in automatic if run.summary), None)
-    groups = group_by_variant(task.runs)
-    variants = sorted((_summarise_variant(group, auto) for group in groups), key=_rank)
+    groups = group_by_variant(runs)
+    variants = sorted((summarise_variant(*group, auto) for group in groups), key=_rank)
     if len(variants) <= _MOST_COMPARED_IN_ALL_PAIRS:
         pairs = list(itertools.combinations(variants, 2))
     else:
         pairs = [(variants[0], other) for other in variants[1:]]
-    compared = [_compare(*pair) for pair in pairs]
-    comparisons = [comparison for comparison in compared if comparison]
-    notes = _notes(variants, len(task.runs), refused=len(pairs) - len(comparisons))
-    return TaskResult(task.name, variants, comparisons, notes, _baselines(task.runs))
+    comparisons = [comparison for pair in pairs if (comparison := compare(*pair))]
+    notes = _notes(variants, len(runs), refused=len(pairs) - len(comparisons))
+    return TaskResult(name, variants, comparisons, notes, _baselines(runs))
 
 
 def _baselines(runs: list[Run]) -> list[BaselineResult]:
@@ -105,17 +97,17 @@ def _baselines(runs: list[Run]) -> list[BaselineResult]:
     return results
 
 
-def _summarise_variant(variant: Group, auto_threshold: float | None) -> VariantResult:
-    runs = one_run_a_seed(variant.runs)
+def summarise_variant(name: str, runs: list[Run], auto: float | None = None) -> VariantResult:
+    runs = one_run_a_seed(runs)
     summaries = [run.summary for run in runs if run.summary]
     configured = runs[0].settings.get("stop.threshold")
-    threshold = auto_threshold if configured == "auto" else configured
+    threshold = auto if configured == "auto" else configured
     if summaries:
         threshold = summaries[0].get("threshold")
     budget = budget_of(runs[0].settings)
     obstacle = _why_no_final_return(runs)
     return VariantResult(
-        name=variant.name,
+        name=name,
         runs=runs,
         threshold=threshold if threshold != "auto" else None,
         budget=" or ".join(f"{limit:,.10g} {unit}" for unit, limit in budget.items()),
@@ -152,19 +144,18 @@ def _rank(variant: VariantResult) -> tuple[float, float, float]:
     return -variant.solved / len(variant.runs), variant.median_cost["steps"], -final_return
 
 
-def _compare(first: VariantResult, second: VariantResult) -> Comparison | None:
+def compare(first: VariantResult, second: VariantResult) -> Comparison | None:
     if first.budget != second.budget:
         return None
     both = first.runs + second.runs
     if first.final_return and second.final_return and len(_stop_reasons(both)) == 1:
-        measure, score = ENDS_HIGHER, _final_return_or_worst
+        measure, score = "ends with a higher return", _final_return_or_worst
     elif first.threshold is not None and _goal(first) == _goal(second):
-        measure, score = SOLVES_SOONER, _fewness_of_steps
+        measure, score = "solves in fewer steps", lambda run: -run.cost_to_solve("steps")
     else:
         return None
-    probability = statistics.probability_of_beating(
-        [score(run) for run in first.runs], [score(run) for run in second.runs]
-    )
+    scores = ([score(run) for run in variant.runs] for variant in (first, second))
+    probability = statistics.probability_of_beating(*scores)
     return Comparison(first.name, second.name, measure, probability)
 
 
@@ -175,10 +166,6 @@ def _goal(variant: VariantResult) -> tuple[float | str | None, str | None]:
 
 def _final_return_or_worst(run: Run) -> float:
     return -math.inf if run.final_return is None else run.final_return
-
-
-def _fewness_of_steps(run: Run) -> float:
-    return -run.cost_to_solve("steps")
 
 
 def _notes(variants: list[VariantResult], runs_found: int, refused: int) -> list[str]:

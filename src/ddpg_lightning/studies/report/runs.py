@@ -2,9 +2,9 @@
 
 import csv
 import io
-import json
 import math
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from ddpg_lightning.config.schema import CONFIG_VERSION
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.storage.run_folder import RunFolder
 from ddpg_lightning.studies.manifest import (
@@ -20,10 +19,10 @@ from ddpg_lightning.studies.manifest import (
     TUNE_DATABASE_NAME,
     Manifest,
     read_manifest,
-    refuse_newer,
     seed_folder,
 )
-from ddpg_lightning.studies.settings import Settings, read_run_config, settings_of
+from ddpg_lightning.studies.reading import read_run_config, read_summary
+from ddpg_lightning.studies.settings import Settings, settings_of
 
 COSTS = ("episodes", "steps", "seconds")
 _CURVE_COLUMNS = ("steps", "seconds", "mean")
@@ -37,7 +36,7 @@ class Run:
     summary: dict[str, Any] | None
     """None for a run that failed, was stopped or has not begun."""
     evaluations: dict[str, np.ndarray]
-    manifest: Manifest | None = None
+    manifest: Manifest | None
 
     @property
     def solved(self) -> bool:
@@ -73,25 +72,26 @@ def find_runs(folders: Sequence[Path]) -> list[Run]:
     for folder in folders:
         if not folder.is_dir():
             raise InputError(f"{folder} is not a folder. Name run folders or studies.")
-        found = list(_runs_under(folder))
-        if not found:
+        if not (found := list(_runs_under(folder))):
             raise InputError(f"{folder} holds no runs.")
         runs |= {run.folder.resolve(): run for run in found}
     return list(runs.values())
 
 
 def read_run(path: Path, manifest: Manifest | None = None) -> Run:
+    """A sweep's manifest stands in for a config.yaml that is lost, or not yet written."""
     folder = RunFolder(path)
-    config = read_run_config(folder.config)
-    refuse_newer(folder.config, config.get("version"), CONFIG_VERSION)
-    return Run(
-        path,
-        config.get("seed", 0),
-        settings_of(config),
-        _read_summary(folder),
-        _read_evaluations(folder.evaluations),
-        manifest,
-    )
+    if folder.config.is_file():
+        config = read_run_config(folder.config)
+    elif manifest and (seed := re.fullmatch(r"seed-([0-9]+)", path.resolve().name)):
+        config = manifest.config | {"seed": int(seed[1])}
+    else:
+        raise InputError(
+            f"{path} holds a run's results but no config.yaml, so its variant is unknown. "
+            "Restore that file, or move the run out of the folders reported on."
+        )
+    summary, curves = read_summary(path), _read_evaluations(folder.evaluations)
+    return Run(path, config.get("seed", 0), settings_of(config), summary, curves, manifest)
 
 
 def _runs_under(root: Path) -> Iterator[Run]:
@@ -106,38 +106,19 @@ def _runs_under(root: Path) -> Iterator[Run]:
             continue
         seen.add(here.resolve())
         manifest = read_manifest(here)
-        run_names = sorted(name for name in children if _is_run(here / name))
-        yield from (read_run(here / name, manifest) for name in run_names)
-        if manifest:
-            yield from _runs_not_begun(here, manifest)
+        planned = (seed_folder(here, seed).name for seed in (manifest.seeds if manifest else []))
+        run_names = {*planned, *(name for name in children if _is_run(here / name))}
+        yield from (read_run(here / name, manifest) for name in sorted(run_names))
         # A search's trials chose its winner, so they are no evidence for it.
-        skipped = {*run_names, TRIALS_FOLDER_NAME} if TUNE_DATABASE_NAME in files else {*run_names}
+        skipped = {*run_names, TRIALS_FOLDER_NAME} if TUNE_DATABASE_NAME in files else run_names
         children[:] = sorted(name for name in children if name not in skipped)
 
 
 def _is_run(path: Path) -> bool:
+    """Other programs write files of these names too, so one alone does not make a run."""
     folder = RunFolder(path)
-    logs = (folder.summary, folder.episodes, folder.evaluations)
-    return folder.config.is_file() and any(log.is_file() for log in logs)
-
-
-def _runs_not_begun(variant_folder: Path, manifest: Manifest) -> Iterator[Run]:
-    settings = settings_of(manifest.config)
-    for seed in manifest.seeds:
-        path = seed_folder(variant_folder, seed)
-        if not _is_run(path):
-            yield Run(path, seed, settings, None, _as_columns([]), manifest)
-
-
-def _read_summary(folder: RunFolder) -> dict[str, Any] | None:
-    summary = folder.read_summary()
-    if summary is None:
-        return None
-    for name in ("solved", *COSTS):
-        if not isinstance(summary.get(name), int | float):
-            found = json.dumps(summary.get(name))
-            raise InputError(f"{folder.summary} is damaged: '{name}' is {found}.")
-    return summary
+    files = (folder.config, folder.summary, folder.episodes)
+    return folder.evaluations.is_file() or sum(file.is_file() for file in files) > 1
 
 
 def _read_evaluations(path: Path) -> dict[str, np.ndarray]:
@@ -145,11 +126,8 @@ def _read_evaluations(path: Path) -> dict[str, np.ndarray]:
     # A killed run may end in a torn line, whose numbers would be wrong.
     reader = csv.DictReader(io.StringIO(text[: text.rfind("\n") + 1]))
     try:
-        return _as_columns([[float(row[name]) for name in _CURVE_COLUMNS] for row in reader])
+        rows = [[float(row[name]) for name in _CURVE_COLUMNS] for row in reader]
     except (KeyError, TypeError, ValueError, csv.Error) as error:
         raise InputError(f"{path} is damaged at line {reader.line_num} ({error}).") from None
-
-
-def _as_columns(rows: list[list[float]]) -> dict[str, np.ndarray]:
     table = np.array(rows, dtype=float).reshape(-1, len(_CURVE_COLUMNS))
     return dict(zip(_CURVE_COLUMNS, table[np.isfinite(table).all(axis=1)].T, strict=True))

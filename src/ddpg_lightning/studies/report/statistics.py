@@ -17,11 +17,6 @@ class Estimate:
     interval: tuple[float, float] | None
     """None where there are too few seeds."""
 
-    def complement(self) -> "Estimate":
-        """Of a probability: that of the opposite event."""
-        interval = self.interval and (1 - self.interval[1], 1 - self.interval[0])
-        return Estimate(1 - self.value, interval)
-
 
 def interquartile_mean(values: Sequence[float]) -> Estimate:
     """The mean without the lowest and highest ⌊n/4⌋ values, with a percentile bootstrap."""

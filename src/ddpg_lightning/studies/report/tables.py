@@ -8,8 +8,6 @@ from ddpg_lightning.studies.report.runs import COSTS
 from ddpg_lightning.studies.report.statistics import Estimate
 from ddpg_lightning.text import one_line
 
-OVER_BUDGET = "over budget"
-TOO_FEW_SEEDS = "too few seeds for an interval"
 _FINAL = "Final return, IQM [95%]"
 
 
@@ -82,7 +80,11 @@ def estimate_text(estimate: Estimate, decimals: int | None = None) -> str:
     if decimals is None:
         decimals = _decimals_for(max(map(abs, numbers)))
     value, *bounds = (f"{number:,.{decimals}f}" for number in numbers)
-    return f"{value} [{bounds[0]}, {bounds[1]}]" if bounds else f"{value} ({TOO_FEW_SEEDS})"
+    return (
+        f"{value} [{bounds[0]}, {bounds[1]}]"
+        if bounds
+        else f"{value} (too few seeds for an interval)"
+    )
 
 
 def _decimals_for(size: float) -> int:
@@ -106,9 +108,8 @@ def _solved(variant: VariantResult) -> str:
 
 
 def _median(variant: VariantResult, unit: str) -> str:
-    median = variant.median_cost[unit]
     if variant.threshold is None:
         return "n/a"
-    if math.isinf(median):
-        return OVER_BUDGET
+    if math.isinf(median := variant.median_cost[unit]):
+        return "over budget"
     return f"{median:,.1f}" if unit == "seconds" else f"{median:,.1f}".removesuffix(".0")

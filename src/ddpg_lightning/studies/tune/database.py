@@ -1,6 +1,7 @@
 """The Optuna study in tune.db, tied to the settings with which it began."""
 
 import json
+import statistics
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -11,14 +12,15 @@ from optuna.trial import Trial, TrialState
 from sqlalchemy.engine import URL
 from sqlalchemy.exc import DatabaseError
 
+from ddpg_lightning.config.loading import stored_layer
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.studies.manifest import TUNE_DATABASE_NAME, refuse_newer
-from ddpg_lightning.studies.study_folder import change_between
-from ddpg_lightning.studies.tune.scoring import Aim
+from ddpg_lightning.storage.versions import VERSIONS, refuse_newer
+from ddpg_lightning.studies.manifest import TUNE_DATABASE_NAME
+from ddpg_lightning.studies.settings import describe_change
+from ddpg_lightning.studies.tune.scoring import Objective
 from ddpg_lightning.studies.tune.space import Space
 from ddpg_lightning.studies.variants import Variant
 
-TUNE_VERSION = 1
 STUDY_NAME = "tune"
 _TRIALS_BEFORE_PRUNING = 4
 
@@ -30,9 +32,9 @@ class Database:
         tasks: Sequence[Variant],
         space: Space,
         seeds: Sequence[int],
-        aim: Aim | None = None,
+        objective: Objective | None = None,
     ) -> None:
-        self.aim = aim
+        self.objective = objective
         self._path = folder / TUNE_DATABASE_NAME
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         url = URL.create("sqlite", database=str(self._path.absolute())).render_as_string()
@@ -42,26 +44,22 @@ class Database:
             reason = getattr(error, "orig", error)
             raise InputError(f"Cannot read {self._path}: {reason}") from None
         self.study = optuna.create_study(
-            storage=self._storage,
-            study_name=STUDY_NAME,
-            direction="maximize",
-            pruner=optuna.pruners.MedianPruner(n_startup_trials=_TRIALS_BEFORE_PRUNING),
-            load_if_exists=True,
+            storage=self._storage, study_name=STUDY_NAME, direction="maximize", load_if_exists=True
         )
         # Seeded by the count, so that a resumed search does not draw its first trials again.
         self.study.sampler = optuna.samplers.TPESampler(
             seed=len(self.study.trials), constant_liar=True
         )
         self._settings = {
-            "version": TUNE_VERSION,
+            "version": VERSIONS["study"],
             "configs": [task.config for task in tasks],
             "space": {key: asdict(dimension) for key, dimension in space.items()},
             "seeds": list(seeds),
-            "aim": asdict(aim) if aim else None,
+            "aim": asdict(objective) if objective else None,
         }
         stored = self.study.user_attrs.get("settings")
         if stored:
-            refuse_newer(self._path, stored["version"], TUNE_VERSION)
+            refuse_newer("study", stored["version"], self._path)
         if stored and self.study.trials:
             self._refuse_changes(stored)
         self.study.set_user_attr("settings", self._settings)
@@ -73,6 +71,12 @@ class Database:
         running = self.study.get_trials(states=[TrialState.RUNNING])
         return [Trial(self.study, id_of(study_id, trial.number)) for trial in running]
 
+    def should_prune(self, mean: float, seeds_played: int) -> bool:
+        """Optuna's MedianPruner compares a trial's best mean so far, which one lucky seed lifts."""
+        complete = self.study.get_trials(states=[TrialState.COMPLETE])
+        means = [trial.intermediate_values[seeds_played] for trial in complete]
+        return len(means) >= _TRIALS_BEFORE_PRUNING and mean < statistics.median(means)
+
     def _refuse_changes(self, stored: dict[str, Any]) -> None:
         wanted = json.loads(json.dumps(self._settings))
         changes = [
@@ -80,7 +84,7 @@ class Database:
             stored.get("aim") != wanted["aim"] and "it aimed at another figure",
             stored["space"] != wanted["space"] and "the search space was another",
             len(stored["configs"]) != len(wanted["configs"]) and "the tasks were others",
-            *map(change_between, stored["configs"], wanted["configs"]),
+            *map(describe_change, map(stored_layer, stored["configs"]), wanted["configs"]),
         ]
         if change := next(filter(None, changes), None):
             raise InputError(

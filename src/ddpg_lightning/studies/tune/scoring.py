@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ddpg_lightning.envs.metrics import mean_of_given
+from ddpg_lightning.errors import InputError
 from ddpg_lightning.studies.report.runs import Run
 from ddpg_lightning.studies.settings import budget_of
+from ddpg_lightning.studies.variants import Variant
 
 
 @dataclass(frozen=True)
-class Aim:
+class Objective:
     """A metric to tune for, in place of the return."""
 
     metric: str
@@ -28,53 +30,60 @@ class Aim:
         return -math.inf if value is None or misses_threshold(run) else value
 
 
+def objective_of(less: str | None, more: str | None, tasks: list[Variant]) -> Objective | None:
+    if (metric := more if less is None else less) is None:
+        return None
+    for task in tasks:
+        if metric not in (metrics := task.config["env"]["metrics"]):
+            hint = f"It has {', '.join(metrics)}." if metrics else f"Add env.metrics.{metric}=sum."
+            raise InputError(f"'{metric}' is not in the env.metrics of {task.task}. {hint}")
+    return Objective(metric, 1 if less is None else -1)
+
+
 def misses_threshold(run: Run) -> bool:
     return not run.solved and (run.summary or {}).get("threshold") is not None
 
 
 @dataclass(frozen=True)
-class Yardstick:
+class Reference:
     """How the starting config did on a task."""
 
     final_return: float
     span: float
     """From its worst evaluation to its best."""
-    aim: Aim | None = None
-    aimed_value: float = 0.0
+    objective: Objective | None = None
+    metric_value: float = 0.0
 
     @classmethod
-    def of(cls, runs: Sequence[Run], aim: Aim | None = None) -> "Yardstick":
+    def of(cls, runs: Sequence[Run], objective: Objective | None = None) -> "Reference":
         finals = [run.final_return or 0.0 for run in runs]
         means = [*finals, *(float(mean) for run in runs for mean in run.evaluations["mean"])]
-        aimed = mean_of_given(map(aim.value, runs)) if aim else None
-        return cls(statistics.fmean(finals), max(means) - min(means) or 1.0, aim, aimed or 0.0)
+        value = (objective and mean_of_given(map(objective.value, runs))) or 0.0
+        return cls(statistics.fmean(finals), max(means) - min(means) or 1.0, objective, value)
 
 
-def score(run: Run, yardstick: Yardstick) -> float:
+def score(run: Run, reference: Reference) -> float:
     """Higher is better. With a threshold, every solved run beats every unsolved one."""
-    if yardstick.aim is None:
-        return score_by_return(run, yardstick)
+    if reference.objective is None:
+        return score_by_return(run, reference)
     if misses_threshold(run):
-        return score_by_return(run, yardstick) - 1
-    if (value := yardstick.aim.value(run)) is None:
+        return score_by_return(run, reference) - 1
+    if (value := reference.objective.value(run)) is None:
         return -1.0
-    gain = value - yardstick.aimed_value
-    return gain / (abs(gain) + (abs(yardstick.aimed_value) or 1.0))
+    gain = value - reference.metric_value
+    return gain / (abs(gain) + (abs(reference.metric_value) or 1.0))
 
 
-def score_by_return(run: Run, yardstick: Yardstick) -> float:
+def score_by_return(run: Run, reference: Reference) -> float:
     summary = run.summary or {}
-    final_return = run.final_return
-    if final_return is None:
+    if (final_return := run.final_return) is None:
         return -1.0
-    if summary.get("threshold") is None:
-        return (final_return - yardstick.final_return) / yardstick.span
+    if (goal := summary.get("threshold")) is None:
+        return (final_return - reference.final_return) / reference.span
     if not run.solved:
-        goal = summary["threshold"]
-        shortfall = max(
-            (summary["baseline"]["return"] if goal == "baseline" else goal) - final_return, 0
-        )
-        return -shortfall / (shortfall + yardstick.span)
+        threshold = summary["baseline"]["return"] if goal == "baseline" else goal
+        shortfall = max(threshold - final_return, 0)
+        return -shortfall / (shortfall + reference.span)
     used = {**summary, "minutes": summary["seconds"] / 60}
     share = max(used[unit] / limit for unit, limit in budget_of(run.settings).items())
     return math.log2(1 + 1 / max(share, 1e-9))

@@ -13,10 +13,11 @@ from ddpg_lightning.storage.run_folder import RunFolder
 from ddpg_lightning.studies.manifest import TRIALS_FOLDER_NAME
 from ddpg_lightning.studies.progress import Progress
 from ddpg_lightning.studies.report.runs import read_run
-from ddpg_lightning.studies.study_folder import enrol
+from ddpg_lightning.studies.settings import with_values
+from ddpg_lightning.studies.study_folder import register
 from ddpg_lightning.studies.tune.database import Database
-from ddpg_lightning.studies.tune.scoring import Yardstick, score
-from ddpg_lightning.studies.tune.space import Space, suggest, with_values
+from ddpg_lightning.studies.tune.scoring import Reference, score
+from ddpg_lightning.studies.tune.space import Space, suggest
 from ddpg_lightning.studies.variants import Variant
 from ddpg_lightning.studies.workers.jobs import Job
 
@@ -26,9 +27,15 @@ def variants_of(tasks: Sequence[Variant], name: str, values: dict[str, Any]) -> 
     # Where two tasks share an id, their own names keep their folders apart.
     shared_id = len({task.task for task in tasks}) < len(tasks)
     return [
-        Variant(task.name if shared_id else "", name, with_values(task.config, values))
+        Variant(task.name if shared_id else "", name, with_values(task.config, values), task.given)
         for task in tasks
     ]
+
+
+def start_folders(study: Path, tasks: Sequence[Variant]) -> list[Path]:
+    """Where the study records each task's starting config. People delete trials/ for its room."""
+    under = Path(TRIALS_FOLDER_NAME if (study / TRIALS_FOLDER_NAME).exists() else "")
+    return [under / start.folder for start in variants_of(tasks, "start", {})]
 
 
 @dataclass(eq=False)
@@ -58,7 +65,7 @@ class Search:
         self._database, self._study = database, database.study
         self._tasks, self._space, self._seeds = tasks, space, seeds
         self._progress, self._tell = progress, tell
-        self._yardsticks: list[Yardstick] = []
+        self._references: list[Reference] = []
         self._open: list[_OpenTrial] = []
 
     def run(self, trials: int) -> tuple[int, dict[str, Any]]:
@@ -81,15 +88,15 @@ class Search:
         return best.number, suggest(best, self._space)
 
     def _measure_start(self) -> None:
-        jobs = enrol(self._folder, variants_of(self._tasks, "start", {}), self._seeds)
+        jobs = register(self._folder, variants_of(self._tasks, "start", {}), self._seeds)
         self._progress.run_all(jobs)
         scores = []
         for index, task in enumerate(self._tasks):
             runs = [read_run(job.folder) for job in jobs[index :: len(self._tasks)] if job.finished]
             if not runs:
                 raise RunError(f"The starting config failed on every seed of {task.task}.")
-            self._yardsticks.append(Yardstick.of(runs, self._database.aim))
-            scores += [score(run, self._yardsticks[-1]) for run in runs]
+            self._references.append(Reference.of(runs, self._database.objective))
+            scores += [score(run, self._references[-1]) for run in runs]
         self._tell(f"The starting config scores {statistics.fmean(scores):z.3f}.")
 
     def _begin(self, trial: Trial) -> None:
@@ -112,23 +119,22 @@ class Search:
     def _advance(self, current: _OpenTrial) -> None:
         """Score the seeds that are played and begin the next, until one must be waited for."""
         while not current.awaited:
-            if current.jobs and self._judge(current):
+            if current.jobs and self._score_seed(current):
                 self._open.remove(current)
                 return
             seed = self._seeds[len(current.scores)]
-            current.jobs = enrol(self._folder, current.variants, [seed])
+            current.jobs = register(self._folder, current.variants, [seed])
             current.awaited = set(self._progress.submit(current.jobs))
 
-    def _judge(self, current: _OpenTrial) -> bool:
+    def _score_seed(self, current: _OpenTrial) -> bool:
         """Returns whether the trial is over."""
         trial = current.trial
         if current.failure:
             self._fail(trial, current.failure)
             return True
         runs = [read_run(job.folder) for job in current.jobs]
-        current.scores.append(statistics.fmean(map(score, runs, self._yardsticks)))
-        for run in runs:
-            # It holds the whole replay, and no trial is ever trained further.
+        current.scores.append(statistics.fmean(map(score, runs, self._references)))
+        for run in runs:  # a checkpoint holds the whole replay, and no trial is trained further
             RunFolder(run.folder).checkpoint.unlink(missing_ok=True)
         mean, played = statistics.fmean(current.scores), len(current.scores)
         if played not in self._study.trials[trial.number].intermediate_values:
@@ -140,7 +146,7 @@ class Search:
                 f"Trial {trial.number} scores {mean:z.3f}. "
                 f"The best is trial {best.number}, at {best.value:z.3f}."
             )
-        elif trial.should_prune():
+        elif self._database.should_prune(mean, played):
             self._study.tell(trial, state=TrialState.PRUNED)
             self._tell(f"Trial {trial.number} is pruned at {mean:z.3f}.")
         else:

@@ -1,25 +1,19 @@
 """The search space: which keys are tuned, and over what."""
 
-import copy
-import functools
 import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ddpg_lightning.config.loading import config_from_dict
 from ddpg_lightning.config.unused_keys import warn_of_keys_that_intel_ac_ignores
 from ddpg_lightning.config.yaml_text import read_yaml
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.studies.manifest import refuse_newer
-from ddpg_lightning.studies.settings import defines_task, flatten, is_under
+from ddpg_lightning.storage.versions import refuse_newer
+from ddpg_lightning.studies.settings import FIXED_KEYS, flatten, is_under, with_values
 
-SPACE_VERSION = 1
 DEFAULT_SPACE = Path(__file__).with_name("default_space.yaml")
-# The task and the budget are what trials are measured on; a preset is applied before any trial.
-_NOT_TUNABLE = ("version", "algorithm", "seed", "run_dir", "stop", "baseline", "env.metrics")
 
 
 @dataclass(frozen=True)
@@ -41,7 +35,7 @@ Space = dict[str, Range | Choices]
 def read_space(path: Path, configs: Sequence[dict[str, Any]]) -> Space:
     """Each bound and choice is tried on each config, so a mistake shows before the first run."""
     tree = dict(read_yaml(path))
-    refuse_newer(path, tree.pop("version", SPACE_VERSION), SPACE_VERSION)
+    refuse_newer("study", tree.pop("version", None), path)
     space: Space = {}
     for key, entry in _entries(tree):
         try:
@@ -71,21 +65,6 @@ def suggest(trial: Any, space: Space) -> dict[str, Any]:
     return values
 
 
-def with_values(config: dict[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
-    """A checked copy of the config, with the dotted keys set."""
-    changed = copy.deepcopy(config)
-    for key, value in values.items():
-        *sections, name = key.split(".")
-        functools.reduce(_section, sections, changed)[name] = value
-    return asdict(config_from_dict(changed))
-
-
-def _section(parent: dict[str, Any], name: str) -> dict[str, Any]:
-    if not isinstance(parent.setdefault(name, {}), dict):
-        raise InputError(f"{name} is a value, and has no keys under it.")
-    return parent[name]
-
-
 def _entries(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Keys may be dotted, or nested as in a config."""
     for name, entry in tree.items():
@@ -99,7 +78,7 @@ def _entries(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, A
 
 
 def _dimension(key: str, entry: Any, configs: Sequence[dict[str, Any]]) -> Range | Choices:
-    if defines_task(key) or is_under(key, _NOT_TUNABLE):
+    if is_under(key, FIXED_KEYS):
         raise InputError("this key cannot be tuned. Compare its values with `sweep --grid`.")
     if isinstance(entry, list) and entry:
         _as_configured(key, entry, configs)

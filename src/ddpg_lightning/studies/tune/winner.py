@@ -1,54 +1,82 @@
-"""The winner of a search: its config files, and whether its gain holds on fresh seeds."""
+"""The winner of a search: whether its gain holds on fresh seeds, and the config files."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
-from ddpg_lightning.config.loading import config_from_dict, config_to_yaml
+import optuna
+
+from ddpg_lightning.config.yaml_text import dump_yaml
 from ddpg_lightning.storage.atomic import write_atomically
 from ddpg_lightning.studies.naming import folder_name
-from ddpg_lightning.studies.report.results import Comparison, TaskResult, VariantResult
+from ddpg_lightning.studies.report.results import compare, summarise_variant
+from ddpg_lightning.studies.report.runs import Run
 from ddpg_lightning.studies.report.statistics import probability_of_beating
 from ddpg_lightning.studies.report.tables import estimate_text
-from ddpg_lightning.studies.tune.scoring import Aim
+from ddpg_lightning.studies.settings import Settings, with_values
+from ddpg_lightning.studies.tune.scoring import Objective
 from ddpg_lightning.studies.variants import Variant
+from ddpg_lightning.text import shell_command
 
 
-def write_configs(folder: Path, winners: Sequence[Variant]) -> list[Path]:
-    """best.yaml is the first task's. With several tasks, each also has a file of its own."""
-    by_name = {"best.yaml": winners[0]}
-    for winner in winners if len(winners) > 1 else []:
-        task = "-".join(filter(None, [winner.task, winner.config_name.replace(", ", ",")]))
-        by_name[f"best-{folder_name(task)}.yaml"] = winner
-    for name, winner in by_name.items():
-        write_atomically(folder / name, config_to_yaml(config_from_dict(winner.config)).encode())
-    return [folder / name for name in by_name]
+class BestConfigs:
+    """Each task's file holds the last winner confirmed on it, and else the starting values."""
+
+    def __init__(self, folder: Path, starts: Sequence[Variant], study: optuna.Study) -> None:
+        self._first, self._starts, self._study = folder / "best.yaml", starts, study
+        names = ("-".join(filter(None, [s.task, s.config_name.replace(", ", ",")])) for s in starts)
+        own = [folder / f"best-{folder_name(name)}.yaml" for name in names]
+        self._files = own if len(own) > 1 else [self._first]
+        # For each task: the trial's number and its values.
+        self._confirmed = study.user_attrs.get("confirmed") or [(None, {})] * len(starts)
+        self._write()
+
+    def withdraw(self, trial: int) -> None:
+        """Before it is checked again, since more seeds may overturn its gain."""
+        self._confirmed = [(None, {}) if each[0] == trial else each for each in self._confirmed]
+        self._write()
+
+    def confirm(self, task: int, trial: int, values: Settings) -> None:
+        self._confirmed[task] = trial, values
+        self._write()
+
+    def advice(self, task: int) -> str:
+        trial, file = self._confirmed[task][0], self._files[task]
+        if trial is None:
+            return f"No gain is confirmed, so {file} holds the starting values."
+        command = shell_command("python", "train.py", "--config", file)
+        return f"{file} holds trial-{trial}, whose gain was confirmed. To train with it: {command}"
+
+    def _write(self) -> None:
+        self._study.set_user_attr("confirmed", self._confirmed)
+        for task, file in {(0, self._first), *enumerate(self._files)}:
+            config = with_values(self._starts[task].config, self._confirmed[task][1])
+            write_atomically(file, dump_yaml(config).encode())
 
 
-def _compared_on(aim: Aim, first: VariantResult, second: VariantResult) -> Comparison:
-    measure = f"ends with a {'higher' if aim.sign > 0 else 'lower'} {aim.metric}"
-    ranks = ([aim.rank(run) for run in variant.runs] for variant in (first, second))
-    return Comparison(first.name, second.name, measure, probability_of_beating(*ranks))
-
-
-def verdict(task: TaskResult, winner_name: str, aim: Aim | None = None) -> str:
-    """`task` holds the fresh runs of the winner and of the starting config, and no others."""
-    if len(task.variants) == 1:
-        return f"{task.name}: the winner has the starting config's own values."
-    comparisons = [_compared_on(aim, *task.variants)] if aim else task.comparisons
-    if not comparisons:
-        return f"{task.name}: the winner and the starting config could not be compared."
-    comparison = comparisons[0]
-    winner_is_first = winner_name in comparison.first.split(", ")
-    chance = comparison.probability if winner_is_first else comparison.probability.complement()
-    if chance.interval is None:
-        conclusion = "That is no proof: use more --fresh-seeds."
-    elif chance.interval[0] > 0.5:
+def verdict(
+    starts: list[Run], winners: list[Run], objective: Objective | None = None
+) -> tuple[bool, str]:
+    """Whether one task's runs on fresh seeds confirm the gain, and the finding in words."""
+    if starts[0].settings == winners[0].settings:
+        return False, "the winner has the starting config's own values."
+    # A run of the start that was killed is no evidence for the winner.
+    starts = [run for run in starts if run.summary]
+    if starts and objective:
+        measure = f"ends with a {'higher' if objective.sign > 0 else 'lower'} {objective.metric}"
+        chance = probability_of_beating(*([*map(objective.rank, r)] for r in (winners, starts)))
+    elif starts and (pair := compare(*(summarise_variant("", r) for r in (winners, starts)))):
+        measure, chance = pair.measure, pair.probability
+    else:
+        return False, "the winner and the starting config could not be compared."
+    if is_confirmed := chance.interval is not None and chance.interval[0] > 0.5:
         conclusion = "The gain is confirmed."
+    elif chance.interval is None:
+        conclusion = "That is no proof: use more --fresh-seeds."
     elif chance.interval[1] < 0.5:
         conclusion = "The starting config is better."
     else:
         conclusion = "That could be luck; more --fresh-seeds would tell."
-    return (
-        f"{task.name}: on fresh seeds, the winner {comparison.measure} than the starting config "
-        f"with probability {estimate_text(chance, decimals=2)}. {conclusion}"
+    return is_confirmed, (
+        f"on fresh seeds, the winner {measure} than the starting config with probability "
+        f"{estimate_text(chance, decimals=2)}. {conclusion}"
     )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-from ddpg_lightning.storage.run_folder import RunFolder
+from ddpg_lightning.studies.reading import read_summary
 
 # A run takes 10 s at most to end its epoch; the rest is for writing a large checkpoint.
 SECONDS_TO_SAVE = 60
@@ -25,7 +25,7 @@ class Job:
 
     @property
     def finished(self) -> bool:
-        return RunFolder(self.folder).read_summary() is not None
+        return read_summary(self.folder) is not None
 
 
 @dataclass(frozen=True)

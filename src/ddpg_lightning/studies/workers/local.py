@@ -2,27 +2,16 @@
 
 import time
 from collections import deque
+from collections.abc import Sequence
 from multiprocessing.connection import wait
-
-import psutil
 
 from ddpg_lightning.studies.workers.jobs import SECONDS_TO_SAVE, Job, Outcome
 from ddpg_lightning.studies.workers.process import WorkerProcess
 
-_BYTES_PER_WORKER = 600_000_000
-
-
-def default_worker_count(threads_per_run: int) -> int:
-    """One for each core that this process may use, as far as the free memory goes."""
-    process = psutil.Process()
-    cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count()
-    room = psutil.virtual_memory().available // _BYTES_PER_WORKER
-    return max(1, min((cores or 1) // threads_per_run, room))
-
 
 class LocalWorkers:
-    def __init__(self, count: int) -> None:
-        self.capacity = count
+    def __init__(self, count: int, gpus: Sequence[str]) -> None:
+        self.capacity, self._gpus = count, gpus
         self._waiting: deque[Job] = deque()
         self._jobs: dict[WorkerProcess, Job | None] = {}
 
@@ -59,15 +48,14 @@ class LocalWorkers:
             for worker in self._jobs:
                 worker.kill()
 
-    def _bury_the_dead(self) -> None:
+    def _start_waiting_jobs(self) -> None:
         for worker in [each for each, job in self._jobs.items() if not job and not each.alive]:
             worker.kill()
             del self._jobs[worker]
-
-    def _start_waiting_jobs(self) -> None:
-        self._bury_the_dead()
         while self._waiting and len(self.running) < self.capacity:
             idle = (worker for worker, job in self._jobs.items() if not job)
-            worker, job = next(idle, None) or WorkerProcess(), self._waiting.popleft()
+            in_use = [worker.gpu for worker in self._jobs]
+            gpu = min(self._gpus, key=in_use.count, default=None)
+            worker, job = next(idle, None) or WorkerProcess(gpu), self._waiting.popleft()
             self._jobs[worker] = job
             worker.start(job.config, job.folder)

@@ -14,13 +14,15 @@ from ddpg_lightning.config.yaml_text import dump_yaml
 
 
 class WorkerProcess:
-    def __init__(self) -> None:
+    def __init__(self, gpu: str | None = None) -> None:
+        self.gpu = gpu
         # In a session of its own it misses the terminal's Ctrl-C, and so is told exactly once.
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-X", "faulthandler", "-m", f"{__package__}.main"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             start_new_session=True,
+            env=os.environ | ({"CUDA_VISIBLE_DEVICES": gpu} if gpu else {}),
         )
         self._requests = cast(IO[bytes], self._process.stdin)
         self._answers = cast(IO[bytes], self._process.stdout)

@@ -16,7 +16,7 @@ from ray.exceptions import RayError, RayTaskError
 from ddpg_lightning.errors import InputError, Interrupted, RunError
 from ddpg_lightning.studies.workers.jobs import SECONDS_TO_SAVE, Job, Outcome
 from ddpg_lightning.studies.workers.ray_node import NodeWorker
-from ddpg_lightning.studies.workers.shipping import pack, unpack
+from ddpg_lightning.studies.workers.transfer import pack, unpack
 
 _MOST_LOSSES_OF_A_RUN = 4
 _MOST_FAILED_STARTS = 3

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ddpg_lightning.studies.workers.process import WorkerProcess
-from ddpg_lightning.studies.workers.shipping import Files, pack, unpack
+from ddpg_lightning.studies.workers.transfer import Files, pack, unpack
 
 
 class NodeWorker:
