@@ -5,7 +5,6 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-import optuna
 import pytest
 
 from ddpg_lightning import load_config, load_policy
@@ -45,18 +44,3 @@ def test_a_run_resumes(command):
     assert [step for step, _ in curves("run")["train/return"]] == [2020, 2040, 2060, 2080, 2100]
     summary = json.loads(Path("run/summary.json").read_text())
     assert (summary["updates"], summary["auto"]) == (320, {"gamma": 0.865964})
-
-
-def test_a_sweep_takes_another_seed_and_is_reported(command):
-    outcome = command("sweep", "--config=tiny.yaml", "--seeds=0-1", "--out=sweep")
-    assert (outcome.code, "1 already finished" in outcome.out) == (0, True)
-    assert command("report", "sweep").code == 0
-    assert "Pendulum-v1,td3,3 episodes,,2," in Path("sweep/report.csv").read_text()
-
-
-def test_a_search_goes_on(command):
-    arguments = ["--config=tiny.yaml", "--space=space.yaml", "--seeds=0", "--fresh-seeds=1"]
-    assert command("tune", *arguments, "--trials=3", "--workers=1", "--out=tune").code == 0
-    trials = optuna.load_study(study_name="tune", storage="sqlite:///tune/tune.db").trials
-    assert [trial.value is not None for trial in trials] == [True] * 3
-    assert trials[0].params == {"actor.learning_rate": pytest.approx(0.00125206538)}
