@@ -47,7 +47,7 @@ class Cluster:
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         }
 
-    def add_node(self, cpus):
+    def start_node(self, cpus):
         role = [f"--address={self.address}"]
         if not self.nodes:
             role = ["--head", f"--port={self.port}", "--include-dashboard=false"]
@@ -65,9 +65,12 @@ class Cluster:
                 stderr=subprocess.STDOUT,
             )
         self.nodes.append(node)
+        return node
+
+    def wait_for(self, node):
+        log = self.home / f"node-{self.nodes.index(node)}.log"
         self.project.wait_until(lambda: "--block" in log.read_text() or node.poll() is not None)
         assert node.poll() is None, log.read_text()
-        return node
 
     def kill(self, node):
         """As a power cut would: every process of the node, with no warning."""
@@ -102,13 +105,17 @@ def test_a_sweep_outlives_a_node_and_gives_the_local_episodes(
     project.switch.mkdir()
     arguments = (*SWEEP, "--seeds=0-3", "env.kwargs.fate=hold")
     arguments += (f"env.kwargs.switch={project.switch}",)
+    head = cluster.start_node(cpus=1)
     # Seed 0 is stopped here, so that its checkpoint has to travel to a node.
     monkeypatch.setattr("toy_envs.Aim.hold", lambda _: signal.raise_signal(signal.SIGINT))
     with pytest.raises(Interrupted):
         in_process(*arguments)
 
-    head, second = cluster.add_node(cpus=1), cluster.add_node(cpus=1)
+    cluster.wait_for(head)
+    # The sweep starts up meanwhile, and must take the node when it joins.
+    second = cluster.start_node(cpus=1)
     sweep = project.start(*arguments, "--ray", cluster.address)
+    cluster.wait_for(second)
     workers = project.held_workers(2, sweep)
     assert all(Path(worker.cwd()).is_relative_to(cluster.home) for worker in workers)
     [survivor] = [worker for worker in workers if head in worker.parents()]
