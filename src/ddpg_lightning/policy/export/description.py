@@ -46,13 +46,14 @@ def ranges_seen(policy: Policy) -> dict[str, dict[str, list[float]]]:
 
 
 def deployment_note(policy: Policy) -> str | None:
-    names = [wrapper["name"] for wrapper in policy.env.wrappers]
-    if names == ["Residual"]:
+    configured = [wrapper["name"] for wrapper in policy.env.wrappers]
+    is_correction, sentences = configured == ["Residual"], []
+    if is_correction:
         controller = policy.env.wrappers[0]["args"].get("controller")
-        return (
+        sentences.append(
             f"Its action is a correction. Clip that of {controller} to the actuator's limits, "
             "add it, and clip again."
         )
-    if names:
-        return f"It acts through {', '.join(names)}, which the file does not hold."
-    return None
+    if names := [*policy.factory_wrappers, *([] if is_correction else configured)]:
+        sentences.append(f"It acts through {', '.join(names)}, which the file does not hold.")
+    return " ".join(sentences) or None

@@ -20,9 +20,9 @@ from ddpg_lightning.policy.export.description import (
 )
 from ddpg_lightning.policy.operations import Operation
 from ddpg_lightning.policy.policy import Policy
+from ddpg_lightning.storage.versions import VERSIONS
 from ddpg_lightning.text import distinct_names
 
-EXPORT_VERSION = 1
 # The first with LayerNormalization, and the file version of its time, for older runtimes.
 OPSET, IR_VERSION = 17, 8
 
@@ -92,10 +92,11 @@ def policy_to_onnx(policy: Policy) -> bytes:
         doc_string=deployment_note(policy) or "",
     )
     metadata = {
-        "version": EXPORT_VERSION,
+        "version": VERSIONS["export"],
         "env": policy.env.id,
         "observation_ranges": json.dumps(ranges_seen(policy)),
         "wrappers": json.dumps(policy.env.wrappers),
+        "factory_wrappers": json.dumps(policy.factory_wrappers),
         "action_repeat": policy.pace.action_repeat,
         "stack": policy.pace.stack,
     }
