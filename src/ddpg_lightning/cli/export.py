@@ -69,15 +69,23 @@ def as_onnx(policy: "Policy", flat: "np.ndarray") -> tuple[bytes, str]:
 
 def as_c(policy: "Policy", flat: "np.ndarray", path: Path) -> tuple[bytes, str]:
     from ddpg_lightning.policy.export.agreement import refuse_disagreement
-    from ddpg_lightning.policy.export.c_check import find_compiler, run_c
-    from ddpg_lightning.policy.export.c_file import policy_to_c, prefix_of
+    from ddpg_lightning.policy.export.c_check import check_in_float, find_compiler, run_c
+    from ddpg_lightning.policy.export.c_file import policy_to_c, prefix_of, uses_double
 
     prefix, compiler = prefix_of(path.stem), find_compiler()
-    source = policy_to_c(policy, prefix)
     if compiler is None:
+        source = policy_to_c(policy, prefix, "unchecked")
         return source.encode(), f"No C compiler was found, so {prefix}_act() is NOT checked."
-    refuse_disagreement(policy, flat, run_c(source, prefix, policy, flat, compiler))
-    return source.encode(), (
+    in_float = check_in_float(prefix, policy, flat, compiler) if uses_double(policy) else None
+    source = policy_to_c(policy, prefix, in_float or "unchecked")
+    actions = run_c(source, prefix, policy, flat, compiler, all_float=False)
+    refuse_disagreement(policy, flat, actions)
+    check = (
         f"Compiled with {compiler}, {prefix}_act() acts as the policy does, on {len(flat)} "
         "real observations."
     )
+    if in_float == "passed":
+        check += f" It uses double, and passes in float too: #define {prefix.upper()}_ALL_FLOAT."
+    elif in_float == "failed":
+        check += " It needs a 64-bit double: in float it gives other actions."
+    return source.encode(), check

@@ -9,12 +9,19 @@ from string import Template
 import numpy as np
 
 from ddpg_lightning.errors import RunError
-from ddpg_lightning.policy.export.c_file import action_type, observation_type
+from ddpg_lightning.policy.export.agreement import refuse_disagreement
+from ddpg_lightning.policy.export.c_file import (
+    FloatCheck,
+    action_type,
+    observation_type,
+    policy_to_c,
+)
 from ddpg_lightning.policy.policy import Policy
 
 DTYPES = {"float": np.float32, "double": np.float64, "long": np.long}
 DRIVER = Template("""
 #include <stdio.h>
+$option
 #include "exported.c"
 int main(void)
 {
@@ -36,13 +43,17 @@ def find_compiler() -> str | None:
     return next(filter(shutil.which, ["cc", "gcc", "clang"]), None)
 
 
-def run_c(source: str, prefix: str, policy: Policy, flat: np.ndarray, compiler: str) -> np.ndarray:
+def run_c(
+    source: str, prefix: str, policy: Policy, flat: np.ndarray, compiler: str, all_float: bool
+) -> np.ndarray:
     """As one episode."""
+    dtypes = DTYPES | {"double": np.float32} if all_float else DTYPES
     parts = [part.reshape(len(flat), -1) for part in policy.observations.unflatten(flat)]
-    observations = np.hstack([part.astype(DTYPES[observation_type(policy)]) for part in parts])
+    observations = np.hstack([part.astype(dtypes[observation_type(policy)]) for part in parts])
     driver = DRIVER.substitute(
         prefix=prefix,
         PREFIX=prefix.upper(),
+        option=f"#define {prefix.upper()}_ALL_FLOAT" if all_float else "",
         declaration=f"static {prefix}_state_t state;" if policy.state_size else "",
         state="&state," if policy.state_size else "",
     )
@@ -59,5 +70,17 @@ def run_c(source: str, prefix: str, policy: Policy, flat: np.ndarray, compiler: 
                     f"checking the C file, {Path(command[0]).name} failed with exit code "
                     f"{done.returncode}, so nothing was written. {done.stderr[:2000]}"
                 )
-        actions = np.fromfile(folder / "actions", DTYPES[action_type(policy)])
+        actions = np.fromfile(folder / "actions", dtypes[action_type(policy)])
     return actions.reshape(len(flat), *policy.action_space.shape)
+
+
+def check_in_float(prefix: str, policy: Policy, flat: np.ndarray, compiler: str) -> FloatCheck:
+    """Against the policy on the unrounded observations, so that a lost signal shows."""
+    source = policy_to_c(policy, prefix, "passed")
+    try:
+        with np.errstate(over="ignore"):  # the file then refuses the observation
+            actions = run_c(source, prefix, policy, flat, compiler, all_float=True)
+        refuse_disagreement(policy, flat, actions)
+    except RunError:
+        return "failed"
+    return "passed"

@@ -6,7 +6,7 @@ import re
 import textwrap
 from importlib import resources
 from string import Template
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from gymnasium import spaces
@@ -21,8 +21,11 @@ from ddpg_lightning.policy.export.description import (
 )
 from ddpg_lightning.policy.operations import Operation
 from ddpg_lightning.policy.policy import Policy
+from ddpg_lightning.storage.versions import VERSIONS
 
 ELEMENTWISE = {"relu": "relu", "hardswish": "hardswish", "tanh": "squash"}
+# How the file fared in the parity check with float in place of double.
+FloatCheck = Literal["passed", "failed", "unchecked"]
 
 
 def prefix_of(file_stem: str) -> str:
@@ -40,6 +43,11 @@ def action_type(policy: Policy) -> str:
     return "long" if dtype.kind != "f" else "double" if dtype == np.float64 else "float"
 
 
+def uses_double(policy: Policy) -> bool:
+    scales_in_double = isinstance(policy.actions, BoxActions) and action_type(policy) != "float"
+    return policy.observations.needs_float64 or scales_in_double
+
+
 def commented(text: str) -> str:
     """Users' text can neither end a comment nor form a trigraph."""
     return re.sub(r"[*?]", lambda match: f"\\u{ord(match[0]):04x}", json.dumps(text)[1:-1])
@@ -52,28 +60,35 @@ def literal(number: Any, c_type: str) -> str:
 class Function:
     """The body of `act`, with the constants and the arrays that it uses."""
 
-    def __init__(self) -> None:
+    def __init__(self, prefix: str) -> None:
+        self.prefix = prefix
         self.constants: list[str] = []
         self.arrays: list[str] = []
         self.lines: list[str] = []
+
+    def type_name(self, c_type: str) -> str:
+        """A double goes by a name of the file's own, which a macro can turn into float."""
+        return f"{self.prefix}_wide_t" if c_type == "double" else c_type
 
     def constant(self, values: np.ndarray, c_type: str = "float") -> str:
         name = f"constant{len(self.constants)}"
         numbers = ", ".join(literal(number, c_type) for number in values.ravel())
         listed = textwrap.indent(textwrap.fill(numbers, 96, break_on_hyphens=False), "    ")
-        self.constants.append(f"static const {c_type} {name}[{values.size}] = {{\n{listed}\n}};")
+        declared = f"static const {self.type_name(c_type)} {name}[{values.size}]"
+        self.constants.append(f"{declared} = {{\n{listed}\n}};")
         return name
 
     def array(self, size: int, c_type: str = "float") -> str:
-        self.arrays.append(f"{c_type} x{len(self.arrays)}[{size}];")
+        self.arrays.append(f"{self.type_name(c_type)} x{len(self.arrays)}[{size}];")
         return f"x{len(self.arrays) - 1}"
 
     def each(self, count: int, statement: str) -> None:
         self.lines.append(f"for (i = 0; i < {count}; i++) {statement}")
 
 
-def policy_to_c(policy: Policy, prefix: str) -> str:
-    function, real = Function(), observation_type(policy)
+def policy_to_c(policy: Policy, prefix: str, in_float: FloatCheck) -> str:
+    function = Function(prefix)
+    real = function.type_name(observation_type(policy))
     flat = flatten(function, policy)
     parameters = [f"const {prefix}_observation_t *observation", f"{prefix}_action_t *action"]
     notes, state_type = [deployment_note(policy)], ""
@@ -92,16 +107,19 @@ def policy_to_c(policy: Policy, prefix: str) -> str:
     choose_action(function, policy, vector)
 
     body = "\n".join([*function.arrays, "int i;", "", *function.lines])
+    names = {"prefix": prefix, "PREFIX": prefix.upper()}
+    wide_type = Template(parts_of("precision.c")[in_float]).substitute(names)
     return Template(resource("template.c")).substitute(
+        names,
         env=commented(policy.env.id),
-        prefix=prefix,
-        PREFIX=prefix.upper(),
+        version=VERSIONS["export"],
         notes="".join(f"\n * {commented(note)}" for note in notes if note),
         observation_lines="\n".join(observation_lines(policy)),
         observation_size=sum(math.prod(leaf.shape or ()) for _, leaf in policy.observations.leaves),
         action_size=math.prod(policy.action_space.shape),
+        wide_type=f"{wide_type}\n\n" if uses_double(policy) else "",
         observation_type=real,
-        action_type=action_type(policy),
+        action_type=function.type_name(action_type(policy)),
         state_type=state_type,
         parameters=", ".join(parameters),
         constants="\n".join(function.constants),
@@ -114,11 +132,23 @@ def resource(name: str) -> str:
     return resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
 
 
+def parts_of(name: str) -> dict[str, str]:
+    _, *parts = re.split(r"/\* part: (\w+) \*/\n", resource(name))
+    return dict(zip(parts[::2], map(str.strip, parts[1::2]), strict=True))
+
+
 def routines_called_in(body: str) -> str:
     """Compilers warn of a routine that is never called."""
-    _, *parts = re.split(r"/\* routine: (\w+) \*/\n", resource("routines.c"))
-    named = zip(parts[::2], parts[1::2], strict=True)
-    return "\n\n".join(code.strip() for name, code in named if f"{name}(" in body)
+    return "\n\n".join(code for name, code in parts_of("routines.c").items() if f"{name}(" in body)
+
+
+def range_text(low: float, high: float, dtype: Any) -> str:
+    """With digits for a thousandth of the range, however far from zero it lies."""
+    if low == high:
+        return f"always {np.dtype(dtype).type(low)!s}"
+    shared_digits = math.ceil(math.log10(max(abs(low), abs(high)) / (high - low) + 1))
+    digits = min(max(6, shared_digits + 3), 17)
+    return f"{low:.{digits}g} to {high:.{digits}g}"
 
 
 def observation_lines(policy: Policy) -> list[str]:
@@ -128,7 +158,7 @@ def observation_lines(policy: Policy) -> list[str]:
         for index in range(size := math.prod(leaf.shape or ())):
             line = f" *   [{len(lines)}] {commented(name)}" + (f"[{index}]" if size > 1 else "")
             if seen := ranges.get(name):
-                line += f": {seen['low'][index]:.6g} to {seen['high'][index]:.6g}"
+                line += f": {range_text(seen['low'][index], seen['high'][index], leaf.dtype)}"
             lines.append(line)
     return lines
 
@@ -143,7 +173,8 @@ def flatten(function: Function, policy: Policy) -> str:
             read, written = read + count, written + count
             continue
         for count, start in zip(option_counts(leaf), np.ravel(leaf.start), strict=True):
-            is_option = f"observation[{read}] == ({real})(i + {start})"
+            # A long, since an int may have 16 bits.
+            is_option = f"observation[{read}] == ({function.type_name(real)})(i + {start}L)"
             function.each(count, f"{flat}[{written} + i] = {is_option};")
             function.each(count, f"if ({is_option}) break;")
             function.lines.append(f"if (i == {count}) return 1;")

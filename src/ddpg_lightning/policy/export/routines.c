@@ -1,4 +1,4 @@
-/* routine: linear */
+/* part: linear */
 static void linear(const float *x, int inputs, const float *weight, const float *bias, float *y,
                    int outputs)
 {
@@ -8,7 +8,7 @@ static void linear(const float *x, int inputs, const float *weight, const float 
         for (j = 0; j < outputs; j++) y[j] += x[i] * *weight++;
 }
 
-/* routine: layer_norm */
+/* part: layer_norm */
 static float inverse_root(float x)
 {
     float scale = 1.0f, y = 0.7f;
@@ -31,19 +31,19 @@ static void layer_norm(const float *x, int size, const float *gain, const float 
     for (i = 0; i < size; i++) y[i] = (x[i] - mean) * scale * gain[i] + shift[i];
 }
 
-/* routine: relu */
+/* part: relu */
 static float relu(float x)
 {
     return x < 0.0f ? 0.0f : x;
 }
 
-/* routine: hardswish */
+/* part: hardswish */
 static float hardswish(float x)
 {
     return x <= -3.0f ? 0.0f : x >= 3.0f ? x : x * (x + 3.0f) / 6.0f;
 }
 
-/* routine: squash */
+/* part: squash */
 /* tanh: a Pade approximant at x / 16, and then the doubling formula four times. */
 static float squash(float x)
 {
@@ -56,7 +56,7 @@ static float squash(float x)
     return y;
 }
 
-/* routine: largest */
+/* part: largest */
 static int largest(const float *x, int size)
 {
     int i, best = 0;

@@ -1,5 +1,5 @@
-/* A controller for $env, exported by ddpg-lightning (format 1).
- * It is C99, includes nothing, links nothing and allocates nothing.
+/* A controller for $env, exported by ddpg-lightning (format $version).
+ * It is C99 and C++, includes nothing, links nothing and allocates nothing.
  *
  * ${prefix}_act writes the action and returns 0. If an observation is NaN, infinite or not one of
  * its options, or the network overflows, it returns 1 and writes nothing.$notes
@@ -11,9 +11,12 @@ $observation_lines
 #define ${PREFIX}_OBSERVATION_SIZE $observation_size
 #define ${PREFIX}_ACTION_SIZE $action_size
 
-typedef $observation_type ${prefix}_observation_t;
+${wide_type}typedef $observation_type ${prefix}_observation_t;
 typedef $action_type ${prefix}_action_t;
 $state_type
+#ifdef __cplusplus
+extern "C"
+#endif
 int ${prefix}_act(${parameters});
 
 /* To use this file as its own header, define ${PREFIX}_DECLARATIONS_ONLY before including it. */
