@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+INSTALL := $(BIN)/python scripts/supported.py && $(BIN)/python scripts/install.py
 
-.PHONY: train test lint wheel-check
+.PHONY: train test lint wheel-check lowest-check gpu box2d
 
 # make train ARGS="seed=3"
 train: .venv/installed
@@ -19,16 +19,30 @@ lint: .venv/installed-dev
 wheel-check: .venv/installed-dev
 	$(BIN)/python .ci/check_wheel.py
 
-$(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed. Name one, as in: make PYTHON=python3.12")'
-	$(PYTHON) -m venv .venv
+# A short job on the lowest versions that pyproject.toml allows. It needs Python 3.11.
+lowest-check: | .venv-lowest/bin/pip
+	.venv-lowest/bin/python .ci/check_lowest.py
 
-.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
-	@echo "Installing into .venv. The first time, this takes a few minutes."
-	$(INSTALL) -e .
+# PyTorch's GPU build in place of its CPU build. Later installs keep it.
+gpu: | $(BIN)/pip
+	@$(INSTALL) --gpu
+	@touch .venv/installed
+
+# Tries again to compile Box2D.
+box2d: .venv/installed
+	@$(INSTALL) --only-box2d
+
+# pip marks a finished environment. One that failed halfway has a python, perhaps another one.
+$(BIN)/pip .venv-lowest/bin/pip: %/bin/pip:
+	@$(PYTHON) scripts/supported.py
+	@rm -f $*/bin/python*
+	@$(PYTHON) -m venv $* || { echo "$(PYTHON) could not create $*. On Debian or Ubuntu:" \
+		"sudo apt install $(notdir $(PYTHON))-venv. Then run make again." >&2; exit 1; }
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+	@$(INSTALL)
 	@touch $@
 
-.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	@echo "Installing into .venv, with the test tools. The first time, this takes a few minutes."
-	$(INSTALL) -e ".[dev]"
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+	@$(INSTALL) --extras dev
 	@touch $@ .venv/installed
