@@ -1,4 +1,6 @@
+import functools
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -7,9 +9,8 @@ from typing import NamedTuple
 import pytest
 from hypothesis import settings
 
-from ddpg_lightning import load_config
 from ddpg_lightning.cli.main import main
-from tests.helpers import ROOT, SMALL
+from tests.helpers import ROOT, SMALL, small
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -65,15 +66,27 @@ def start(here):
 
 @pytest.fixture
 def train_small(here):
-    """Trains small networks on Reach. Later overrides replace earlier ones."""
     from ddpg_lightning import train
 
+    return lambda *overrides: train(small(*overrides), progress=False)
+
+
+@pytest.fixture(scope="session")
+def trained_once(tmp_path_factory):
+    from ddpg_lightning import train
+
+    @functools.cache
     def run(*overrides):
-        settings = dict(override.split("=", 1) for override in [*SMALL, *overrides])
-        config = load_config(None, [f"{key}={value}" for key, value in settings.items()])
-        return train(config, progress=False)
+        folder = tmp_path_factory.mktemp("trained")
+        return train(small(*overrides, f"run_dir={folder}"), progress=False).run_dir
 
     return run
+
+
+@pytest.fixture
+def trained(trained_once, here):
+    """A copy of a run that tests share, as the folder `name`."""
+    return lambda *overrides, name="run": shutil.copytree(trained_once(*overrides), Path(name))
 
 
 @pytest.fixture

@@ -6,9 +6,11 @@ import pytorch_lightning as pl
 import torch
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
 
-from ddpg_lightning import assemble, load_config
+from ddpg_lightning import assemble
+from ddpg_lightning.experience.transitions import Transitions
 
 ROOT = Path(__file__).resolve().parent.parent
+NOT_OF_TRAINING = ("speed/", "eval", "baseline")
 SMALL = [
     "env.id=tests.toys:Reach",
     "network.hidden=[32, 32]",
@@ -19,9 +21,20 @@ SMALL = [
 ]
 
 
-def small_parts(*overrides):
+def small(*overrides):
+    """Small networks on Reach. Later overrides replace earlier ones."""
     settings = dict(override.split("=", 1) for override in [*SMALL, *overrides])
-    return assemble(load_config(None, [f"{key}={value}" for key, value in settings.items()]))
+    return [f"{key}={value}" for key, value in settings.items()]
+
+
+def small_parts(*overrides):
+    return assemble(small(*overrides))
+
+
+def batch_of(**columns):
+    """Transitions with these columns, and None in the others."""
+    tensors = {name: torch.as_tensor(each).float() for name, each in columns.items()}
+    return Transitions(**dict.fromkeys(Transitions._fields) | tensors)
 
 
 def fit(parts, *callbacks, ckpt_path=None, **settings):
@@ -61,15 +74,32 @@ def files(folder):
     return {path.name: path.read_bytes() for path in Path(folder).glob("[!.]*")}
 
 
-def assert_same_run(first, second):
-    first, second = Path(first), Path(second)
-    for name in ["episodes.csv", "evaluations.csv"]:
-        assert rows(first / name) == rows(second / name)
-    assert files(first)["policy.safetensors"] == files(second)["policy.safetensors"]
-    one, other = (torch.load(run / "last.ckpt", weights_only=True) for run in (first, second))
+def assert_same_training(first, second):
+    assert rows(f"{first}/episodes.csv") == rows(f"{second}/episodes.csv")
+    one, other = (torch.load(f"{run}/last.ckpt", weights_only=True) for run in (first, second))
     torch.testing.assert_close(one["state_dict"], other["state_dict"], rtol=0, atol=0)
-    timeless = {"speed/steps_per_second": None}
-    assert curves(first) | timeless == curves(second) | timeless
+    one, other = (
+        {tag: each for tag, each in curves(run).items() if not tag.startswith(NOT_OF_TRAINING)}
+        for run in (first, second)
+    )
+    assert one == other
+
+
+def assert_same_run(first, second):
+    assert_same_training(first, second)
+    assert rows(f"{first}/evaluations.csv") == rows(f"{second}/evaluations.csv")
+    assert curves(first)["eval/return"] == curves(second)["eval/return"]
+    assert files(first)["policy.safetensors"] == files(second)["policy.safetensors"]
+
+
+def assert_carried_on(whole, parts):
+    """A run that was given more budget also keeps the evaluation that closed each part."""
+    assert_same_training(whole, parts)
+    usual, more = (rows(f"{run}/evaluations.csv") for run in (whole, parts))
+    steps = [row["steps"] for row in more]
+    assert [row for row in usual[:-1] if row not in more] == []
+    assert steps == sorted(set(steps)) == [step for step, _ in curves(parts)["eval/return"]]
+    assert steps[-1] == usual[-1]["steps"]
 
 
 def wait_until(condition, process):

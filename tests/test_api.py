@@ -17,7 +17,7 @@ def test_every_way_of_calling_gives_the_same_run(here, small_config):
     mapping = {"network": {"hidden": (32, 32)}, "replay.batch_size": np.int64(64)}
     results = [
         train("small.yaml"),
-        train(SMALL, False),
+        train(SMALL, progress=False),
         train(load_config(Path("small.yaml"), ["seed=4"]), {"seed": 0}),
         train(mapping, SETTINGS[2:], env="tests.toys:Reach"),
         train(Reach, SETTINGS),

@@ -7,10 +7,10 @@ import pytest
 import torch
 
 from ddpg_lightning.storage.checkpoint import read_checkpoint
-from tests.helpers import assert_same_run, files, rows, wait_for_episodes
+from tests.helpers import assert_carried_on, files, rows, wait_for_episodes
 
 FAULTY = ["env.id=tests.toys:Faulty", "checkpoint.every_seconds=0", "run_dir=run"]
-FAULTY += ["evaluation.every_steps=1000"]
+FAULTY += ["evaluation={episodes: 1, every_steps: 1000}"]
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,7 @@ def test_a_disk_that_fills_up_keeps_the_last_checkpoint(command, small_config):
     assert files("run")["last.ckpt"] == before
     assert not list(Path("run").glob(".*.partial"))
     assert command("train", "--resume=run").code == 0
-    assert_same_run("whole", "run")
+    assert_carried_on("whole", "run")
 
 
 def test_a_folder_that_cannot_be_made(command, small_config):

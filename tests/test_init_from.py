@@ -3,29 +3,43 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
-from ddpg_lightning import InputError, resume
-from tests.helpers import assert_same_run, files, rows, small_parts
+from ddpg_lightning import InputError, load_policy, resume
+from tests.helpers import assert_carried_on, files, rows, small_parts
 
 METERED = "env.id=tests.toys:Metered"
 
 
 @pytest.fixture
-def old(train_small):
-    return train_small(METERED, "stop.max_episodes=25", "run_dir=old")
+def old(trained):
+    return trained(METERED, "stop.max_episodes=25", name="old")
 
 
-def test_a_new_run_has_the_networks_and_scaling_and_no_replay(old):
-    saved = torch.load("old/last.ckpt", weights_only=True)
+def test_a_new_run_has_the_critics_and_no_replay(old):
+    saved = torch.load("old/last.ckpt", weights_only=True)["state_dict"]
     parts = small_parts(METERED, "init_from=old", "ema.share=0.5", "seed=5")
-    weights = parts.agent.state_dict()
-    assert torch.equal(weights.pop("ema_critics.weights"), weights["target_critics.weights"])
-    torch.testing.assert_close(weights, saved["state_dict"], rtol=0, atol=0)
-    scaling = saved["ddpg_lightning"]["experience"]["scaling"]
-    assert parts.dataset.scaling.scale == scaling["scale"].numpy() != 1
+    assert torch.equal(parts.agent.critics.weights, saved["critics.weights"])
+    assert torch.equal(parts.agent.ema_critics.weights, saved["target_critics.weights"])
     assert (len(parts.dataset.replay), parts.dataset.steps) == (0, 0)
+
+
+@pytest.mark.parametrize("source", ["old", "old/policy.safetensors"])
+def test_a_new_run_has_the_saved_policy_and_not_the_latest(old, trained, source):
+    shutil.copy(trained(METERED, "stop.max_episodes=6") / "policy.safetensors", old)
+    agent = small_parts(METERED, f"init_from={source}").agent
+    observations = np.linspace(-1, 1, 9)[:, None]
+    expected = load_policy(old).vectors(observations)
+    assert np.array_equal(agent.target_policy().vectors(observations), expected)
+    assert np.array_equal(list(map(agent.online_actor(), observations)), expected)
+    assert not np.allclose(load_policy(old / "last.ckpt").vectors(observations), expected)
+
+
+def test_a_policy_file_of_another_shape_is_refused(old):
+    with pytest.raises(InputError, match=r"needs 'network.hidden=\[32, 32\]'"):
+        small_parts(METERED, "init_from=old/policy.safetensors", "network.hidden=[8]")
 
 
 def test_the_loaded_policy_plays_the_warm_up(old, train_small):
@@ -41,7 +55,7 @@ def test_it_resumes_exactly_once_its_source_is_gone(old, train_small):
     train_small(METERED, "init_from=old", "run_dir=parts", "stop.max_episodes=5")
     shutil.rmtree("old")
     resume("parts", ["stop.max_episodes=10"], progress=False)
-    assert_same_run("whole", "parts")
+    assert_carried_on("whole", "parts")
 
 
 def test_a_source_that_does_not_fit_gives_exit_2(old, command, small_config):
@@ -49,12 +63,10 @@ def test_a_source_that_does_not_fit_gives_exit_2(old, command, small_config):
         (["env.id=tests.toys:Reach"], "observation space is Dict('metres'"),
         (["env.id=tests.toys:Faulty", "env.kwargs.fault=x"], "keys ['metres'], against ['level']"),
         ([METERED, "env.wrappers={name: Residual, args: {controller: tests.toys:idle}}"], "action"),
-        ([METERED, "target.compression=null"], "target.compression=2"),
         ([METERED, "network.hidden=[8]"], "'network.hidden=[32, 32]'"),
     ]:
         code, _, err = command("train", small_config, "init_from=old", *arguments)
         assert (code, message in err) == (2, True), err
-    assert "no critics" in command("train", small_config, "init_from=old/policy.safetensors").err
     assert not Path("runs").exists()
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from ddpg_lightning.callbacks.budget_stop import BudgetStop
 from ddpg_lightning.cli.main import COMMANDS
-from ddpg_lightning.experience.budget import Budget
 from ddpg_lightning.studies.workers import local
 from tests.helpers import ROOT
 from tests.studies.conftest import WorkersInProcess
@@ -35,7 +35,7 @@ def clone(here, monkeypatch):
     monkeypatch.setattr(local, "LocalWorkers", WorkersInProcess)
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
     monkeypatch.setattr(
-        Budget, "spent", lambda _, episodes, steps: "max_episodes" * (episodes > 5) or None
+        BudgetStop, "shares_used", lambda it: {"max_episodes": it.dataset.episodes / 6}
     )
 
 

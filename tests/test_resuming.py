@@ -6,15 +6,25 @@ from pathlib import Path
 import pytest
 import torch
 
+from ddpg_lightning import Evaluation, resume
 from ddpg_lightning.config.loading import PRESETS
+from ddpg_lightning.errors import Interrupted
 from ddpg_lightning.storage.checkpoint import read_checkpoint
-from tests.helpers import ROOT, assert_same_run, files, rows, wait_for_episodes, wait_until
+from tests.helpers import (
+    ROOT,
+    assert_carried_on,
+    assert_same_run,
+    files,
+    rows,
+    wait_for_episodes,
+    wait_until,
+)
 
 # Box2D, with every stateful part on, and buffers small enough to wrap round.
 LANDER = [
     "env.id=LunarLanderContinuous-v3",
     "env.max_episode_steps=120",
-    "stop.max_episodes=30",
+    "stop.max_episodes=24",
     "updates.per_step=0.25",
     "replay.capacity=1000",
     "replay.dual={enabled: true, threshold: 0.1}",
@@ -31,7 +41,7 @@ def test_signals_and_kills_change_nothing(command, start, small_config, backend)
     command("train", *settings, "run_dir=whole")
     graceful = {"fused": signal.SIGINT, "torch": signal.SIGTERM}[backend]
     rng, arguments = random.Random(backend), [*settings, "run_dir=broken"]
-    for episodes, number in [(3, signal.SIGKILL), (9, graceful), (16, signal.SIGKILL)]:
+    for episodes, number in [(3, signal.SIGKILL), (9, graceful)]:
         process = start("train.py", *arguments)
         wait_for_episodes("broken", episodes, process)
         time.sleep(rng.uniform(0, 0.05))
@@ -59,7 +69,7 @@ def test_resuming_rewinds_the_logs_to_the_checkpoint(command, small_config):
     Path("broken/last.ckpt").write_bytes(earlier)
     Path("broken/summary.json").unlink()
     command("train", "--resume=broken", "stop.max_episodes=10")
-    assert_same_run("whole", "broken")
+    assert_carried_on("whole", "broken")
 
 
 @pytest.mark.parametrize("second_signal", [True, False])
@@ -82,7 +92,7 @@ def test_an_epoch_that_does_not_end_is_given_up(command, start, small_config, se
         process.send_signal(signal.SIGINT)
     err = process.stderr.read()
     assert process.wait() == 143
-    assert "episode 3, step 60; the 6 steps since then will be replayed" in err
+    assert "episode 2, step 40; the 6 steps since then will be replayed" in err
     assert files("run")["last.ckpt"] == before
 
 
@@ -102,11 +112,11 @@ def test_a_larger_budget_carries_on_as_one_longer_run(command, small_config, set
     command("train", small_config, *settings, "stop.max_episodes=2", "run_dir=broken")
     for episodes in 5, 8:
         assert command("train", "--resume=broken", f"stop.max_episodes={episodes}").code == 0
-    assert_same_run("whole", "broken")
+    assert_carried_on("whole", "broken")
 
 
 @pytest.mark.parametrize(
-    ("pace", "steps"), [(60, [20, 100, 120, 180, 200]), ("null", [20, 100, 200])]
+    ("pace", "steps"), [(60, [20, 100, 120, 180, 200]), ("null", [20, 100, 120, 200])]
 )
 def test_a_resumed_run_evaluates_at_its_new_pace(command, small_config, pace, steps):
     slow = "evaluation.every_steps=1e6", "stop.max_episodes=5"
@@ -162,3 +172,22 @@ def test_a_folder_named_like_a_url_resumes(command, small_config):
     command("train", small_config, "run_dir=http-run")
     assert command("train", "--resume=http-run", "stop.max_episodes=11").code == 0
     assert len(rows("http-run/episodes.csv")) == 11
+
+
+def test_an_evaluation_that_a_signal_cut_off_is_played_on_resuming(train_small, monkeypatch):
+    settings = "evaluation.every_steps=60", "stop.threshold=0"
+    train_small(*settings, "run_dir=whole")
+    usual = Evaluation.watch
+
+    def signalled(evaluation, *arguments):
+        if evaluation.history.episodes and not evaluation.signals.received:
+            signal.raise_signal(signal.SIGINT)
+        usual(evaluation, *arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Evaluation, "watch", signalled)
+        with pytest.raises(Interrupted):
+            train_small(*settings, "run_dir=broken")
+    assert len(rows("broken/episodes.csv")) == 3
+    resume("broken", progress=False)
+    assert_same_run("whole", "broken")

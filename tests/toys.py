@@ -77,7 +77,7 @@ class Counter(gymnasium.Env):
 
 
 class Faulty(Reach):
-    """Goes wrong at step 7 of its fifth training episode, unless the file `mended` exists."""
+    """Goes wrong at step 7 of its fifth episode, unless the file `mended` exists."""
 
     observation_space = spaces.Dict(level=spaces.Box(-5, 5, (2,)))
 
@@ -223,3 +223,14 @@ class Forwarding:
 
 
 forwarding = Forwarding()
+
+
+class Steering:
+    def __init__(self):
+        self.inner = Tiring()
+
+    def act(self, observation):
+        return self.inner(observation)
+
+
+steering = Steering()

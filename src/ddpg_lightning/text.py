@@ -32,10 +32,12 @@ def distinct_names(names: Iterable[str], taken: Sequence[str] = ()) -> list[str]
 
 def nearest(name: str, valid: Iterable[str]) -> str | None:
     """The valid name that `name` misspells or begins, if there is one."""
-    by_lower_case, name = {each.lower(): each for each in valid}, name.lower()
-    begun = [each for each in by_lower_case if len(name) > 2 and each.startswith(name)]
-    close = difflib.get_close_matches(name, by_lower_case, n=1, cutoff=CLOSE_ENOUGH) or begun
-    return by_lower_case[close[0]] if close else None
+    valid, lower = sorted(valid), name.lower()
+    lowered = [each.lower() for each in valid]
+    begun = [each for each in lowered if len(name) > 2 and each.startswith(lower)]
+    close = difflib.get_close_matches(lower, lowered, n=1, cutoff=CLOSE_ENOUGH) or begun
+    alike = [each for each in valid if close and each.lower() == close[0]]
+    return max(alike, key=lambda each: each[0] == name[0], default=None)
 
 
 def did_you_mean(suggestion: str | None) -> str:

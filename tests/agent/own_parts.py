@@ -91,3 +91,7 @@ def failing_target():
 def partly_frozen_actor(observation_size, action_size):
     features = nn.Linear(observation_size, 16).requires_grad_(False)
     return nn.Sequential(features, nn.ReLU(), nn.Linear(16, action_size))
+
+
+def always_half():
+    return lambda batch, actor, critics: (actor(batch.observations).tanh() - 0.5).square().mean()

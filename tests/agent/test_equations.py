@@ -3,33 +3,26 @@ import torch
 from torch import tensor
 from torch.testing import assert_close
 
-from ddpg_lightning import load_config
-from ddpg_lightning.agent.critic_loss import LearnedConsensusLoss
-from ddpg_lightning.agent.losses import actor_loss, consensus_loss, huber_loss, squared_loss
-from ddpg_lightning.agent.module import DDPGAgent
-from ddpg_lightning.agent.networks import Critics
-from ddpg_lightning.agent.targets import (
-    TargetNetworks,
-    build_td_target,
-    compressed,
-    expanded,
-    smoothed,
-)
+from ddpg_lightning.agent.heads import CompressedHead
+from ddpg_lightning.agent.learned_loss import LearnedConsensusLoss
+from ddpg_lightning.agent.losses import ActorLoss, CriticLoss
+from ddpg_lightning.agent.networks import Critics, mlp
+from ddpg_lightning.agent.targets import BuiltInTarget, TargetNetworks, smoothed
 from ddpg_lightning.callbacks.soft_update import ema_rate
-from ddpg_lightning.experience.transitions import Transitions
+from tests.helpers import batch_of, small_parts
 
 PAPER_WEIGHTS = (0.6, 0.4, 0.05)
 
 
 def test_squared_and_huber_losses():
     values, targets = tensor([[1.0, 2.0], [0.0, 0.0]]), tensor([[1.5, 5.0], [-2.0, 0.0]])
-    assert_close(squared_loss(values, targets), tensor([4.625, 2.0]))
-    assert_close(huber_loss(values, targets), tensor([1.3125, 0.75]))
+    assert_close(CriticLoss(own_error=1)(values, targets), tensor([4.625, 2.0]))
+    assert_close(CriticLoss(huber=1)(values, targets), tensor([1.3125, 0.75]))
 
 
 def test_eq_16_gives_each_critic_the_gradient_of_its_own_loss():
     values = tensor([[1.0], [3.0]], requires_grad=True)
-    losses = consensus_loss(values, tensor([[2.0], [6.0]]), PAPER_WEIGHTS)
+    losses = CriticLoss(*PAPER_WEIGHTS)(values, tensor([[2.0], [6.0]]))
     losses.sum().backward()
     assert_close(losses, tensor([2.85, 6.05]))
     # The gradient of the sum of both losses would be (-3.3, -4.7).
@@ -38,7 +31,7 @@ def test_eq_16_gives_each_critic_the_gradient_of_its_own_loss():
 
 def test_eq_16_with_one_critic_is_the_squared_error():
     values = tensor([[1.0, 4.0]], requires_grad=True)
-    loss = consensus_loss(values, tensor([[3.0, 3.0]]), PAPER_WEIGHTS)
+    loss = CriticLoss(*PAPER_WEIGHTS)(values, tensor([[3.0, 3.0]]))
     loss.backward()
     assert_close(loss, tensor([2.5]))
     assert_close(values.grad, tensor([[-2.0, 1.0]]))
@@ -46,8 +39,9 @@ def test_eq_16_with_one_critic_is_the_squared_error():
 
 def test_actor_loss_climbs_the_mean_critic_and_pays_for_saturation():
     values, pre_tanh = tensor([[1.0, 2.0], [3.0, 6.0]]), tensor([[1.0], [-3.0]])
-    assert actor_loss(values, pre_tanh, 0).item() == -3
-    assert actor_loss(values, pre_tanh, 0.1).item() == pytest.approx(-2.5)
+    arguments = batch_of(), lambda _: pre_tanh, lambda *_: values
+    assert ActorLoss(0)(*arguments).item() == -3
+    assert ActorLoss(0.1)(*arguments).item() == pytest.approx(-2.5)
 
 
 def test_smoothing_clips_the_noise_and_then_the_sum():
@@ -67,7 +61,6 @@ def test_smoothing_clips_the_noise_and_then_the_sum():
     ],
 )
 def test_td_targets(rule, share, expected):
-    config = load_config(None, ["env.id=any", f"target.name={rule}", f"ema.share={share}"])
     networks = TargetNetworks(
         actor=None,
         smoothed_actor=lambda observations: 2 * observations,
@@ -75,8 +68,8 @@ def test_td_targets(rule, share, expected):
         ema_critics=(lambda *_: tensor([[30.0, 0.0], [50.0, 0.0]])) if share else None,
     )
     next_observations = tensor([[10 / 3], [7.0]])  # the second is a termination
-    batch = Transitions(None, next_observations, None, tensor([1.0, 2.0]), tensor([0.9, 0.0]))
-    assert_close(build_td_target(config)(batch, networks), tensor(expected))
+    batch = batch_of(next_observations=next_observations, rewards=[1, 2], discounts=[0.9, 0])
+    assert_close(BuiltInTarget(rule, share)(batch, networks), tensor(expected))
 
 
 def test_the_ema_moves_as_far_as_five_soft_updates():
@@ -99,7 +92,7 @@ def test_learned_weights_start_at_the_papers_and_cannot_collapse():
 
 def test_stacked_critics_equal_separate_torch_networks():
     torch.manual_seed(0)
-    critics = Critics(3, 2, [7], layer_norm=True, count=3)
+    critics = Critics(mlp(5, [7], 1, layer_norm=True), members=3)
     critics.weights.data.normal_()
     observations, actions = torch.randn(5, 3), torch.randn(5, 2)
     for index, row in enumerate(critics.weights.detach()):
@@ -112,16 +105,15 @@ def test_stacked_critics_equal_separate_torch_networks():
 def test_compression_bends_only_values_below_zero():
     values = torch.tensor([-200.0, -2.0, 0.0, 300.0])
     # 2 asinh(100) = 10.5967 and 2 asinh(1) = 1.7627.
-    outputs = compressed(values, 2)
+    head = CompressedHead(2)
+    outputs = head.to_output(values)
     assert outputs.tolist() == pytest.approx([-10.5967, -1.7627, 0, 300], abs=1e-4)
-    assert expanded(outputs, 2).tolist() == pytest.approx(values.tolist(), rel=1e-5)
-    assert expanded(torch.tensor([-1e4]), 2).isfinite()
+    assert head.to_value(outputs).tolist() == pytest.approx(values.tolist(), rel=1e-5)
+    assert head.to_value(torch.tensor([-1e4])).isfinite()
 
 
 def test_a_compressed_target_bootstraps_on_plain_values():
-    agent = DDPGAgent(load_config(None, ["env.id=any", "backend=torch"]), 1, 1)
-    agent.setup("fit")
+    agent = small_parts("target.compression=2").agent
     agent.target_critics.weights.zero_()[:, -1] = -1.7627  # the last bias: Q′ is −2 everywhere
-    zeros = torch.zeros(1, 1)
-    batch = Transitions(zeros, zeros, zeros, torch.tensor([-199.0]), torch.tensor([0.5]))
+    batch = batch_of(next_observations=[[0]], rewards=[-199], discounts=[0.5])
     assert agent.td_targets(batch)[:, 0].tolist() == pytest.approx([-10.5967] * 2, abs=1e-4)

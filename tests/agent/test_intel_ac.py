@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from ddpg_lightning import InputError, load_policy
+from ddpg_lightning.agent.intel_ac import module
 from ddpg_lightning.agent.intel_ac.equations import joint_loss, next_rho
 from ddpg_lightning.agent.intel_ac.network import SharedNetwork, SpectralRow
 from ddpg_lightning.experience.transitions import Transitions
@@ -17,6 +18,7 @@ BATCH = Transitions(
     actions=torch.zeros(2, 1),
     rewards=torch.tensor([1.0, 0.0]),
     discounts=torch.tensor([0.9, 0.0]),
+    indices=torch.arange(2),
 )
 
 
@@ -31,11 +33,11 @@ def test_rho(loss, rho):
     assert next_rho(0.5, loss) == pytest.approx(rho, abs=1e-5)
 
 
-def test_the_target_averages_a_plain_and_a_noisy_action_at_the_next_state():
+def test_the_target_averages_a_plain_and_a_noisy_action_at_the_next_state(monkeypatch):
     agent = small_parts(INTEL).agent
     agent.target_network.forward = lambda observations: observations
     agent.target_network.value = lambda observations, actions: 10 * actions[:, 0]
-    agent.smooth = lambda actions: actions + 0.5
+    monkeypatch.setattr(module, "with_noise", lambda actions, *_: actions + 0.5)
     targets, actions = agent.td_targets(BATCH._replace(discounts=torch.tensor([0.9, 0.5])))
     assert actions.flatten().tolist() == pytest.approx([0, 0.25])
     assert targets.tolist() == pytest.approx([3.25, 2.5])
@@ -85,7 +87,8 @@ def test_the_reward_scale_is_set_once_from_the_untrained_return(train_small, thr
 def test_the_reward_scale_stays_positive_and_finite(total, threshold, scale):
     scaling = small_parts(INTEL).dataset.scaling
     scaling.observe(np.zeros((1, 1)), np.array([total]))
-    scaling.span_rewards(threshold, episodes=2)
+    scaling.reward_goal = threshold
+    scaling.refresh(episodes=2, sample=None)
     assert scaling.reward_scale == scale
 
 

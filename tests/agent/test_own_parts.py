@@ -1,18 +1,20 @@
+import math
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
-from ddpg_lightning import resume
+from ddpg_lightning import load_policy, resume
 from ddpg_lightning.agent.targets import TargetNetworks
-from ddpg_lightning.experience.transitions import Transitions
 from examples.cautious_target import CautiousTarget
-from tests.helpers import assert_same_run, curves, fit, small_parts
+from examples.steady_actor import SteadyActor
+from tests.helpers import assert_carried_on, batch_of, curves, fit, small_parts
 
 OWN = "tests.agent.own_parts"
 TO_SOLVE = ["stop.threshold=-2", "stop.max_episodes=150"]
 CAUTIOUS = "target.name=examples.cautious_target:CautiousTarget"
+STEADY = "actor.loss.name=examples.steady_actor:SteadyActor"
 HELD = "noise.name=examples.held_noise:HeldNoise"
 EVERY_PART = [
     f"network.actor.name={OWN}:DenseActor",
@@ -22,6 +24,7 @@ EVERY_PART = [
     "loss.args.power=1.5",
     f"replay.name={OWN}:NewestOnly",
     "replay.args.window=1000",
+    STEADY,
     CAUTIOUS,
     HELD,
 ]
@@ -29,7 +32,7 @@ EVERY_PART = [
 
 def test_the_example_target_computes_what_it_says():
     networks = TargetNetworks(None, lambda x: x, lambda *_: torch.tensor([[1.0], [5.0]]), None)
-    batch = Transitions(None, None, None, torch.tensor([1.0]), torch.tensor([0.5]))
+    batch = batch_of(rewards=[1], discounts=[0.5])
     assert CautiousTarget(caution=0.5)(batch, networks).tolist() == [2.0]
 
 
@@ -66,7 +69,7 @@ def test_a_run_of_own_parts_resumes_exactly(train_small):
     whole = train_small(*EVERY_PART, "stop.max_episodes=8")
     broken = train_small(*EVERY_PART, "stop.max_episodes=5")
     resume(broken.run_dir, ["stop.max_episodes=8"], progress=False)
-    assert_same_run(whole.run_dir, broken.run_dir)
+    assert_carried_on(whole.run_dir, broken.run_dir)
 
 
 def test_a_module_in_the_working_folder_is_found(command, small_config):
@@ -120,7 +123,7 @@ def test_a_parts_numpy_state_resumes_exactly(command, small_config):
     command("train", small_config, noise, "run_dir=whole")
     command("train", small_config, noise, "run_dir=broken", "stop.max_episodes=5")
     assert command("train", "--resume=broken", "stop.max_episodes=10").code == 0
-    assert_same_run("whole", "broken")
+    assert_carried_on("whole", "broken")
 
 
 def test_frozen_parameters_stay_as_they_are():
@@ -129,3 +132,15 @@ def test_frozen_parameters_stay_as_they_are():
     fit(parts)
     kept = map(torch.equal, before, parts.agent.actor.parameters())
     assert list(kept) == [True, True, False, False]
+
+
+def test_the_example_actor_loss_computes_what_it_says():
+    batch = batch_of(observations=[[0.0]], next_observations=[[math.atanh(0.5)]])
+    loss = SteadyActor(weight=2)(batch, lambda x: x, lambda *_: torch.tensor([[3.0]]))
+    assert loss.item() == pytest.approx(-3 + 2 * 0.25)
+
+
+def test_the_actor_descends_the_users_loss(train_small):
+    run = train_small(f"actor.loss.name={OWN}:always_half", "stop.max_episodes=20").run_dir
+    policy = load_policy(run / "last.ckpt")
+    assert policy([[-0.5], [0.5]]) == pytest.approx(0.5, abs=0.1)

@@ -5,7 +5,7 @@ import pytest
 
 from ddpg_lightning import load_config
 from ddpg_lightning.envs.advice import ADVISED_KEYS, discount, typical_length
-from tests.helpers import assert_same_run, rows
+from tests.helpers import assert_carried_on, rows
 
 AUTO = [f"{key}=auto" for key in ADVISED_KEYS]
 
@@ -72,7 +72,7 @@ def test_a_run_with_auto_resumes_exactly(command, small_config):
     command("train", small_config, *AUTO, "run_dir=whole")
     command("train", small_config, *AUTO, "run_dir=broken", "stop.max_episodes=5")
     assert command("train", "--resume=broken", "stop.max_episodes=10").code == 0
-    assert_same_run("whole", "broken")
+    assert_carried_on("whole", "broken")
 
 
 def test_probing_leaves_a_small_budget_steps_to_train_on(train_small):

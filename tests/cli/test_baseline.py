@@ -10,8 +10,8 @@ import pytest
 
 from ddpg_lightning import load_policy, resume
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.evaluation.comparison import paired
-from tests.helpers import assert_same_run, curves, rows
+from ddpg_lightning.evaluation.comparison import paired, unpaired
+from tests.helpers import assert_carried_on, curves, rows
 from tests.toys import Metered, Tiring
 
 METERED = "env.id=tests.toys:Metered"
@@ -41,8 +41,8 @@ def test_the_interval_is_students():
     assert result.interval == pytest.approx((-0.4585, 5.2585), abs=1e-4)
 
 
-def test_both_play_the_same_seeds_and_a_controller_starts_anew(command, train_small):
-    run = train_small(METERED, "stop.max_episodes=1").run_dir
+def test_both_play_the_same_seeds_and_a_controller_starts_anew(command, trained):
+    run = trained(METERED, "stop.max_episodes=1")
     result = scores(command, run, "--baseline=tests.toys:Tiring", "--seed=7", "--episodes=25")
     baseline = result["baseline"]
     assert baseline["returns"] == pytest.approx([play(Tiring(), seed) for seed in range(7, 32)])
@@ -52,8 +52,8 @@ def test_both_play_the_same_seeds_and_a_controller_starts_anew(command, train_sm
     assert "WORSE" in command("evaluate", run, "--baseline=tests.toys:Tiring").out
 
 
-def test_a_baseline_may_be_a_function_a_run_or_random(command, train_small):
-    run = train_small(METERED, "stop.max_episodes=25").run_dir
+def test_a_baseline_may_be_a_function_a_run_or_random(command, trained):
+    run = trained(METERED, "stop.max_episodes=25")
     idle = scores(command, run, "--baseline=tests.toys:idle")["baseline"]
     assert idle["returns"][3] == pytest.approx(play(lambda _: 0, 3))
     assert scores(command, run, f"--baseline={run}")["baseline"]["tied"] == 100
@@ -72,10 +72,10 @@ def test_a_baseline_may_be_a_function_a_run_or_random(command, train_small):
         ("mine:broken", 1, "mine:broken raised KeyError"),
     ],
 )
-def test_a_bad_baseline_is_named(command, train_small, monkeypatch, baseline, code, message):
+def test_a_bad_baseline_is_named(command, trained, monkeypatch, baseline, code, message):
     monkeypatch.delitem(sys.modules, "mine", raising=False)
     Path("mine.py").write_text("wide = lambda seen: [1, 2]\nbroken = lambda seen: seen['feet']\n")
-    run = train_small(METERED, "stop.max_episodes=1").run_dir
+    run = trained(METERED, "stop.max_episodes=1")
     outcome = command("evaluate", run, f"--baseline={baseline}")
     assert (outcome.code, message in outcome.err) == (code, True)
 
@@ -96,13 +96,10 @@ def test_training_stops_when_clearly_ahead(command, train_small):
 
 def test_a_baseline_changes_no_training_and_resumes_exactly(train_small):
     named = METERED, "baseline=tests.toys:Tiring", "env.metrics.effort=sum"
-    whole = train_small(*named, "run_dir=whole")
+    train_small(*named, "run_dir=whole")
     train_small(*named, "run_dir=parts", "stop.max_episodes=5")
-    assert (
-        resume("parts", ["stop.max_episodes=10"], False).summary["baseline"]
-        == (whole.summary["baseline"])
-    )
-    assert_same_run("whole", "parts")
+    resume("parts", ["stop.max_episodes=10"], False)
+    assert_carried_on("whole", "parts")
     train_small(METERED, "env.metrics.effort=sum", "run_dir=alone")
     assert rows("alone/episodes.csv") == rows("whole/episodes.csv")
 
@@ -141,8 +138,8 @@ def test_a_controller_keeps_its_observation_and_gets_the_wrappers_reward(
     assert result["baseline"]["returns"] == pytest.approx(expected)
 
 
-def test_an_object_that_takes_any_arguments_is_a_controller(command, train_small):
-    run = train_small(METERED, "stop.max_episodes=1").run_dir
+def test_an_object_that_takes_any_arguments_is_a_controller(command, trained):
+    run = trained(METERED, "stop.max_episodes=1")
     plain, forwarded = (
         scores(command, run, f"--baseline=tests.toys:{name}", "--episodes=2")["baseline"]["returns"]
         for name in ("idle", "forwarding")
@@ -178,3 +175,17 @@ def test_a_bare_file_imports_only_the_wrappers_that_are_typed(command, train_sma
     assert (code, "tests.toys:Generous" in err) == (2, True)
     consent = shlex.split(command("evaluate", "bare.safetensors").err.partition(", pass ")[2])
     assert len(scores(command, "bare.safetensors", *consent, "--episodes=2")["returns"]) == 2
+
+
+@pytest.mark.parametrize("name", ["Steering.act", "steering.act"])
+def test_a_baseline_may_be_a_method(command, trained, name):
+    run = trained(METERED, "stop.max_episodes=1")
+    result = scores(command, run, f"--baseline=tests.toys:{name}", "--episodes=3")
+    assert result["baseline"]["returns"] == pytest.approx([play(Tiring(), n) for n in range(3)])
+
+
+def test_an_unpaired_interval_is_welchs():
+    # Standard errors of 1/√3 and √(10/3) give 3.578 degrees of freedom, and t = 2.911.
+    result = unpaired([9, 10, 11], [0, 2, 6, 8])
+    assert (result.difference, result.won) == (6, None)
+    assert result.interval == pytest.approx((0.426, 11.574), abs=0.01)

@@ -9,8 +9,8 @@ from ddpg_lightning import load_policy
 
 
 @pytest.fixture
-def run(train_small):
-    return train_small("env.id=Pendulum-v1", "stop.max_episodes=2").run_dir
+def run(trained):
+    return trained("env.id=Pendulum-v1", "stop.max_episodes=2")
 
 
 def test_episode_i_is_played_on_seed_s_plus_i(command, run):
@@ -46,7 +46,7 @@ def test_a_bare_file_imports_no_module_unless_asked(command, train_small):
         assert code == 2
         assert "--env tests.toys:Chatty" in err
     _, out, err = command("evaluate", run / "last.ckpt", "--env=tests.toys:Chatty", "--json")
-    assert len(json.loads(out)["returns"]) == err.count("simulator ready") == 100
+    assert len(json.loads(out)["returns"]) == err.count("simulator ready") - 1 == 100
 
 
 def test_render_draws_each_step(command, train_small, monkeypatch):

@@ -68,8 +68,8 @@ def test_a_solved_run_says_so(command, small_config):
     code, out, _ = command("train", small_config, "stop.threshold=-2", "stop.max_episodes=100")
     (run,) = Path("runs").iterdir()
     last = rows(run / "evaluations.csv")[-1]
-    assert (code, last["solved"], last["episodes"]) == (0, 1, 100)
-    assert f"a mean return of {last['mean']:.5g} over 100 new episodes" in out
+    assert (code, last["solved"], last["episodes"] >= 194) == (0, 1, True)
+    assert f"a mean return of {last['mean']:.5g} over {last['episodes']:.0f} new episodes" in out
 
 
 @pytest.mark.parametrize("backend", ["fused", "torch"])

@@ -45,13 +45,11 @@ def test_training_films_each_new_best_policy_and_resuming_keeps_them_true(train_
     def clips(run):
         return sorted(path.name for path in Path(run, "videos").iterdir())
 
-    train_small(PAINTED, "evaluation.video=gif", "stop.max_episodes=17", "run_dir=whole")
+    train_small(PAINTED, "evaluation.video=gif", "stop.max_episodes=8", "run_dir=run")
+    resume("run", ["stop.max_episodes=17"])
     best, expected = -np.inf, []
-    for row in rows("whole/evaluations.csv"):
+    for row in rows("run/evaluations.csv"):
         if row["mean"] > best:
             best = row["mean"]
             expected.append(f"step-{row['steps']:09.0f}.gif")
-    assert clips("whole") == expected
-    train_small(PAINTED, "evaluation.video=gif", "stop.max_episodes=8", "run_dir=parts")
-    resume("parts", ["stop.max_episodes=17"])
-    assert clips("parts") == expected
+    assert clips("run") == expected

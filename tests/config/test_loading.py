@@ -102,7 +102,7 @@ def alias_bomb():
     [
         (CLEAN + "gamma: 0.5\n", "line 6: duplicate key 'gamma'"),
         (CLEAN + "replay.capacity: 5\n", "duplicate key 'replay.capacity'"),
-        (CLEAN + "version: 3\nnew_key: 1\n", "newer ddpg-lightning"),
+        (CLEAN + "version: 99\nnew_key: 1\n", "newer ddpg-lightning"),
         ("env:\n\tid: X\n", "line 2"),
         ("seed:\xa01\ngamma: 1\n", "no-break space"),
         ("hello", "must hold 'key: value' lines"),
@@ -159,3 +159,13 @@ def test_a_preset_that_a_whole_config_hides_is_pointed_out(here, caplog):
     assert not caplog.text
     from_file(config_to_yaml(from_file(CLEAN)), "algorithm=td3")
     assert "algorithm=td3 changes nothing" in caplog.text
+
+
+@pytest.mark.parametrize("key", ["colour", "verbose", "oops"])
+def test_a_key_that_is_like_none_gets_no_suggestion(command, key):
+    assert "Did you mean" not in command("train", "env.id=X", f"{key}=1").err
+
+
+def test_an_array_too_large_for_a_config_is_named():
+    with pytest.raises(InputError, match=r"env.kwargs.weather has more than .* pass its path"):
+        load_config({"env": {"id": "X", "kwargs": {"weather": [0.5] * 17_520}}})

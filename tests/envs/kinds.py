@@ -1,5 +1,7 @@
 """One task, behind many kinds of spaces: see a cue, 0 or 1, and give the action for it."""
 
+import enum
+
 import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
@@ -75,6 +77,10 @@ class Cue(gymnasium.Env):
         return self.next_cue(), reward, self.length == 1, self.steps == self.length, {}
 
 
+class Zone(enum.Enum):
+    NORTH = 1
+
+
 class Shaped(gymnasium.Env):
     """Environments that are refused."""
 
@@ -89,6 +95,8 @@ class Shaped(gymnasium.Env):
             "largest": Box(-largest, largest, (1,)),
             "dict actions": Dict(a=Discrete(2)),
         }.get(flaw, self.action_space)
+        if key := {"tuple keys": ("zone", 1), "enum keys": Zone.NORTH}.get(flaw):
+            self.observation_space = Dict({key: self.observation_space})
         if flaw == "image":
             self.observation_space = Dict(camera=Box(0, 255, (64, 64, 3), np.uint8))
 
@@ -106,3 +114,8 @@ def old_step_in_a_wrapper():
 class NotGymnasium:
     def reset(self):
         return [0.0]
+
+
+def zoned():
+    space = Dict({("zone", 1): Cue().observation_space})
+    return gymnasium.wrappers.TransformObservation(Cue(), lambda seen: {("zone", 1): seen}, space)

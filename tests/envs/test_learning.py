@@ -6,6 +6,7 @@ import gymnasium
 import pytest
 
 from ddpg_lightning import load_config, load_policy, train
+from ddpg_lightning.envs import simulator
 from tests.envs.kinds import ACTIONS, OBSERVATIONS, REWARDS, Cue
 from tests.helpers import ROOT, curves, rows
 from tests.toys import Licensed
@@ -43,13 +44,14 @@ def test_a_kind_of_space_or_reward_is_learned(train_small, kind):
     assert sum(return_of(policy, env, seed) for seed in range(20)) / 20 > -0.2 * env.reward_size
 
 
-def test_an_episode_with_no_limit_is_capped_and_learned(train_small, caplog):
+def test_an_episode_with_no_limit_is_capped_and_learned(train_small, caplog, monkeypatch):
+    monkeypatch.setattr(simulator, "LONGEST_EPISODE", 20_000)
     result = train_small(
         "env.id=tests.toys:Drifting", "stop.max_episodes=1", "evaluation.episodes=1"
     )
-    assert "capped at 10,000 steps, and bootstrap there" in caplog.text
+    assert "has not ended after 10,000 steps" in caplog.text
     assert result.summary["steps"] == 10_000
-    assert result.summary["final_return"] > -1000  # standing still gives -5,000
+    assert result.summary["final_return"] > -2000  # standing still gives -10,000
 
 
 def test_a_very_long_episode_is_learned_and_cut_by_the_budget(train_small):

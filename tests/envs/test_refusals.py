@@ -17,6 +17,14 @@ SHAPED = "env.id=tests.envs.kinds:Shaped"
         ([SHAPED, "env.kwargs.flaw=old step"], "old gym API", "Port it to Gymnasium"),
         (["env.id=tests.envs.kinds:old_step_in_a_wrapper"], "old gym API", "Port it"),
         (["env.id=tests.envs.kinds:NotGymnasium"], "no gymnasium.Env", "Port it"),
+        ([SHAPED, "env.kwargs.flaw=tuple keys"], "has a tuple as its key", "FlattenObservation"),
+        ([SHAPED, "env.kwargs.flaw=enum keys"], "has a Zone as its key", "FlattenObservation"),
+        (
+            ["env.id=Pendulum-v1", f"network.hidden={[8192] * 16}", "critics.count=99"],
+            "GB",
+            "hidden",
+        ),
+        (["env.id=Pendulum-v1", "logger=cvs"], "logger must be", "Did you mean 'csv'"),
         (["env.id=CarRacing-v3"], "is an image", "state vector"),
         (["env.id=LunarLander-v2"], "retired", "LunarLander-v3"),
         (["env.id=Hopper-v3"], "retired", "Hopper-v5"),
@@ -34,11 +42,12 @@ def test_what_cannot_work_is_refused_before_training(command, settings, cause, r
     assert not Path("runs").exists()
 
 
-def test_a_missing_extra_gives_the_command_that_installs_it(command, monkeypatch):
+@pytest.mark.parametrize(("env", "module"), [("Hopper-v5", "mujoco"), ("LunarLander-v3", "Box2D")])
+def test_a_missing_extra_gives_the_command_that_installs_it(command, monkeypatch, env, module):
     find = importlib.util.find_spec
     monkeypatch.setattr(
-        importlib.util, "find_spec", lambda name, *rest: None if name == "mujoco" else find(name)
+        importlib.util, "find_spec", lambda name, *rest: None if name == module else find(name)
     )
-    code, _, err = command("train", "env.id=Hopper-v5")
+    code, _, err = command("train", f"env.id={env}")
     assert code == 2
-    assert 'pip install "ddpg-lightning[mujoco]"' in err
+    assert f'pip install "ddpg-lightning[{module.lower()}]"' in err

@@ -18,7 +18,7 @@ def consuming(settings):
 def test_the_time_limit_overrides_a_wrapper_of_the_users():
     simulator = Simulator(EnvConfig(f"{__name__}:limited_to_five", max_episode_steps=8))
     simulator.reset(0, "an episode")
-    assert [simulator.step(np.zeros(1)).truncated for _ in range(8)] == [False] * 7 + [True]
+    assert [simulator.step(np.zeros(1)).ends for _ in range(8)] == [False] * 7 + [True]
 
 
 def test_a_constructor_cannot_change_the_configs_arguments():

@@ -1,5 +1,4 @@
-import itertools
-
+import numpy as np
 import pytest
 import pytorch_lightning as pl
 import torch
@@ -111,8 +110,9 @@ def test_each_slow_copy_moves_at_its_own_rate():
 def stored_rows(*overrides):
     """(observation, next observation, reward, discount) of one episode of Counter."""
     dataset = small_parts(*COUNTER, "gamma=0.5", *overrides).dataset
-    list(itertools.islice(dataset, 100))
-    return dataset.replay.rows[: len(dataset.replay), [0, 1, 3, 4]].tolist()
+    list(dataset)
+    stored = dataset.transitions(np.arange(len(dataset.replay)))
+    return np.column_stack([*stored[:2], stored.rewards, stored.discounts]).tolist()
 
 
 @pytest.mark.parametrize("schedule", ["updates.every_steps=null", "updates.every_steps=1"])

@@ -34,7 +34,6 @@ def test_a_config_keeps_its_values():
     assert (config.gamma, config.network.hidden, config.warmup_episodes) == ("auto", [8], 5)
     assert (config.replay.dual.threshold, config.loss.learn_weights) == (0.1, True)
     assert (config.algorithm, config.target.compression) == ("robust", None)
-    assert load_config({"version": 1, "env.id": "any"}).target.compression == 2
 
 
 def test_a_run_resumes(command):

@@ -8,8 +8,9 @@ import pytest
 from gymnasium.vector.utils import concatenate, create_empty_array
 
 from ddpg_lightning import resume
+from ddpg_lightning.agent.backends.fused.acting import CompiledActor
 from tests.envs.kinds import ACTIONS, OBSERVATIONS
-from tests.helpers import assert_same_run, fit, rows, small_parts
+from tests.helpers import assert_carried_on, fit, rows, small_parts
 from tests.policy.made_up import made_up_policy
 
 
@@ -78,14 +79,23 @@ def test_repeat_stack_and_clipping_leave_steps_and_scores_the_simulators(command
     )
     train_small(*hard, "stop.max_episodes=1", "run_dir=parts")
     resume("parts", ["stop.max_episodes=3"])
-    assert_same_run("whole", "parts")
+    assert_carried_on("whole", "parts")
 
 
 def test_the_replay_holds_decisions_with_their_clipped_rewards():
     settings = "policy.action_repeat=2", "policy.stack=2", "scaling.reward_max=3", "target.n_step=1"
     parts = small_parts("env.id=tests.toys:Counter", "stop.max_episodes=1", *settings)
     fit(parts)
-    stored = parts.dataset.layout.split(parts.dataset.replay.rows[:3])
+    stored = parts.dataset.transitions(np.arange(3))
     assert stored.next_observations.tolist() == [[0, 2], [2, 4], [4, 5]]
     assert stored.rewards.tolist() == [3, 6, 3]
     assert parts.dataset.episode.total_reward == 15
+
+
+@pytest.mark.parametrize("observations", OBSERVATIONS)
+def test_the_compiled_actor_gives_the_policys_own_action(observations):
+    policy = made_up_policy(observations, "matrix", stack=2)
+    (centre, scale), rng = policy.operations[0].arrays, np.random.default_rng(0)
+    inputs = centre + rng.normal(size=(200, len(centre))) / np.where(scale, scale, 1)
+    compiled = CompiledActor(policy.operations)
+    assert np.array_equal(list(map(compiled, inputs)), policy.vectors(inputs))

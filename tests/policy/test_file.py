@@ -15,8 +15,8 @@ def trained():
 
 
 def test_the_saved_policy_is_the_target_actor_with_its_scaling(trained):
-    policy = policy_from_bytes(policy_to_bytes(trained.dataset.target_policy()), "a test")
-    observations, scaling = np.array(trained.dataset.episode.observations), trained.dataset.scaling
+    policy = policy_from_bytes(policy_to_bytes(trained.agent.target_policy()), "a test")
+    observations, scaling = np.array(trained.dataset.episode.inputs), trained.dataset.scaling
     scaled = torch.tensor((observations - scaling.centre) * scaling.scale).float()
     actions = np.array([policy(observation) for observation in observations])
     assert actions == pytest.approx(2 * trained.agent.target_actor(scaled).tanh().numpy(), abs=1e-5)
@@ -28,13 +28,15 @@ def test_the_saved_policy_is_the_target_actor_with_its_scaling(trained):
     ("spoil", "message"),
     [
         (lambda content: content[:-9], "damaged"),
+        (lambda content: content[:-9] + bytes([content[-9] ^ 1]) + content[-8:], "checksum"),
+        (lambda content: content.replace(b"Pendulum-v1", b"Pendulum-v0"), "checksum"),
         (lambda content: b"", "damaged"),
         (lambda content: content.replace(b"tanh", b"eval"), "damaged"),
-        (lambda content: content.replace(b'version\\": 2', b'version\\": 9'), "newer"),
+        (lambda content: content.replace(b'version\\": 3', b'version\\": 9'), "newer"),
     ],
 )
 def test_a_bad_policy_file_is_refused(trained, tmp_path, spoil, message):
     path = tmp_path / "policy.safetensors"
-    path.write_bytes(spoil(policy_to_bytes(trained.dataset.target_policy())))
+    path.write_bytes(spoil(policy_to_bytes(trained.agent.target_policy())))
     with pytest.raises(InputError, match=message):
         load_policy(path)

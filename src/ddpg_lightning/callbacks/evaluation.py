@@ -123,7 +123,7 @@ class Evaluation(pl.Callback):
             return
         history, evaluator, policy = self.history, self.open(agent), agent.target_policy()
         try:
-            with contextlib.suppress(Abandoned), apart_from_training():
+            with apart_from_training():
                 is_stale = not is_due or history.episodes >= 2 * history.best_scored_at
                 if history.seeds_repeat is False and is_stale:
                     self.score_best_again(agent, is_due)
@@ -134,6 +134,8 @@ class Evaluation(pl.Callback):
                         log.warning(NO_REPEATS)
                 is_best = self.record(trial, policy, agent.dataset.steps, is_due)
                 announce(trainer, "on_evaluation", trial, is_best)
+        except Abandoned:  # resuming plays it, if no episode comes between
+            trainer.should_stop = True
         except SimulatorError as error:
             history.failed_seeds.append(evaluator.seed)
             error.add_note("Evaluation will leave that seed out, and count it as failed.")

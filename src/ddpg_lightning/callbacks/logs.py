@@ -13,6 +13,7 @@ from ddpg_lightning.policy.file import policy_to_bytes
 from ddpg_lightning.storage.atomic import write_atomically, writing
 from ddpg_lightning.storage.csv_log import CsvLog
 from ddpg_lightning.storage.events import EventFile
+from ddpg_lightning.storage.migration import adopt_closing_evaluation
 from ddpg_lightning.storage.run_folder import RunFolder
 from ddpg_lightning.text import distinct_names
 
@@ -85,6 +86,10 @@ class Logs(pl.Callback):
     def state_dict(self) -> dict[str, Any]:
         sizes = {path.name: path.stat().st_size for path in self.paths() if path.exists()}
         return {"sizes": sizes, "waiting": [table.waiting for table in self.tables]}
+
+    def on_load_checkpoint(self, trainer: pl.Trainer, agent: Any, checkpoint: dict) -> None:
+        by_lead = self.evaluation.goal.threshold == "baseline"
+        adopt_closing_evaluation(checkpoint, self.folder, by_lead)
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.saved_sizes = state["sizes"]

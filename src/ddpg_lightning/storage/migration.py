@@ -1,7 +1,10 @@
 """Brings a checkpoint of version 1 to today's form, but for its replay, which the dataset does."""
 
+import csv
 import math
 from typing import Any
+
+from ddpg_lightning.storage.run_folder import RunFolder
 
 # Our entry in Lightning's checkpoint.
 RUN_KEY = "ddpg_lightning"
@@ -12,7 +15,7 @@ def migrate(checkpoint: dict[str, Any]) -> None:
     run, callbacks = checkpoint[RUN_KEY], checkpoint.get("callbacks", {})
     if run["version"] > 1:
         return
-    run["version"], experience = 2, run["experience"]
+    run["version"], run["was_version_1"], experience = 2, True, run["experience"]
     experience["schedule"] = {
         "warmup_steps": experience["collector"].pop("warmup_steps"),
         "extra_updates": experience.pop("extra_updates"),
@@ -42,3 +45,25 @@ def split_threshold_stop(state: dict[str, Any]) -> dict[str, Any]:
         "Evaluation": {"history": history, "schedule": schedule, "best": state["best_policy"]},
         "ThresholdStop": {"solved_threshold": solved_threshold, "attempts": 0},
     }
+
+
+def adopt_closing_evaluation(checkpoint: dict[str, Any], folder: RunFolder, by_lead: bool) -> None:
+    """Version 1 was saved before the evaluation that closed its run. Only the logs hold that."""
+    run, callbacks = checkpoint[RUN_KEY], checkpoint["callbacks"]
+    sizes, history = callbacks["Logs"]["sizes"], callbacks["Evaluation"]["history"]
+    if not (run.get("was_version_1") and folder.evaluations.exists()):
+        return
+    content, steps = folder.evaluations.read_bytes(), run["experience"]["collector"]["steps"]
+    line = next(iter(content[sizes[folder.evaluations.name] :].splitlines(keepends=True)), b"")
+    row = next(csv.DictReader(map(bytes.decode, [content.partition(b"\n")[0], line])), None)
+    if row is None or not line.endswith(b"\n") or row["steps"] != str(steps):
+        return
+
+    sizes[folder.evaluations.name] += len(line)
+    sizes |= {path.name: path.stat().st_size for path in folder.event_files() if path.name in sizes}
+    mean, best, rival = float(row["mean"]), history["best_return"], history.get("baseline_at_best")
+    baseline: Any = None if rival is None else float(row["baseline"])
+    history |= {"last_at_step": steps, "last_return": mean}
+    if best is None or row["solved"] == "1" or mean - best > (baseline - rival if by_lead else 0):
+        history |= {"best_return": mean, "best_episodes": int(row["episodes"])}
+        history["baseline_at_best"], callbacks["Evaluation"]["best"] = baseline, run["policy"]

@@ -57,6 +57,8 @@ class Parts:
     def close(self) -> None:
         self.evaluation.close()
         self.dataset.simulator.close()
+        # The parts refer to one another, so this memory would outstay the next run's start.
+        del self.dataset.replay, self.dataset.second_buffer
 
 
 @dataclasses.dataclass(frozen=True)

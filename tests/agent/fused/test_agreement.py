@@ -1,20 +1,19 @@
 """The fused loop computes what the torch loop computes."""
 
 import copy
-import dataclasses
-import functools
 import math
 import random
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 from ddpg_lightning.agent.backends.fused import loop
 from ddpg_lightning.agent.backends.fused.loop import FusedLoop
-from ddpg_lightning.agent.inner_loop import Learner, TorchLoop
-from ddpg_lightning.agent.losses import consensus_loss, huber_loss, squared_loss
-from ddpg_lightning.agent.networks import Actor, Critics
+from ddpg_lightning.agent.losses import ActorLoss, CriticLoss
+from ddpg_lightning.agent.module import DDPGAgent
 from ddpg_lightning.config.schema import Config
+from ddpg_lightning.experience.transitions import Transitions
 
 
 def make_config(hidden=(24, 16), count=2, batch=20, loss="mse", threads=1):
@@ -45,20 +44,41 @@ def random_case(seed):
 
 def make_learner(config, sizes=(5, 2), seed=0, **adam):
     torch.manual_seed(seed)
-    shape = (*sizes, config.network.hidden, config.network.layer_norm)
-    actor, critics = Actor(*shape), Critics(*shape, config.critics.count)
-    with torch.no_grad():
-        # Away from the start, where gains are 1, shifts 0 and outputs tiny, errors cannot hide.
-        for network in actor, critics:
-            network.weights += 0.1 * torch.randn_like(network.weights)
     weights = (config.loss.alpha, 1 - config.loss.alpha, config.loss.eta)
     losses = {
-        "mse": squared_loss,
-        "huber": huber_loss,
-        "consensus": functools.partial(consensus_loss, weights=weights),
+        "mse": CriticLoss(own_error=1.0),
+        "huber": CriticLoss(huber=1.0),
+        "consensus": CriticLoss(*weights),
     }
-    optimizers = [torch.optim.Adam([n.weights], fused=True, **adam) for n in (actor, critics)]
-    return Learner(actor, critics, losses[config.loss.name], *optimizers)
+    agent = DDPGAgent(
+        SimpleNamespace(input_size=sizes[0], action_size=sizes[1]),
+        hidden=config.network.hidden,
+        layer_norm=config.network.layer_norm,
+        critics=config.critics.count,
+        actor_every=config.actor.every,
+        ascends=config.actor.ascends,
+        critic_loss=losses[config.loss.name],
+        actor_loss=ActorLoss(config.actor.saturation_penalty),
+    )
+    networks = agent.actor, agent.critics
+    with torch.no_grad():
+        # Away from the start, where gains are 1, shifts 0 and outputs tiny, errors cannot hide.
+        for network in networks:
+            network.weights += 0.1 * torch.randn_like(network.weights)
+    agent.actor_optimizer, agent.critic_optimizer = (
+        torch.optim.Adam([each.weights], fused=True, **adam) for each in networks
+    )
+    return agent
+
+
+def fit(fused, agent, observations, actions, targets, done):
+    """One block, on the fused back end, or on torch where that is None."""
+    agent.updates = done
+    if fused:
+        return fused.fit(agent, observations, actions, targets)
+    agent.td_targets = lambda batch: targets.flatten(1)
+    unused = torch.zeros(targets.shape[1:])
+    return agent.fit_block(Transitions(observations, observations, actions, unused, unused, unused))
 
 
 def make_block(config, updates, sizes=(5, 2)):
@@ -103,8 +123,8 @@ def test_gradients_agree(seed):
     # At β₁ = 0, Adam's first moment is the gradient.
     fused, reference = (make_learner(config, sizes, seed, lr=0, betas=(0.0, 0.9)) for _ in "ab")
     block, done = make_block(config, 1, sizes), config.actor.every * (seed + 1) - 1
-    FusedLoop(config).fit(fused, *block, done)
-    TorchLoop(config).fit(reference, *block, done)
+    fit(FusedLoop(config.threads), fused, *block, done)
+    fit(None, reference, *block, done)
     for ours, theirs in zip(state_of(fused), state_of(reference), strict=True):
         assert_close(ours["exp_avg"], theirs["exp_avg"])
 
@@ -116,11 +136,11 @@ def test_losses_parameters_and_adam_agree_over_several_blocks(seed):
     # A large ε keeps Adam from blowing the rounding error of a tiny gradient up to a whole step.
     adam = {"lr": 2e-3, "betas": (0.8, 0.95), "eps": 1e-3}
     fused, reference = (make_learner(config, sizes, seed, **adam) for _ in "ab")
-    fused_loop, done = FusedLoop(config), seed
+    fused_loop, done = FusedLoop(config.threads), seed
     for updates in 1, 4, 2:
         block = make_block(config, updates, sizes)
-        expected = TorchLoop(config).fit(reference, *block, done)
-        actual = fused_loop.fit(fused, *block, done)
+        expected = fit(None, reference, *block, done)
+        actual = fit(fused_loop, fused, *block, done)
         torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-5)
         done += updates
     assert_same_state(fused, reference)
@@ -130,12 +150,15 @@ def test_losses_parameters_and_adam_agree_over_several_blocks(seed):
 @pytest.mark.parametrize("seed", range(200, 224))
 def test_forward_passes_agree(seed):
     config, sizes = random_case(seed)
-    learner, fused, reference = make_learner(config, sizes), FusedLoop(config), TorchLoop(config)
+    learner, fused = make_learner(config, sizes), FusedLoop(config.threads)
     for count in 1, 63, 1000:
         observations, actions = torch.randn(count, sum(sizes)).split(sizes, dim=1)
         for ours, theirs in [
-            [each.actions(learner.actor, observations) for each in (fused, reference)],
-            [each.values(learner.critics, observations, actions) for each in (fused, reference)],
+            (fused.actions(learner.actor, observations), learner.actor(observations).tanh()),
+            (
+                fused.values(learner.critics, observations, actions),
+                learner.critics(observations, actions),
+            ),
         ]:
             torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=2e-5)
 
@@ -146,7 +169,7 @@ def test_actions_are_tanh_to_float32_precision_and_never_leave_its_range():
     actor.weights.data = torch.tensor([[1.0, 0.0]])
     sizes = torch.cat([torch.linspace(0, 12, 50_000), torch.logspace(-20, 38, 500)])
     z = torch.cat([sizes, -sizes, torch.tensor([math.inf, -math.inf, math.nan])]).unsqueeze(1)
-    actions = FusedLoop(config).actions(actor, z)
+    actions = FusedLoop(config.threads).actions(actor, z)
     expected = z.double().tanh().float()
     torch.testing.assert_close(actions, expected, rtol=5e-7, atol=0, equal_nan=True)
     assert actions[:-1].abs().max() == 1
@@ -158,8 +181,8 @@ def test_tensors_are_read_right_whatever_their_strides():
     actions, targets = torch.randn(3, 70, 1).expand(3, 70, 2), torch.randn(3, 70).expand(2, 3, 70)
     block, results = (observations, actions, targets), []
     for tensors in block, [tensor.contiguous() for tensor in block]:
-        learner, fused = make_learner(config), FusedLoop(config)
-        losses = fused.fit(learner, *tensors, 0)
+        learner, fused = make_learner(config), FusedLoop(config.threads)
+        losses = fit(fused, learner, *tensors, 0)
         values = fused.values(learner.critics, tensors[0][1], tensors[1][1])
         results.append((losses, values, state_of(learner)))
     torch.testing.assert_close(*results, rtol=0, atol=0)
@@ -167,7 +190,7 @@ def test_tensors_are_read_right_whatever_their_strides():
 
 def test_a_forward_pass_returns_a_tensor_of_its_own():
     config = make_config()
-    actor, fused = make_learner(config).actor, FusedLoop(config)
+    actor, fused = make_learner(config).actor, FusedLoop(config.threads)
     first = fused.actions(actor, torch.randn(4, 5))
     kept = first.clone()
     fused.actions(actor, torch.randn(4, 5))
@@ -180,7 +203,7 @@ def test_the_worked_example_of_eq_16():
     learner = make_learner(config, (1, 1), betas=(0.0, 0.9))
     learner.critics.weights.data = torch.tensor([[0.0, 0.0, 1.0], [0.0, 0.0, 3.0]])
     zero, targets = torch.zeros(1, 1, 1), torch.tensor([2.0, 6.0]).view(2, 1, 1)
-    losses = FusedLoop(config).fit(learner, zero, zero, targets, 0)
+    losses = fit(FusedLoop(config.threads), learner, zero, zero, targets, 0)
     assert losses.critic == pytest.approx((2.85 + 6.05) / 2)
     assert losses[2:] == pytest.approx((4, 5, 1))
     bias_gradients = state_of(learner)[1]["exp_avg"][:, 2]
@@ -190,10 +213,10 @@ def test_the_worked_example_of_eq_16():
 def test_each_back_end_resumes_from_the_other_with_new_tensors_and_settings():
     config = make_config()
     mixed, reference = (make_learner(config, eps=1e-3) for _ in "ab")
-    for turn, inner_loop in enumerate(2 * [FusedLoop(config), TorchLoop(config)]):
+    for turn, inner_loop in enumerate(2 * [FusedLoop(config.threads), None]):
         block = make_block(config, 3)
-        inner_loop.fit(mixed, *block, 3 * turn)
-        TorchLoop(config).fit(reference, *block, 3 * turn)
+        fit(inner_loop, mixed, *block, 3 * turn)
+        fit(None, reference, *block, 3 * turn)
         for learner in mixed, reference:
             learner.critics.weights.data = learner.critics.weights.data.clone()
             for optimizer in learner.actor_optimizer, learner.critic_optimizer:
@@ -211,15 +234,15 @@ def test_a_number_that_is_not_finite_shows_in_the_loss(loss, poison, part, layer
     config.network.layer_norm = layer_norm
     learner, block = make_learner(config), make_block(config, 1)
     block[part][0, 0, 0] = poison
-    assert not math.isfinite(FusedLoop(config).fit(learner, *block, 0).critic)
+    assert not math.isfinite(fit(FusedLoop(config.threads), learner, *block, 0).critic)
 
 
 def test_idle_moments_reach_zero_without_turning_denormal():
     config = make_config(hidden=())
-    learner, fused = make_learner(config, betas=(0.5, 0.5)), FusedLoop(config)
-    fused.fit(learner, *make_block(config, 1), 0)
+    learner, fused = make_learner(config, betas=(0.5, 0.5)), FusedLoop(config.threads)
+    fit(fused, learner, *make_block(config, 1), 0)
     observations, actions, targets = make_block(config, 130)
-    fused.fit(learner, 0 * observations, actions, targets, 1)
+    fit(fused, learner, 0 * observations, actions, targets, 1)
     state = state_of(learner)[1]
     assert not state["exp_avg"][:, :5].any()
     assert not state["exp_avg_sq"][:, :5].any()
@@ -230,12 +253,12 @@ def test_results_do_not_depend_on_which_thread_works_or_on_alignment():
     config = make_config(hidden=(70, 64), batch=200, threads=3)
     results = []
     for helpers in 0, 1, 2, 2:
-        learner, fused = make_learner(config), FusedLoop(config)
+        learner, fused = make_learner(config), FusedLoop(config.threads)
         fused.team.helpers = helpers
         weights = learner.critics.weights
         shifted = torch.empty(weights.numel() + helpers)[helpers:].view_as(weights)
         weights.data = shifted.copy_(weights.data)
-        results.append((fused.fit(learner, *make_block(config, 20), 0), state_of(learner)))
+        results.append((fit(fused, learner, *make_block(config, 20), 0), state_of(learner)))
     for losses, state in results[1:]:
         assert losses == results[0][0]
         torch.testing.assert_close(state, results[0][1], rtol=0, atol=0)
@@ -243,26 +266,27 @@ def test_results_do_not_depend_on_which_thread_works_or_on_alignment():
 
 def test_warming_up_leaves_the_random_stream_alone():
     before = torch.get_rng_state()
-    FusedLoop(make_config()).warm_up()
+    FusedLoop(1).warm_up()
     assert torch.equal(torch.get_rng_state(), before)
 
 
 def test_what_the_kernels_cannot_take_is_refused():
     config = make_config()
-    learner, fused = make_learner(config), FusedLoop(config)
+    learner, fused = make_learner(config), FusedLoop(config.threads)
     observations, actions, targets = make_block(config, 2)
     with pytest.raises(ValueError, match="float64"):
         fused.actions(learner.actor, observations[0].double())
     with pytest.raises(ValueError, match=r"shape \(20, 5\)"):
         fused.values(learner.critics, observations[0, :, :4], actions[0])
     with pytest.raises(ValueError, match=r"shape \(2, 2, 20\)"):
-        fused.fit(learner, observations, actions, targets[:1], 0)
-    other_critics = dataclasses.replace(learner, critics=make_learner(config, (4, 2)).critics)
+        fit(fused, learner, observations, actions, targets[:1], 0)
+    other_critics = make_learner(config)
+    other_critics.critics = make_learner(config, (4, 2)).critics
     with pytest.raises(ValueError, match="do not fit"):
-        fused.fit(other_critics, observations, actions, targets, 0)
+        fit(fused, other_critics, observations, actions, targets, 0)
     scattered = make_learner(config)
     scattered.critics.weights.data = scattered.critics.weights.data.T.contiguous().T
     with pytest.raises(ValueError, match="contiguous"):
-        fused.fit(scattered, observations, actions, targets, 0)
+        fit(fused, scattered, observations, actions, targets, 0)
     with pytest.raises(ValueError, match="plain Adam"):
-        fused.fit(make_learner(config, weight_decay=0.1), observations, actions, targets, 0)
+        fit(fused, make_learner(config, weight_decay=0.1), observations, actions, targets, 0)

@@ -11,19 +11,22 @@ from ddpg_lightning.agent.backends.fused import compiling
 
 # Trains a little, and keeps a digest of the result and how many jobs came from the cache.
 TRAIN = """
-import hashlib, torch
+import hashlib, types, torch
 from ddpg_lightning.agent.backends.fused import compiling, jobs, loop
-from ddpg_lightning.agent.inner_loop import Learner
-from ddpg_lightning.agent.networks import Actor, Critics
-from ddpg_lightning.config.schema import Config
+from ddpg_lightning.agent.losses import ActorLoss, CriticLoss
+from ddpg_lightning.agent.networks import Actor, Critics, mlp
 
 torch.manual_seed(0)
-networks = Actor(8, 2, [130, 130], True), Critics(8, 2, [130, 130], True, 1)
-learner = Learner(*networks, None, *[torch.optim.Adam([n.weights], fused=True) for n in networks])
-fused = loop.FusedLoop(Config(threads=2))
+actor, critics = Actor(mlp(8, [130, 130], 2, True)), Critics(mlp(10, [130, 130], 1, True))
+agent = types.SimpleNamespace(
+    actor=actor, actor_loss=ActorLoss(), actor_optimizer=torch.optim.Adam([actor.weights]),
+    critics=critics, critic_loss=CriticLoss(own_error=1.0),
+    critic_optimizer=torch.optim.Adam([critics.weights]), updates=0, actor_every=1, ascends="mean",
+)
+fused = loop.FusedLoop(threads=2)
 observations, actions = torch.randn(8, 200, 8), torch.randn(8, 200, 2)
-losses = fused.fit(learner, observations, actions, torch.randn(1, 8, 200), 0)
-values = fused.values(networks[1], observations[0], fused.actions(networks[0], observations[0]))
+losses = fused.fit(agent, observations, actions, torch.randn(1, 8, 200))
+values = fused.values(critics, observations[0], fused.actions(actor, observations[0]))
 digest = hashlib.sha256(values.numpy().tobytes() + repr(losses).encode()).hexdigest()
 used = [compiling.compiled(job).dispatcher.stats for job in (jobs.fit_block, jobs.predict)]
 loaded = sum(len(stats.cache_hits) for stats in used)

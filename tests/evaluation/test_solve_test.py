@@ -1,0 +1,79 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from ddpg_lightning.evaluation.evaluator import Trial
+from ddpg_lightning.evaluation.solve_test import SolveTest, clear_lead
+from tests.helpers import fit, small_parts
+from tests.toys import Reach
+
+
+def trial_of(returns, threshold, best=1000, attempt=1):
+    trial = Trial(threshold, SolveTest(attempt), 10, best)
+    for each in itertools.cycle(returns):
+        if not (trial.is_scoring or trial.is_testing):
+            return trial
+        trial.agent.returns.append(each)
+        trial.update_test()
+
+
+def test_later_attempts_are_longer_and_stricter():
+    tests = [SolveTest(attempt) for attempt in (1, 2, 10)]
+    assert [test.episodes for test in tests] == [174, 211, 306]
+    assert [test.z for test in tests] == pytest.approx([2.5758, 2.9352, 3.7430], abs=1e-4)
+
+
+@pytest.mark.parametrize(("threshold", "solved"), [(199.9, True), (200.1, False)])
+def test_solved_is_the_attempts_mean_less_z_standard_errors(threshold, solved):
+    # The mean is 202, and 2.5758 standard errors are 1.96.
+    assert trial_of([300] * 20 + [212, 192] * 87, threshold).solves is solved
+
+
+def test_luck_in_the_screening_does_not_count():
+    assert not trial_of([1000] * 20 + [199] * 174, 200).solves
+
+
+def test_a_hopeless_policy_is_dropped_early():
+    assert trial_of([0, 10], threshold=200).agent.episodes == 3
+
+
+def test_a_policy_becomes_the_best_only_on_a_full_score():
+    assert trial_of([0, 10], threshold=200, best=-5).agent.episodes == 10
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda rng: rng.normal(94, 30, 600),
+        lambda rng: np.where(rng.random(600) < 0.03, -1000.0, 100.0),
+    ],
+    ids=["just short", "a rare disaster"],
+)
+def test_looking_many_times_solves_nothing_by_luck(draw):
+    def is_fooled(rng):
+        attempt = 1
+        for _ in range(60):
+            if (trial := trial_of(draw(rng).tolist(), 95, attempt=attempt)).solves:
+                return True
+            attempt += trial.test.is_attempt
+        return False
+
+    assert sum(is_fooled(np.random.default_rng(seed)) for seed in range(20)) <= 1
+
+
+def test_a_lead_must_be_large_enough_to_matter():
+    assert (clear_lead([-10, 0, 10]), clear_lead([-200, -200])) == pytest.approx((0.5, 0.2))
+    assert clear_lead([0, 0]) > 0
+
+
+def test_no_seed_is_used_for_two_scores_or_for_training_too(monkeypatch):
+    seeds, reset = [], Reach.reset
+    monkeypatch.setattr(
+        Reach, "reset", lambda env, seed: seeds.append(seed) or reset(env, seed=seed)
+    )
+    parts = small_parts("stop.threshold=-2", "stop.max_episodes=100")
+    fit(parts)
+    assert parts.threshold_stop.solved
+    # The first evaluation's first episode is played again, to see that it repeats.
+    assert len(set(seeds)) == len(seeds) - 1 > 194 + parts.dataset.episodes

@@ -1,0 +1,209 @@
+"""Simulators with the habits of real ones, named in configs as `tests.untidy:Name`."""
+
+import os
+import random
+import tempfile
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces, wrappers
+
+
+class Echo(gymnasium.Env):
+    """Repeat the number shown, 20 times. That pays 0, and ignoring it -6.7."""
+
+    observation_space, action_space = spaces.Box(-np.inf, np.inf, (1,)), spaces.Box(-1, 1, (1,))
+    length = 20
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = 0
+        self.on_reset()
+        return self.show_next(), {}
+
+    def step(self, action):
+        self.steps += 1
+        reward = self.bonus() - (float(action[0]) - self.wanted) ** 2
+        return self.show_next(), reward, False, self.steps >= self.length, {}
+
+    def show_next(self):
+        self.wanted = self.next_number()
+        return np.float32([self.wanted])
+
+    def next_number(self):
+        return self.np_random.uniform(-1, 1)
+
+    def on_reset(self):
+        pass
+
+    def bonus(self):
+        return 0.0
+
+
+def echo(observation):
+    return observation
+
+
+class SharedClock(Echo):
+    """All instances count on one clock. No episode beats -20."""
+
+    clock = 0
+    steps = property(lambda _: SharedClock.clock, lambda _, n: setattr(SharedClock, "clock", n))
+
+    def bonus(self):
+        return -1.0
+
+
+class OwnWeather(Echo):
+    def __init__(self):
+        self.weather = np.random.default_rng(7)
+
+    def on_reset(self):
+        self.today = self.weather.normal(0, 0.1)
+
+    def bonus(self):
+        return self.today
+
+
+class Widening(Echo):
+    """An instance's first episodes are trivial."""
+
+    episodes = 0
+
+    def on_reset(self):
+        self.episodes += 1
+
+    def next_number(self):
+        return super().next_number() * min(1, self.episodes / 60)
+
+
+class GlobalDraws(Echo):
+    def next_number(self):
+        return np.random.uniform(-0.5, 0.5) + random.uniform(-0.5, 0.5)  # noqa: NPY002
+
+
+class Lottery(Echo):
+    """Its true mean is 67, and most short runs of episodes score 100."""
+
+    length = 1
+
+    def bonus(self):
+        return -1000.0 if self.np_random.random() < 0.03 else 100.0
+
+
+class Seasons(Echo):
+    """It ends by itself, long after 10,000 steps. Only its last part costs anything."""
+
+    length = 12_000
+
+    def next_number(self):
+        return 0.0
+
+    def bonus(self):
+        return -1.0 * (self.steps > 11_000)
+
+
+class AutoReset(Echo):
+    """It shows its step's number, and begins the next episode by itself."""
+
+    def next_number(self):
+        return self.steps
+
+    def step(self, action):
+        observation, *outcome, truncated, info = super().step(action)
+        if truncated:
+            info, observation = {"final_obs": observation}, self.reset()[0]
+        return observation, *outcome, truncated, info
+
+
+class Derated(Echo):
+    def on_reset(self):
+        limit = np.float32(self.np_random.uniform(0.3, 0.9))
+        self.action_space = spaces.Box(-limit, limit, (1,))
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        return super().step(action)
+
+
+class Shortcut(gymnasium.Env):
+    """Action 0 pays 0. Action 1 pays 1, but one time in 100 it costs 300."""
+
+    observation_space, action_space = spaces.Discrete(2), spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = 0
+        return 0, {}
+
+    def step(self, action):
+        self.steps += 1
+        reward = action * (-300.0 if self.np_random.random() < 0.01 else 1.0)
+        return self.np_random.integers(2), reward, False, self.steps == 600, {}
+
+
+class LooseWire(Echo):
+    def show_next(self):
+        shown = super().show_next()
+        return np.float32([9999]) if self.np_random.random() < 0.004 else shown
+
+
+class WildPenalty(Echo):
+    def bonus(self):
+        return -1e6 * (self.np_random.random() < 0.01)
+
+
+class Brittle(Echo):
+    """One episode in ten fails, as its seed decides."""
+
+    def __init__(self, how):
+        self.how = how
+
+    def on_reset(self):
+        self.fails = self.np_random.random() < 0.1
+
+    def bonus(self):
+        if self.fails and self.steps == 7:
+            return np.nan if self.how == "nan" else 1 / 0
+        return 0.0
+
+
+class Wandering(Echo):
+    """It works in a folder of its own, and needs to be there."""
+
+    def __init__(self):
+        os.chdir(tempfile.mkdtemp(dir="."))
+        self.folder = os.getcwd()
+
+    def bonus(self):
+        assert os.getcwd() == self.folder
+        return 0.0
+
+
+class Wide(Echo):
+    observation_space = spaces.Box(-1, 1, (10_000,))
+
+    def show_next(self):
+        return np.repeat(super().show_next(), 10_000)
+
+
+class RunningCentre(gymnasium.ObservationWrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        self.running_mean = 0.0
+
+    def observation(self, observation):
+        self.running_mean += 0.1 * (observation - self.running_mean)
+        return observation - self.running_mean
+
+
+def with_normalised_observations():
+    return wrappers.TimeLimit(wrappers.NormalizeObservation(Echo()), 20)
+
+
+def with_normalised_rewards():
+    return wrappers.NormalizeReward(Echo())
+
+
+def with_doubled_observations():
+    return wrappers.TransformObservation(Echo(), lambda seen: 2 * seen, None)
