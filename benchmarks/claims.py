@@ -5,22 +5,20 @@ Each makes the runs that its file in benchmarks/results lacks, so it may be stop
 
 import sys
 
-from learning_parts import ablation, article, hardcore, mujoco_tasks, other_tasks, paper, peer
-from learning_parts.experiments import complete
-from learning_parts.pages import rewrite_pages
-from learning_parts.plots import draw_hardcore_curves, draw_paper_curves
-from learning_parts.runs import row_with_best
-from learning_parts.tasks import RESULTS, ROOT
+from experiments import ablation, article, hardcore, mujoco_tasks, other_tasks, paper, peer
+from experiments.rows import row_with_best
+from experiments.sweeping import complete
+from publishing.pages import rewrite_pages
+from publishing.plots import draw_hardcore_curves, draw_paper_curves
+from publishing.shipping import film_shipped, ship_best
 
 EXPERIMENTS = {
-    "ablation": lambda: complete(RESULTS / "ablation.csv", ablation.trials()),
-    "article": lambda: complete(RESULTS / "article.csv", article.trials(), row_with_best),
-    "hardcore": hardcore.complete_hardcore,
-    "mujoco": lambda: complete(
-        RESULTS / "mujoco.csv", mujoco_tasks.trials(), mujoco_tasks.measure, ROOT / "studies/mujoco"
-    ),
-    "other": lambda: complete(RESULTS / "other.csv", other_tasks.trials(), row_with_best),
-    "paper": lambda: complete(RESULTS / "paper.csv", paper.trials(), paper.measure),
+    "ablation": lambda: complete("ablation", ablation.variants()),
+    "article": lambda: complete("article", article.variants(), row_with_best),
+    "hardcore": lambda: complete("hardcore", hardcore.variants(), hardcore.measure),
+    "mujoco": lambda: complete("mujoco", mujoco_tasks.variants(), mujoco_tasks.measure),
+    "other": lambda: complete("other", other_tasks.variants(), row_with_best),
+    "paper": lambda: complete("paper", paper.variants(), paper.measure),
     "sb3": peer.complete_peer,
 }
 
@@ -29,6 +27,8 @@ if __name__ == "__main__":
         raise SystemExit(f"No experiment {unknown.pop()}. There are: {', '.join(EXPERIMENTS)}.")
     for name in sys.argv[1:] or EXPERIMENTS:
         EXPERIMENTS[name]()
+    if "hardcore" in (sys.argv[1:] or EXPERIMENTS) and ship_best("hardcore", hardcore.OWN):
+        film_shipped("hardcore", 1000, "hardcore.gif")
     draw_hardcore_curves()
     draw_paper_curves()
     rewrite_pages()

@@ -6,10 +6,10 @@ Run it on a quiet machine: python benchmarks/speed.py [SECTION ...] [--quick]
 import argparse
 import time
 
-from speed_parts import footprint, loaded_policy, throughput
-from speed_parts.effort import FULL, QUICK
-from speed_parts.machine import describe_machine
-from speed_parts.peers_environment import peers_python
+from timing import footprint, loaded_policy, throughput
+from timing.effort import FULL, QUICK
+from timing.machine import describe_machine
+from timing.peers_environment import peers_python
 
 SECTIONS = {
     "peers": throughput.against_peers,

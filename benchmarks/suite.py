@@ -1,38 +1,35 @@
 """Trains `robust` on the eight tasks, seeds 0 to 9, and rewrites the results and the policies.
 
-It needs the mujoco extra. Stop it at any time: it carries on from studies/suite.
+It needs the mujoco extra. Stop it at any time: it makes the runs that suite.csv lacks.
 """
 
-from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
-
-from learning_parts.pages import rewrite_pages
-from learning_parts.plots import draw_lander_curves
-from learning_parts.runs import Row, checked_row, read_rows, sweep, write_rows
-from learning_parts.shipping import ship_suite
-from learning_parts.tasks import RESULTS, ROOT
+from experiments.rows import checked_row, read_rows, write_rows
+from experiments.sweeping import Variant, complete
+from experiments.tasks import RESULTS, TASKS
+from publishing.pages import rewrite_pages
+from publishing.plots import draw_lander_curves
+from publishing.shipping import film_shipped, ship_best
 
 from ddpg_lightning.storage.run_folder import RunFolder
 
+SUITE = [Variant("robust", task.path, [], range(10)) for task in TASKS.values()]
 
-def curve_rows(run: Path, seed: int) -> list[Row]:
-    return [
+
+def write_lander_curves() -> None:
+    curves = [
         {"seed": seed, "episode": row["episode"], "mean": round(float(row["mean"]), 1)}
+        for seed in SUITE[0].seeds
+        for run in SUITE[0].runs("suite", [seed])
         for row in read_rows(RunFolder(run).evaluations)
     ]
+    write_rows(RESULTS / "lander_curves.csv", curves)
 
 
 def main() -> None:
-    runs = sweep(ROOT / "studies/suite", "0-9")
-    with ProcessPoolExecutor() as pool:
-        rows = list(pool.map(checked_row, runs))
-    write_rows(RESULTS / "suite.csv", rows)
-    curves = []
-    for run, row in zip(runs, rows, strict=True):
-        if row["env"] == "LunarLanderContinuous-v3":
-            curves += curve_rows(run, row["seed"])
-    write_rows(RESULTS / "lander_curves.csv", curves)
-    ship_suite(runs, rows)
+    complete("suite", SUITE, checked_row)
+    if "lunar" in [variant.config.stem for variant in SUITE if ship_best("suite", variant)]:
+        film_shipped("lunar", 5, "landing.gif")
+        write_lander_curves()
     draw_lander_curves()
     rewrite_pages()
 

@@ -8,15 +8,15 @@ import statistics
 import sys
 from pathlib import Path
 
-from learning_parts.experiments import Trial, complete
-from learning_parts.pages import rewrite_pages
-from learning_parts.runs import Row, row_of
-from learning_parts.tasks import RESULTS, ROOT
+from experiments.rows import Row, row_of
+from experiments.sweeping import Variant, complete
+from experiments.tasks import ROOT
+from publishing.pages import rewrite_pages
 from scipy.optimize import differential_evolution
 
-from ddpg_lightning.evaluation.baselines import baseline_entrant
+from ddpg_lightning.evaluation.baselines import baseline_player
 from ddpg_lightning.evaluation.comparison import paired
-from ddpg_lightning.evaluation.saved import saved_entrant
+from ddpg_lightning.evaluation.saved import open_saved
 
 SEEDS = range(5)
 TEST_DAYS, TUNING_DAYS = range(100), range(1000, 1020)
@@ -25,8 +25,8 @@ THERMOSTAT_BOUNDS = [(19, 23), (0, 10_000), (0, 4000), (0, 150)]
 
 
 def measure(run: Path) -> Row:
-    agent, name = saved_entrant(run)
-    ours, theirs = agent.play(TEST_DAYS), baseline_entrant(name, agent.env).play(TEST_DAYS)
+    agent, name, _ = open_saved(run)
+    ours, theirs = agent.play(TEST_DAYS), baseline_player(name, agent.env).play(TEST_DAYS)
     lead = paired(ours.returns, theirs.returns)
     figures = {
         "agent": statistics.fmean(ours.returns),
@@ -61,10 +61,9 @@ if __name__ == "__main__":
         tune_thermostat()
     else:
         configs = {"robust": "heat_pump", "residual": "heat_pump_residual"}
-        trials = [
-            Trial(variant, ROOT / f"examples/{name}.yaml", [], seed)
-            for variant, name in configs.items()
-            for seed in SEEDS
+        variants = [
+            Variant(name, ROOT / f"examples/{file}.yaml", [], SEEDS)
+            for name, file in configs.items()
         ]
-        complete(RESULTS / "tutorial.csv", trials, measure)
+        complete("tutorial", variants, measure)
         rewrite_pages()

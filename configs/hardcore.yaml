@@ -1,4 +1,4 @@
-# The one config with values of its own. docs/results.md has its runs, and what else was tried.
+# The one config with values of its own. docs/results.md has its runs.
 env:
   id: BipedalWalkerHardcore-v3
 stop:
@@ -14,7 +14,7 @@ warmup_episodes: null
 updates: {per_step: 0.5, per_episode: 0}
 # The fall's -100, or the lower of two critics, would teach it to stand still.
 scaling: {reward_min: -5}
-target: {name: mean, smoothing: 0.1}
+target: {name: mean, smoothing: 0.1, compression: 2}
 # Torque is charged for, and a score of 300 leaves little to spend on it.
 actor: {saturation_penalty: 0.04}
 soft_update: {actor_tau: 0.03}

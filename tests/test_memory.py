@@ -18,7 +18,8 @@ UNDER_A_LIMIT = """
 import psutil, resource, sys
 from ddpg_lightning import resume, train
 
-settings = [*sys.argv[1:], "backend=torch", "warmup_steps=1e6", "warmup_episodes=null", "evaluation.every_steps=1e6"]
+settings = [*sys.argv[1:], "backend=torch", "warmup_steps=1e6", "warmup_episodes=null"]
+settings.append("evaluation.every_steps=1e6")
 train([*settings, "stop.max_episodes=1"], progress=False)  # loads all the libraries
 limit = psutil.Process().memory_info().vms + 700_000_000
 resource.setrlimit(resource.RLIMIT_AS, (limit, limit))

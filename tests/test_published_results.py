@@ -10,7 +10,7 @@ from tests.helpers import ROOT
 @pytest.fixture
 def pages(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
-    return importlib.import_module("learning_parts.pages")
+    return importlib.import_module("publishing.pages")
 
 
 def test_the_tables_are_current(pages):

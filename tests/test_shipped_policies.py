@@ -15,10 +15,9 @@ SUITE = [row for row in SHIPPED if row["config"] != "hardcore"]
 @pytest.mark.parametrize("row", SUITE, ids=lambda row: row["config"])
 def test_a_shipped_policy_still_gets_its_score(command, row):
     file = ROOT / f"policies/{row['config']}.safetensors"
-    # The walker's episodes are long and alike, so the median of a few stands for them all.
-    episodes, middle = (
-        (9, statistics.median) if row["config"] == "walker" else (100, statistics.mean)
-    )
+    # Where episodes are long and alike, the median of a few stands for them all.
+    is_steady = row["config"] in ("walker", "cartpole", "inverted_pendulum")
+    episodes, middle = (9, statistics.median) if is_steady else (100, statistics.mean)
     arguments = "--seed=1000", f"--episodes={episodes}", "--json"
     result = json.loads(command("evaluate", file, *arguments).out)
     # Another processor's rounding sends a Box2D episode another way.

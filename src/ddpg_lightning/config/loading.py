@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import logging
 import operator
 import os
@@ -155,6 +156,11 @@ def stored_layer(data: Mapping[str, Any]) -> dict[str, Any]:
     return checked_layer(list(data.items())) | {"version": CONFIG_VERSION}
 
 
+@functools.cache
+def defaults() -> Any:
+    return OmegaConf.structured(Config)
+
+
 def merged(layers: list[dict[str, Any]]) -> Config:
     named = [layer["algorithm"] for layer in layers if "algorithm" in layer]
     algorithm = named[-1] if named else Config.algorithm
@@ -165,7 +171,7 @@ def merged(layers: list[dict[str, Any]]) -> Config:
         )
     preset = stored_layer(read_yaml(PRESETS[algorithm]))
     try:
-        tree = OmegaConf.merge(OmegaConf.structured(Config), *map(literal, [preset, *layers]))
+        tree = OmegaConf.merge(defaults(), *map(literal, [preset, *layers]))
         config = cast(Config, OmegaConf.to_object(tree))
     except OmegaConfBaseException as error:
         problem = str(error).splitlines()[0]

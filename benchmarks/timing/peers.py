@@ -11,10 +11,10 @@ import numpy as np
 import sbx
 import stable_baselines3
 import torch
-from speed_parts.work import ENV, WARMUP_STEPS
-from speed_parts.worker import serve
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.noise import NormalActionNoise
+from timing.work import ENV, WARMUP_STEPS
+from timing.worker import serve
 
 LIBRARIES = {"SB3": stable_baselines3, "SBX": sbx}
 STRIDE = 64

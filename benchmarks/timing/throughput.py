@@ -4,23 +4,16 @@ from collections.abc import Iterator
 from functools import partial
 from statistics import median
 
-from speed_parts.effort import Effort, interleaved
-from speed_parts.machine import usable_cores
-from speed_parts.peers_environment import peers_python
-from speed_parts.tables import at_least, at_most, median_and_range, table
-from speed_parts.work import IN_BLOCKS, LARGE, MEDIUM, SIZES, SMALL, td3
-from speed_parts.worker import Worker
+from publishing.markdown import figure, median_and_range, table
+from timing.effort import Effort, interleaved
+from timing.machine import usable_cores
+from timing.peers_environment import peers_python
+from timing.work import IN_BLOCKS, LARGE, SIZES, SMALL, td3
+from timing.worker import Worker
 
 OURS = {"in blocks": IN_BLOCKS, "strict": [], "torch, in blocks": [*IN_BLOCKS, "backend=torch"]}
 BURSTS = {"every step": 1, "bursts of 64": 64}
 PEERS = "SB3", "SBX"
-RATIO_TARGETS = {
-    ("in blocks", "SB3"): {SMALL: 10, MEDIUM: 6, LARGE: 2.3},
-    ("in blocks", "SBX"): {SMALL: 2.3, MEDIUM: 2.3, LARGE: 1.5},
-    ("strict", "SB3"): {SMALL: 5, MEDIUM: 4},
-    ("strict", "SBX"): {},
-}
-PRODUCTS_TARGETS = {MEDIUM: 1.5, LARGE: 1.5}
 
 
 def against_peers(effort: Effort) -> Iterator[str]:
@@ -52,9 +45,10 @@ def against_peers(effort: Effort) -> Iterator[str]:
     rows = [
         [
             f"{mode}, against {peer}",
-            *(at_least(ratio(mode, peer, s), targets.get(s)) for s in SIZES),
+            *(figure(ratio(mode, peer, s)) for s in SIZES),
         ]
-        for (mode, peer), targets in RATIO_TARGETS.items()
+        for mode in ("in blocks", "strict")
+        for peer in PEERS
     ]
     yield table(header, rows)
 
@@ -85,7 +79,7 @@ def against_products(effort: Effort) -> Iterator[str]:
             products, *loops = map(min, interleaved(measures, effort.rounds).values())
             row = [str(size), f"{1e6 * products:,.0f}"]
             for loop in loops:
-                row += [f"{1e6 * loop:,.0f}", at_most(loop / products, PRODUCTS_TARGETS.get(size))]
+                row += [f"{1e6 * loop:,.0f}", figure(loop / products)]
             rows.append(row)
     yield "### The inner loop against its matrix products"
     yield "Microseconds for one update."

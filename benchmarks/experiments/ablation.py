@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from learning_parts.experiments import Trial
-from learning_parts.tasks import ROOT
+from experiments.sweeping import Variant
+from experiments.tasks import ROOT
 
 
 class Task(NamedTuple):
@@ -27,6 +27,7 @@ TASKS = [
     Task("CartPole", ROOT / "configs/cartpole.yaml", "stop.max_steps=20000"),
     HEAT_PUMP,
 ]
+COMPRESSED = "target.compression=2"  # in every row but one
 VARIANTS = {
     "robust": "",
     "no uniform actions": "noise.uniform_share=0",
@@ -59,10 +60,11 @@ def applies(overrides: str, task: Task) -> bool:
     return "noise.discrete" not in overrides or task.name in ("car", "CartPole")
 
 
-def trials() -> Iterator[Trial]:
-    for variant, overrides in VARIANTS.items():
+def variants() -> Iterator[Variant]:
+    for name, overrides in VARIANTS.items():
         for task in TASKS:
             if applies(overrides, task):
                 settings = [*overrides.split(), task.settings]
-                seeds = MORE_SEEDS if variant in CLOSE_CALLS and task is not HEAT_PUMP else SEEDS
-                yield from (Trial(variant, task.path, settings, seed) for seed in seeds)
+                settings += [] if "compression" in overrides else [COMPRESSED]
+                seeds = MORE_SEEDS if name in CLOSE_CALLS and task is not HEAT_PUMP else SEEDS
+                yield Variant(name, task.path, settings, seeds)

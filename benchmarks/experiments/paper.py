@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from learning_parts.experiments import Trial
-from learning_parts.runs import Row, read_rows, row_of
-from learning_parts.tasks import ROOT
+from experiments.rows import Row, read_rows, row_of
+from experiments.sweeping import Variant
+from experiments.tasks import ROOT
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from ddpg_lightning.storage.run_folder import RunFolder
@@ -24,12 +24,11 @@ VARIANTS = {
 }
 
 
-def trials() -> Iterator[Trial]:
+def variants() -> Iterator[Variant]:
     for config, steps in STEPS.items():
-        for seed in SEEDS:
-            for variant, overrides in VARIANTS.items():
-                settings = [*overrides, f"stop.max_steps={steps}"]
-                yield Trial(variant, ROOT / f"configs/{config}.yaml", settings, seed)
+        for name, overrides in VARIANTS.items():
+            settings = [*overrides, f"stop.max_steps={steps}"]
+            yield Variant(name, ROOT / f"configs/{config}.yaml", settings, SEEDS)
 
 
 def measure(run: Path) -> Row:

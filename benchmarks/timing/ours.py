@@ -4,10 +4,10 @@ import csv
 import time
 from unittest import mock
 
-from speed_parts.inner_loop import products_seconds, update_seconds
-from speed_parts.stopwatch import timed_parts
-from speed_parts.stored_replay import memory_as_it_fills
-from speed_parts.worker import scratch_folder, serve
+from timing.inner_loop import products_seconds, update_seconds
+from timing.stopwatch import timed_parts
+from timing.stored_replay import memory_as_it_fills
+from timing.worker import scratch_folder, serve
 
 from ddpg_lightning import TimedCheckpoint, load_config, train
 

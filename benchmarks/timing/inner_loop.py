@@ -3,31 +3,30 @@
 import collections
 import itertools
 import time
+import types
 
 import numba
 import numpy as np
 import torch
 
+from ddpg_lightning import DDPGAgent
 from ddpg_lightning.agent.backends.fused.loop import FusedLoop
-from ddpg_lightning.agent.inner_loop import Learner
-from ddpg_lightning.agent.losses import squared_loss
-from ddpg_lightning.agent.networks import Actor, Critics
-from ddpg_lightning.config.loading import load_config
 
 OBSERVATION, ACTION, CRITICS, UPDATES = 8, 2, 2, 32
 
 
 def update_seconds(width: int, batch: int, layer_norm: bool) -> float:
     """One update of `td3`, in a block of 32."""
-    fused = FusedLoop(load_config(None, ["algorithm=td3", "env.id=LunarLanderContinuous-v3"]))
+    fused = FusedLoop(threads=1)
     fused.warm_up()
-    shape = OBSERVATION, ACTION, [width, width], layer_norm
-    networks = Actor(*shape), Critics(*shape, CRITICS)
-    optimizers = [torch.optim.Adam(network.parameters(), fused=True) for network in networks]
-    learner = Learner(*networks, squared_loss, *optimizers)
+    sizes = types.SimpleNamespace(input_size=OBSERVATION, action_size=ACTION)
+    agent = DDPGAgent(
+        sizes, hidden=[width] * 2, layer_norm=layer_norm, critics=CRITICS, ascends="first"
+    )
+    agent.configure_optimizers()
     block = [torch.randn(UPDATES, batch, size) for size in (OBSERVATION, ACTION)]
     targets = torch.randn(CRITICS, UPDATES, batch)
-    return least_seconds(lambda: fused.fit(learner, *block, targets, 0)) / UPDATES
+    return least_seconds(lambda: fused.fit(agent, *block, targets)) / UPDATES
 
 
 def products_seconds(width: int, batch: int) -> float:

@@ -5,7 +5,6 @@ Usage: sb3_td3.py ENV THRESHOLD SEED. It prints one JSON object.
 
 import itertools
 import json
-import math
 import sys
 import time
 
@@ -16,7 +15,7 @@ from stable_baselines3 import TD3
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.noise import NormalActionNoise
 
-from ddpg_lightning.evaluation.solve_test import Goal, run_trial
+from ddpg_lightning.evaluation.solve_test import SolveTest
 
 MOST_SECONDS = 40 * 60
 # RL Baselines3 Zoo 2.9.2 has these values for both tasks, with a normal noise of σ 0.1.
@@ -36,7 +35,7 @@ class StopWhenSolved(BaseCallback):
 
     def __init__(self, env_id: str, threshold: float) -> None:
         super().__init__()
-        self.env_id, self.goal = env_id, Goal(threshold)
+        self.env_id, self.threshold, self.attempts = env_id, threshold, 0
         self.seeds = itertools.count(2**30)
         self.episodes = self.eval_steps = 0
         self.solved, self.seconds, self.since = False, 0.0, time.process_time()
@@ -46,12 +45,17 @@ class StopWhenSolved(BaseCallback):
             self.episodes += 1
             self.seconds += time.process_time() - self.since
             if self.num_timesteps > ZOO["learning_starts"]:
-                _, self.solved = run_trial(self.play, self.goal.is_in_reach, math.inf, 10)
+                self.solved = self.passes()
             self.since = time.process_time()
         return not self.solved and self.seconds < MOST_SECONDS
 
-    def play(self, count: int) -> list[float]:
-        return [self.play_one(next(self.seeds)) for _ in range(count)]
+    def passes(self) -> bool:
+        test, returns = SolveTest(self.attempts + 1), []
+        while test.is_open:
+            returns.append(self.play_one(next(self.seeds)))
+            test.update(returns, self.threshold)
+        self.attempts += test.is_attempt
+        return test.is_passed
 
     @torch.no_grad()
     def play_one(self, seed: int) -> float:

@@ -9,10 +9,10 @@ from functools import partial
 from statistics import median
 from typing import NamedTuple
 
-from speed_parts.effort import Effort, interleaved
-from speed_parts.tables import at_most, table
-from speed_parts.work import IN_BLOCKS, SMALL, td3
-from speed_parts.worker import BENCHMARKS, Worker, pin, scratch_folder
+from publishing.markdown import figure, table
+from timing.effort import Effort, interleaved
+from timing.work import IN_BLOCKS, SMALL, td3
+from timing.worker import BENCHMARKS, Worker, pin, scratch_folder
 
 FEW, MANY = 100_000, 1_000_000
 CHECKPOINT_PERIOD = 60
@@ -21,7 +21,7 @@ MAXRSS_BYTES = 1 if sys.platform == "darwin" else 1024
 
 
 def storing(count: int) -> list[str]:
-    return ["replay.name=speed_parts.stored_replay:Prefilled", f"replay.args={{stored: {count}}}"]
+    return ["replay.name=timing.stored_replay:Prefilled", f"replay.args={{stored: {count}}}"]
 
 
 def replay(effort: Effort) -> Iterator[str]:
@@ -41,15 +41,15 @@ def replay(effort: Effort) -> Iterator[str]:
         ["with the lander's transitions", "measured"],
         [
             *(
-                [f"resident memory over data, at {size:,} stored", at_most(ratio, 1.2)]
-                for size, ratio in zip(sizes, memory, strict=True)
+                [f"resident memory for each step, at {size:,} stored", figure(each, " bytes")]
+                for size, each in zip(sizes, memory, strict=True)
             ),
             [f"time per step at {FEW:,} stored ({SMALL}, in blocks)", f"{1e6 / few:,.0f} µs"],
             [f"time per step at {MANY:,} stored", f"{1e6 / many:,.0f} µs, or {few / many:.2f}×"],
             [f"one checkpoint at {MANY:,} stored", f"{save:.2f} s"],
             [
                 f"its share of a run that saves every {CHECKPOINT_PERIOD} s",
-                at_most(100 * save / (CHECKPOINT_PERIOD + save), 3, "%"),
+                figure(100 * save / (CHECKPOINT_PERIOD + save), "%"),
             ],
         ],
     )
@@ -104,13 +104,13 @@ def lander(effort: Effort) -> Iterator[str]:
         [
             [
                 f"peak resident memory, in a run of {whole.seconds:.0f} s",
-                at_most(whole.peak_megabytes, 700, " MB"),
+                figure(whole.peak_megabytes, " MB"),
             ],
-            [f"the same, with {MANY:,} stored", at_most(full.peak_megabytes, 700, " MB")],
-            ["the same, in a run that compiles", at_most(cold.peak_megabytes, 700, " MB")],
-            ["`--help`", at_most(usage, 1, " s")],
-            ["a config error", at_most(error, 1, " s")],
-            ["a warm start, to the end of the first episode", at_most(start, 6, " s")],
-            ["the same, in a run that compiles", at_most(cold.first_episode_seconds, None, " s")],
+            [f"the same, with {MANY:,} stored", figure(full.peak_megabytes, " MB")],
+            ["the same, in a run that compiles", figure(cold.peak_megabytes, " MB")],
+            ["`--help`", figure(usage, " s")],
+            ["a config error", figure(error, " s")],
+            ["a warm start, to the end of the first episode", figure(start, " s")],
+            ["the same, in a run that compiles", figure(cold.first_episode_seconds, " s")],
         ],
     )

@@ -1,11 +1,11 @@
 """The docs' pictures of learning results."""
 
 import numpy as np
-from learning_parts import hardcore, paper
-from learning_parts.claim_tables import curves_of, runs_of
-from learning_parts.runs import read_rows
-from learning_parts.tasks import RESULTS, ROOT
+from experiments import hardcore, paper
+from experiments.rows import read_rows
+from experiments.tasks import RESULTS, ROOT
 from matplotlib.figure import Figure
+from publishing.claim_tables import curves_of, runs_of
 
 
 def draw_lander_curves() -> None:
@@ -30,7 +30,7 @@ def running_mean(values: np.ndarray, reach: int) -> list[float]:
 
 
 def draw_hardcore_curves() -> None:
-    rows = read_rows(hardcore.HARDCORE_RESULTS)
+    rows = read_rows(RESULTS / "hardcore.csv")
     figure = Figure(figsize=(9, 3.8), dpi=100, layout="constrained")
     own, presets = figure.subplots(1, 2, sharey=True, width_ratios=[3, 2])
     runs = [run for variant in hardcore.LABELS for run in runs_of(rows, variant=variant)]
@@ -41,7 +41,7 @@ def draw_hardcore_curves() -> None:
         panel.plot(steps / 1000, returns, ".", color=f"C{number}", alpha=0.35)
         panel.plot(steps / 1000, running_mean(returns, reach), color=f"C{number}", label=label)
     for panel, title in [(own, "configs/hardcore.yaml"), (presets, "Two presets, as they are")]:
-        panel.axhline(hardcore.TARGET, color="#555", linestyle="--", linewidth=1)
+        panel.axhline(hardcore.THRESHOLD, color="#555", linestyle="--", linewidth=1)
         panel.set(title=title, xlabel="Thousands of steps", xlim=(0, None))
         panel.spines[["top", "right"]].set_visible(False)
     own.set_ylabel("Evaluation return")

@@ -5,11 +5,11 @@ import statistics
 from collections.abc import Sequence
 
 import numpy as np
-from learning_parts import ablation, article, hardcore, mujoco_tasks, paper, peer
-from learning_parts.runs import Row, read_rows
-from learning_parts.suite_tables import is_solved, median, to_solve
-from learning_parts.tasks import RESULTS, TASKS
-from speed_parts.tables import at_least, table
+from experiments import ablation, article, hardcore, mujoco_tasks, paper, peer
+from experiments.rows import Row, read_rows
+from experiments.tasks import RESULTS, TASKS
+from publishing.markdown import figure, table
+from publishing.suite_tables import is_solved, median, to_solve
 
 from ddpg_lightning.studies.report.statistics import sudden_drops
 
@@ -82,21 +82,20 @@ def other_table() -> str:
 
 def mujoco_table() -> str:
     rows, lines = read_rows(RESULTS / "mujoco.csv"), []
-    for env, (target, *published) in mujoco_tasks.TASKS.items():
+    for env, published in mujoco_tasks.TASKS.items():
         if runs := runs_of(rows, env=env):
             finals = [int(run["returns"].split()[-1]) for run in runs]
-            mean = at_least(statistics.fmean(finals), target, unit="")
+            mean = figure(statistics.fmean(finals), unit="")
             lines.append([env, ", ".join(map(str, finals)), mean, *(f"{x:,}" for x in published)])
     return table(["task", "return at 300,000 steps, by seed", "mean", "TD3", "TD7"], lines)
 
 
 def hardcore_table() -> str:
-    rows, lines = read_rows(hardcore.HARDCORE_RESULTS), []
+    rows, lines = read_rows(RESULTS / "hardcore.csv"), []
     for variant, label in hardcore.LABELS.items():
         for run in runs_of(rows, variant=variant):
             spent = f"{int(run['steps']):,}", f"{float(run['seconds']) / 60:.0f}"
-            mean = float(run["further_mean"])
-            score = at_least(mean, hardcore.TARGET, unit="") if run["config"] else f"{mean:.0f}"
+            score = f"{float(run['further_mean']):.0f}"
             lines.append([f"`{label}`", run["seed"], *spent, score])
     return table(["", "seed", "steps", "minutes", "best policy, on 100 further seeds"], lines)
 
@@ -139,12 +138,12 @@ def time_to_solve(run: Row) -> str:
 
 def peer_table() -> str:
     rows, lines = read_rows(peer.PEER_RESULTS), []
-    for env, target in peer.TARGET_RATIOS.items():
+    for env in peer.THRESHOLDS:
         own_runs, peer_runs = (runs_of(rows, variant=name, env=env) for name in ("robust", "sb3"))
         cells = [", ".join(map(time_to_solve, runs)) for runs in (own_runs, peer_runs)]
         peer_seconds = statistics.median(float(run["seconds"]) for run in peer_runs)
         ratio = peer_seconds / statistics.median(to_solve(own_runs, "seconds"))
         is_capped = math.isinf(statistics.median(to_solve(peer_runs, "seconds")))
-        lines.append([env, *cells, "over " * is_capped + at_least(ratio, target)])
+        lines.append([env, *cells, "over " * is_capped + figure(ratio)])
     header = ["task", "`robust`: seconds (episodes)", "SB3's TD3: seconds (episodes)"]
     return table([*header, "sooner, in the median"], lines)

@@ -27,7 +27,7 @@ class Worker:
     def __init__(self, module: str, python: Path | str = sys.executable, cores: int = 1) -> None:
         self.module = module
         self.process = subprocess.Popen(
-            [python, "-m", f"speed_parts.{module}"],
+            [python, "-m", f"timing.{module}"],
             cwd=BENCHMARKS,
             env=os.environ | dict.fromkeys(THREAD_VARIABLES, str(cores)),
             stdin=subprocess.PIPE,

@@ -10,13 +10,11 @@ from ddpg_lightning.agent.backends.fused.loop import FusedLoop
 from ddpg_lightning.agent.module import DDPGAgent
 from ddpg_lightning.envs.simulator import Simulator
 from ddpg_lightning.experience.dataset import ExperienceDataset
-from ddpg_lightning.experience.replay import Replay
-from ddpg_lightning.experience.scaling import Scaling
 
 PARTS = {
     "environment": [(Simulator, "step"), (Simulator, "reset")],
     "acting": [(ExperienceDataset, "collect")],
-    "sampling": [(Replay, "sample"), (Scaling, "apply")],
+    "sampling": [(ExperienceDataset, "sample")],
     "targets": [(DDPGAgent, "td_targets")],
     "inner loop": [(FusedLoop, "fit")],
 }

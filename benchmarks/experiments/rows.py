@@ -1,29 +1,17 @@
-"""Runs a sweep, and keeps a row for each of its runs."""
+"""A run as a row of a results file."""
 
 import csv
-import statistics
-import subprocess
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from learning_parts.tasks import TASKS
-
-from ddpg_lightning.evaluation.saved import saved_entrant
+from ddpg_lightning.agent.backends.choosing import quickest_actor
+from ddpg_lightning.evaluation.saved import open_saved
 from ddpg_lightning.storage.run_folder import RunFolder
 
 Row = dict[str, Any]
 KEPT = ("env", "seed", "solved", "episodes", "steps", "eval_steps", "seconds")
-FURTHER_SEEDS = range(100)
-
-
-def sweep(study: Path, seeds: str) -> list[Path]:
-    """The run folders. Runs that the study has finished are not repeated."""
-    configs = [task.path for task in TASKS.values()]
-    arguments = ["--config", *configs, "--seeds", seeds, "--out", study]
-    subprocess.run([sys.executable, "-m", "ddpg_lightning", "sweep", *arguments], check=True)
-    return sorted(path.parent for path in study.glob("*/*/seed-*/summary.json"))
+FURTHER_SEEDS = range(500)
 
 
 def row_of(run: Path) -> Row:
@@ -35,9 +23,23 @@ def row_with_best(run: Path) -> Row:
     return row_of(run) | {"best_return": f"{RunFolder(run).read_summary()['best_return']:.5g}"}
 
 
-def checked_row(run: Path) -> Row:
-    played = saved_entrant(run)[0].play(FURTHER_SEEDS)
-    return row_of(run) | {"further_mean": round(statistics.fmean(played.returns), 1)}
+def checked_row(run: Path, seeds: range = FURTHER_SEEDS) -> Row:
+    return row_of(run) | {"further_mean": mean_on(run, seeds)}
+
+
+def mean_on(policy: Path, seeds: range) -> float:
+    player = open_saved(policy).player
+    player.actor = quickest_actor(list(player.policy.operations))
+    return round(player.play(seeds).mean, 2)
+
+
+def append_row(path: Path, row: Row) -> None:
+    print(*list(row.values())[:10], flush=True)
+    with path.open("a", newline="") as file:
+        writer = csv.DictWriter(file, row, lineterminator="\n")
+        if file.tell() == 0:
+            writer.writeheader()
+        writer.writerow(row)
 
 
 def write_rows(path: Path, rows: Sequence[Row]) -> None:

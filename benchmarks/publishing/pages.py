@@ -2,8 +2,8 @@
 
 import re
 
-from learning_parts import claim_tables, suite_tables
-from learning_parts.tasks import ROOT
+from experiments.tasks import ROOT
+from publishing import claim_tables, suite_tables
 
 PAGES = [
     ROOT / name

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import gymnasium
 import numpy as np
-from learning_parts.experiments import Trial
-from learning_parts.tasks import TASKS
+from experiments.sweeping import Variant
+from experiments.tasks import TASKS
 
 SEEDS = range(3)
 THRESHOLDS = {"Pendulum-v1": -200, "MountainCarContinuous-v0": 90, "CartPole-v1": 475}
@@ -24,13 +24,12 @@ class OtherUnits(gymnasium.Wrapper):
         super().__init__(gymnasium.wrappers.TransformReward(env, lambda r: reward * r))
 
 
-def trials() -> Iterator[Trial]:
+def variants() -> Iterator[Variant]:
     budget = f"stop.max_steps={MOST_STEPS}"
     for env, threshold in THRESHOLDS.items():
         for reward in 0.001, 1000:
             wrapper = f"{{name: '{__name__}:OtherUnits', args: {{reward: {reward}}}}}"
             settings = [f"env.wrappers={wrapper}", f"stop.threshold={reward * threshold}", budget]
-            for seed in SEEDS:
-                yield Trial(f"rewards × {reward}", TASKS[env].path, settings, seed)
+            yield Variant(f"rewards × {reward}", TASKS[env].path, settings, SEEDS)
     for env in OUTSIDE:
-        yield from (Trial(env, None, [f"env.id={env}", budget], seed) for seed in SEEDS)
+        yield Variant(env, None, [f"env.id={env}", budget], SEEDS)

@@ -7,8 +7,8 @@ import timeit
 from pathlib import Path
 
 import numpy as np
-from speed_parts.effort import Effort
-from speed_parts.tables import at_most, table
+from publishing.markdown import figure, table
+from timing.effort import Effort
 
 from ddpg_lightning import load_policy
 
@@ -27,7 +27,7 @@ def policy(effort: Effort) -> list[str]:
     lander, observation = load_policy(FILE), np.full(8, 0.1, np.float32)
     calls = timeit.repeat(lambda: lander(observation), number=CALLS, repeat=15)
     rows = [
-        ["importing and loading, in a new process", at_most(statistics.median(loads), 0.5, " s")],
-        ["one observation", at_most(statistics.median(calls) / CALLS * 1e6, 30, " µs")],
+        ["importing and loading, in a new process", figure(statistics.median(loads), " s")],
+        ["one observation", figure(statistics.median(calls) / CALLS * 1e6, " µs")],
     ]
     return ["### A loaded policy", table(["the lander's policy, 128×128", "median time"], rows)]

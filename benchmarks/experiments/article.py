@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from learning_parts.experiments import Trial
-from learning_parts.tasks import TASKS
+from experiments.sweeping import Variant
+from experiments.tasks import TASKS
 
 PRESETS = ("delay_ddpg", "delay_multi_ema", "ddpg")
 SEEDS = {"LunarLanderContinuous-v3": 5, "LunarLander-v3": 5, "BipedalWalker-v3": 3}
@@ -14,9 +14,8 @@ def budget(env: str) -> int:
     return BUDGET_IN_ARTICLES * TASKS[env].article_episodes
 
 
-def trials() -> Iterator[Trial]:
+def variants() -> Iterator[Variant]:
     for env, seeds in SEEDS.items():
-        for seed in range(seeds):
-            for preset in PRESETS:
-                settings = [f"algorithm={preset}", f"stop.max_episodes={budget(env)}"]
-                yield Trial(preset, TASKS[env].path, settings, seed)
+        for preset in PRESETS:
+            settings = [f"algorithm={preset}", f"stop.max_episodes={budget(env)}"]
+            yield Variant(preset, TASKS[env].path, settings, range(seeds))

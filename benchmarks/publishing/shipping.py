@@ -1,0 +1,44 @@
+"""Copies a task's best policy to policies/, scores it anew, and films it."""
+
+import shutil
+from pathlib import Path
+
+from experiments.rows import mean_on, read_rows, write_rows
+from experiments.sweeping import Variant
+from experiments.tasks import RESULTS, ROOT
+
+from ddpg_lightning.evaluation.saved import open_saved
+from ddpg_lightning.evaluation.video import film, prepare_filming
+from ddpg_lightning.storage.run_folder import RunFolder
+
+# Not those that chose it.
+SCORING_SEEDS = range(1000, 1100)
+
+
+def policy_file(config: str) -> Path:
+    return ROOT / f"policies/{config}.safetensors"
+
+
+def ship_best(experiment: str, variant: Variant) -> bool:
+    """Of the runs that are kept under studies/. With none there, the shipped policy stays."""
+    config, rows = variant.config.stem, read_rows(RESULTS / f"{experiment}.csv")
+    candidates = [
+        (float(row["further_mean"]), row["seed"], run)
+        for row in rows
+        if row["config"] == config
+        for run in variant.runs(experiment, [row["seed"]])
+    ]
+    if candidates:
+        _, seed, run = max(candidates)
+        shutil.copy(RunFolder(run).policy, policy_file(config))
+        mean = round(mean_on(policy_file(config), SCORING_SEEDS), 1)
+        shipped = {each["config"]: each for each in read_rows(RESULTS / "policies.csv")}
+        shipped[config] = {"config": config, "seed": seed, "mean": mean}
+        write_rows(RESULTS / "policies.csv", list(shipped.values()))
+    return bool(candidates)
+
+
+def film_shipped(config: str, seed: int, name: str) -> None:
+    path = ROOT / "docs/images" / name
+    prepare_filming(path.suffix.removeprefix("."))
+    film(open_saved(policy_file(config)).player, [seed], path)
