@@ -15,7 +15,7 @@ PATIENCE_STEPS = 3000
 SATURATED_SHARE = 0.95
 RUNAWAY_FACTOR = 5
 # Times the usual reward's size. A penalty that ends an episode is often meant to be large.
-WILD_REWARD, WILD_ENDING = 1000, 10_000
+WILD_REWARD, WILD_ENDING = 3000, 10_000
 FEWEST_REWARDS, MOST_REWARDS = 100, 2048
 
 
