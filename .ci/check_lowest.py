@@ -11,13 +11,16 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 BIN = Path(sys.executable).parent
-LOGGERS = """
-from pytorch_lightning.loggers import MLFlowLogger, WandbLogger
-for logger in MLFlowLogger(tracking_uri="sqlite:///mlflow.db"), WandbLogger(offline=True):
-    logger.log_metrics({"return": 1.0}, step=1)
-    logger.finalize("success")
+MLFLOW_HAS_THE_RUN = """
+from mlflow import MlflowClient
+client = MlflowClient("sqlite:///mlflow.db")
+(run,) = client.search_runs([client.get_experiment_by_name("ddpg-lightning").experiment_id])
+assert run.data.params["env.id"] == "Pendulum-v1"
+assert [each.step for each in client.get_metric_history(run.info.run_id, "train/return")] == [200]
 """
 os.environ |= {"MLFLOW_DISABLE_TELEMETRY": "true", "WANDB_ERROR_REPORTING": "false"}
+os.environ["WANDB_MODE"] = "offline"
+os.environ.pop("MLFLOW_TRACKING_URI", None)
 
 project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 oldest = re.findall(r">=([\d.]+)", project["requires-python"])[0]
@@ -60,5 +63,6 @@ with tempfile.TemporaryDirectory() as folder:
     ours(
         "tune --out=tuned --trials=1 --seeds=0 --fresh-seeds=1 env.id=Pendulum-v1 stop.max_steps=1"
     )
-    run("python", "-c", LOGGERS)
+    ours("train env.id=Pendulum-v1 stop.max_episodes=1 logger=[mlflow,wandb]")
+    run("python", "-c", MLFLOW_HAS_THE_RUN)
 print("The lowest versions work.")

@@ -1,6 +1,7 @@
 """Builds the Lightning loggers that the `logger` key names."""
 
 import functools
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,12 @@ def find_logger(entry: dict[str, Any]) -> Callable[[Path], Logger]:
 def defaults(name: str, folder: Path) -> dict[str, Any]:
     by_name: dict[str, dict[str, Any]] = {
         "csv": {"save_dir": folder, "name": "metrics"},
-        "mlflow": {"experiment_name": "ddpg-lightning", "run_name": folder.name},
+        "mlflow": {
+            "experiment_name": "ddpg-lightning",
+            "run_name": folder.name,
+            # As MLflow's own default. It refuses Lightning's, a plain folder.
+            "tracking_uri": os.environ.get("MLFLOW_TRACKING_URI", "sqlite:///mlflow.db"),
+        },
         "wandb": {"project": "ddpg-lightning", "name": folder.name, "save_dir": folder},
     }
     return by_name.get(name, {})
