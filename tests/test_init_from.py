@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from ddpg_lightning import InputError, load_policy, resume
-from tests.helpers import assert_carried_on, files, rows, small_parts
+from tests.helpers import assert_carried_on, files, fit, rows, small_parts
 
 METERED = "env.id=tests.toys:Metered"
 
@@ -95,3 +95,10 @@ def test_resuming_refuses_a_changed_config_or_simulator(old, command):
 def test_a_simulator_that_never_repeats_still_resumes(train_small, env):
     run = train_small(f"env.id=tests.toys:{env}").run_dir
     assert resume(run, ["stop.max_episodes=11"]).summary["episodes"] == 11
+
+
+def test_a_policy_file_leaves_the_rewards_scale_to_the_new_run(old):
+    parts = small_parts(METERED, "init_from=old/policy.safetensors", "stop.max_episodes=5")
+    fit(parts)
+    sizes = np.abs(parts.dataset.replay.steps.arrays["reward"][:100])
+    assert parts.dataset.scaling.reward_scale * sizes.mean() == pytest.approx(0.1)

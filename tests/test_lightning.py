@@ -4,12 +4,23 @@ import csv
 import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
 import pytorch_lightning as pl
 from pytorch_lightning.callbacks import EarlyStopping, LearningRateMonitor
 from pytorch_lightning.loggers import CSVLogger
 
-from ddpg_lightning import InputError, assemble, resume, train
+from ddpg_lightning import (
+    DDPGAgent,
+    Evaluation,
+    ExperienceDataset,
+    InputError,
+    SoftUpdate,
+    ThresholdStop,
+    assemble,
+    resume,
+    train,
+)
 from tests.helpers import ROOT, SMALL, assert_same_run, curves, fit, rows, small, small_parts
 from tests.toys import Generous, Metered, Reach, Tiring
 
@@ -93,3 +104,23 @@ def test_several_devices_are_refused():
     agent.trainer = pl.Trainer(accelerator="cpu", devices=2, logger=False)
     with pytest.raises(InputError, match="devices=1"):
         agent.setup("fit")
+
+
+def test_the_parts_log_and_repeat_with_no_config(here):
+    def run(name):
+        dataset = ExperienceDataset(Reach, seed=3, warmup_steps=20)
+        agent, logger = DDPGAgent(dataset, hidden=[8]), CSVLogger(name)
+        callbacks = [SoftUpdate(), Evaluation(), ThresholdStop(np.int64(0))]
+        pl.Trainer(accelerator="cpu", max_epochs=3, logger=logger, callbacks=callbacks).fit(
+            agent, dataset
+        )
+        assert "train/return" in Path(logger.log_dir, "metrics.csv").read_text()
+        return agent.actor.weights.tolist()
+
+    assert run("first") == run("second")
+
+
+def test_callbacks_and_loggers_come_in_lightnings_forms(here):
+    assert train(SMALL, callbacks=Talkative(), logger=True, progress=False).summary["steps"] == 200
+    with pytest.raises(InputError, match="no place for a ThresholdStop"):
+        train(SMALL, callbacks=[ThresholdStop(0)], logger=None)

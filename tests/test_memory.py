@@ -9,7 +9,7 @@ import pytest
 from ddpg_lightning import InputError, assemble
 from ddpg_lightning.storage import memory
 from ddpg_lightning.training import memory_plan
-from tests.helpers import rows
+from tests.helpers import rows, small_parts
 
 WIDE = ["env.id=tests.untidy:Wide", "network.hidden=[4]", "replay.batch_size=8"]
 
@@ -76,3 +76,11 @@ def test_a_run_that_trained_under_a_limit_resumes_under_it(start, here):
     assert process.returncode == 0, err
     assert rows("run/episodes.csv")[-1]["steps"] == 9020
     Path("run/last.ckpt").unlink()  # pytest keeps its folders
+
+
+def test_a_long_episode_of_wide_observations_is_not_held_outside_the_replay():
+    parts = small_parts(*WIDE, "warmup_steps=1e6")
+    parts.dataset.simulator.plant.length = 1000
+    list(parts.dataset)
+    assert sum(each is not None for each in parts.dataset.episode.inputs) == 256
+    assert len(parts.dataset.replay) == parts.dataset.scaling.count == 1000

@@ -53,6 +53,7 @@ def test_a_failing_simulator_loses_only_that_episode(command, small_config, how,
     counted = json.loads(Path("run/summary.json").read_text())["failed_episodes"]
     assert counted == {kind: failures.count(kind) for kind in ("training", "evaluation")}
     assert counted[where] > 1
+    assert ("simulator failed" in command("report", "run").out) == (where == "evaluation")
 
 
 def test_a_simulator_that_changes_the_working_folder(command, small_config, here):
@@ -85,3 +86,29 @@ def test_rows_wait_while_a_spreadsheet_holds_their_file(here, monkeypatch, caplo
     assert "open in another program" in caplog.text
     table.append(3)
     assert table.path.read_text() == "1\n2\n3\n"
+
+
+@pytest.mark.parametrize("how", ["exit", "close", "rebuild", "bounds"])
+def test_other_ways_of_failing_save_the_run_too(command, small_config, monkeypatch, how):
+    monkeypatch.setattr("tests.untidy.GivesUp.episodes", 0)
+    settings = ["env.id=tests.untidy:GivesUp", f"env.kwargs.how={how}", "env.rebuild=true"]
+    settings += ["evaluation={episodes: 1, every_steps: 1000}", "run_dir=run"]
+    code, _, err = command("train", small_config, *settings)
+    assert (code, "The last checkpoint is at episode 2," in err) == (1 + (how == "bounds"), True)
+
+
+def test_a_seed_that_fails_does_not_keep_a_run_from_starting(train_small, caplog):
+    settings = "env.id=tests.untidy:FailsOnSomeSeeds", "gamma=auto", "evaluation.episodes=1"
+    assert train_small(*settings, "stop.max_episodes=1").summary["episodes"] == 1
+    assert "The probe leaves out an episode" in caplog.text
+
+
+def test_a_module_that_changes_the_working_folder(command, small_config, here):
+    Path("data").mkdir()
+    Path("data/gain.txt").write_text("2")
+    Path("moving_module.py").write_text(
+        "import os, pathlib, tests.untidy\nos.chdir('data')\nclass Plant(tests.untidy.Echo):\n"
+        "    def bonus(self): return float(pathlib.Path('gain.txt').read_text())\n"
+    )
+    assert command("train", small_config, "env.id=moving_module:Plant", "run_dir=run").code == 0
+    assert len(rows(here / "run/episodes.csv")) == 10

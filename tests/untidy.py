@@ -207,3 +207,108 @@ def with_normalised_rewards():
 
 def with_doubled_observations():
     return wrappers.TransformObservation(Echo(), lambda seen: 2 * seen, None)
+
+
+class TwoScenarios(Echo):
+    """Every other episode pays 1 a step, whatever the seed."""
+
+    episodes = 0
+
+    def on_reset(self):
+        self.episodes += 1
+
+    def step(self, action):
+        observation, _, *rest = super().step(action)
+        return observation, self.episodes % 2, *rest
+
+
+class RareGust(Echo):
+    """From a generator of its own, in one episode of ten."""
+
+    def __init__(self):
+        self.wind = np.random.default_rng(1)
+
+    def on_reset(self):
+        self.is_gusty = self.wind.random() < 0.1
+
+    def bonus(self):
+        return -10.0 * self.is_gusty
+
+
+class ByLargest(gymnasium.RewardWrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        self.top = 1e-6
+
+    def reward(self, reward):
+        self.top = max(self.top, abs(reward))
+        return reward / (self.top + 10)
+
+
+class RandomNoiseLevel(gymnasium.ObservationWrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        self.rng, self.noise_std = np.random.default_rng(0), 0.0
+
+    def observation(self, observation):
+        self.noise_std = self.rng.uniform(0, 0.1)
+        return observation + np.float32(self.rng.normal(0, self.noise_std))
+
+
+class HoldsAnother(Echo):
+    def __init__(self):
+        self.inner = wrappers.NormalizeReward(Echo())
+
+
+class Reporting(Echo):
+    def step(self, action):
+        *outcome, _ = super().step(action)
+        return *outcome, {"terminal_observation": "time is up"}
+
+
+class GivesUp(Echo):
+    """In its sixth episode, the check before training included."""
+
+    episodes = 0
+
+    def __init__(self, how):
+        self.how = how
+        if how == "rebuild" and GivesUp.episodes == 5:
+            raise ConnectionError("no licence")
+
+    def on_reset(self):
+        GivesUp.episodes += 1
+        if GivesUp.episodes == 6 and self.how == "bounds":
+            self.action_space = spaces.Box(-0.5, 0.5, (1,))
+        elif GivesUp.episodes == 6:
+            raise SystemExit if self.how == "exit" else ConnectionError
+
+    def close(self):
+        if self.how == "close":
+            raise ConnectionError("not connected")
+
+
+class FailsOnSomeSeeds(Echo):
+    def reset(self, *, seed=None, options=None):
+        assert seed % 50
+        return super().reset(seed=seed)
+
+
+class SharesTheGauge(gymnasium.RewardWrapper):
+    """It reads an array that the simulator writes."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.gauge = env.unwrapped.gauge
+
+    def reward(self, reward):
+        return self.gauge[0]
+
+
+class Gauged(Echo):
+    def __init__(self):
+        self.gauge = np.zeros(1)
+
+    def bonus(self):
+        self.gauge[0] = self.steps + self.wanted / 1e6
+        return 0.0

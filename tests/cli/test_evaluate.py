@@ -46,7 +46,7 @@ def test_a_bare_file_imports_no_module_unless_asked(command, train_small):
         assert code == 2
         assert "--env tests.toys:Chatty" in err
     _, out, err = command("evaluate", run / "last.ckpt", "--env=tests.toys:Chatty", "--json")
-    assert len(json.loads(out)["returns"]) == err.count("simulator ready") - 1 == 100
+    assert len(json.loads(out)["returns"]) == err.count("simulator ready") - 3 == 100
 
 
 def test_render_draws_each_step(command, train_small, monkeypatch):

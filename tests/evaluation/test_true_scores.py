@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from ddpg_lightning import resume
+from ddpg_lightning.callbacks import evaluation
 from ddpg_lightning.envs import simulator
 from tests.helpers import assert_carried_on, fit, rows, small_parts
 from tests.untidy import OwnWeather, echo
@@ -86,6 +87,7 @@ def test_an_endless_episode_is_marked_and_solves_nothing(command, small_config, 
     assert "Not solved" in out
     assert "was cut short" in out
     assert "had not ended after 3,000 steps" in command("evaluate", "run").out
+    assert "cut short" in command("report", "run").out
 
 
 def test_no_line_speaks_of_a_time_limit_that_plays_no_part(train_small, caplog):
@@ -100,6 +102,8 @@ def test_no_line_speaks_of_a_time_limit_that_plays_no_part(train_small, caplog):
         ([untidy("with_normalised_rewards")], "NormalizeReward keeps running"),
         (["env.wrappers=NormalizeObservation"], "scaling.observations"),
         (["env.wrappers=tests.untidy:RunningCentre"], "RunningCentre keeps running"),
+        (["env.wrappers=tests.untidy:ByLargest", "env.rebuild=true"], "ByLargest keeps running"),
+        ([untidy("HoldsAnother")], "NormalizeReward keeps running"),
         ([untidy("Derated")], "the action space's bounds moved"),
     ],
 )
@@ -130,3 +134,36 @@ def test_a_simulator_that_allows_one_instance_is_told_the_key(command, small_con
     command("train", small_config, "run_dir=other")
     more = "stop.max_episodes=11", "env.single_instance=true"
     assert command("train", "--resume=other", *more).code == 0
+
+
+@pytest.mark.parametrize(
+    "setting", ["env.wrappers=tests.untidy:RandomNoiseLevel", untidy("Reporting")]
+)
+def test_what_only_looks_like_one_of_these_habits_trains(train_small, setting):
+    assert train_small(setting, "stop.max_episodes=1").summary["episodes"] == 1
+
+
+def test_a_baseline_does_not_take_every_other_scenario(train_small):
+    settings = "baseline=random", "evaluation.episodes=100", "stop.max_episodes=1"
+    summary = train_small(untidy("TwoScenarios"), *settings).summary
+    assert (summary["best_return"], summary["baseline"]["return"]) == pytest.approx((10, 10), abs=3)
+
+
+def test_rare_chance_that_no_seed_holds_is_noticed(command, trained):
+    scores = command("evaluate", trained(), "--env=tests.untidy:RareGust", ECHO, "--json").out
+    assert json.loads(scores)["baseline"]["paired"] is False
+
+
+def test_a_score_that_the_clock_cut_gives_way_to_a_whole_one(train_small, monkeypatch):
+    monkeypatch.setattr(evaluation, "OVERRUN_SECONDS", 0)
+    monkeypatch.setattr(evaluation, "PATIENCE_STEPS", 600)
+    settings = "stop.max_minutes=1e-9", "evaluation.episodes=1", "warmup_steps=1e5", "run_dir=run"
+    first = train_small(untidy("Seasons"), *settings).summary
+    assert (first["cut_short"], first["seeds_repeat"], first["best_return"] > -10) == (True,) * 3
+    later = resume("run", ["stop.max_minutes=null", "stop.max_steps=2001"]).summary
+    assert (later["cut_short"], later["best_return"] < -1000) == (False, True)
+
+
+def test_checking_a_wrapper_leaves_it_joined_to_its_simulator(train_small):
+    run = train_small(untidy("Gauged"), "env.wrappers=tests.untidy:SharesTheGauge").run_dir
+    assert rows(run / "episodes.csv")[0]["return"] == pytest.approx(210)

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ddpg_lightning.agent.backends.choosing import quickest_actor
+from ddpg_lightning.agent.curves import Curves
 from ddpg_lightning.agent.losses import BlockLosses
 from ddpg_lightning.errors import Diverged, InputError
 from ddpg_lightning.experience.dataset import ExperienceDataset
@@ -64,6 +65,9 @@ class Agent(pl.LightningModule, ABC):
     @abstractmethod
     def loss_weights(self) -> dict[str, float]:
         """Those that change during training."""
+
+    def configure_callbacks(self) -> Curves:
+        return Curves()
 
     def setup(self, stage: str) -> None:
         trainer = self.trainer

@@ -8,7 +8,6 @@ import pytorch_lightning as pl
 from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 
-from ddpg_lightning.errors import SimulatorError
 from ddpg_lightning.experience.dataset import ExperienceDataset
 from ddpg_lightning.storage.checkpoint import write_checkpoint
 
@@ -50,7 +49,7 @@ class TimedCheckpoint(Checkpoint):
         self.save(trainer)
 
     def on_exception(self, trainer: pl.Trainer, agent: Any, exception: BaseException) -> None:
-        if self.is_training and isinstance(exception, SimulatorError):
+        if self.is_training and exception is self.dataset.failure:
             self.save(trainer)
 
     def save(self, trainer: pl.Trainer) -> None:

@@ -11,8 +11,8 @@ import torch
 
 from ddpg_lightning.agent.backends.choosing import quickest_actor
 from ddpg_lightning.agent.base import Agent
+from ddpg_lightning.agent.hooks import announce, find
 from ddpg_lightning.callbacks.budget_stop import BudgetStop
-from ddpg_lightning.callbacks.hooks import announce, find
 from ddpg_lightning.callbacks.signals import GracefulStop
 from ddpg_lightning.callbacks.threshold_stop import ThresholdStop
 from ddpg_lightning.config.plugins import named
@@ -25,7 +25,6 @@ from ddpg_lightning.evaluation.history import History
 from ddpg_lightning.evaluation.players import PolicyPlayer
 from ddpg_lightning.evaluation.schedule import Schedule
 from ddpg_lightning.evaluation.solve_test import SolveTest
-from ddpg_lightning.experience.collector import FIRST_CAP
 from ddpg_lightning.policy.file import policy_from_bytes, policy_to_bytes
 from ddpg_lightning.policy.policy import Policy
 from ddpg_lightning.storage.checkpoint import bytes_to_tensor, tensor_to_bytes
@@ -33,7 +32,7 @@ from ddpg_lightning.storage.checkpoint import bytes_to_tensor, tensor_to_bytes
 log = logging.getLogger(__name__)
 
 SCORING_EPISODES, SCORING_STEPS = 10, 100_000
-OVERRUN_SECONDS = 10
+OVERRUN_SECONDS, PATIENCE_STEPS = 10, 100_000
 # Evaluations off the schedule take their seeds from here on, which the others never reach.
 SPARE_SEEDS = 2**27
 NO_REPEATS = (
@@ -63,7 +62,7 @@ class Evaluation(pl.Callback):
         self.schedule, self.history = Schedule(every_steps), History()
         self.best_file: bytes | None = None
         self.evaluator: Evaluator | None = None
-        self.failure: SimulatorError | None = None
+        self.failure: Exception | None = None
 
     @property
     def best_policy(self) -> Policy | None:
@@ -136,7 +135,7 @@ class Evaluation(pl.Callback):
                 announce(trainer, "on_evaluation", trial, is_best)
         except Abandoned:  # resuming plays it, if no episode comes between
             trainer.should_stop = True
-        except SimulatorError as error:
+        except (SimulatorError, InputError) as error:
             history.failed_seeds.append(evaluator.seed)
             error.add_note("Evaluation will leave that seed out, and count it as failed.")
             self.failure, trainer.should_stop = error, True
@@ -165,7 +164,8 @@ class Evaluation(pl.Callback):
     def watch(self, simulator: Simulator, outcome: Outcome) -> None:
         if self.signals and self.signals.received:
             raise Abandoned
-        if simulator.steps >= FIRST_CAP and not self.history.longest_episode and self.is_overdue():
+        is_endless = simulator.steps >= PATIENCE_STEPS and not self.history.longest_episode
+        if is_endless and self.is_overdue():
             simulator.cap = 0  # none has ever ended, and there is no time to wait for this one
 
     def is_overdue(self) -> bool:
@@ -194,10 +194,8 @@ class Evaluation(pl.Callback):
                 *(f"{steps:,}", f"{max(trial.agent.lengths + trial.baseline.lengths):,}"),
             )
         history.note_latest(trial, steps)
-        is_comparable = not (trial.is_cut_short and self.is_overdue() and self.best_file)
-        is_best = trial.solves or (
-            is_comparable and trial.merit > history.best_merit(trial.threshold)
-        )
+        is_better = history.best_is_partial or trial.merit > history.best_merit(trial.threshold)
+        is_best = trial.solves or (is_better and not (trial.is_partial and self.best_file))
         if is_best:
             self.best_file = policy_to_bytes(policy)
             history.note_best(trial)

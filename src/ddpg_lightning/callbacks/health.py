@@ -14,8 +14,8 @@ log = logging.getLogger(__name__)
 PATIENCE_STEPS = 3000
 SATURATED_SHARE = 0.95
 RUNAWAY_FACTOR = 5
-# Times the usual reward's size. A penalty that ends an episode is often meant to be large.
-WILD_REWARD, WILD_ENDING = 3000, 10_000
+# Times the usual reward's size. A penalty or prize that ends an episode is often meant to be large.
+WILD_REWARD, WILD_PENALTY, WILD_PRIZE = 1000, 10_000, 1_000_000
 FEWEST_REWARDS, MOST_REWARDS = 100, 2048
 
 
@@ -83,7 +83,7 @@ class Health(pl.Callback):
         """Training does not clip one unasked: a rare disaster may be the very thing to learn."""
         weights = np.abs(rewards) / WILD_REWARD
         if dataset.episode.terminated:
-            weights[-1] = max(-rewards[-1], 0) / WILD_ENDING
+            weights[-1] = max(-rewards[-1] / WILD_PENALTY, rewards[-1] / WILD_PRIZE)
         if weights[step := int(weights.argmax())] > self.wildest[0]:
             place = f"step {step + 1:,} of training episode {dataset.episodes:,}"
             self.wildest = float(weights[step]), float(rewards[step]), place

@@ -14,7 +14,7 @@ class ThresholdStop(pl.Callback):
         """A return, `auto` for the environment's own, or `baseline` for a clear lead over that."""
         if isinstance(threshold, str) and threshold not in ("auto", "baseline"):
             raise InputError(f"a threshold is a number, 'auto' or 'baseline'; got {threshold!r}")
-        self.threshold = threshold
+        self.threshold = threshold if isinstance(threshold, str | None) else float(threshold)
         self.attempts = 0
         self.solved_threshold: float | str | None = None
 

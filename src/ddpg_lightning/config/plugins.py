@@ -28,6 +28,16 @@ GIVEN = {
 PASSED = "<python>"
 
 
+# By module: the working folder that importing it moved into. Its simulators run there.
+folders_entered: dict[str, str] = {}
+
+
+IN_EVALUATE = {
+    "env.id": ", as in evaluate --env module:callable.",
+    "baseline": ". In evaluate, baseline=null leaves it out.",
+}
+
+
 class Passed(str):
     """Such a name, with its code. Files get the name alone."""
 
@@ -57,6 +67,7 @@ def import_module(name: str, key: str = "the config") -> ModuleType:
     if os.getcwd() not in sys.path:
         sys.path.insert(0, os.getcwd())
     importlib.invalidate_caches()
+    home = os.getcwd()
     try:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
@@ -74,6 +85,10 @@ def import_module(name: str, key: str = "the config") -> ModuleType:
         ) from None
     except Exception as error:
         raise UserCodeError(f"{key}: importing '{name}' raised {error!r}") from error
+    finally:
+        if os.getcwd() != home:
+            folders_entered[name] = os.getcwd()
+            os.chdir(home)
 
 
 def find_callable(name: str, key: str) -> Callable[..., Any]:
@@ -82,8 +97,7 @@ def find_callable(name: str, key: str) -> Callable[..., Any]:
     if name.startswith(PASSED):
         raise InputError(
             f"{key}: {name} was passed from Python, and has no module to import. Pass it to "
-            "resume() again, or name it as module:callable"
-            + (", as in evaluate --env module:callable." if key == "env.id" else ".")
+            "resume() again, or name it as module:callable" + IN_EVALUATE.get(key, ".")
         )
     module_name, _, path = name.partition(":")
     found: Any = import_module(module_name, key)

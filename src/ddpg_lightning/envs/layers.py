@@ -1,7 +1,6 @@
 """Looks through the stack of wrappers around an environment, ours and the user's alike."""
 
 import dataclasses
-import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -19,7 +18,6 @@ TRANSPARENT = (
 )
 # Gymnasium's name, its earlier one, and Stable-Baselines3's.
 FINAL_OBSERVATION_KEYS = ("final_obs", "final_observation", "terminal_observation")
-STATISTIC = re.compile(r"(^|_)(mean|mu|var|variance|std|rms|running|stats|norm\w*)($|_)")
 
 
 def wrappers_around(env: Any) -> Iterator[Any]:
@@ -27,6 +25,12 @@ def wrappers_around(env: Any) -> Iterator[Any]:
     while isinstance(env, gymnasium.Wrapper):
         yield env
         env = env.env
+
+
+def wrappers_within(env: Any) -> list[Any]:
+    """Also those around an environment that this one holds as an attribute."""
+    held = [each for each in vars(env.unwrapped).values() if isinstance(each, gymnasium.Wrapper)]
+    return [wrapper for each in (env, *held) for wrapper in wrappers_around(each)]
 
 
 def acting_wrappers(env: Any) -> list[Any]:
@@ -37,12 +41,23 @@ def time_limits_around(env: Any) -> list[Any]:
     return [each for each in wrappers_around(env) if isinstance(each, wrappers.TimeLimit)]
 
 
+def is_like(value: Any, observation: Any) -> bool:
+    if isinstance(observation, dict):
+        return isinstance(value, dict) and observation.keys() <= value.keys()
+    if isinstance(observation, tuple):
+        return isinstance(value, tuple | list) and len(value) == len(observation)
+    is_numeric = isinstance(value, np.ndarray | np.number | list | tuple | int | float)
+    return is_numeric and np.size(value) == np.size(observation)
+
+
 def true_ending(result: Any) -> Any:
     """A simulator that resets itself gives the next episode's start, and the true end in `info`."""
     match result:
         case (observation, reward, terminated, truncated, dict(info)) if terminated or truncated:
             rest = {key: info[key] for key in info if key not in FINAL_OBSERVATION_KEYS}
-            finals = (info[key] for key in FINAL_OBSERVATION_KEYS if info.get(key) is not None)
+            finals = (
+                info[key] for key in FINAL_OBSERVATION_KEYS if is_like(info.get(key), observation)
+            )
             if isinstance(final_info := rest.pop("final_info", None), dict):
                 rest |= final_info
             return next(finals, observation), reward, terminated, truncated, rest
@@ -67,19 +82,12 @@ def show_true_endings(env: Any) -> None:
 
 
 def refuse_normalising(env: Any) -> None:
-    for wrapper in wrappers_around(env):
+    for wrapper in wrappers_within(env):
         is_running = getattr(wrapper, "update_running_mean", True)
         if isinstance(wrapper, wrappers.NormalizeReward) or (
             isinstance(wrapper, wrappers.NormalizeObservation) and is_running
         ):
             raise running_statistics(wrapper)
-
-
-def statistics_of(wrapper: Any) -> str:
-    """What its attributes hold that are named as statistics are, to compare before and after."""
-    values = [value for name, value in vars(wrapper).items() if STATISTIC.search(name.lower())]
-    with np.printoptions(floatmode="unique"):
-        return repr([getattr(value, "__dict__", value) for value in values])
 
 
 def running_statistics(wrapper: Any) -> InputError:

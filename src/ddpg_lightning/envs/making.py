@@ -12,7 +12,13 @@ from typing import Any
 import gymnasium
 from gymnasium.envs import registration
 
-from ddpg_lightning.config.plugins import PASSED, check_arguments, find_callable, import_module
+from ddpg_lightning.config.plugins import (
+    PASSED,
+    check_arguments,
+    find_callable,
+    folders_entered,
+    import_module,
+)
 from ddpg_lightning.config.schema import EnvConfig
 from ddpg_lightning.envs.wrapping import Wrapping
 from ddpg_lightning.errors import InputError, UserCodeError, require_extra
@@ -37,6 +43,7 @@ class EnvMaker:
         module, _, name = config.id.rpartition(":")
         if module and module != PASSED:
             import_module(module, "env.id")
+        self.folder = folders_entered.get(module)
         if module == PASSED or (module and name.isidentifier() and name not in gymnasium.registry):
             self.creator = find_callable(config.id, "env.id")
         else:

@@ -2,14 +2,18 @@
 
 import contextlib
 import dataclasses
+import logging
 
 import numpy as np
 
 from ddpg_lightning.config.schema import EnvConfig
 from ddpg_lightning.envs.global_state import seed_generators
 from ddpg_lightning.envs.simulator import Simulator
+from ddpg_lightning.errors import SimulatorError
 
-EPISODES = 100
+log = logging.getLogger(__name__)
+
+EPISODES, MOST_FAILURES = 100, 10
 MOST_STEPS = 20_000
 # Fixed, so that every seed of a study gets the same advice. Runs use smaller ones.
 FIRST_SEED = 2**31 - 1 - EPISODES
@@ -27,19 +31,24 @@ def probe(config: EnvConfig, step_budget: int | None = None) -> Probe:
     most_steps = min(MOST_STEPS, (step_budget + 1) // 2) if step_budget else MOST_STEPS
     rng = np.random.default_rng(FIRST_SEED)
     lengths: list[int] = []
-    returns, terminations = [], 0
+    returns, terminations, failures = [], 0, 0
     seed_generators(0)
     with contextlib.closing(Simulator(config)) as simulator:
         actions = simulator.actions
         while len(lengths) < EPISODES and sum(lengths) < most_steps:
+            seed = FIRST_SEED + len(lengths) - (EPISODES + 1) * failures
             total, terminated, ends = 0.0, False, False
-            with simulator.playing(
-                FIRST_SEED + len(lengths), f"probing episode {len(lengths) + 1}"
-            ):
-                while not ends and simulator.steps < most_steps:
-                    action = actions.best(rng.uniform(-1, 1, actions.size))
-                    _, reward, terminated, ends = simulator.step(action)
-                    total += reward
+            try:
+                with simulator.playing(seed, f"probing episode {len(lengths) + 1}"):
+                    while not ends and simulator.steps < most_steps:
+                        action = actions.best(rng.uniform(-1, 1, actions.size))
+                        _, reward, terminated, ends = simulator.step(action)
+                        total += reward
+            except SimulatorError as error:
+                if (failures := failures + 1) > MOST_FAILURES:
+                    raise
+                log.warning("The probe leaves out an episode: %s.", error)
+                continue
             lengths.append(simulator.steps)
             returns.append(total)
             terminations += terminated

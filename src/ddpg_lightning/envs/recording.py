@@ -10,6 +10,7 @@ from ddpg_lightning.envs.simulator import Outcome, Simulator
 # Another processor's rounding starts below this share of a component's size. It may grow without
 # bound, but not by this factor in one step.
 ROUNDING, JUMP = 1e-6, 1000
+MOST_NUMBERS = 1_000_000
 
 
 @dataclasses.dataclass
@@ -22,7 +23,7 @@ class Recording:
     seeds_generators: bool = True
 
     def add(self, action: Any, outcome: Outcome) -> None:
-        if len(self.actions) < self.most_steps:
+        if len(self.actions) < min(self.most_steps, MOST_NUMBERS / len(outcome.observation)):
             self.actions.append(action)
             ending = outcome.reward, outcome.ends
             self.outcomes.append(np.concatenate((outcome.observation, ending)))

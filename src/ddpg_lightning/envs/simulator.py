@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import logging
 import math
 import traceback
 import weakref
@@ -21,6 +22,8 @@ from ddpg_lightning.envs.see_through import Clock, Observer
 from ddpg_lightning.envs.spaces.actions import action_adapter, refuse_narrowed
 from ddpg_lightning.envs.spaces.observations import ObservationAdapter
 from ddpg_lightning.errors import InputError, RunError, SimulatorError, UserCodeError
+
+log = logging.getLogger(__name__)
 
 # Where no time limit is declared. A year in steps of a minute ends well within it.
 LONGEST_EPISODE = 1_000_000
@@ -90,7 +93,7 @@ class Simulator:
         layers.show_true_endings(self.env)
 
     def new_plant(self) -> gymnasium.Env:
-        self.folder.own = None
+        self.folder.own = self.make.folder
         try:
             with self.folder:
                 plant = self.make()
@@ -147,14 +150,17 @@ class Simulator:
         owner = self.lender or self
         if owner.rebuilds and owner.episodes:
             owner.close()
-            owner.build()
+            try:
+                owner.build()
+            except UserCodeError as error:
+                raise SimulatorError(f"{error}, for {name}") from error.__cause__
         owner.episodes += 1
         if self.plant is not owner.plant:
             self.build()
         if self.set_limit:
             for wrapper in layers.time_limits_around(self.plant):
                 wrapper._max_episode_steps = self.time_limit
-        self.episode_name, self.steps = name, 0
+        self.episode_name, self.steps, self.cap = name, 0, LONGEST_EPISODE
         self.metrics.clear()
         options = self.config.reset_options
         try:
@@ -162,7 +168,7 @@ class Simulator:
                 result = self.env.reset(
                     seed=seed, **({"options": copy.deepcopy(options)} if options else {})
                 )
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise self.raised(error) from cause_of(error)
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
             raise InputError(
@@ -182,7 +188,7 @@ class Simulator:
         self.steps += 1
         try:
             result = self.env.step(action)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             if not is_old_step_in_a_wrapper(error):
                 raise self.raised(error) from cause_of(error)
             result = None
@@ -227,7 +233,7 @@ class Simulator:
     def gave(self, problem: str) -> SimulatorError:
         return SimulatorError(f"the environment's {problem}, {self.place()}")
 
-    def raised(self, error: Exception) -> Exception:
+    def raised(self, error: BaseException) -> Exception:
         if isinstance(error, InputError | RunError):  # a wrapper of ours has explained it
             kind = InputError if isinstance(error, InputError) else SimulatorError
             return kind(f"{error}, {self.place()}")
@@ -236,7 +242,7 @@ class Simulator:
     def with_remedy(self, error: Exception) -> Exception:
         """Two instances that cannot live together show it at once."""
         others = (each for each in open_simulators.values() if each not in (self, self.lender))
-        if self.episodes <= 2 and any(each.config.id == self.config.id for each in others):
+        if self.episodes <= 3 and any(each.config.id == self.config.id for each in others):
             error.args = (f"{error}. {ONE_INSTANCE_REMEDY}",)
         return error
 
@@ -247,15 +253,18 @@ class Simulator:
     def close(self) -> None:
         if not self.lender and id(self.plant.unwrapped) in open_simulators:
             del open_simulators[id(self.plant.unwrapped)]
-            with self.folder:
-                self.env.close()
+            try:
+                with self.folder:
+                    self.env.close()
+            except Exception as error:  # which must not keep a run from saving
+                log.warning("Closing %s raised %r.", self.config.id, error)
 
 
-def cause_of(error: Exception) -> BaseException | None:
+def cause_of(error: BaseException) -> BaseException | None:
     return error.__cause__ if isinstance(error, InputError | RunError) else error
 
 
-def is_old_step_in_a_wrapper(error: Exception) -> bool:
+def is_old_step_in_a_wrapper(error: BaseException) -> bool:
     """Gymnasium's wrappers unpack five values, so they fail on four before we can count them."""
     *_, (frame, _) = traceback.walk_tb(error.__traceback__)
     in_gymnasium = frame.f_globals.get("__name__", "").startswith("gymnasium.")

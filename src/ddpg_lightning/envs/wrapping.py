@@ -108,7 +108,10 @@ def find_wrapper(name: str) -> Callable[..., Any]:
         raise InputError(
             f"env.wrappers: no wrapper '{name}'.{hint} For your own, write module:Name."
         )
-    wrapper: Callable[..., Any] = getattr(gymnasium.wrappers, name)
+    try:
+        wrapper: Callable[..., Any] = getattr(gymnasium.wrappers, name)
+    except (ImportError, gymnasium.error.DependencyNotInstalled) as error:
+        raise InputError(f"env.wrappers: {name} needs a missing package. {error}") from None
     return wrapper
 
 

@@ -5,9 +5,11 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from ddpg_lightning.config.schema import EnvConfig
 from ddpg_lightning.envs.recording import Recording
-from ddpg_lightning.envs.simulator import Simulator
+from ddpg_lightning.envs.simulator import LONGEST_EPISODE, Simulator
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.evaluation.baselines import baseline_player
 from ddpg_lightning.evaluation.players import REPLAYED_STEPS, Player, Watch
@@ -41,6 +43,13 @@ class Trial:
     @property
     def is_cut_short(self) -> bool:
         return bool(self.agent.cut_short or self.baseline.cut_short)
+
+    @property
+    def is_partial(self) -> bool:
+        """Cut short by the clock, so its score compares with no other."""
+        return (
+            self.is_cut_short and max(self.agent.lengths + self.baseline.lengths) < LONGEST_EPISODE
+        )
 
     @property
     def solves(self) -> bool:
@@ -87,10 +96,14 @@ class Evaluator:
     def play_next(self, player: Player, trial: Trial, seeds: Iterator[int], watch: Watch) -> None:
         self.seed = seed = next(seeds)
         recording = None if self.first else Recording(seed, REPLAYED_STEPS)
-        player.play_episode(self.simulator, seed, trial.agent, watch, recording)
-        self.first = self.first or recording
+        turns = [(player, self.simulator, trial.agent, recording)]
         if self.baseline:
-            self.baseline.play_episode(self.baselines_simulator, seed, trial.baseline, watch)
+            # In a fixed order, each would get its own half of a cycle of scenarios.
+            place = np.random.default_rng(seed).integers(2)
+            turns.insert(place, (self.baseline, self.baselines_simulator, trial.baseline, None))
+        for each, simulator, score, kept in turns:
+            each.play_episode(simulator, seed, score, watch, kept)
+        self.first = self.first or recording
         trial.update_test()
 
     def seeds_repeat(self) -> bool:

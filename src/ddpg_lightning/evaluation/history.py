@@ -17,6 +17,7 @@ class History:
     best_return: float | None = None
     best_episodes: int = 100  # as every solved run had, before checkpoints held this
     best_is_cut_short: bool = False
+    best_is_partial: bool = False
     best_scored_at: int = 0  # in `episodes`
     # The baseline's: on the best policy's seeds, on the last evaluation's, and summed over all.
     baseline_at_best: float | None = None
@@ -39,6 +40,7 @@ class History:
     def note_best(self, trial: Trial) -> None:
         self.best_return, self.best_episodes = trial.agent.mean, trial.agent.episodes
         self.best_is_cut_short, self.best_scored_at = trial.is_cut_short, self.episodes
+        self.best_is_partial = trial.is_partial
         self.baseline_at_best = trial.baseline.mean if trial.baseline.returns else None
 
     def best_merit(self, threshold: float | str | None) -> float:

@@ -83,8 +83,20 @@ class Player(ABC):
                 if score.cut_short:  # more would take as long, and mean as little
                     break
             refuse_unseen(new_metrics, simulator.metrics)
-            score.repeats = first is None or first.repeats(simulator)
+            if first:
+                score.repeats = first.repeats(simulator) and self.extremes_repeat(
+                    simulator, seeds, score
+                )
         return score
+
+    def extremes_repeat(self, simulator: Simulator, seeds: Sequence[int], score: Score) -> bool:
+        """Chance that is rare, or comes late, most likely made the best or the worst episode."""
+        again, extremes = Score(), sorted({min(score.returns), max(score.returns)})
+        if len(extremes) < 2:
+            return True
+        for total in extremes:
+            self.play_episode(simulator, seeds[score.returns.index(total)], again)
+        return bool(np.allclose(again.returns, extremes, rtol=1e-6, atol=0))
 
 
 @dataclass

@@ -42,8 +42,8 @@ class Collector:
     def begin_episode(self) -> Episode:
         simulator, seed = self.simulator, self.seeds.training(self.episodes + self.failures)
         self.episodes += 1
-        simulator.cap = self.cap
         first = simulator.reset(seed, f"training episode {self.episodes:,}")
+        simulator.cap = self.cap
         self.explorer.reset()
         self.state = memory.empty_state(self.pace, len(first), simulator.actions.size)
         return Episode(seed, first)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
 import numpy as np
+import torch
 from torch import Tensor
 from torch.utils.data import IterableDataset
 
@@ -20,7 +21,7 @@ from ddpg_lightning.envs.checks import try_simulator
 from ddpg_lightning.envs.global_state import generator_states, restore_generators, seed_generators
 from ddpg_lightning.envs.recording import Recording
 from ddpg_lightning.envs.simulator import Simulator
-from ddpg_lightning.errors import SimulatorError
+from ddpg_lightning.errors import InputError, SimulatorError
 from ddpg_lightning.experience import migration, sampling
 from ddpg_lightning.experience.clock import Clock
 from ddpg_lightning.experience.collector import Collector
@@ -38,6 +39,8 @@ from ddpg_lightning.storage.part_state import restored, state_of
 # given more budget later matches a longer one.
 OVERRUN_STEPS = 2000
 SCALING_SAMPLE = 2048
+# Of the episode under way, outside the replay. Working on them takes a few times as much.
+NUMBERS_HELD = 2_000_000
 
 
 class Learner(Protocol):
@@ -81,6 +84,7 @@ class ExperienceDataset(IterableDataset):
         scaling = scaling or ScalingConfig(observations=True, reward_size=0.1)
         self.pace = pace or PolicyConfig()
         seed_generators(seed)
+        torch.manual_seed(seed)  # for the agent that is built next
         self.simulator = Simulator(env if isinstance(env, EnvConfig) else EnvConfig(named(env)))
         with self.simulator.closed_on_error():
             try_simulator(self.simulator)
@@ -100,8 +104,10 @@ class ExperienceDataset(IterableDataset):
             )
         self.schedule = Schedule(updates or UpdatesConfig(), warmup_steps, warmup_episodes)
         self.scaling = Scaling(scaling, self.input_size, dtype)
+        self.steps_held = max(1, NUMBERS_HELD // self.input_size)
         self.redraw_rng = random_stream(seed, "redraw")
         self.clock = Clock()
+        self.failure: Exception | None = None  # one that left the run fit to be saved
         self.recording: Recording | None = None  # of the latest whole episode
         self.warms_up_with_actor = False
         # A budget sets these, so that one long episode cannot outlast it.
@@ -128,8 +134,12 @@ class ExperienceDataset(IterableDataset):
         try:
             self.episode = episode = self.collector.begin_episode()
             while not episode.ended:
-                self.collect(pause := schedule.next_pause(self.steps))
-                steps_kept = self.steps
+                pause = schedule.next_pause(self.steps)
+                while not episode.ended and self.steps < pause:
+                    self.collect(min(pause, self.steps + self.steps_held))
+                    steps_kept = self.steps
+                    if len(episode.inputs) - self.observed >= self.steps_held:
+                        self.observe_new_steps()
                 if self.updates_owed() > 0 and (
                     self.steps >= pause or not schedule.updates.every_steps
                 ):
@@ -139,7 +149,8 @@ class ExperienceDataset(IterableDataset):
                         self.scaling.refresh(self.episodes, self.sample_observations)
                         refreshed_at = self.steps
                     yield from self.blocks()
-        except SimulatorError:
+        except (SimulatorError, InputError) as error:
+            self.failure = error
             self.collector.drop_episode(steps_kept)
             raise
         self.observe_new_steps()
@@ -167,10 +178,13 @@ class ExperienceDataset(IterableDataset):
     def observe_new_steps(self) -> None:
         if inputs := self.episode.inputs[self.observed :]:
             self.scaling.observe(np.array(inputs), np.array(self.episode.rewards[self.observed :]))
+            self.episode.forget_inputs(self.observed)
             self.observed += len(inputs)
 
     def sample_observations(self, most: int = SCALING_SAMPLE) -> np.ndarray:
-        return self.transitions(self.replay.spread(most)).observations
+        return self.transitions(
+            self.replay.spread(min(most, max(100, self.steps_held)))
+        ).observations
 
     def updates_owed(self) -> int:
         return self.schedule.updates_earned(self.steps) - self.agent.updates

@@ -1,11 +1,14 @@
 """The record of one training episode."""
 
+from typing import Any
+
 import numpy as np
 
 from ddpg_lightning.envs.metrics import Figures
 from ddpg_lightning.envs.recording import Recording
 
 SATURATED = 0.99
+INPUTS_KEPT = 256
 
 
 class Episode:
@@ -16,7 +19,7 @@ class Episode:
         self.metrics: Figures = {}
         self.terminated = self.ended = False
         # These count decisions, each of which a repeated action makes several steps of.
-        self.inputs: list[np.ndarray] = []  # stacked, where the policy stacks observations
+        self.inputs: list[Any] = []  # stacked, where the policy stacks observations
         self.actions: list[np.ndarray] = []
         self.rewards: list[float] = []  # as training sees them
         self.intended_actions: list[np.ndarray] = []  # the actor's, before noise
@@ -28,6 +31,11 @@ class Episode:
     @property
     def total_reward(self) -> float:
         return sum(self.step_rewards)
+
+    def forget_inputs(self, first: int) -> None:
+        """The replay has them now. The curves need only the earliest."""
+        first = max(first, INPUTS_KEPT)
+        self.inputs[first:] = [None] * (len(self.inputs) - first)
 
     def saturated_share(self) -> float | None:
         """None for an episode spent wholly in the warm-up."""

@@ -11,7 +11,14 @@ from ddpg_lightning.experience.transitions import Transitions
 from ddpg_lightning.policy.operations import Operation
 
 ARRAYS = ("mean", "squared_deviations", "low", "high", "centre", "scale", "floor", "ceiling")
-NUMBERS = ("count", "total_reward", "total_reward_size", "reward_scale", "is_spanned")
+NUMBERS = (
+    "count",
+    "reward_count",
+    "total_reward",
+    "total_reward_size",
+    "reward_scale",
+    "is_spanned",
+)
 # A constant that a simulator computes anew at each step wobbles by about this much.
 ROUNDING_ULPS = 4
 # A reading is wild if it lies this many widths outside the range that leaves out these two tails.
@@ -25,7 +32,7 @@ class Scaling:
 
     def __init__(self, config: ScalingConfig, size: int, dtype: Any = np.float32) -> None:
         self.config, self.dtype = config, dtype
-        self.count = 0
+        self.count = self.reward_count = 0
         self.mean, self.squared_deviations = np.zeros(size), np.zeros(size)
         self.low, self.high = np.full(size, np.inf), np.full(size, -np.inf)
         self.floor, self.ceiling = -self.low, -self.high  # beyond these, a reading is wild
@@ -43,7 +50,7 @@ class Scaling:
         self.squared_deviations += np.square(observations - mean).sum(axis=0)
         self.squared_deviations += np.square(shift) * (self.count * added / total)
         self.mean += shift * (added / total)
-        self.count = total
+        self.count, self.reward_count = total, self.reward_count + added
         self.low = np.minimum(self.low, observations.min(axis=0))
         self.high = np.maximum(self.high, observations.max(axis=0))
         self.total_reward += float(rewards.sum())
@@ -63,7 +70,7 @@ class Scaling:
             varies = (self.high - self.low > rounding) & (std > limits.tiny)
             self.scale = np.divide(1, std, out=np.zeros_like(std), where=varies)
         if self.config.reward_size and self.total_reward_size:
-            self.reward_scale = self.config.reward_size * self.count / self.total_reward_size
+            self.reward_scale = self.config.reward_size * self.reward_count / self.total_reward_size
         if self.config.reward_span and not self.is_spanned:
             self.span_rewards(self.config.reward_span, self.total_reward / episodes)
         self.prepare()
@@ -95,7 +102,6 @@ class Scaling:
     def adopt(self, centre: np.ndarray, scale: np.ndarray, count: int) -> None:
         """Take a policy's scaling, as if `count` observations had given it."""
         std = np.divide(1, scale, out=np.zeros_like(scale), where=scale > 0)
-        self.total_reward_size *= count / max(self.count, 1)
         self.centre, self.scale, self.count = centre.copy(), scale.copy(), count
         self.mean, self.squared_deviations = centre.copy(), count * np.square(std)
         self.low, self.high = (
@@ -130,6 +136,6 @@ class Scaling:
         return arrays | {name: getattr(self, name) for name in NUMBERS}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        for name, value in state.items():
+        for name, value in ({"reward_count": state["count"]} | state).items():
             setattr(self, name, value.cpu().numpy().copy() if name in ARRAYS else value)
         self.prepare()

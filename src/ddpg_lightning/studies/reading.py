@@ -21,6 +21,8 @@ _SUMMARY = {
     **dict.fromkeys(["stop_reason", "backend", "env", "algorithm"], (str, None)),
     **dict.fromkeys(["auto", "versions"], (dict, None)),
     "threshold": (float, math.inf, -math.inf, "baseline", None),
+    "cut_short": (bool, None),
+    "failed_episodes": ({"evaluation": int}, None),
     "metrics": (_METRICS, None),
     "baseline": ({"name": str, "return": float, "metrics": _METRICS}, None),
 }

@@ -37,7 +37,9 @@ def train(
     mapping. `env` is an id, or a function that builds the environment. Overrides or such a
     function may also come first. `callbacks` and `logger` are added to ours.
     """
-    return start_run(load_with_env(config, overrides, env), Extras(progress, callbacks, logger))
+    return start_run(
+        load_with_env(config, overrides, env), Extras.checked(progress, callbacks, logger)
+    )
 
 
 def resume(
@@ -57,4 +59,4 @@ def resume(
             raise InputError(f"this run builds {saved}, so it cannot take {env!r:.60} as its env")
         items["env.id"] = Passed(saved)
         items["env.id"].code = env
-    return resume_run(folder, items, Extras(progress, callbacks, logger))
+    return resume_run(folder, items, Extras.checked(progress, callbacks, logger))

@@ -12,7 +12,6 @@ import torch
 
 from ddpg_lightning.agent.base import Agent
 from ddpg_lightning.callbacks.budget_stop import BudgetStop
-from ddpg_lightning.callbacks.curves import Curves
 from ddpg_lightning.callbacks.evaluation import Evaluation
 from ddpg_lightning.callbacks.health import Health
 from ddpg_lightning.callbacks.soft_update import SoftUpdate
@@ -104,7 +103,6 @@ def assemble_from(written: Config, resumed: Resumed | None = None) -> Parts:
     probing_seconds = time.perf_counter() - started
     config = written if probed is None else settle_auto_keys(written, probed)
     stop, rates = config.stop, config.soft_update
-    torch.manual_seed(config.seed)
     dataset = build_dataset(config)
     evaluation = Evaluation(
         env := evaluation_env(config),
@@ -128,7 +126,6 @@ def assemble_from(written: Config, resumed: Resumed | None = None) -> Parts:
     budget_stop = BudgetStop(stop.max_episodes, stop.max_steps, stop.max_minutes)
     callbacks = [
         SoftUpdate(rates.tau, rates.actor_tau, config.ema.tau),
-        Curves(),
         Health(),
         evaluation,
         threshold_stop,

@@ -6,22 +6,26 @@ import json
 import logging
 import signal
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pytorch_lightning as pl
 import threadpoolctl
 import torch
+from pytorch_lightning.callbacks import ModelSummary, ProgressBar
 from pytorch_lightning.loggers import Logger
 from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from pytorch_lightning.utilities.warnings import PossibleUserWarning
 
 from ddpg_lightning.callbacks.checkpoint import TimedCheckpoint
+from ddpg_lightning.callbacks.evaluation import Evaluation
 from ddpg_lightning.callbacks.logs import Logs
 from ddpg_lightning.callbacks.progress import Progress
 from ddpg_lightning.callbacks.signals import GracefulStop
+from ddpg_lightning.callbacks.soft_update import SoftUpdate
+from ddpg_lightning.callbacks.threshold_stop import ThresholdStop
 from ddpg_lightning.callbacks.video import Video
 from ddpg_lightning.config.loading import Overrides, config_to_yaml, load_config
 from ddpg_lightning.config.schema import Config
@@ -56,12 +60,34 @@ class Result:
         return iter((self.summary, self.policy))
 
 
+OUR_CALLBACKS = SoftUpdate | Evaluation | ThresholdStop
+
+
 class Extras(NamedTuple):
     """What a caller adds to a run."""
 
     progress: bool
     callbacks: Sequence[pl.Callback]
-    logger: Logger | Sequence[Logger]
+    loggers: Sequence[Logger]
+
+    @classmethod
+    def checked(cls, progress: bool, callbacks: Any, logger: Any) -> "Extras":
+        """Each may be one, several or none, as for a Trainer. We always log, so True adds none."""
+        callbacks, loggers = (
+            list(each)
+            if isinstance(each, Iterable)
+            else []
+            if each in (None, True, False)
+            else [each]
+            for each in (callbacks, logger)
+        )
+        for each in callbacks:
+            if isinstance(each, ProgressBar | ModelSummary | OUR_CALLBACKS):
+                raise InputError(
+                    f"callbacks: a run has no place for a {type(each).__name__}. Set config keys "
+                    "for what ours do, or build your own Trainer."
+                )
+        return cls(progress, callbacks, loggers)
 
 
 def start_run(config: Config, extras: Extras) -> Result:
@@ -128,7 +154,9 @@ def build_trainer(config: Config, **settings: Any) -> pl.Trainer:
             # A run is one process, also inside a cluster's job.
             plugins=[LightningEnvironment()],
         )
-    except MisconfigurationException:
+    except MisconfigurationException as error:
+        if settings:
+            raise InputError(str(error)) from None
         raise InputError(
             f"accelerator={config.accelerator}: torch finds no such device here. Use cpu."
         ) from None
@@ -147,8 +175,7 @@ def fit(parts: Parts, folder: RunFolder, start_from: Path | None, extras: Extras
             f"{verb} {config.algorithm} on {config.env.id}, seed {config.seed}, in {folder.path}"
         )
         callbacks.append(Progress(evaluation, parts.budget_stop, title))
-    loggers = [extras.logger] if isinstance(extras.logger, Logger) else list(extras.logger or ())
-    loggers += [find_logger(entry)(folder.path) for entry in config.logger]
+    loggers = [*extras.loggers, *(find_logger(entry)(folder.path) for entry in config.logger)]
     trainer = build_trainer(
         config,
         logger=[logs.events, *loggers],
@@ -159,7 +186,7 @@ def fit(parts: Parts, folder: RunFolder, start_from: Path | None, extras: Extras
     try:
         with failures_placed(parts):
             trainer.fit(parts.agent, parts.dataset, ckpt_path=start_from, weights_only=True)
-    except (RunError, Interrupted) as error:
+    except (RunError, InputError, Interrupted) as error:
         if checkpoint.saved_episodes is not None:
             error.add_note(what_is_kept(checkpoint, folder, error))
         raise

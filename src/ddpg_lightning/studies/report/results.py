@@ -172,7 +172,13 @@ def _notes(variants: list[VariantResult], runs_found: int, refused: int) -> list
     unfinished = sum(variant.unfinished for variant in variants)
     repeats = runs_found - sum(len(variant.runs) for variant in variants)
     fewest = statistics.FEWEST_SEEDS_FOR_INTERVAL
+    summaries = [run.summary for variant in variants for run in variant.runs if run.summary]
+    cut_short = sum(bool(each.get("cut_short")) for each in summaries)
+    failed = sum((each.get("failed_episodes") or {}).get("evaluation", 0) for each in summaries)
     notes = {
+        f"In {count_of(cut_short, 'run')} the scores are of episodes that did not end, and were "
+        "cut short.": cut_short,
+        f"Scores leave out {count_of(failed, 'episode')} in which the simulator failed.": failed,
         f"{count_of(unfinished, 'run')} failed or did not finish. Each counts as unsolved, "
         "loses to every finished run, and has no final return.": unfinished,
         f"Left out: {count_of(repeats, 'run')} with the same config and seed as another.": repeats,

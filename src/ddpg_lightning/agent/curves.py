@@ -7,13 +7,11 @@ import numpy as np
 import pytorch_lightning as pl
 import torch
 
-from ddpg_lightning.agent.base import Agent
+from ddpg_lightning.agent.hooks import announce, log_curves
 from ddpg_lightning.agent.losses import CONSENSUS_TERMS
-from ddpg_lightning.callbacks.hooks import announce, log_curves
 from ddpg_lightning.envs.metrics import Figures, mean_figures
 from ddpg_lightning.evaluation.evaluator import Trial
-
-MOST_STEPS_VALUED = 256
+from ddpg_lightning.experience.episode import INPUTS_KEPT
 
 
 def metric_curves(who: str, metrics: Figures) -> dict[str, float]:
@@ -28,10 +26,10 @@ class ValueCheck(NamedTuple):
     obtained: float
 
 
-def check_values(agent: Agent) -> ValueCheck:
+def check_values(agent: Any) -> ValueCheck:
     """Only the first quarter counts, since near a time limit Q expects rewards that never come."""
     episode, scaling = agent.dataset.episode, agent.dataset.scaling
-    count = min(MOST_STEPS_VALUED, max(1, len(episode.rewards) // 4))
+    count = min(INPUTS_KEPT, max(1, len(episode.rewards) // 4))
     observations = scaling.scaled(np.array(episode.inputs[:count]))
     actions = np.array(episode.actions[:count], np.float32)
     inputs = (torch.from_numpy(array).to(agent.device) for array in (observations, actions))
@@ -82,7 +80,7 @@ class Curves(pl.Callback):
         log_curves(trainer, curves)
 
 
-def loss_curves(agent: Agent) -> dict[str, float]:
+def loss_curves(agent: Any) -> dict[str, float]:
     loss = getattr(agent, "critic_loss", None)
     is_consensus = agent.loss_weights().get("alpha") or getattr(loss, "mean_error", 0)
     names = [
