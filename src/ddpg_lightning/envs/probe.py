@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import logging
 
 import numpy as np
@@ -32,11 +33,14 @@ def probe(config: EnvConfig, step_budget: int | None = None) -> Probe:
     rng = np.random.default_rng(FIRST_SEED)
     lengths: list[int] = []
     returns, terminations, failures = [], 0, 0
+    seeds = itertools.chain(
+        range(FIRST_SEED, FIRST_SEED + EPISODES), itertools.count(FIRST_SEED - 1, -1)
+    )
     seed_generators(0)
     with contextlib.closing(Simulator(config)) as simulator:
         actions = simulator.actions
         while len(lengths) < EPISODES and sum(lengths) < most_steps:
-            seed = FIRST_SEED + len(lengths) - (EPISODES + 1) * failures
+            seed = next(seeds)
             total, terminated, ends = 0.0, False, False
             try:
                 with simulator.playing(seed, f"probing episode {len(lengths) + 1}"):
