@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from experiments.rows import Row, append_row, read_rows, row_of
 from experiments.tasks import RESULTS, ROOT
+from timing.machine import usable_cores
 
 from ddpg_lightning.studies.naming import folder_name
 
@@ -44,7 +45,7 @@ def complete(
     for variant in variants:
         if seeds := seeds_left(experiment, variant):
             sweep(variant, seeds, variant.study(experiment))
-            with ProcessPoolExecutor() as pool:
+            with ProcessPoolExecutor(usable_cores()) as pool:
                 for row in pool.map(measure, variant.runs(experiment, seeds)):
                     append_row(RESULTS / f"{experiment}.csv", variant.names() | row)
 
@@ -53,5 +54,6 @@ def sweep(variant: Variant, seeds: list[int], study: Path) -> None:
     flags = [f"--out={study}", f"--seeds={','.join(map(str, seeds))}"]
     flags += [f"--config={variant.config}"] if variant.config else []
     command = [sys.executable, "-m", "ddpg_lightning", "sweep", *variant.overrides, *flags]
-    variables = os.environ | {"PYTHONPATH": str(ROOT / "benchmarks")}
+    paths = [str(ROOT / "benchmarks"), *filter(None, [os.environ.get("PYTHONPATH")])]
+    variables = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
     subprocess.run(command, cwd=ROOT, env=variables, check=True)
