@@ -18,7 +18,12 @@ from ddpg_lightning.evaluation.baselines import baseline_player
 from ddpg_lightning.evaluation.comparison import paired
 from ddpg_lightning.evaluation.saved import open_saved
 
-SEEDS = range(5)
+SEEDS, PUMP = range(5), ROOT / "examples/heat_pump.yaml"
+VARIANTS = [
+    Variant("bins", PUMP, [], SEEDS),
+    Variant("robust", PUMP, ["critics.bins=null"], SEEDS),
+    Variant("residual", PUMP.with_stem("heat_pump_residual"), [], SEEDS),
+]
 TEST_DAYS, TUNING_DAYS = range(100), range(1000, 1020)
 # Setpoint, proportional gain, integral gain and heating curve.
 THERMOSTAT_BOUNDS = [(19, 23), (0, 10_000), (0, 4000), (0, 150)]
@@ -60,10 +65,5 @@ if __name__ == "__main__":
     if sys.argv[1:] == ["tune"]:
         tune_thermostat()
     else:
-        configs = {"robust": "heat_pump", "residual": "heat_pump_residual"}
-        variants = [
-            Variant(name, ROOT / f"examples/{file}.yaml", [], SEEDS)
-            for name, file in configs.items()
-        ]
-        complete("tutorial", variants, measure)
+        complete("tutorial", VARIANTS, measure)
         rewrite_pages()

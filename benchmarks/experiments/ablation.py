@@ -18,7 +18,9 @@ SEEDS, MORE_SEEDS = range(100, 105), range(100, 115)
 # The reference and one close call get more seeds.
 CLOSE_CALLS = ("robust", "no uniform actions")
 # It is here for its units and its squared penalty.
-HEAT_PUMP = Task("heat pump", ROOT / "examples/heat_pump.yaml", "stop.threshold=baseline")
+HEAT_PUMP = Task(
+    "heat pump", ROOT / "examples/heat_pump.yaml", "stop.threshold=baseline critics.bins=null"
+)
 TASKS = [
     Task("lander", ROOT / "configs/lunar.yaml", "stop.max_steps=60000"),
     Task("Pendulum", ROOT / "configs/pendulum.yaml", "stop.max_steps=15000"),
@@ -64,7 +66,7 @@ def variants() -> Iterator[Variant]:
     for name, overrides in VARIANTS.items():
         for task in TASKS:
             if applies(overrides, task):
-                settings = [*overrides.split(), task.settings]
+                settings = [*overrides.split(), *task.settings.split()]
                 settings += [] if "compression" in overrides else [COMPRESSED]
                 seeds = MORE_SEEDS if name in CLOSE_CALLS and task is not HEAT_PUMP else SEEDS
                 yield Variant(name, task.path, settings, seeds)

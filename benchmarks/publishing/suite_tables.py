@@ -67,10 +67,17 @@ def policies_table() -> str:
 
 
 def tutorial_table() -> str:
-    rows = sorted(read_rows(RESULTS / "tutorial.csv"), key=lambda row: (row["config"], row["seed"]))
+    rows = sorted(
+        read_rows(RESULTS / "tutorial.csv"),
+        key=lambda row: (row["config"], row["variant"], row["seed"]),
+    )
     lines = [
         [
-            *(f"`{row['config']}.yaml`", row["seed"], row["episodes"]),
+            *(
+                f"`{row['config']}.yaml`" + ", without bins" * (row["variant"] == "robust"),
+                row["seed"],
+                row["episodes"],
+            ),
             "{:+.2f} [{:+.2f}, {:+.2f}]".format(*(float(row[x]) for x in ("lead", "low", "high"))),
             row["won"],
         ]

@@ -7,7 +7,7 @@ from typing import Any
 
 import pytorch_lightning as pl
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ddpg_lightning.agent.backends.choosing import quickest_actor
 from ddpg_lightning.agent.curves import Curves
@@ -47,8 +47,8 @@ class Agent(pl.LightningModule, ABC):
         """One update for each minibatch of [U, batch] transitions."""
 
     @abstractmethod
-    def slow_copies(self) -> dict[str, tuple[nn.Module, nn.Module]]:
-        """(slow, online) networks, by the rate that joins them: `tau`, `actor_tau` or `ema_tau`."""
+    def slow_copies(self) -> list[tuple[str, Any, Any]]:
+        """A rate (`tau`, `actor_tau` or `ema_tau`), a slow network and the one it follows."""
 
     @abstractmethod
     def values(self, observations: Tensor, actions: Tensor) -> Tensor:

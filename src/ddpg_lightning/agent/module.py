@@ -8,10 +8,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from ddpg_lightning.agent import embedding
 from ddpg_lightning.agent.actor_operations import ActorReader
 from ddpg_lightning.agent.backends.choosing import choose_backend
 from ddpg_lightning.agent.base import Agent, descend
-from ddpg_lightning.agent.heads import ValueHead
+from ddpg_lightning.agent.embedding import Encoder, in_torch
+from ddpg_lightning.agent.heads import ValueHead, cross_entropy
 from ddpg_lightning.agent.learned_loss import LearnedConsensusLoss
 from ddpg_lightning.agent.losses import (
     CONSENSUS_TERMS,
@@ -20,7 +22,7 @@ from ddpg_lightning.agent.losses import (
     CriticLoss,
     critic_term,
 )
-from ddpg_lightning.agent.networks import Actor, Critics, StackedMLP, mlp
+from ddpg_lightning.agent.networks import RELU, Actor, Critics, StackedMLP, mlp
 from ddpg_lightning.agent.own_networks import NetworkFactory, own_actor, own_critics
 from ddpg_lightning.agent.targets import BuiltInTarget, TargetNetworks, TdTarget, with_noise
 from ddpg_lightning.errors import InputError
@@ -41,6 +43,8 @@ class DDPGAgent(Agent):
         hidden: Sequence[int] = (128, 128),
         layer_norm: bool = True,
         critics: int = 2,
+        critic_activation: int = RELU,
+        embedding_size: int = 0,
         actor_learning_rate: float = 4e-4,
         critic_learning_rate: float = 1e-3,
         block_size: int = 32,
@@ -65,17 +69,24 @@ class DDPGAgent(Agent):
             if actor
             else Actor(mlp(inputs, hidden, actions, layer_norm))
         )
+        self.head, self.critic_count = head or ValueHead(), critics
+        features = inputs + actions + 2 * embedding_size
         self.critics = (
             own_critics(critic, inputs, actions, critics)
             if critic
-            else Critics(mlp(inputs + actions, hidden, 1, layer_norm), critics)
+            else Critics(
+                mlp(features, hidden, self.head.bins, layer_norm, critic_activation), critics
+            )
         )
+        # The critics read a slow copy of it, and their own slow copies a slower one.
+        self.encoder = Encoder(inputs, actions, embedding_size) if embedding_size else None
+        self.slow_encoder: Any = self.encoder and slow_copy(self.encoder)
+        self.target_encoder: Any = self.encoder and slow_copy(self.encoder)
         self.target_actor, self.target_critics = slow_copy(self.actor), slow_copy(self.critics)
         self.ema_critics = slow_copy(self.critics) if ema else None
         self.actor_reader = ActorReader(self.actor, inputs)
         self.td_target = BuiltInTarget() if td_target is None else td_target
         self.critic_loss, self.actor_loss = critic_loss, actor_loss
-        self.head, self.critic_count = head or ValueHead(), critics
         self.actor_every, self.ascends = actor_every, ascends
         self.smoothing = smoothing, smoothing_clip
         self.learning_rates = actor_learning_rate, critic_learning_rate
@@ -93,18 +104,36 @@ class DDPGAgent(Agent):
 
     def fit_block(self, block: Transitions) -> BlockLosses:
         """The slow copies stand still through a block, so one pass gives all of its targets."""
-        targets = self.td_targets(block.flatten()).reshape(-1, *block.rewards.shape)
-        if self.fused:  # the same updates as below, in one compiled call
-            return self.fused.fit(self, block.observations, block.actions, targets)
+        self.head.cover(*self.dataset.scaling.scaled_returns)
+        flat, shape = block.flatten(), block.rewards.shape
+        targets = self.td_targets(flat).reshape(-1, *shape)
+        actions = self.embedded(self.slow_encoder, flat.observations, flat.actions)
+        actions, errors = actions.unflatten(0, shape), torch.empty_like(block.rewards)
+        if self.fused:  # the same updates, in one compiled call
+            losses = self.fused.fit(self, block.observations, actions, targets, errors)
+        else:
+            losses = self.fit_in_torch(block, actions, targets, errors)
+        self.dataset.prioritise(block.indices, errors)
+        if self.encoder:
+            self.fit_encoder(self.encoder, len(block.rewards))
+        return losses
+
+    def fit_in_torch(
+        self, block: Transitions, actions: Tensor, targets: Tensor, errors: Tensor
+    ) -> BlockLosses:
+        """It fills `errors` with each transition's largest, over the critics."""
         outputs, critic_losses, actor_losses = [], [], []
-        minibatches = zip(block.minibatches(), targets.unbind(1), strict=True)
-        for update, (batch, batch_targets) in enumerate(minibatches, start=self.updates + 1):
-            output, loss = self.update_critics(batch, batch_targets)
+        for index, batch in enumerate(block.minibatches()):
+            output, loss = self.update_critics(
+                batch.observations, actions[index], targets[:, index]
+            )
             outputs.append(output)
             critic_losses.append(loss)
-            if update % self.actor_every == 0:
+            if (update := self.updates + index + 1) % self.actor_every == 0:
                 actor_losses.append(self.update_actor(batch, turn=update // self.actor_every))
+
         fitted = torch.cat(outputs, dim=1), targets.flatten(1)
+        torch.amax((fitted[0] - fitted[1]).abs(), dim=0, out=errors.view(-1))
         return BlockLosses(
             torch.stack(critic_losses).mean().item() / self.critic_count,
             torch.stack(actor_losses).mean().item() if actor_losses else None,
@@ -122,20 +151,31 @@ class DDPGAgent(Agent):
             )
         return self.head.to_output(targets.detach().float()).expand(count, rows)
 
-    def update_critics(self, batch: Transitions, targets: Tensor) -> tuple[Tensor, Tensor]:
-        outputs = self.critics(batch.observations, batch.actions)
-        losses = self.critic_loss(outputs, targets)
+    def update_critics(
+        self, observations: Tensor, actions: Tensor, targets: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        raw = self.critics(observations, actions)
+        losses = self.critic_loss(outputs := self.head.on_targets_scale(raw), targets)
         if losses.ndim > 1:
             raise InputError(
                 f"loss.name: the loss has shape {list(losses.shape)}, not [K]. "
                 "Average it over the batch."
             )
-        descend(self.critic_optimizer, loss := losses.sum())
-        return outputs.detach(), loss.detach()
+        # Bins descend their cross-entropy. The loss then only reports their error.
+        descend(
+            self.critic_optimizer,
+            (losses if self.head.bins == 1 else cross_entropy(raw, targets)).sum(),
+        )
+        return outputs.detach(), losses.detach().sum()
 
     def update_actor(self, batch: Transitions, turn: int) -> Tensor:
         climbed = {"first": 0, "each": turn % self.critic_count, "mean": None}[self.ascends]
-        loss = self.actor_loss(batch, self.actor, functools.partial(self.critics, only=climbed))
+
+        def critics(observations: Tensor, actions: Tensor) -> Tensor:
+            actions = self.slow_encoder(observations, actions) if self.encoder else actions
+            return self.head.climbed(self.critics(observations, actions, only=climbed))
+
+        loss = self.actor_loss(batch, self.actor, critics)
         if loss.numel() != 1:
             raise InputError(
                 f"actor.loss.name: the loss has shape {list(loss.shape)}. Average it to one number."
@@ -143,7 +183,23 @@ class DDPGAgent(Agent):
         descend(self.actor_optimizer, loss)
         return loss.detach()
 
+    def fit_encoder(self, encoder: Encoder, updates: int) -> None:
+        """On single steps, which it draws for itself."""
+        if turns := (self.updates + updates) // embedding.EVERY - self.updates // embedding.EVERY:
+            steps = self.dataset.sample_single_steps(turns)
+            inputs = steps.observations, steps.actions, steps.next_observations
+            if self.fused:
+                self.fused.fit_encoder(encoder, self.encoder_optimizer, *inputs)
+            else:
+                for batch in zip(*inputs, strict=True):
+                    descend(self.encoder_optimizer, encoder.loss(*batch))
+
     # Forward passes, without gradients.
+
+    def embedded(self, encoder: Encoder | None, observations: Tensor, actions: Tensor) -> Tensor:
+        if encoder is None:
+            return actions
+        return encoder(observations, actions, self.fused.output if self.fused else in_torch)
 
     def actions_of(self, actor: nn.Module, observations: Tensor) -> Tensor:
         if self.fused:
@@ -152,6 +208,8 @@ class DDPGAgent(Agent):
             return actor(observations).tanh()
 
     def q_of(self, critics: nn.Module, observations: Tensor, actions: Tensor) -> Tensor:
+        encoder = self.slow_encoder if critics is self.critics else self.target_encoder
+        actions = self.embedded(encoder, observations, actions)
         if self.fused:
             return self.head.to_value(self.fused.values(critics, observations, actions))
         with torch.no_grad():
@@ -165,6 +223,7 @@ class DDPGAgent(Agent):
 
     def td_errors(self, batch: Transitions) -> Tensor:
         """|y_i − Q_i|, averaged over the critics (eq. 12), [N]."""
+        self.head.cover(*self.dataset.scaling.scaled_returns)
         outputs = self.head.to_output(self.values(batch.observations, batch.actions))
         return (self.td_targets(batch) - outputs).abs().mean(dim=0)
 
@@ -190,7 +249,7 @@ class DDPGAgent(Agent):
             from ddpg_lightning.agent.backends.fused.loop import FusedLoop  # needs Numba's JIT
 
             self.fused = FusedLoop(self.threads)
-            self.fused.warm_up()
+            self.fused.warm_up(has_encoder=self.encoder is not None)
 
     @functools.cached_property
     def target_networks(self) -> TargetNetworks:
@@ -218,16 +277,22 @@ class DDPGAgent(Agent):
             )
             for side, rate in zip(sides, self.learning_rates, strict=True)
         )
-        return [self.actor_optimizer, self.critic_optimizer]
+        if self.encoder is None:
+            return [self.actor_optimizer, self.critic_optimizer]
+        self.encoder_optimizer = torch.optim.Adam(
+            self.encoder.parameters(), embedding.LEARNING_RATE, fused=True
+        )
+        return [self.actor_optimizer, self.critic_optimizer, self.encoder_optimizer]
 
-    def slow_copies(self) -> dict[str, tuple[nn.Module, nn.Module]]:
-        copies = {
-            "actor_tau": (self.target_actor, self.actor),
-            "tau": (self.target_critics, self.critics),
-        }
-        if self.ema_critics is not None:
-            copies["ema_tau"] = self.ema_critics, self.critics
-        return copies
+    def slow_copies(self) -> list[tuple[str, Any, Any]]:
+        copies = [
+            ("actor_tau", self.target_actor, self.actor),
+            ("tau", self.target_critics, self.critics),
+            ("ema_tau", self.ema_critics, self.critics),
+            ("tau", self.target_encoder, self.slow_encoder),
+            ("tau", self.slow_encoder, self.encoder),
+        ]
+        return [each for each in copies if each[1] is not None]
 
     def actor_operations(self, target: bool) -> list[Operation]:
         return self.actor_reader.operations(self.target_actor if target else self.actor)
@@ -250,4 +315,4 @@ class DDPGAgent(Agent):
 def slow_copy(network: nn.Module) -> nn.Module:
     copied = copy.deepcopy(network).requires_grad_(False)
     # Ours has no modes, and Lightning warns of any module that it finds in eval mode.
-    return copied if isinstance(copied, StackedMLP) else copied.eval()
+    return copied if isinstance(copied, StackedMLP | Encoder) else copied.eval()

@@ -12,8 +12,8 @@ LAYER_NORM_EPSILON = 1e-5
 # A small last layer starts actions and values near zero (Lillicrap et al. 2016).
 LAST_LAYER_BOUND = 3e-3
 # By number: the name of its operation in a policy, and its torch form.
-NO_ACTIVATION, RELU = range(2)
-ACTIVATIONS = {RELU: ("relu", torch.relu_)}
+NO_ACTIVATION, RELU, ELU = range(3)
+ACTIVATIONS = {RELU: ("relu", torch.relu_), ELU: ("elu", functional.elu)}
 
 
 class Layer(NamedTuple):
@@ -29,9 +29,11 @@ class Layer(NamedTuple):
         return [self.inputs * self.outputs, *[self.outputs] * (3 if self.is_normed else 1)]
 
 
-def mlp(inputs: int, hidden: Sequence[int], outputs: int, layer_norm: bool) -> tuple[Layer, ...]:
+def mlp(
+    inputs: int, hidden: Sequence[int], outputs: int, layer_norm: bool, activation: int = RELU
+) -> tuple[Layer, ...]:
     sizes = [inputs, *hidden]
-    layers = [Layer(*pair, layer_norm, RELU) for pair in itertools.pairwise(sizes)]
+    layers = [Layer(*pair, layer_norm, activation) for pair in itertools.pairwise(sizes)]
     return *layers, Layer(sizes[-1], outputs, False, NO_ACTIVATION)
 
 
@@ -42,13 +44,15 @@ class StackedMLP(nn.Module):
     operation each, and the fused back end works on the same memory.
     """
 
-    def __init__(self, layers: tuple[Layer, ...], members: int = 1) -> None:
+    def __init__(
+        self, layers: tuple[Layer, ...], members: int = 1, starts_small: bool = True
+    ) -> None:
         super().__init__()
         self.layers = layers
         self.piece_sizes = [size for layer in layers for size in layer.piece_sizes]
         weights = torch.zeros(members, sum(self.piece_sizes))
         for layer, (weight, bias, *norm) in self.cut(weights):
-            bound = LAST_LAYER_BOUND if layer is layers[-1] else layer.inputs**-0.5
+            bound = LAST_LAYER_BOUND if starts_small and layer is layers[-1] else layer.inputs**-0.5
             weight.uniform_(-bound, bound)
             bias.uniform_(-bound, bound)
             if norm:
@@ -85,6 +89,6 @@ class Actor(StackedMLP):
 
 class Critics(StackedMLP):
     def forward(self, observations: Tensor, actions: Tensor, only: int | None = None) -> Tensor:
-        """The output of each critic, [K, N], or of one, [1, N]."""
+        """The output of each critic, [K, N], or of one, [1, N]. Bins add a last axis."""
         weights = self.weights if only is None else self.weights[only : only + 1]
         return self.run(weights, torch.cat([observations, actions], dim=1)).squeeze(2)

@@ -29,7 +29,7 @@ class SoftUpdate(pl.Callback):
 
     def on_train_start(self, trainer: pl.Trainer, agent: Any) -> None:
         self.moves, self.copies = [], []
-        for rate, (slow, online) in agent.slow_copies().items():
+        for rate, slow, online in agent.slow_copies():
             self.follow(slow, online, self.rates[rate])
 
     def follow(self, slow: nn.Module, online: nn.Module, rate: float) -> None:

@@ -205,6 +205,13 @@ def check_whole(config: Config) -> None:
         )
     if config.loss.learn_weights and config.loss.name != "consensus":
         raise InputError("loss.learn_weights needs loss.name=consensus, the loss that has weights")
+    critics = config.critics
+    if critics.bins and (config.loss.name != "mse" or config.target.compression):
+        raise InputError(
+            "critics.bins has a loss of its own. It takes no loss.name or target.compression."
+        )
+    if ":" in config.network.critic.name and (critics.bins or critics.embedding):
+        raise InputError("critics.bins and critics.embedding need the built-in network.critic")
     if config.stop.threshold == "baseline" and config.baseline is None:
         raise InputError("stop.threshold=baseline needs one. Set baseline=module:callable.")
     if config.env.single_instance and (config.evaluation.env.kwargs or config.evaluation.video):

@@ -144,6 +144,19 @@ class ActorConfig:
 class CriticsConfig:
     count: int = key(1, "The number of critics, K.", least=1, most=100)
     learning_rate: float = key(1e-3, "Adam's step size for the critics.", above=0)
+    activation: str = key("relu", "Of their hidden layers: `relu` or `elu`.", words=("relu", "elu"))
+    embedding: int = key(
+        0,
+        "The size of a learned state-action embedding that they read. 0 is none.",
+        least=0,
+        most=1024,
+    )
+    bins: int | None = key(
+        None,
+        "Learn Q as the mean of this many bins. `null` learns it as one number.",
+        least=24,
+        most=1024,
+    )
 
 
 @dataclass
@@ -259,6 +272,9 @@ class ReplayConfig:
     capacity: int | str = advised(
         1_000_000, "Transitions kept. A preset's value shrinks to fit the memory.", least=1
     )
+    priority: float = key(
+        0.0, "The exponent of a step's TD error in its chance of being drawn.", least=0, most=1
+    )
     batch_size: int = key(128, "Transitions in one update.", least=1, most=65_536)
     dual: DualReplayConfig = field(default_factory=DualReplayConfig)
 
@@ -276,6 +292,18 @@ class ScalingConfig:
     )
     reward_min: float | None = key(None, "Training raises a step's reward to this. Scores do not.")
     reward_max: float | None = key(None, "Training lowers a step's reward to this. Scores do not.")
+
+
+@dataclass
+class AnnealConfig:
+    first_gamma: float | None = key(
+        None, "γ starts here, and moves to `gamma`. `null` holds it.", least=0, most=1
+    )
+    gamma_steps: int = key(1_000_000, "The steps which that takes.", least=1)
+    noise_steps: int | None = key(
+        None, "With this T, exploration and smoothing fall as 1/√(1 + steps/T).", least=1
+    )
+    rate_steps: int | None = key(None, "Likewise for the learning rates.", least=1)
 
 
 @dataclass
@@ -326,4 +354,5 @@ class Config:
     noise: NoiseConfig = field(default_factory=NoiseConfig)
     replay: ReplayConfig = field(default_factory=ReplayConfig)
     scaling: ScalingConfig = field(default_factory=ScalingConfig)
+    anneal: AnnealConfig = field(default_factory=AnnealConfig)
     checkpoint: CheckpointConfig = field(default_factory=CheckpointConfig)

@@ -7,6 +7,7 @@ log = logging.getLogger(__name__)
 
 UNUSED_KEYS = (
     *("network.layer_norm", "network.actor.", "network.critic.", "actor.", "critics.count"),
+    *("critics.activation", "critics.embedding", "critics.bins", "replay.priority"),
     *("target.name", "target.args", "target.compression", "ema.", "loss.", "soft_update.actor_tau"),
 )
 

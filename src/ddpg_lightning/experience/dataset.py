@@ -27,6 +27,7 @@ from ddpg_lightning.experience.clock import Clock
 from ddpg_lightning.experience.collector import Collector
 from ddpg_lightning.experience.dual_replay import SecondBuffer
 from ddpg_lightning.experience.episode import Episode
+from ddpg_lightning.experience.priorities import Priorities
 from ddpg_lightning.experience.replay import Layout, Replay
 from ddpg_lightning.experience.scaling import Scaling
 from ddpg_lightning.experience.schedule import Schedule
@@ -74,6 +75,7 @@ class ExperienceDataset(IterableDataset):
         warmup_episodes: int | None = None,
         noise: float | NoiseConfig = 0.2,
         replay: Callable[[Layout, int, np.random.Generator], Replay] = Replay,
+        priority: float = 0.0,
         dual: DualReplayConfig | None = None,
         updates: UpdatesConfig | None = None,
         scaling: ScalingConfig | None = None,
@@ -97,6 +99,7 @@ class ExperienceDataset(IterableDataset):
             layout = Layout(observations.size, self.action_size, dtype, self.pace.stack)
             self.replay = replay(layout, capacity, random_stream(seed, "replay"))
             self.collector = Collector(self.simulator, seed, noise, self.pace, scaling)
+        self.priorities = Priorities(self.replay, priority) if priority else None
         self.second_buffer = None
         if dual and dual.enabled:
             self.second_buffer = SecondBuffer(
@@ -177,7 +180,9 @@ class ExperienceDataset(IterableDataset):
 
     def observe_new_steps(self) -> None:
         if inputs := self.episode.inputs[self.observed :]:
-            self.scaling.observe(np.array(inputs), np.array(self.episode.rewards[self.observed :]))
+            rewards = self.episode.rewards[self.observed :]
+            self.scaling.observe(np.array(inputs), np.array(rewards))
+            self.scaling.observe_returns(rewards, self.gamma, self.episode.terminated)
             self.episode.forget_inputs(self.observed)
             self.observed += len(inputs)
 
@@ -203,10 +208,25 @@ class ExperienceDataset(IterableDataset):
 
     def sample(self, updates: int, updates_done: int) -> Transitions:
         """Draw, sum n steps, and scale."""
-        indices = self.replay.indices(self.replay.draw(updates * self.batch_size))
-        block = self.transitions(indices)
+        count, replay = updates * self.batch_size, self.replay
+        block = self.transitions(
+            self.priorities.draw(count) if self.priorities else replay.indices(replay.draw(count))
+        )
         if self.second_buffer:
             self.second_buffer.mix_into(block, self.batch_size, updates_done)
+        return self.as_block(block, updates)
+
+    def sample_single_steps(self, updates: int) -> Transitions:
+        indices = self.replay.indices(self.replay.draw(updates * self.batch_size))
+        return self.as_block(
+            sampling.n_step_transitions(self.replay, indices, self.gamma, 1), updates
+        )
+
+    def prioritise(self, indices: Tensor, errors: Tensor) -> None:
+        if self.priorities:
+            self.priorities.update(indices.cpu().numpy().ravel(), errors.cpu().numpy().ravel())
+
+    def as_block(self, block: Transitions, updates: int) -> Transitions:
         block.actions[:] = self.collector.explorer.redrawn(block.actions, self.redraw_rng)
         scaled = self.scaling.apply(block)
         return sampling.as_tensors(scaled, self.agent.device, updates, self.batch_size)
@@ -226,6 +246,7 @@ class ExperienceDataset(IterableDataset):
             "scaling": self.scaling.state_dict(),
             "replay": self.replay.state_dict(),
             "second_buffer": self.second_buffer and self.second_buffer.state_dict(),
+            "priorities": self.priorities and self.priorities.steps.state_dict(),
             "redraw_rng": self.redraw_rng.bit_generator.state,
             "generators": generator_states(),
             "seconds": self.clock.seconds,
@@ -243,6 +264,9 @@ class ExperienceDataset(IterableDataset):
         else:
             restore_generators(state["generators"])
             self.replay.load_state_dict(state["replay"])
+            if self.priorities:
+                self.priorities.steps.capacity = self.replay.steps.capacity
+                self.priorities.steps.load_state_dict(state["priorities"])
             if self.second_buffer:
                 self.second_buffer.load_state_dict(state["second_buffer"])
         self.redraw_rng.bit_generator.state = state["redraw_rng"]

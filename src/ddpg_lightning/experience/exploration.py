@@ -17,6 +17,7 @@ class Explorer:
     ) -> None:
         self.config, self.actions, self.rng = config, actions, rng
         self.warmup_noise = WarmupNoise(actions.size, rng, config.correlations)
+        self.size = 1.0  # of the noise and the uniform share, as annealing leaves them
         self.noise: Noise
         if config.name == "gaussian":
             self.noise = GaussianNoise(
@@ -32,13 +33,13 @@ class Explorer:
     def explore(self, intended: np.ndarray | None) -> np.ndarray:
         """The vector to act on and to store. `intended` is None during the warm-up."""
         always_uniform = intended is None and self.config.warmup == "uniform"
-        if always_uniform or self.rng.random() < self.config.uniform_share:
+        if always_uniform or self.rng.random() < self.size * self.config.uniform_share:
             return self.rng.uniform(-1, 1, self.actions.size)
         noisy = self.warmup_noise.sample() if intended is None else intended + self.added_noise()
         return np.minimum(np.maximum(noisy, -1.0), 1.0)
 
     def added_noise(self) -> np.ndarray:
-        noise, share = self.noise.sample(), self.config.share
+        noise, share = self.size * np.asarray(self.noise.sample()), self.config.share
         return noise if share == 1 or self.rng.random() < share else np.zeros_like(noise)
 
     def action(self, vector: np.ndarray) -> Any:

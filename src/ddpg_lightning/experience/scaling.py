@@ -1,5 +1,7 @@
 """Running statistics that bring observations and rewards to a size that networks learn from."""
 
+import itertools
+import statistics
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +20,7 @@ NUMBERS = (
     "total_reward_size",
     "reward_scale",
     "is_spanned",
+    "returns",
 )
 # A constant that a simulator computes anew at each step wobbles by about this much.
 ROUNDING_ULPS = 4
@@ -25,6 +28,7 @@ ROUNDING_ULPS = 4
 WILD_WIDTHS, TAIL = 20, 0.025
 # So few readings can make up most of the variance only from this many deviations away.
 SUSPECT_DEVIATIONS = 4
+RECENT_REWARDS, LONGEST_HORIZON = 100, 1000
 
 
 class Scaling:
@@ -39,6 +43,7 @@ class Scaling:
         self.total_reward = self.total_reward_size = 0.0
         self.reward_goal: float | None = None  # the return that `reward_span` reaches up to
         self.is_spanned = False
+        self.returns = 0.0, 0.0  # the lowest and the highest, discounted
         self.centre, self.reward_scale = np.zeros(size), 1.0
         self.scale = np.full(size, 0.0 if config.observations else 1.0)
         self.prepare()
@@ -55,6 +60,25 @@ class Scaling:
         self.high = np.maximum(self.high, observations.max(axis=0))
         self.total_reward += float(rewards.sum())
         self.total_reward_size += float(np.abs(rewards).sum())
+
+    def observe_returns(self, rewards: list[float], gamma: float, terminated: bool) -> None:
+        """Short of a termination, the latest rewards are taken to go on."""
+        ahead = (
+            0.0
+            if terminated
+            else statistics.fmean(rewards[-RECENT_REWARDS:]) / max(1 - gamma, 1 / LONGEST_HORIZON)
+        )
+        returns = [
+            *self.returns,
+            *itertools.accumulate(
+                reversed(rewards), lambda total, reward: reward + gamma * total, initial=ahead
+            ),
+        ]
+        self.returns = min(returns), max(returns)
+
+    @property
+    def scaled_returns(self) -> tuple[float, float]:
+        return self.reward_scale * self.returns[0], self.reward_scale * self.returns[1]
 
     def refresh(self, episodes: int, sample: Callable[[], np.ndarray]) -> None:
         """`sample` gives observations from all over the replay."""

@@ -11,6 +11,7 @@ import pytorch_lightning as pl
 import torch
 
 from ddpg_lightning.agent.base import Agent
+from ddpg_lightning.callbacks.annealing import Annealing
 from ddpg_lightning.callbacks.budget_stop import BudgetStop
 from ddpg_lightning.callbacks.evaluation import Evaluation
 from ddpg_lightning.callbacks.health import Health
@@ -57,7 +58,7 @@ class Parts:
         self.evaluation.close()
         self.dataset.simulator.close()
         # The parts refer to one another, so this memory would outstay the next run's start.
-        del self.dataset.replay, self.dataset.second_buffer
+        del self.dataset.replay, self.dataset.second_buffer, self.dataset.priorities
 
 
 @dataclasses.dataclass(frozen=True)
@@ -126,6 +127,7 @@ def assemble_from(written: Config, resumed: Resumed | None = None) -> Parts:
     budget_stop = BudgetStop(stop.max_episodes, stop.max_steps, stop.max_minutes)
     callbacks = [
         SoftUpdate(rates.tau, rates.actor_tau, config.ema.tau),
+        Annealing(config.anneal, float(config.gamma)),
         Health(),
         evaluation,
         threshold_stop,

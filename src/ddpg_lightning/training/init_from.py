@@ -18,8 +18,8 @@ from ddpg_lightning.storage.run_folder import files_to_start_from
 from ddpg_lightning.text import shell_command
 
 # These decide what the weights mean.
-MUST_AGREE = ("network.", "critics.count", "policy.stack", "scaling.")
-MAY_DIFFER = ("scaling.reward_min", "scaling.reward_max")
+MUST_AGREE = ("network.", "critics.", "policy.stack", "scaling.")
+MAY_DIFFER = ("scaling.reward_min", "scaling.reward_max", "critics.learning_rate")
 # A policy file does not say on how many observations its scaling rests.
 ASSUMED_OBSERVATIONS = 20_000
 
@@ -73,7 +73,7 @@ def load_networks(agent: Agent, weights: dict[str, Any]) -> None:
     for name, network in agent.named_children():
         is_missing = not any(key.startswith(f"{name}.") for key in weights)
         prefix = "target_critics." if name == "ema_critics" and is_missing else f"{name}."
-        if name.endswith(("actor", "critics", "network")):
+        if name.endswith(("actor", "critics", "network", "encoder")):
             own = {key: value for key, value in weights.items() if key.startswith(prefix)}
             try:
                 network.load_state_dict({key.removeprefix(prefix): own[key] for key in own})

@@ -22,19 +22,21 @@ COPIES_OF_A_WEIGHT = 10
 
 def learner_bytes(config: Config, inputs: int, actions: int) -> float:
     """The networks and a block. The user's own networks count as ours would."""
-    network, hidden = config.network, config.network.hidden
+    network, hidden, embedding = config.network, config.network.hidden, config.critics.embedding
     if network.shared:
         weights = (inputs + actions + 15 * hidden[0]) * hidden[0]
     else:
-        actor, critic = mlp(inputs, hidden, actions, True), mlp(inputs + actions, hidden, 1, True)
+        actor = mlp(inputs, hidden, actions, True)
+        critic = mlp(inputs + actions + 2 * embedding, hidden, config.critics.bins or 1, True)
         sizes = [sum(sum(layer.piece_sizes) for layer in layers) for layers in (actor, critic)]
         weights = sizes[0] + config.critics.count * sizes[1]
+        weights += 2 * embedding * (inputs + actions + 5 * embedding)
     rows = (
         min(config.soft_update.every, config.updates.every_steps or math.inf)
         * config.replay.batch_size
     )
     # Both observations of a row: as drawn, as scaled, and in the block before.
-    return 4 * (COPIES_OF_A_WEIGHT * weights + rows * 6 * (inputs + actions))
+    return 4 * (COPIES_OF_A_WEIGHT * weights + rows * 6 * (inputs + actions + embedding))
 
 
 def most_steps_stored(config: Config, time_limit: int | None) -> float:

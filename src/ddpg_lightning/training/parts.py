@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from ddpg_lightning.agent.base import Agent
-from ddpg_lightning.agent.heads import CompressedHead
+from ddpg_lightning.agent.heads import CategoricalHead, CompressedHead, ValueHead
 from ddpg_lightning.agent.intel_ac.module import IntelAgent
 from ddpg_lightning.agent.learned_loss import LearnedConsensusLoss
 from ddpg_lightning.agent.losses import ActorLoss, CriticLoss
 from ddpg_lightning.agent.module import DDPGAgent
+from ddpg_lightning.agent.networks import ELU, RELU
 from ddpg_lightning.agent.targets import BuiltInTarget
 from ddpg_lightning.config.loading import differing_keys, load_config
 from ddpg_lightning.config.plugins import build_part
@@ -33,6 +34,7 @@ def build_dataset(config: Config) -> ExperienceDataset:
         warmup_episodes=config.warmup_episodes,
         noise=config.noise,
         replay=functools.partial(build_replay, config.replay),
+        priority=config.replay.priority,
         dual=config.replay.dual,
         updates=config.updates,
         scaling=config.scaling,
@@ -76,6 +78,8 @@ def build_agent(config: Config, dataset: ExperienceDataset) -> Agent:
         hidden=network.hidden,
         layer_norm=network.layer_norm,
         critics=config.critics.count,
+        critic_activation=ELU if config.critics.activation == "elu" else RELU,
+        embedding_size=config.critics.embedding,
         actor_learning_rate=actor.learning_rate,
         critic_learning_rate=config.critics.learning_rate,
         block_size=config.soft_update.every,
@@ -87,12 +91,18 @@ def build_agent(config: Config, dataset: ExperienceDataset) -> Agent:
         td_target=own_or("target", target, BuiltInTarget(target.name, config.ema.share)),
         critic_loss=own_or("loss", config.loss, critic_loss(config.loss)),
         actor_loss=own_or("actor.loss", actor.loss, ActorLoss(actor.saturation_penalty)),
-        head=CompressedHead(target.compression) if target.compression else None,
+        head=value_head(config),
         actor=own_network("network.actor", network.actor),
         critic=own_network("network.critic", network.critic),
         backend=config.backend,
         threads=config.threads,
     )
+
+
+def value_head(config: Config) -> ValueHead:
+    if config.critics.bins:
+        return CategoricalHead(config.critics.bins)
+    return CompressedHead(config.target.compression) if config.target.compression else ValueHead()
 
 
 def critic_loss(config: LossConfig) -> Any:

@@ -10,10 +10,14 @@ import torch
 
 from ddpg_lightning.agent.backends.fused import loop
 from ddpg_lightning.agent.backends.fused.loop import FusedLoop
+from ddpg_lightning.agent.base import descend
+from ddpg_lightning.agent.embedding import Encoder
 from ddpg_lightning.agent.losses import ActorLoss, CriticLoss
 from ddpg_lightning.agent.module import DDPGAgent
+from ddpg_lightning.agent.networks import ELU, RELU
 from ddpg_lightning.config.schema import Config
 from ddpg_lightning.experience.transitions import Transitions
+from ddpg_lightning.training.parts import value_head
 
 
 def make_config(hidden=(24, 16), count=2, batch=20, loss="mse", threads=1):
@@ -39,7 +43,11 @@ def random_case(seed):
     config.actor.every = draw.choice([1, 2, 3])
     config.actor.ascends = draw.choice(["first", "mean", "each"])
     config.actor.saturation_penalty = draw.choice([0.0, 0.1])
-    return config, (draw.choice([1, 3, 8, 70]), draw.choice([1, 2, 6, 17]))
+    sizes = draw.choice([1, 3, 8, 70]), draw.choice([1, 2, 6, 17])
+    config.critics.activation = draw.choice(["relu", "elu"])
+    config.critics.embedding = draw.choice([0, 3, 20])
+    config.critics.bins = draw.choice([None, 24, 67]) if config.loss.name == "mse" else None
+    return config, sizes
 
 
 def make_learner(config, sizes=(5, 2), seed=0, **adam):
@@ -55,6 +63,9 @@ def make_learner(config, sizes=(5, 2), seed=0, **adam):
         hidden=config.network.hidden,
         layer_norm=config.network.layer_norm,
         critics=config.critics.count,
+        critic_activation=ELU if config.critics.activation == "elu" else RELU,
+        embedding_size=config.critics.embedding,
+        head=value_head(config),
         actor_every=config.actor.every,
         ascends=config.actor.ascends,
         critic_loss=losses[config.loss.name],
@@ -73,12 +84,16 @@ def make_learner(config, sizes=(5, 2), seed=0, **adam):
 
 def fit(fused, agent, observations, actions, targets, done):
     """One block, on the fused back end, or on torch where that is None."""
-    agent.updates = done
+    agent.updates, agent.errors = done, torch.empty(targets.shape[1:])
+    block = Transitions(observations, observations, actions, *[agent.errors] * 3)
+    if agent.encoder:
+        flat = agent.slow_encoder(observations.flatten(0, 1), actions.flatten(0, 1))
+        actions = flat.unflatten(0, actions.shape[:2])
+    if agent.head.bins > 1:
+        targets = agent.head.to_output(targets)
     if fused:
-        return fused.fit(agent, observations, actions, targets)
-    agent.td_targets = lambda batch: targets.flatten(1)
-    unused = torch.zeros(targets.shape[1:])
-    return agent.fit_block(Transitions(observations, observations, actions, unused, unused, unused))
+        return fused.fit(agent, observations, actions, targets, agent.errors)
+    return agent.fit_in_torch(block, actions, targets, agent.errors)
 
 
 def make_block(config, updates, sizes=(5, 2)):
@@ -142,6 +157,7 @@ def test_losses_parameters_and_adam_agree_over_several_blocks(seed):
         expected = fit(None, reference, *block, done)
         actual = fit(fused_loop, fused, *block, done)
         torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-5)
+        assert_close(fused.errors, reference.errors)
         done += updates
     assert_same_state(fused, reference)
 
@@ -153,6 +169,10 @@ def test_forward_passes_agree(seed):
     learner, fused = make_learner(config, sizes), FusedLoop(config.threads)
     for count in 1, 63, 1000:
         observations, actions = torch.randn(count, sum(sizes)).split(sizes, dim=1)
+        embedded = learner.embedded(learner.slow_encoder, observations, actions)
+        if learner.encoder:
+            assert_close(learner.slow_encoder(observations, actions, fused.output), embedded)
+        actions = embedded
         for ours, theirs in [
             (fused.actions(learner.actor, observations), learner.actor(observations).tanh()),
             (
@@ -161,6 +181,26 @@ def test_forward_passes_agree(seed):
             ),
         ]:
             torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=2e-5)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_encoders_gradients_agree(seed):
+    config, sizes = random_case(seed)
+    torch.manual_seed(seed)
+    ours = Encoder(*sizes, size=[2, 9, 40][seed % 3])
+    theirs = copy.deepcopy(ours)
+    fused, reference = (
+        torch.optim.Adam(each.parameters(), 1e-3, (0.5, 0.9), eps=1e-3, fused=True)
+        for each in (ours, theirs)
+    )
+    steps = [torch.randn(3, config.replay.batch_size, size) for size in (*sizes, sizes[0])]
+    FusedLoop(1).fit_encoder(ours, fused, *steps)
+    for batch in zip(*steps, strict=True):
+        descend(reference, theirs.loss(*batch))
+    for first, second in zip(ours.parameters(), theirs.parameters(), strict=True):
+        assert_close(first, second, 2e-5)
+        assert_close(fused.state[first]["exp_avg"], reference.state[second]["exp_avg"], 1e-3)
+        assert fused.state[first]["step"] == 3
 
 
 def test_actions_are_tanh_to_float32_precision_and_never_leave_its_range():

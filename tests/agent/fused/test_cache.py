@@ -22,10 +22,11 @@ agent = types.SimpleNamespace(
     actor=actor, actor_loss=ActorLoss(), actor_optimizer=torch.optim.Adam([actor.weights]),
     critics=critics, critic_loss=CriticLoss(own_error=1.0),
     critic_optimizer=torch.optim.Adam([critics.weights]), updates=0, actor_every=1, ascends="mean",
+    slow_encoder=None, head=types.SimpleNamespace(support=torch.zeros(1)),
 )
 fused = loop.FusedLoop(threads=2)
 observations, actions = torch.randn(8, 200, 8), torch.randn(8, 200, 2)
-losses = fused.fit(agent, observations, actions, torch.randn(1, 8, 200))
+losses = fused.fit(agent, observations, actions, torch.randn(1, 8, 200), torch.empty(8, 200))
 values = fused.values(critics, observations[0], fused.actions(actor, observations[0]))
 digest = hashlib.sha256(values.numpy().tobytes() + repr(losses).encode()).hexdigest()
 used = [compiling.compiled(job).dispatcher.stats for job in (jobs.fit_block, jobs.predict)]

@@ -5,7 +5,7 @@ import statistics
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from ddpg_lightning.agent.actor_operations import ActorReader
@@ -79,8 +79,8 @@ class IntelAgent(Agent):
         values = self.target_network.value(after.repeat(2, 1), both).view(2, -1).mean(dim=0)
         return bootstrap(batch.rewards, batch.discounts, values), actions
 
-    def slow_copies(self) -> dict[str, tuple[nn.Module, nn.Module]]:
-        return {"tau": (self.target_network, self.network)}
+    def slow_copies(self) -> list[tuple[str, Any, Any]]:
+        return [("tau", self.target_network, self.network)]
 
     @torch.no_grad()
     def values(self, observations: Tensor, actions: Tensor) -> Tensor:

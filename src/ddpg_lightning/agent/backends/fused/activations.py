@@ -7,24 +7,44 @@ from ddpg_lightning.agent.backends.fused.simd import (
     Vector,
     if_less,
     multiply_add,
+    power_of_two,
     repeat,
     sqrt,
     total,
 )
-from ddpg_lightning.agent.networks import LAYER_NORM_EPSILON, RELU
+from ddpg_lightning.agent.networks import ELU, LAYER_NORM_EPSILON, RELU
 
 # Beyond this, tanh rounds to 1 in float32.
 TANH_SATURATES = 10.0
+ROUNDS_TO_WHOLE, LN_2 = 1.5 * 2**23, 0.6931471805599453
+# Smaller powers of e add nothing to a sum, and their products would turn denormal and slow.
+LOWEST_EXPONENT = -30.0
+
+
+@kernel
+def exp(x: Vector) -> Vector:
+    """For x ≤ 0: 2ⁿ eʳ, with |r| ≤ ln 2 / 2, where Taylor's series is quick."""
+    x = if_less(x, LOWEST_EXPONENT, LOWEST_EXPONENT, x)
+    shifted = multiply_add(x, 1 / LN_2, ROUNDS_TO_WHOLE)
+    r = multiply_add(shifted - ROUNDS_TO_WHOLE, -LN_2, x)
+    series = repeat(1 / 720)
+    for coefficient in (1 / 120, 1 / 24, 1 / 6, 1 / 2, 1.0, 1.0):
+        series = multiply_add(series, r, coefficient)
+    return series * power_of_two(shifted)
 
 
 @kernel
 def activated(kind: int, z: Vector) -> Vector:
+    if kind == ELU:
+        return if_less(0, z, z, exp(z) - 1)
     return if_less(z, 0, 0, z) if kind == RELU else z
 
 
 @kernel
 def through_activation(kind: int, y: Vector, delta: Vector) -> Vector:
     """∂L/∂z, from y and ∂L/∂y."""
+    if kind == ELU:
+        return if_less(0, y, delta, multiply_add(delta, y, delta))
     return if_less(0, y, delta, 0) if kind == RELU else delta
 
 

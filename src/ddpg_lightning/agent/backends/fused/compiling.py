@@ -14,7 +14,7 @@ from numba import types
 from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 
-from ddpg_lightning.agent import losses, networks
+from ddpg_lightning.agent import embedding, heads, losses, networks
 
 Function = TypeVar("Function", bound=Callable)
 
@@ -71,7 +71,7 @@ def fingerprint() -> str:
     """A digest of all that the machine code depends on."""
     machine = cpu_target.target_context.codegen().magic_tuple()
     digest = hashlib.sha256(repr((machine, numba.__version__)).encode())
-    descriptions = Path(networks.__file__), Path(losses.__file__)
+    descriptions = [Path(str(each.__file__)) for each in (networks, losses, heads, embedding)]
     for source in [*sorted(Path(__file__).parent.glob("*.py")), *descriptions]:
         digest.update(source.read_bytes())
     return digest.hexdigest()[:16]

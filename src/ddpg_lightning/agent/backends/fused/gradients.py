@@ -3,6 +3,12 @@
 from typing import NamedTuple
 
 from ddpg_lightning.agent.backends.fused.activations import clip, tanh
+from ddpg_lightning.agent.backends.fused.bins import (
+    cross_entropy_slopes,
+    mean_place,
+    softmax,
+    value_slopes,
+)
 from ddpg_lightning.agent.backends.fused.compiling import kernel
 from ddpg_lightning.agent.backends.fused.layout import (
     ACTOR_LOSS,
@@ -14,10 +20,15 @@ from ddpg_lightning.agent.backends.fused.layout import (
     Panel,
     Scratch,
     Shape,
-    layer_at,
 )
-from ddpg_lightning.agent.backends.fused.network import backward, copy_rows, forward, load_panel
-from ddpg_lightning.agent.backends.fused.products import one_sum
+from ddpg_lightning.agent.backends.fused.network import (
+    backward,
+    copy_rows,
+    forward,
+    input_slopes,
+    load_panel,
+    store_panel,
+)
 from ddpg_lightning.agent.backends.fused.simd import (
     Doubles,
     Floats,
@@ -37,6 +48,7 @@ class Objective(NamedTuple):
     actor_every: int
     climbed: int  # how many critics the actor climbs at once
     in_turn: bool
+    support: Floats  # of a categorical head
 
 
 class Model(NamedTuple):
@@ -54,26 +66,25 @@ def share_of_batch(panel: Panel, batch: int) -> Vector:
 def critic_slopes(
     loss: CriticLoss,
     values: Rows,
-    stride: int,
     y: Rows,
     count: int,
     weight: Vector,
     sums: Doubles,
 ) -> None:
-    """Replace each target y_i by ∂L_i/∂Q_i, where Q_i is `values[i * stride]`.
+    """Replace each target y_i by ∂L_i/∂Q_i.
 
     Eq. 16:  −2 α (ȳ − Q̄) / K − 2 β (y_i − Q_i) + 2 η (Q_i − Q̄) (1 − 1/K)
     Huber:   −clip(y_i − Q_i, −1, 1)
     """
     mean_value = mean_target = repeat(0)
     for i in range(count):
-        mean_value += values[i * stride]
+        mean_value += values[i]
         mean_target += y[i]
     mean_value /= count
     mean_error = mean_target / count - mean_value
     sums[MEAN_ERROR] += total(weight * mean_error * mean_error)
     for i in range(count):
-        error, distance = y[i] - values[i * stride], values[i * stride] - mean_value
+        error, distance = y[i] - values[i], values[i] - mean_value
         sums[OWN_ERROR] += total(weight * error * error) / count
         sums[DISAGREEMENT] += total(weight * distance * distance) / count
         clipped = clip(error, 1.0)
@@ -95,24 +106,43 @@ def add_critic_gradients(
     scratch: Scratch,
     sums: Doubles,
 ) -> None:
-    shape, tapes = critics.shape, scratch.critic_tapes
+    shape, bins, tapes = critics.shape, critics.shape.outputs, scratch.critic_tapes
     load_panel(block.observations, panel, tapes)
     load_panel(block.actions, panel, tapes + block.observations.features)
     load_panel(block.targets, panel, scratch.slopes)
     for i in range(shape.members):
         tape = tapes + i * shape.tape_rows
         copy_rows(tapes, shape.inputs, tape)
-        forward(shape, critics.weights + i * shape.parameters, tape)
+        output = forward(shape, critics.weights + i * shape.parameters, tape)
+        if bins > 1:
+            softmax(output, bins)
+        scratch.outputs[i] = mean_place(output, bins) if bins > 1 else output[0]
 
-    values, weight = tapes + shape.output_row, share_of_batch(panel, block.batch)
-    critic_slopes(
-        objective.critic_loss, values, shape.tape_rows, scratch.slopes, shape.members, weight, sums
+    worst = repeat(0)
+    for i in range(shape.members):
+        error = scratch.slopes[i] - scratch.outputs[i]
+        error = if_less(error, 0, 0 - error, error)
+        worst = if_less(error, worst, worst, error)
+    scratch.delta[0] = worst
+    store_panel(
+        scratch.delta, panel.samples, 1, block.errors + (panel.update * block.batch + panel.first)
     )
 
+    weight = share_of_batch(panel, block.batch)
+    critic_slopes(
+        objective.critic_loss, scratch.outputs, scratch.slopes, shape.members, weight, sums
+    )
+    if bins > 1:  # the loss only reported their error
+        load_panel(block.targets, panel, scratch.slopes)
     # Last first: its tape is still in the cache.
     for i in range(shape.members - 1, -1, -1):
-        scratch.delta[0] = scratch.slopes[i]
         offset, tape = i * shape.parameters, tapes + i * shape.tape_rows
+        if bins > 1:
+            cross_entropy_slopes(
+                tape + shape.output_row, bins, scratch.slopes[i], weight, scratch.delta
+            )
+        else:
+            scratch.delta[0] = scratch.slopes[i]
         backward(shape, critics.weights + offset, tape, scratch, scratch.gradient + offset, True)
 
 
@@ -120,6 +150,7 @@ def add_critic_gradients(
 def add_actor_gradient(
     actor: Model,
     critics: Model,
+    g: Model,
     first_climbed: int,
     objective: Objective,
     block: Block,
@@ -138,20 +169,38 @@ def add_actor_gradient(
     tape, slopes = scratch.critic_tapes, scratch.slopes
     actions = tape + observation_size
     copy_rows(scratch.actor_tape, observation_size, tape)
+    size = (block.actions.features - action_size) // 2  # of the embedding
+    if size:  # f(s) stays, and g is taken again, at the actor's action
+        load_panel(block.actions, panel, actions)
     tanh(z, actions, action_size)
-    for j in range(action_size):
+    if size:
+        copy_rows(actions, action_size, scratch.encoder_tape)
+        copy_rows(actions + (action_size + size), size, scratch.encoder_tape + action_size)
+        copy_rows(forward(g.shape, g.weights, scratch.encoder_tape), size, actions + action_size)
+    for j in range(action_size + size):
         slopes[j] = repeat(0)
 
     weight = share_of_batch(panel, block.batch)
     value_slope = weight / -objective.climbed
-    width = layer_at(critics.shape, 0).outputs
     for i in range(first_climbed, first_climbed + objective.climbed):
         weights = critics.weights + i * critics.shape.parameters
-        sums[ACTOR_LOSS] += total(value_slope * forward(critics.shape, weights, tape)[0])
-        scratch.delta[0] = value_slope
+        output, bins = forward(critics.shape, weights, tape), critics.shape.outputs
+        value, scratch.delta[0] = output[0], value_slope
+        if bins > 1:
+            value = value_slopes(output, bins, objective.support, value_slope, scratch.delta)
+        sums[ACTOR_LOSS] += total(value_slope * value)
         delta = backward(critics.shape, weights, tape, scratch, scratch.gradient, False)
+        more = input_slopes(
+            critics.shape, weights, delta, observation_size, action_size + size, scratch
+        )
+        for j in range(action_size + size):
+            slopes[j] += more[j]
+    if size:
+        copy_rows(slopes + action_size, size, scratch.delta)
+        delta = backward(g.shape, g.weights, scratch.encoder_tape, scratch, scratch.gradient, False)
+        more = input_slopes(g.shape, g.weights, delta, 0, action_size, scratch)
         for j in range(action_size):
-            slopes[j] += one_sum(weights + (observation_size + j) * width, 1, delta, width)
+            slopes[j] += more[j]
 
     penalty = weight * (objective.actor_loss.saturation / action_size)
     for j in range(action_size):

@@ -26,6 +26,7 @@ def fit_block(
     worker: Worker,
     actor: Model,
     critics: Model,
+    g: Model,
     actor_adam: Adam,
     critic_adam: Adam,
     objective: Objective,
@@ -57,7 +58,7 @@ def fit_block(
                     panel = Panel(update, row, min(WIDTH, block.batch - row))
                     if actors_turn:
                         add_actor_gradient(
-                            actor, critics, first_climbed, objective, block, panel, own, sums
+                            actor, critics, g, first_climbed, objective, block, panel, own, sums
                         )
                     else:
                         add_critic_gradients(critics, objective, block, panel, own, sums)

@@ -51,6 +51,9 @@ class Scratch(NamedTuple):
 
     actor_tape: Rows
     critic_tapes: Rows
+    encoder_tape: Rows
+    input_slopes: Rows
+    outputs: Rows  # each critic's, on the targets' scale
     slopes: Rows  # the loss's derivative in each output
     delta: Rows
     next_delta: Rows
@@ -79,11 +82,12 @@ class Panel(NamedTuple):
 
 class Block(NamedTuple):
     observations: Samples
-    actions: Samples
+    actions: Samples  # and then any embedding
     targets: Samples  # a feature for each critic
     updates: int
     batch: int
     done: int
+    errors: Floats  # [updates, batch], to be filled
     sums: Doubles  # [shares, SUMS_STRIDE]
 
 
@@ -104,6 +108,9 @@ def scratch_of(first: Scratch, share: int) -> Scratch:
     return Scratch(
         first.actor_tape + rows,
         first.critic_tapes + rows,
+        first.encoder_tape + rows,
+        first.input_slopes + rows,
+        first.outputs + rows,
         first.slopes + rows,
         first.delta + rows,
         first.next_delta + rows,
@@ -148,15 +155,20 @@ class Memory:
 class Workspace:
     """The Scratch and sums of each share, for training one actor and its critics."""
 
-    def __init__(self, actor: Plan, critics: Plan, shares: int) -> None:
+    def __init__(
+        self, actor: Plan, critics: Plan, shares: int, encoder: Plan | None = None
+    ) -> None:
         count = critics.shape.members
         # The weight gradient's products run up to a Vector past the end of these.
-        delta_rows = max(actor.widest, critics.widest) + WIDTH
+        delta_rows = max(plan.widest for plan in (actor, critics, encoder) if plan) + WIDTH
         parameters = max(actor.shape.parameters, count * critics.shape.parameters)
         rows = [
             actor.shape.tape_rows,
             count * critics.shape.tape_rows,
-            max(count, actor.shape.outputs),
+            encoder.shape.tape_rows if encoder else 0,
+            delta_rows,
+            count,
+            max(count, delta_rows),
             delta_rows,
             delta_rows,
             WIDTH,

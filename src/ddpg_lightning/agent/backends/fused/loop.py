@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from ddpg_lightning.agent.backends.fused.adam import Adam, adam_state
 from ddpg_lightning.agent.backends.fused.compiling import compiled
+from ddpg_lightning.agent.backends.fused.encoder import fit_encoder
 from ddpg_lightning.agent.backends.fused.gradients import Model, Objective
 from ddpg_lightning.agent.backends.fused.jobs import fit_block, panels_in, predict
 from ddpg_lightning.agent.backends.fused.layout import (
@@ -38,26 +39,29 @@ class FusedLoop:
         self.workspace = functools.cache(Workspace)
         self.tapes = functools.cache(lambda plan: Memory(threads * plan.shape.tape_rows))
 
-    def warm_up(self) -> None:
+    def warm_up(self, has_encoder: bool = False) -> None:
         """Compile the kernels, or load them from the cache."""
         compiled(fit_block)
         compiled(predict)
+        if has_encoder:
+            compiled(fit_encoder)
 
     def actions(self, actor: nn.Module, observations: Tensor) -> Tensor:
-        plan, model = describe(actor)
-        out = torch.empty(observations.shape[0], plan.shape.outputs, dtype=torch.float32)
-        self.predict(plan, model, observations, None, out)
-        return out
+        return self.predict(actor, observations, None, squash=True)[0]
 
     def values(self, critics: nn.Module, observations: Tensor, actions: Tensor) -> Tensor:
-        plan, model = describe(critics)
-        out = torch.empty(plan.shape.members, observations.shape[0], dtype=torch.float32)
-        self.predict(plan, model, observations, actions, out)
-        return out
+        return self.predict(critics, observations, actions).squeeze(2)
+
+    def output(self, network: nn.Module, first: Tensor, second: Tensor | None = None) -> Tensor:
+        return self.predict(network, first, second)[0]
 
     def predict(
-        self, plan: Plan, model: Model, observations: Tensor, actions: Tensor | None, out: Tensor
-    ) -> None:
+        self, network: nn.Module, observations: Tensor, actions: Tensor | None, squash: bool = False
+    ) -> Tensor:
+        plan, model = describe(network)
+        out = torch.empty(
+            plan.shape.members, len(observations), plan.shape.outputs, dtype=torch.float32
+        )
         count, action_size = observations.shape[0], 0 if actions is None else actions.shape[-1]
         self.team.run(
             compiled(predict),
@@ -67,29 +71,35 @@ class FusedLoop:
             samples(observations, count, plan.shape.inputs - action_size),
             NO_ACTIONS if actions is None else samples(actions, count, action_size),
             count,
-            actions is None,
+            squash,
             self.tapes(plan).address,
             out.data_ptr(),
         )
+        return out
 
     def fit(
-        self, learner: Any, observations: Tensor, actions: Tensor, targets: Tensor
+        self, learner: Any, observations: Tensor, actions: Tensor, targets: Tensor, errors: Tensor
     ) -> BlockLosses:
         """Make U updates. Shapes: [U, batch, observation], [U, batch, action], [K, U, batch]."""
         actor_plan, actor = describe(learner.actor)
         critic_plan, critics = describe(learner.critics)
-        observation_size, action_size = actor.shape.inputs, actor.shape.outputs
+        g_plan, g = describe(learner.slow_encoder.g) if learner.slow_encoder else (None, actor)
+        observation_size = actor.shape.inputs
+        action_size = actor.shape.outputs + (2 * g.shape.outputs if g_plan else 0)
         count, done, every = critics.shape.members, learner.updates, learner.actor_every
         if critics.shape.inputs != observation_size + action_size:
             raise ValueError("The critics do not fit the actor.")
         climbed, in_turn = count if learner.ascends == "mean" else 1, learner.ascends == "each"
-        objective = Objective(learner.critic_loss, learner.actor_loss, every, climbed, in_turn)
+        support = address(learner.head.support, critics.shape.outputs)
+        objective = Objective(
+            learner.critic_loss, learner.actor_loss, every, climbed, in_turn, support
+        )
         actor_adam, actor_steps = describe_adam(learner.actor_optimizer, learner.actor)
         critic_adam, critic_steps = describe_adam(learner.critic_optimizer, learner.critics)
 
         updates, batch, _ = observations.shape
         shares = self.shares(critic_plan, batch)
-        space = self.workspace(actor_plan, critic_plan, shares)
+        space = self.workspace(actor_plan, critic_plan, shares, g_plan)
         space.sums.fill(0)
         block = Block(
             samples(observations, updates, batch, observation_size),
@@ -98,11 +108,12 @@ class FusedLoop:
             updates,
             batch,
             done,
+            address(errors, updates, batch),
             space.sums_address,
         )
         # Going forward and back is three products for each weight.
         threaded = 3 * work(critic_plan, updates * batch) >= LEAST_THREADED_CALL
-        arguments = actor, critics, actor_adam, critic_adam, objective, block, space.scratch
+        arguments = actor, critics, g, actor_adam, critic_adam, objective, block, space.scratch
         self.team.run(compiled(fit_block), shares, threaded, *arguments)
 
         actor_updates = (done + updates) // every - done // every
@@ -115,6 +126,23 @@ class FusedLoop:
         critic_loss = sum(weight * term for weight, term in weighted if weight)
         actor_loss = sums[ACTOR_LOSS] / actor_updates if actor_updates else None
         return BlockLosses(critic_loss, actor_loss, *terms[:3])
+
+    def fit_encoder(self, encoder: Any, optimizer: torch.optim.Optimizer, *steps: Tensor) -> None:
+        """`steps` are observations, actions and their successors, each [U, batch, ...]."""
+        (f_plan, f), (g_plan, g) = describe(encoder.f), describe(encoder.g)
+        adams, counters = zip(
+            *(describe_adam(optimizer, each) for each in (encoder.f, encoder.g)), strict=True
+        )
+        updates, batch, _ = steps[0].shape
+        sizes = f.shape.inputs, g.shape.inputs - f.shape.outputs, f.shape.inputs
+        data = [
+            samples(each, updates, batch, size) for each, size in zip(steps, sizes, strict=True)
+        ]
+        compiled(fit_encoder)(
+            f, g, *adams, *data, updates, batch, self.workspace(f_plan, g_plan, 2).scratch
+        )
+        for counter in counters:
+            counter += updates
 
     def shares(self, plan: Plan, count: int) -> int:
         """Into how many shares to cut a pass. It sets the order of sums, so it reads no clock."""

@@ -80,3 +80,13 @@ def backward(
             input_gradient(weights + layer.weights, inputs, outputs, delta, next_delta)
             delta, next_delta = next_delta, delta
     return delta
+
+
+@kernel
+def input_slopes(
+    shape: Shape, weights: Floats, delta: Rows, first: int, count: int, scratch: Scratch
+) -> Rows:
+    """∂L/∂x for `count` of the inputs, from what `backward` gave."""
+    width = layer_at(shape, 0).outputs
+    input_gradient(weights + first * width, count, width, delta, scratch.input_slopes)
+    return scratch.input_slopes

@@ -200,6 +200,18 @@ def sqrt(typing: Any, x: Any) -> Any:
 
 
 @intrinsic
+def power_of_two(typing: Any, shifted: Any) -> Any:
+    """2ⁿ, from n + 1.5 · 2²³, whose lowest bits are n."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        integers = ir.VectorType(INDEX, WIDTH)
+        exponent = builder.add(builder.bitcast(x, integers), integers([127] * WIDTH))
+        return builder.bitcast(builder.shl(exponent, integers([23] * WIDTH)), VECTOR)
+
+    return vector(shifted), elementwise(emit)
+
+
+@intrinsic
 def if_less(typing: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     """`then` in the lanes where a < b, and `otherwise` in the rest, those with a NaN included."""
 
