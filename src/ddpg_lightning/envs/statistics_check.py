@@ -57,12 +57,12 @@ def numbers_held(wrapper: Any) -> dict[str, Any]:
 def put_back(holder: dict[Any, Any], state: dict[Any, Any]) -> None:
     """In place, since the simulator may share these objects."""
     for name, value in state.items():
-        held = holder.get(name)
+        held: Any = holder.get(name)
         if isinstance(held, np.ndarray) and held.flags.writeable and held.shape == np.shape(value):
             held[...] = value
         elif type(held) is type(value) and isinstance(held, list | deque):
             held.clear()
-            held.extend(value)
+            held.extend(state[name])
         elif type(held) is type(value) and (isinstance(held, dict) or hasattr(held, "__dict__")):
             put_back(*(each if isinstance(each, dict) else vars(each) for each in (held, value)))
         else:
