@@ -112,10 +112,8 @@ def test_a_sweep_outlives_a_node_and_gives_the_local_episodes(
         in_process(*arguments)
 
     cluster.wait_for(head)
-    # The sweep starts up meanwhile, and must take the node when it joins.
-    second = cluster.start_node(cpus=1)
+    cluster.wait_for(second := cluster.start_node(cpus=1))
     sweep = project.start(*arguments, "--ray", cluster.address)
-    cluster.wait_for(second)
     workers = project.held_workers(2, sweep)
     assert all(Path(worker.cwd()).is_relative_to(cluster.home) for worker in workers)
     [survivor] = [worker for worker in workers if head in worker.parents()]

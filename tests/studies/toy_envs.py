@@ -26,17 +26,18 @@ class Aim(gymnasium.Env):
 
     def __init__(self, fate="none", switch="", scale=1.0, label=""):
         self.fate, self.switch, self.scale = fate, Path(switch), scale
-        self.total_steps = 0
+        self.total_steps, self.is_training = 0, False
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
+        self.is_training |= seed == 0  # the check before training, which evaluation never has
         self.steps = 0
         return self.new_goal(), {}
 
     def step(self, action):
         self.steps += 1
         self.total_steps += 1
-        if self.total_steps == STEPS_BEFORE_TROUBLE and self.switch.is_dir():
+        if self.total_steps == STEPS_BEFORE_TROUBLE and self.is_training and self.switch.is_dir():
             self.meet_fate()
         reward = self.scale * reward_for(float(action[0]), float(self.goal[0]))
         info = {"miss": abs(float(action[0] - self.goal[0]))}
