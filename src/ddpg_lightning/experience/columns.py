@@ -40,14 +40,17 @@ class Columns:
         length, *width = self.arrays[name].shape
         if rows > length:
             shape = min(self.capacity, max(rows, int(length * GROWTH))), *width
+            array = self.arrays.pop(name)  # on Python 3.14, only its sole holder may resize it
             try:
-                self.arrays[name].resize(shape)  # the system moves its pages, with no copy
+                array.resize(shape)  # the system moves its pages, with no copy
             except ValueError:  # something still looks at it, such as a checkpoint being written
-                self.arrays[name] = np.resize(self.arrays[name], shape)
+                array = np.pad(array, [(0, shape[0] - length), *[(0, 0)] * len(width)])
+            finally:
+                self.arrays[name] = array
 
     def state_dict(self) -> dict[str, Any]:
         pieces = {}
-        for name, array in self.arrays.items():
+        for name, array in sorted(self.arrays.items()):
             filled = array[: len(self)]
             parts = np.array_split(filled, max(1, filled.nbytes // PIECE_BYTES))
             pieces[name] = [torch.from_numpy(part) for part in parts]
