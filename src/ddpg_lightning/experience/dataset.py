@@ -208,16 +208,14 @@ class ExperienceDataset(IterableDataset):
 
     def sample(self, updates: int, updates_done: int) -> Transitions:
         """Draw, sum n steps, and scale."""
-        count, replay = updates * self.batch_size, self.replay
-        block = self.transitions(
-            self.priorities.draw(count) if self.priorities else replay.indices(replay.draw(count))
-        )
+        draw = self.priorities.draw if self.priorities else self.replay.draw_indices
+        block = self.transitions(draw(updates * self.batch_size))
         if self.second_buffer:
             self.second_buffer.mix_into(block, self.batch_size, updates_done)
         return self.as_block(block, updates)
 
     def sample_single_steps(self, updates: int) -> Transitions:
-        indices = self.replay.indices(self.replay.draw(updates * self.batch_size))
+        indices = self.replay.draw_indices(updates * self.batch_size)
         return self.as_block(
             sampling.n_step_transitions(self.replay, indices, self.gamma, 1), updates
         )

@@ -26,7 +26,7 @@ class Priorities:
         if new := replay.steps.added - steps.added:
             steps.capacity = replay.steps.capacity
             steps.append(priority=np.full(new, HIGHEST))
-        candidates = replay.indices(replay.draw(HIGHEST * count))
+        candidates = replay.draw_indices(HIGHEST * count)
         ends = steps.take("priority", candidates).cumsum(dtype=np.float64)
         # Evenly spaced, so that no candidate is taken twice. Their order is random already.
         return candidates[ends.searchsorted((np.arange(count) + 0.5) * (ends[-1] / count))]

@@ -52,6 +52,9 @@ class Replay:
     def indices(self, positions: np.ndarray) -> np.ndarray:
         return np.asarray(positions, np.int64) + (self.steps.added - len(self))
 
+    def draw_indices(self, count: int) -> np.ndarray:
+        return self.indices(self.draw(count))
+
     def spread(self, most: int) -> np.ndarray:
         """Indices from all over the replay, by the golden ratio, which no period can match."""
         if len(self) <= most:
