@@ -5,7 +5,7 @@ Each makes the runs that its file in benchmarks/results lacks, so it may be stop
 
 import sys
 
-from experiments import ablation, article, hardcore, mujoco_tasks, other_tasks, paper, peer
+from experiments import ablation, article, hardcore, other_tasks, paper, peer, wide_tasks, workers
 from experiments.rows import row_with_best
 from experiments.sweeping import complete
 from publishing.pages import rewrite_pages
@@ -16,10 +16,13 @@ EXPERIMENTS = {
     "ablation": lambda: complete("ablation", ablation.variants()),
     "article": lambda: complete("article", article.variants(), row_with_best),
     "hardcore": lambda: complete("hardcore", hardcore.variants(), hardcore.measure),
-    "mujoco": lambda: complete("mujoco", mujoco_tasks.variants(), mujoco_tasks.measure),
     "other": lambda: complete("other", other_tasks.variants(), row_with_best),
     "paper": lambda: complete("paper", paper.variants(), paper.measure),
     "sb3": peer.complete_peer,
+    "slow": lambda: complete("slow", workers.SLOW),
+    "wide": lambda: complete("wide", wide_tasks.variants(), wide_tasks.measure),
+    "wide-effort": lambda: complete("wide", wide_tasks.variants(effort=4), wide_tasks.measure),
+    "workers": lambda: complete("workers", workers.LEARNING),
 }
 
 if __name__ == "__main__":

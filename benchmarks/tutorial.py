@@ -20,8 +20,7 @@ from ddpg_lightning.evaluation.saved import open_saved
 
 SEEDS, PUMP = range(5), ROOT / "examples/heat_pump.yaml"
 VARIANTS = [
-    Variant("bins", PUMP, [], SEEDS),
-    Variant("robust", PUMP, ["critics.bins=null"], SEEDS),
+    Variant("robust", PUMP, [], SEEDS),
     Variant("residual", PUMP.with_stem("heat_pump_residual"), [], SEEDS),
 ]
 TEST_DAYS, TUNING_DAYS = range(100), range(1000, 1020)

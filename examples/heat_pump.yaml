@@ -3,7 +3,5 @@ env:
   max_episode_steps: 96
   metrics: {cost: sum, discomfort: sum, kilowatts: max}
 baseline: examples.thermostat:Thermostat
-critics:
-  bins: 48
 stop:
   max_episodes: 200

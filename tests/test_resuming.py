@@ -73,7 +73,9 @@ def test_resuming_rewinds_the_logs_to_the_checkpoint(command, small_config):
 
 
 @pytest.mark.parametrize("second_signal", [True, False])
-def test_an_epoch_that_does_not_end_is_given_up(command, start, small_config, second_signal):
+def test_a_step_that_hangs_is_given_up_and_nothing_else(
+    command, start, small_config, second_signal
+):
     settings = ["env.id=tests.toys:Faulty", "env.kwargs.fault=hang", "env.single_instance=true"]
     settings += ["checkpoint.every_seconds=0", "evaluation={episodes: 1, every_steps: 1000}"]
     script = Path("train_with_grace.py").resolve()
@@ -84,16 +86,17 @@ def test_an_epoch_that_does_not_end_is_given_up(command, start, small_config, se
     )
     process = start(script, small_config, *settings, "backend=torch", "run_dir=run")
     wait_until(Path("hanging").exists, process)
-    before = files("run")["last.ckpt"]
     process.terminate()
     if second_signal:
-        while "Stopping after this episode" not in process.stderr.readline():
+        while "Saving and stopping" not in process.stderr.readline():
             assert process.poll() is None
         process.send_signal(signal.SIGINT)
     err = process.stderr.read()
     assert process.wait() == 143
-    assert "episode 2, step 40; the 6 steps since then will be replayed" in err
-    assert files("run")["last.ckpt"] == before
+    assert "checkpoint is at episode 2, step 46." in err
+    Path("mended").touch()
+    assert command("train", "--resume=run").code == 0
+    assert [row["steps"] for row in rows("run/episodes.csv")[1:4]] == [40, 66, 86]
 
 
 @pytest.mark.parametrize(

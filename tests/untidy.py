@@ -1,8 +1,12 @@
 """Simulators with the habits of real ones, named in configs as `tests.untidy:Name`."""
 
+import ctypes
 import os
 import random
+import signal
+import subprocess
 import tempfile
+import time
 
 import gymnasium
 import numpy as np
@@ -312,3 +316,72 @@ class Gauged(Echo):
     def bonus(self):
         self.gauge[0] = self.steps + self.wanted / 1e6
         return 0.0
+
+
+class Crashing(Echo):
+    """Its seed decides whether an episode fails, and at which step; 0 is the reset."""
+
+    def __init__(self, how="segfault", share=0.15, length=20):
+        self.how, self.share, self.length = how, share, length
+
+    def on_reset(self):
+        draw = np.random.default_rng([self.np_random_seed, 1])
+        self.fails_at = draw.integers(20) if draw.random() < self.share else None
+        self.bonus()
+
+    def bonus(self):
+        if self.steps == self.fails_at:
+            if self.how == "segfault":
+                ctypes.string_at(0)
+            if self.how == "kill":
+                os.kill(os.getpid(), signal.SIGKILL)
+            if self.how == "hang":
+                ctypes.PyDLL(None).sleep(600)  # with the GIL held
+            if self.how == "wait":
+                time.sleep(1)
+                return 0.0
+            raise ArithmeticError("no convergence")
+        return 0.0
+
+
+class WithServer(Echo):
+    """Starts a process of its own, and hangs in its third episode. Leaves its ids in `pids`."""
+
+    episodes = 0
+
+    def __init__(self):
+        self.server = subprocess.Popen(["sleep", "600"])
+        with open("pids", "a") as file:
+            print(os.getpid(), self.server.pid, file=file)
+
+    def on_reset(self):
+        self.episodes += 1
+        if self.episodes == 3 and os.path.exists("hang"):
+            open("hanging", "w").close()
+            ctypes.PyDLL(None).sleep(600)
+
+
+class Slow(Echo):
+    def __init__(self, length=20, seconds=0.005):
+        self.length, self.seconds = length, seconds
+
+    def bonus(self):
+        time.sleep(self.seconds)
+        return 0.0
+
+
+class Scripted(Echo):
+    """Every seed gives one episode, unless `disasters` draws a rare one."""
+
+    def __init__(self, disasters=None):
+        self.disasters = disasters
+
+    def next_number(self):
+        return np.sin(self.steps)
+
+    def bonus(self):
+        if self.disasters == "own" and self.steps == 1:
+            self.own = np.random.RandomState(self.np_random_seed)
+        source = {"seeded": self.np_random, "global": random}.get(self.disasters)
+        source = self.own if self.disasters == "own" else source
+        return -1000.0 if source and source.random() < 0.002 else 0.0

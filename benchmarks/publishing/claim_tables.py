@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Sequence
 
 import numpy as np
-from experiments import ablation, article, hardcore, mujoco_tasks, paper, peer
+from experiments import ablation, article, hardcore, paper, peer, wide_tasks
 from experiments.rows import Row, read_rows
 from experiments.tasks import RESULTS, TASKS
 from publishing.markdown import figure, table
@@ -80,14 +80,57 @@ def other_table() -> str:
     return table(["task", "units", "episodes to solve, by seed", "best evaluation"], lines)
 
 
-def mujoco_table() -> str:
-    rows, lines = read_rows(RESULTS / "mujoco.csv"), []
-    for env, published in mujoco_tasks.TASKS.items():
-        if runs := runs_of(rows, env=env):
-            finals = [int(run["returns"].split()[-1]) for run in runs]
-            mean = figure(statistics.fmean(finals), unit="")
-            lines.append([env, ", ".join(map(str, finals)), mean, *(f"{x:,}" for x in published)])
-    return table(["task", "return at 300,000 steps, by seed", "mean", "TD3", "TD7"], lines)
+def wide_table() -> str:
+    """A task that lacks a seed has no mean, and nor has a family that lacks a task."""
+    path, lines = RESULTS / "wide.csv", []
+    rows, means = read_rows(path) if path.exists() else [], {}
+    for task, published in (wide_tasks.DMC | wide_tasks.GYMNASIUM).items():
+        runs = runs_of(rows, variant=task)
+        scores = [float(run["score"]) for run in runs]
+        if len(runs) == len(wide_tasks.SEEDS):
+            means[task] = statistics.fmean(scores)
+        minutes = (
+            f"{statistics.fmean(float(run['seconds']) for run in runs) / 60:.1f}" if runs else ""
+        )
+        by_seed = " / ".join(map(whole, scores)) or "not run"
+        lines.append([task, by_seed, whole(means.get(task)), minutes, *map(whole, published)])
+    if wide_tasks.DMC.keys() <= means.keys():
+        figures = [(means[task], *published[:2]) for task, published in wide_tasks.DMC.items()]
+        ours, *theirs = map(whole, np.mean(figures, axis=0))
+        lines.insert(len(figures), ["**DMC, mean**", "", f"**{ours}**", "", *theirs, ""])
+    return table(["task", "by seed", "mean", "minutes", "SimbaV2", "MR.Q", "FlashSAC"], lines)
+
+
+def whole(score: float | None) -> str:
+    return "" if score is None else f"{score:,.0f}"
+
+
+def slow_table() -> str:
+    rows = sorted(read_rows(RESULTS / "slow.csv"), key=lambda row: int(row["variant"]))
+    lines = [
+        [
+            row["variant"],
+            *(whole(float(row[name])) for name in ("steps", "eval_steps", "seconds")),
+            figure(float(rows[0]["seconds"]) / float(row["seconds"])),
+        ]
+        for row in rows
+    ]
+    return table(["workers", "training steps", "evaluation steps", "seconds", "speed"], lines)
+
+
+def workers_table() -> str:
+    rows, suite, lines = read_rows(RESULTS / "workers.csv"), read_rows(RESULTS / "suite.csv"), []
+    for env in dict.fromkeys(row["env"] for row in rows):
+        alone, several = runs_of(suite, env=env), runs_of(rows, env=env)
+        steps = [[[float(run["steps"]) for run in runs]] for runs in (several, alone)]
+        for runs, count in (alone, "0"), (several, several[0]["variant"]):
+            episodes = " ".join(
+                run["episodes"] if is_solved(run) else "**unsolved**" for run in runs
+            )
+            ratio = ratio_with_interval(*steps) if runs is several else ""
+            lines.append([env, count, episodes, median(runs, "steps", ",.0f"), ratio])
+    header = ["task", "workers", "episodes to solve, by seed", "median steps"]
+    return table([*header, "steps against no workers [95%]"], lines)
 
 
 def hardcore_table() -> str:

@@ -7,7 +7,13 @@ from publishing import claim_tables, suite_tables
 
 PAGES = [
     ROOT / name
-    for name in ("README.md", "docs/results.md", "docs/tutorial.md", "policies/README.md")
+    for name in (
+        "README.md",
+        "docs/results.md",
+        "docs/slow-simulators.md",
+        "docs/tutorial.md",
+        "policies/README.md",
+    )
 ]
 TABLES = {
     "suite": suite_tables.suite_table,
@@ -17,10 +23,12 @@ TABLES = {
     "ablation": claim_tables.ablation_table,
     "article": claim_tables.article_table,
     "hardcore": claim_tables.hardcore_table,
-    "mujoco": claim_tables.mujoco_table,
     "other": claim_tables.other_table,
     "paper": claim_tables.paper_table,
     "sb3": claim_tables.peer_table,
+    "slow": claim_tables.slow_table,
+    "wide": claim_tables.wide_table,
+    "workers": claim_tables.workers_table,
 }
 
 

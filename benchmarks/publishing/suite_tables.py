@@ -73,11 +73,7 @@ def tutorial_table() -> str:
     )
     lines = [
         [
-            *(
-                f"`{row['config']}.yaml`" + ", without bins" * (row["variant"] == "robust"),
-                row["seed"],
-                row["episodes"],
-            ),
+            *(f"`{row['config']}.yaml`", row["seed"], row["episodes"]),
             "{:+.2f} [{:+.2f}, {:+.2f}]".format(*(float(row[x]) for x in ("lead", "low", "high"))),
             row["won"],
         ]

@@ -18,6 +18,8 @@ class UserCodeError(RunError):
 class SimulatorError(UserCodeError):
     """An episode failed: the environment raised, or gave what cannot be used."""
 
+    journal: bytes | None = None  # of that episode, if a worker played it
+
 
 class Diverged(RunError):
     """The networks' numbers stopped being finite. Resuming would only replay that."""

@@ -3,8 +3,8 @@ import itertools
 import numpy as np
 import pytest
 
-from ddpg_lightning.evaluation.evaluator import Trial
 from ddpg_lightning.evaluation.solve_test import SolveTest, clear_lead
+from ddpg_lightning.evaluation.trial import Trial
 from tests.helpers import fit, small_parts
 from tests.toys import Reach
 
@@ -15,7 +15,7 @@ def trial_of(returns, threshold, best=1000, attempt=1):
         if not (trial.is_scoring or trial.is_testing):
             return trial
         trial.agent.returns.append(each)
-        trial.update_test()
+        trial.count(1)
 
 
 def test_later_attempts_are_longer_and_stricter():

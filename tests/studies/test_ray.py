@@ -138,6 +138,12 @@ def test_a_sweep_outlives_a_node_and_gives_the_local_episodes(
     assert in_process(*arguments) == 0
     assert project.episodes("study") == swept.episodes("study")
 
+    # Runs that have simulator processes of their own, on the node and here.
+    for place, more in ("there", ["--ray", cluster.address]), ("here", ["--workers=1"]):
+        settings = "--config=tiny.yaml", f"--out={place}", "--seeds=0", "env.workers=2"
+        project.finish(project.start("sweep", *settings, *more))
+    assert project.episodes("there") == project.episodes("here") != {}
+
 
 def test_an_address_without_a_cluster_is_bad_input(in_process, project):
     with pytest.raises(InputError, match="HOST:PORT"):

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ddpg_lightning.agent.backends.choosing import quickest_actor
 from ddpg_lightning.agent.curves import Curves
+from ddpg_lightning.agent.hooks import announce
 from ddpg_lightning.agent.losses import BlockLosses
 from ddpg_lightning.errors import Diverged, InputError
 from ddpg_lightning.experience.dataset import ExperienceDataset
@@ -78,11 +79,14 @@ class Agent(pl.LightningModule, ABC):
         # Lightning would log against its count of batches, which means nothing here.
         for logger in trainer.loggers:
             vars(logger)["log_metrics"] = functools.partial(log_at_step, logger, self.dataset)
+        self.dataset.announce = functools.partial(announce, trainer)
         self.online_actor()  # so that compiling comes before the run's clock starts
 
     def teardown(self, stage: str) -> None:
         for logger in self.trainer.loggers:
             vars(logger).pop("log_metrics", None)
+        if self.dataset.env.workers:  # they start again if they are needed
+            self.dataset.pool.close()
 
     def training_step(self, block: Transitions, batch_idx: int) -> None:
         losses = self.fit_block(block)
@@ -131,8 +135,10 @@ class Agent(pl.LightningModule, ABC):
         return batch  # the dataset has put it there
 
     def online_actor(self) -> Actor:
-        scaling = self.dataset.scaling.operation()
-        return quickest_actor(chain(scaling, self.actor_operations(target=False)))
+        return quickest_actor(self.online_operations())
+
+    def online_operations(self) -> list[Operation]:
+        return chain(self.dataset.scaling.operation(), self.actor_operations(target=False))
 
     def target_policy(self) -> Policy:
         """A copy of the target actor and its scaling, which later updates leave alone."""
@@ -149,10 +155,10 @@ class Agent(pl.LightningModule, ABC):
             [operation.copy() for operation in operations],
             simulator.observations,
             simulator.actions,
-            simulator.config,
+            dataset.env,
             dataset.pace,
             seen,
-            simulator.factory_wrappers(),
+            simulator.factory_wrappers,
         )
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""Logs the learning curves, once an episode, against environment steps."""
+"""Logs the learning curves, once an epoch, against environment steps."""
 
 import statistics
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ import torch
 from ddpg_lightning.agent.hooks import announce, log_curves
 from ddpg_lightning.agent.losses import CONSENSUS_TERMS
 from ddpg_lightning.envs.metrics import Figures, mean_figures
-from ddpg_lightning.evaluation.evaluator import Trial
+from ddpg_lightning.evaluation.trial import Trial
 from ddpg_lightning.experience.episode import INPUTS_KEPT
 
 
@@ -47,15 +47,17 @@ class Curves(pl.Callback):
     def on_train_epoch_end(self, trainer: pl.Trainer, agent: Any) -> None:
         dataset, episode = agent.dataset, agent.dataset.episode
         now, values = dataset.clock.seconds, check_values(agent)
+        mean_return = statistics.fmean(each.total_reward for each in dataset.round)
+        steps = sum(each.length for each in dataset.round)
         curves = {
-            "train/return": episode.total_reward,
-            "train/length": episode.length,
-            "speed/steps_per_second": episode.length / (now - self.epoch_began),
+            "train/return": mean_return,
+            "train/length": steps / len(dataset.round),
+            "speed/steps_per_second": steps / (now - self.epoch_began),
             "value/q": values.q,
             "value/discounted_return": values.obtained,
             **loss_curves(agent),
             **{f"weights/{name}": weight for name, weight in agent.loss_weights().items()},
-            **metric_curves("train", episode.metrics),
+            **metric_curves("train", mean_figures([each.metrics for each in dataset.round])),
         }
         self.epoch_began = now
         if (saturated := episode.saturated_share()) is not None:
@@ -67,7 +69,7 @@ class Curves(pl.Callback):
             rows = second.rows_per_batch(dataset.batch_size, agent.updates)
             curves["replay/second_share"] = rows / dataset.batch_size
         log_curves(trainer, curves)
-        agent.log_for_monitors("train/return", episode.total_reward)
+        agent.log_for_monitors("train/return", mean_return)
         announce(trainer, "on_curves", curves)
 
     def on_evaluation(self, trainer: pl.Trainer, agent: Any, trial: Trial, is_best: bool) -> None:

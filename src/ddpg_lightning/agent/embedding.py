@@ -12,6 +12,8 @@ from ddpg_lightning.agent.networks import ELU, StackedMLP, mlp
 
 LEARNING_RATE, EVERY = 5e-4, 2  # it learns on every second update
 EPSILON = 1e-8
+# By default. It doubles the cost of an update, which few inputs do not repay.
+SIZE, FEWEST_INPUTS = 64, 11
 
 # One network's output, [N, outputs], on inputs that are joined.
 Forward = Callable[..., Tensor]

@@ -43,6 +43,7 @@ class DDPGAgent(Agent):
         hidden: Sequence[int] = (128, 128),
         layer_norm: bool = True,
         critics: int = 2,
+        critic_hidden: Sequence[int] | None = None,
         critic_activation: int = RELU,
         embedding_size: int = 0,
         actor_learning_rate: float = 4e-4,
@@ -50,7 +51,7 @@ class DDPGAgent(Agent):
         block_size: int = 32,
         actor_every: int = 2,
         ascends: str = "each",
-        smoothing: float = 0.2,
+        smoothing: float | None = 0.2,
         smoothing_clip: float | None = None,
         ema: bool = False,
         td_target: TdTarget | None = None,
@@ -75,7 +76,10 @@ class DDPGAgent(Agent):
             own_critics(critic, inputs, actions, critics)
             if critic
             else Critics(
-                mlp(features, hidden, self.head.bins, layer_norm, critic_activation), critics
+                mlp(
+                    features, critic_hidden or hidden, self.head.bins, layer_norm, critic_activation
+                ),
+                critics,
             )
         )
         # The critics read a slow copy of it, and their own slow copies a slower one.
@@ -207,6 +211,11 @@ class DDPGAgent(Agent):
         with torch.no_grad():
             return actor(observations).tanh()
 
+    def smoothed(self, actions: Tensor) -> Tensor:
+        (sigma, clip), dataset = self.smoothing, self.dataset
+        sigma = dataset.traits.smoothing(dataset.action_size) if sigma is None else sigma
+        return with_noise(actions, dataset.collector.explorer.size * sigma, clip)
+
     def q_of(self, critics: nn.Module, observations: Tensor, actions: Tensor) -> Tensor:
         encoder = self.slow_encoder if critics is self.critics else self.target_encoder
         actions = self.embedded(encoder, observations, actions)
@@ -256,7 +265,7 @@ class DDPGAgent(Agent):
         actor, ema = functools.partial(self.actions_of, self.target_actor), self.ema_critics
         return TargetNetworks(
             actor=actor,
-            smoothed_actor=lambda observations: with_noise(actor(observations), *self.smoothing),
+            smoothed_actor=lambda observations: self.smoothed(actor(observations)),
             critics=functools.partial(self.q_of, self.target_critics),
             ema_critics=None if ema is None else functools.partial(self.q_of, ema),
         )

@@ -55,10 +55,14 @@ def bootstrap(rewards: Tensor, discounts: Tensor, next_values: Tensor) -> Tensor
 class BuiltInTarget:
     rule: str = "min"
     ema_share: float = 0.0
+    terminates: Callable[[], bool] = lambda: False
 
     def __call__(self, batch: Transitions, networks: TargetNetworks) -> Tensor:
         after = batch.next_observations, networks.smoothed_actor(batch.next_observations)
-        values = reduce_critics(networks.critics(*after), self.rule)
+        rule = self.rule
+        if rule == "adaptive":  # caution pays where a mistake can end the episode
+            rule = "min" if self.terminates() else "mean"
+        values = reduce_critics(networks.critics(*after), rule)
         if networks.ema_critics is not None:
             values = blend_with_ema(values, networks.ema_critics(*after), self.ema_share)
         return bootstrap(batch.rewards, batch.discounts, values)

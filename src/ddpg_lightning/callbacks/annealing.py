@@ -22,16 +22,12 @@ class Annealing(pl.Callback):
     def __init__(self, config: AnnealConfig, gamma: float) -> None:
         self.config, self.gamma = config, gamma
 
-    def setup(self, trainer: pl.Trainer, agent: Any, stage: str) -> None:
-        self.smoothing = agent.smoothing
-
     def on_train_epoch_start(self, trainer: pl.Trainer, agent: Any) -> None:
         config, dataset, steps = self.config, agent.dataset, agent.dataset.steps
         if config.first_gamma is not None:
             dataset.gamma = discount(steps, config.first_gamma, self.gamma, config.gamma_steps)
         if config.noise_steps:
-            dataset.collector.explorer.size = size = fading(steps, config.noise_steps)
-            agent.smoothing = size * self.smoothing[0], self.smoothing[1]
+            dataset.collector.explorer.size = fading(steps, config.noise_steps)
         if config.rate_steps:
             for optimizer in trainer.optimizers:
                 rate = optimizer.defaults["lr"] * fading(steps, config.rate_steps)

@@ -11,6 +11,8 @@ from pytorch_lightning.plugins.io import TorchCheckpointIO
 from ddpg_lightning.experience.dataset import ExperienceDataset
 from ddpg_lightning.storage.checkpoint import write_checkpoint
 
+PATIENCE_SECONDS = 10
+
 
 class AtomicIO(TorchCheckpointIO):
     """Lightning's own write is atomic only on the temp folder's disk, and hides PermissionError."""
@@ -20,14 +22,16 @@ class AtomicIO(TorchCheckpointIO):
 
 
 class TimedCheckpoint(Checkpoint):
-    """Saves between episodes: at the start, by the clock, when the simulator fails and at the end.
+    """Saves at the start, by the clock, when the simulator fails and at the end.
+
+    It waits for the episode's end, from which a run resumes exactly, unless that is long in coming.
 
     Lightning calls a Checkpoint after all other callbacks.
     """
 
     def __init__(self, dataset: ExperienceDataset, path: str | Path, every_seconds: float = 60):
         self.dataset, self.path, self.every_seconds = dataset, Path(path), every_seconds
-        self.saved_at = 0.0
+        self.saved_at = self.epoch_began = 0.0
         self.saved_episodes: int | None = None
         self.saved_steps = 0
         self.is_training = False
@@ -41,7 +45,16 @@ class TimedCheckpoint(Checkpoint):
 
     def on_train_epoch_end(self, trainer: pl.Trainer, agent: Any) -> None:
         # At the last too, since the closing evaluation may be long.
-        if trainer.should_stop or time.monotonic() - self.saved_at >= self.every_seconds:
+        is_due = time.monotonic() - self.saved_at >= self.every_seconds
+        if trainer.should_stop or is_due or self.saved_at > self.epoch_began:
+            self.save(trainer)
+
+    def on_train_epoch_start(self, trainer: pl.Trainer, agent: Any) -> None:
+        self.epoch_began = time.monotonic()
+
+    def on_tick(self, trainer: pl.Trainer, agent: Any) -> None:
+        due_at = max(self.saved_at + self.every_seconds, self.epoch_began)
+        if time.monotonic() >= due_at + PATIENCE_SECONDS:
             self.save(trainer)
 
     def on_train_end(self, trainer: pl.Trainer, agent: Any) -> None:
@@ -63,4 +76,5 @@ class TimedCheckpoint(Checkpoint):
 
     def note_saved(self) -> None:
         self.saved_at = time.monotonic()
-        self.saved_episodes, self.saved_steps = self.dataset.episodes, self.dataset.steps
+        self.saved_episodes = self.dataset.episodes - len(self.dataset.collector.open_episodes)
+        self.saved_steps = self.dataset.steps

@@ -1,9 +1,14 @@
 """Scores the target actor now and then, and keeps the best one."""
 
 import contextlib
+import dataclasses
 import itertools
 import logging
+import math
+import statistics
+import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import pytorch_lightning as pl
@@ -17,14 +22,16 @@ from ddpg_lightning.callbacks.signals import GracefulStop
 from ddpg_lightning.callbacks.threshold_stop import ThresholdStop
 from ddpg_lightning.config.plugins import named
 from ddpg_lightning.config.schema import EnvConfig
-from ddpg_lightning.envs.global_state import generators_kept, seed_generators
+from ddpg_lightning.envs.global_state import generators_kept
 from ddpg_lightning.envs.simulator import Outcome, Simulator
 from ddpg_lightning.errors import InputError, SimulatorError
-from ddpg_lightning.evaluation.evaluator import Evaluator, Trial
+from ddpg_lightning.evaluation.evaluator import Evaluator, baseline_episodes
 from ddpg_lightning.evaluation.history import History
-from ddpg_lightning.evaluation.players import PolicyPlayer
-from ddpg_lightning.evaluation.schedule import Schedule
-from ddpg_lightning.evaluation.solve_test import SolveTest
+from ddpg_lightning.evaluation.jobs import cut_if_endless
+from ddpg_lightning.evaluation.players import PolicyPlayer, Watch
+from ddpg_lightning.evaluation.schedule import SHARE, Schedule
+from ddpg_lightning.evaluation.solve_test import SCREENING, SolveTest
+from ddpg_lightning.evaluation.trial import Trial
 from ddpg_lightning.policy.file import policy_from_bytes, policy_to_bytes
 from ddpg_lightning.policy.policy import Policy
 from ddpg_lightning.storage.checkpoint import bytes_to_tensor, tensor_to_bytes
@@ -59,7 +66,10 @@ class Evaluation(pl.Callback):
     ) -> None:
         self.env = env if isinstance(env, EnvConfig | None) else EnvConfig(named(env))
         self.episodes, self.baseline = episodes, named(baseline)
-        self.schedule, self.history = Schedule(every_steps), History()
+        self.schedule, self.history = (
+            Schedule(every_steps, 1 if every_steps else math.inf),
+            History(),
+        )
         self.best_file: bytes | None = None
         self.evaluator: Evaluator | None = None
         self.failure: Exception | None = None
@@ -70,16 +80,15 @@ class Evaluation(pl.Callback):
 
     def open(self, agent: Agent) -> Evaluator:
         if self.evaluator is None:
-            training = agent.dataset.simulator
+            dataset, env = agent.dataset, self.env or agent.dataset.env
             with apart_from_training():
-                seed_generators(agent.dataset.seed)  # as when training's instance was built
-                env = self.env or training.config
-                self.evaluator = Evaluator(env, self.baseline, training, agent.target_policy())
+                policy = agent.target_policy()
+                self.evaluator = Evaluator(dataset.pool, env, self.baseline, policy, dataset.seed)
         return self.evaluator
 
     def close(self) -> None:
         if self.evaluator:
-            self.evaluator.simulator.close()
+            self.evaluator.close()
             self.evaluator = None
 
     def setup(self, trainer: pl.Trainer, agent: Any, stage: str) -> None:
@@ -87,10 +96,11 @@ class Evaluation(pl.Callback):
         self.budget, self.signals = find(trainer, BudgetStop), find(trainer, GracefulStop)
         if self.goal.threshold == "baseline" and not self.baseline:
             raise InputError("ThresholdStop('baseline') needs Evaluation(baseline=...)")
-        self.failure = None
+        self.failure, self.dataset = None, agent.dataset
         self.open(agent)
 
     def on_train_start(self, trainer: pl.Trainer, agent: Any) -> None:
+        agent.dataset.failures.counts["evaluation"] = len(self.history.failed_seeds)
         # One may have been cut off just before the checkpoint.
         if agent.dataset.episodes and agent.dataset.steps >= self.schedule.due_at_step:
             self.evaluate(trainer, agent, is_due=True)
@@ -98,12 +108,29 @@ class Evaluation(pl.Callback):
     def on_train_epoch_end(self, trainer: pl.Trainer, agent: Any) -> None:
         schedule, goal = self.schedule, self.goal.threshold
         promising = goal if isinstance(goal, int | float) else schedule.promising_return
-        if agent.dataset.episode.total_reward >= promising:
-            schedule.due_at_step = schedule.earliest_step
+        is_promising = any(episode.total_reward >= promising for episode in agent.dataset.round)
+        schedule.consider(
+            agent.dataset.steps, self.cost_of_a_seed(), self.scoring_range(), is_promising
+        )
         if agent.dataset.steps >= schedule.due_at_step:
             self.evaluate(trainer, agent, is_due=True)
         if self.history.last_return is not None:
             agent.log_for_monitors("eval/return", self.history.last_return)
+
+    def cost_of_a_seed(self) -> float:
+        """In steps, as far as the latest episodes foretell."""
+        length = statistics.fmean(episode.length for episode in self.dataset.round)
+        plays_baseline = bool(self.baseline) and not self.history.baseline_episodes
+        return max(length, self.schedule.episode_steps) * (1 + plays_baseline)
+
+    def scoring_range(self) -> tuple[int, int]:
+        """The fewest and the most episodes that score a policy. Mere ranking keeps to one count."""
+        assert self.evaluator
+        length = self.evaluator.time_limit or self.history.longest_episode
+        length = length or max((episode.length for episode in self.dataset.round), default=1)
+        most = self.episodes or max(1, min(SCORING_EPISODES, SCORING_STEPS // length))
+        is_fixed = self.episodes or self.goal.threshold is None
+        return most if is_fixed else min(most, SCREENING[0]), most
 
     def on_train_end(self, trainer: pl.Trainer, agent: Any) -> None:
         if agent.dataset.episodes and self.history.last_at_step != agent.dataset.steps:
@@ -120,53 +147,97 @@ class Evaluation(pl.Callback):
     def evaluate(self, trainer: pl.Trainer, agent: Agent, is_due: bool) -> None:
         if self.goal.solved or self.failure:
             return
-        history, evaluator, policy = self.history, self.open(agent), agent.target_policy()
+        history, policy = self.history, agent.target_policy()
         try:
             with apart_from_training():
                 is_stale = not is_due or history.episodes >= 2 * history.best_scored_at
-                if history.seeds_repeat is False and is_stale:
+                is_thin = (
+                    history.best_episodes < self.scoring_range()[1]
+                    and not history.best_is_deterministic
+                )
+                if (history.seeds_repeat is False and is_stale) or (is_thin and not is_due):
                     self.score_best_again(agent, is_due)
                 trial = self.play(agent, policy, is_due, self.goal.next_test())
-                if history.seeds_repeat is None:
-                    history.seeds_repeat = evaluator.seeds_repeat()
-                    if not history.seeds_repeat:
-                        log.warning(NO_REPEATS)
                 is_best = self.record(trial, policy, agent.dataset.steps, is_due)
                 announce(trainer, "on_evaluation", trial, is_best)
         except Abandoned:  # resuming plays it, if no episode comes between
             trainer.should_stop = True
         except (SimulatorError, InputError) as error:
-            history.failed_seeds.append(evaluator.seed)
-            error.add_note("Evaluation will leave that seed out, and count it as failed.")
             self.failure, trainer.should_stop = error, True
 
     def play(self, agent: Agent, policy: Policy, is_due: bool, test: SolveTest | None) -> Trial:
-        evaluator, history, threshold = self.open(agent), self.history, self.goal.threshold
-        first = self.schedule.seeds_used if is_due else SPARE_SEEDS + history.episodes
+        evaluator, history, schedule = self.open(agent), self.history, self.schedule
+        threshold, is_budgeted = self.goal.threshold, is_due and not schedule.every_steps
+        first = schedule.seeds_used if is_due else SPARE_SEEDS + history.episodes
         # Solving needs fresh seeds. Mere ranking is fairer on the same ones each time.
         self.indices = itertools.count(0 if threshold is None else first)
         every_seed = map(agent.dataset.collector.seeds.evaluation, self.indices)
         seeds = (seed for seed in every_seed if seed not in history.failed_seeds)
-        player = PolicyPlayer(evaluator.env, policy, actor=quickest_actor(list(policy.operations)))
-        to_beat = self.schedule.merit_to_beat if is_due else history.best_merit(threshold)
-        trial = Trial(threshold, test, 1, to_beat)
+        to_beat = schedule.merit_to_beat if is_due else history.best_merit(threshold)
+        trial = Trial(threshold, test, self.scoring_range()[1], to_beat)
+        trial.is_a_glance = bool(is_budgeted and test and not schedule.is_promising)
+        trial.known_deterministic = schedule.is_deterministic
+        player, watch = self.player_and_watch(policy)
         while trial.is_scoring or (trial.is_testing and not self.is_overdue()):
-            evaluator.play_next(player, trial, seeds, self.watch)
-            if not trial.is_cut_short:
-                history.longest_episode = max(history.longest_episode, trial.agent.lengths[-1])
-            fitting = SCORING_STEPS // (
-                evaluator.simulator.time_limit or history.longest_episode or 1
-            )
-            trial.scoring_episodes = self.episodes or max(1, min(SCORING_EPISODES, fitting))
+            count = min(trial.episodes_wanted, evaluator.pool.size if history.seeds_repeat else 1)
+            batch, known = list(itertools.islice(seeds, count)), history.baseline_episodes
+            self.meet(evaluator.play(player, trial, batch, known, watch, self.heed_signals))
+            if trial.agent.returns:
+                self.after_episodes(trial, is_budgeted)
         history.count(trial)
+        self.check_repeating()
+        if history.seeds_repeat and is_due:
+            history.baseline_episodes |= baseline_episodes(trial, seeds_recur=threshold is None)
         return trial
 
-    def watch(self, simulator: Simulator, outcome: Outcome) -> None:
+    def after_episodes(self, trial: Trial, is_budgeted: bool) -> None:
+        history = self.history
+        if not trial.is_cut_short:
+            history.longest_episode = max(history.longest_episode, *trial.agent.lengths)
+        fewest, trial.scoring_episodes = self.scoring_range()
+        if is_budgeted and not trial.is_testing:
+            cost = trial.steps / trial.agent.episodes
+            in_hand = self.schedule.episodes_in_hand(self.dataset.steps, cost)
+            trial.scoring_episodes = max(fewest, min(trial.scoring_episodes, math.floor(in_hand)))
+        if self.dataset.env.workers > 1:  # only seeds that repeat may be played side by side
+            self.check_repeating()
+
+    def player_and_watch(self, policy: Policy) -> tuple[PolicyPlayer, Watch]:
+        deadline = math.inf
+        if self.budget and not self.history.longest_episode:
+            left = self.budget.max_seconds + OVERRUN_SECONDS - self.dataset.clock.seconds
+            deadline = time.time() + left
+        watch = partial(cut_if_endless, PATIENCE_STEPS, deadline)
+        if self.dataset.env.workers:  # which hold the environment's code already, and have no Numba
+            return PolicyPlayer(EnvConfig(), dataclasses.replace(policy, env=EnvConfig())), watch
+
+        def watch_here(simulator: Simulator, outcome: Outcome) -> None:
+            self.heed_signals()
+            watch(simulator, outcome)
+
+        actor = quickest_actor(list(policy.operations))
+        return PolicyPlayer(policy.env, policy, actor=actor), watch_here
+
+    def meet(self, failures: dict[int, SimulatorError]) -> None:
+        self.history.failed_seeds += failures
+        for error in failures.values():
+            error.add_note("Evaluation leaves that seed out, and counts it as failed.")
+        self.dataset.failures.meet(list(failures.values()), "evaluation")
+
+    def check_repeating(self) -> None:
+        assert self.evaluator
+        if self.history.seeds_repeat is None:
+            try:
+                self.history.seeds_repeat = self.evaluator.seeds_repeat(self.heed_signals)
+            except SimulatorError as error:  # it did not fail the first time
+                self.history.seeds_repeat = False
+                self.meet({self.evaluator.first.seed if self.evaluator.first else 0: error})
+            if not self.history.seeds_repeat:
+                log.warning(NO_REPEATS)
+
+    def heed_signals(self) -> None:
         if self.signals and self.signals.received:
             raise Abandoned
-        is_endless = simulator.steps >= PATIENCE_STEPS and not self.history.longest_episode
-        if is_endless and self.is_overdue():
-            simulator.cap = 0  # none has ever ended, and there is no time to wait for this one
 
     def is_overdue(self) -> bool:
         return self.budget is not None and self.budget.is_out_of_time(by=OVERRUN_SECONDS)
@@ -210,8 +281,9 @@ class Evaluation(pl.Callback):
         self.history, self.schedule = history, Schedule(**state["schedule"])
         self.best_file = None if state["best"] is None else tensor_to_bytes(state["best"])
         # A resumed run may have another pace, and another goal.
-        if history.episodes and every_steps != self.schedule.every_steps:
+        if every_steps != self.schedule.every_steps or "spent_steps" not in state["schedule"]:
             self.schedule.align(every_steps or 1, history.last_at_step)
+            self.schedule.spent_steps = round(SHARE * history.last_at_step)
         self.schedule.every_steps = every_steps
         self.schedule.merit_to_beat = min(
             self.schedule.merit_to_beat, history.best_merit(self.goal.threshold)

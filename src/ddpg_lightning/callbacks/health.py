@@ -8,6 +8,7 @@ import pytorch_lightning as pl
 
 from ddpg_lightning.agent.base import Agent
 from ddpg_lightning.experience.dataset import ExperienceDataset
+from ddpg_lightning.experience.episode import Episode
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +30,13 @@ class Health(pl.Callback):
         self.wildest: tuple[float, float, str] = 0.0, 0.0, ""  # its weight, itself and its place
 
     def on_curves(self, trainer: pl.Trainer, agent: Agent, curves: dict[str, float]) -> None:
-        dataset, episode, gamma = agent.dataset, agent.dataset.episode, agent.dataset.gamma
+        for number, _, episode in agent.dataset.numbered_round():
+            self.look_at(episode, number, agent, curves)
+
+    def look_at(
+        self, episode: Episode, number: int, agent: Agent, curves: dict[str, float]
+    ) -> None:
+        dataset, gamma = agent.dataset, agent.dataset.gamma
         # Q looks past a time limit, so allow for the same rewards going on for ever.
         horizon = 1.0 if episode.terminated else max(1 - gamma ** len(episode.rewards), 0.01)
         largest = max(map(abs, episode.discounted_returns(gamma))) / horizon
@@ -52,7 +59,7 @@ class Health(pl.Callback):
             if self.steps_unwell[symptom] >= PATIENCE_STEPS:
                 self.warn(symptom, self.advice(symptom, agent, curves["value/q"]))
         if "wild" not in self.warned:
-            self.look_for_wild_reward(dataset, np.array(rewards))
+            self.look_for_wild_reward(dataset, np.array(rewards), episode.terminated, number)
 
     def warn(self, symptom: str, advice: str) -> None:
         if symptom not in self.warned:
@@ -79,13 +86,15 @@ class Health(pl.Callback):
             f"noise.sigma={max(0.5, 2 * float(noise.sigma)):g} noise.correlations=[0.97]."
         )
 
-    def look_for_wild_reward(self, dataset: ExperienceDataset, rewards: np.ndarray) -> None:
+    def look_for_wild_reward(
+        self, dataset: ExperienceDataset, rewards: np.ndarray, terminated: bool, number: int
+    ) -> None:
         """Training does not clip one unasked: a rare disaster may be the very thing to learn."""
         weights = np.abs(rewards) / WILD_REWARD
-        if dataset.episode.terminated:
+        if terminated:
             weights[-1] = max(-rewards[-1] / WILD_PENALTY, rewards[-1] / WILD_PRIZE)
         if weights[step := int(weights.argmax())] > self.wildest[0]:
-            place = f"step {step + 1:,} of training episode {dataset.episodes:,}"
+            place = f"step {step + 1:,} of training episode {number:,}"
             self.wildest = float(weights[step]), float(rewards[step]), place
         (weight, reward, place), replay = self.wildest, dataset.replay
         if len(replay) < FEWEST_REWARDS:

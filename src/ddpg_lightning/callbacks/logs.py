@@ -7,15 +7,18 @@ from typing import Any
 import pytorch_lightning as pl
 
 from ddpg_lightning.callbacks.evaluation import Evaluation
-from ddpg_lightning.evaluation.evaluator import Trial
+from ddpg_lightning.envs.journal import read_journal
+from ddpg_lightning.errors import SimulatorError
 from ddpg_lightning.evaluation.score import spread
+from ddpg_lightning.evaluation.trial import Trial
 from ddpg_lightning.policy.file import policy_to_bytes
 from ddpg_lightning.storage.atomic import write_atomically, writing
 from ddpg_lightning.storage.csv_log import CsvLog
+from ddpg_lightning.storage.csv_text import csv_text
 from ddpg_lightning.storage.events import EventFile
 from ddpg_lightning.storage.migration import adopt_closing_evaluation
 from ddpg_lightning.storage.run_folder import RunFolder
-from ddpg_lightning.text import distinct_names
+from ddpg_lightning.text import distinct_names, shell_command
 
 EPISODE_COLUMNS = ("episode", "steps", "length", "return", "seconds")
 EVALUATION_COLUMNS = ("episode", "steps", "seconds", "mean", "std", "episodes", "solved")
@@ -38,8 +41,9 @@ class Logs(pl.Callback):
     def on_fit_start(self, trainer: pl.Trainer, agent: Any) -> None:
         write_atomically(self.folder.config, self.config_text.encode())
         self.folder.summary.unlink(missing_ok=True)
+        self.dataset, self.logged = agent.dataset, agent.dataset.round
         self.rewind()
-        metrics = agent.dataset.simulator.config.metrics
+        metrics = agent.dataset.env.metrics
         baseline = ["baseline"] if self.evaluation.baseline else []
         headers = [*EPISODE_COLUMNS], [*EVALUATION_COLUMNS, *baseline]
         for table, columns in zip(self.tables, headers, strict=True):
@@ -58,9 +62,32 @@ class Logs(pl.Callback):
                     os.truncate(path, self.saved_sizes[path.name])
 
     def on_train_epoch_end(self, trainer: pl.Trainer, agent: Any) -> None:
-        dataset, episode = agent.dataset, agent.dataset.episode
-        row = dataset.episodes, dataset.steps, episode.length, episode.total_reward
-        self.episodes.append(*row, round(dataset.clock.seconds, 3), *episode.metrics.values())
+        for row in self.new_rows():
+            self.episodes.append(*row)
+        self.logged = self.dataset.round
+
+    def new_rows(self) -> list[tuple[Any, ...]]:
+        seconds = round(self.dataset.clock.seconds, 3)
+        return [
+            (
+                number,
+                steps,
+                episode.length,
+                episode.total_reward,
+                seconds,
+                *episode.metrics.values(),
+            )
+            for number, steps, episode in self.dataset.numbered_round()
+            if self.dataset.round is not self.logged
+        ]
+
+    def on_failure(self, trainer: pl.Trainer, agent: Any, error: SimulatorError) -> None:
+        if error.journal:
+            path = self.folder.failures / f"seed-{read_journal(error.journal)[0].seed}.jsonl"
+            path.parent.mkdir(exist_ok=True)
+            write_atomically(path, error.journal)
+            command = shell_command("evaluate", self.folder.path, "--replay", path)
+            error.add_note(f"Replay it with: ddpg-lightning {command}")
 
     def on_evaluation(self, trainer: pl.Trainer, agent: Any, trial: Trial, is_best: bool) -> None:
         dataset, score = agent.dataset, trial.agent
@@ -85,7 +112,9 @@ class Logs(pl.Callback):
 
     def state_dict(self) -> dict[str, Any]:
         sizes = {path.name: path.stat().st_size for path in self.paths() if path.exists()}
-        return {"sizes": sizes, "waiting": [table.waiting for table in self.tables]}
+        # In the middle of an epoch, some of its episodes may have ended.
+        waiting = [self.episodes.waiting + csv_text(self.new_rows()), self.evaluations.waiting]
+        return {"sizes": sizes, "waiting": waiting}
 
     def on_load_checkpoint(self, trainer: pl.Trainer, agent: Any, checkpoint: dict) -> None:
         by_lead = self.evaluation.goal.threshold == "baseline"

@@ -40,14 +40,15 @@ class Progress(pl.Callback):
             self.live = Live(console=Console(), auto_refresh=False)
             self.live.start()
 
-    def on_train_batch_end(self, *_: Any, **__: Any) -> None:
-        if time.monotonic() >= self.next_show:
+    def on_tick(self, trainer: pl.Trainer, agent: Any) -> None:
+        if time.monotonic() >= self.next_show and self.dataset.steps > self.first_step:
             self.show()
 
     def on_train_epoch_end(self, trainer: pl.Trainer, agent: Any) -> None:
-        self.recent_return.update(torch.tensor(self.dataset.episode.total_reward))
+        for episode in self.dataset.round:
+            self.recent_return.update(torch.tensor(episode.total_reward))
         self.has_return = True
-        self.on_train_batch_end()
+        self.on_tick(trainer, agent)
 
     def on_fit_end(self, trainer: pl.Trainer, agent: Any) -> None:
         if self.dataset.steps > self.first_step:

@@ -3,17 +3,21 @@
 import os
 import signal
 import threading
+import time
 from typing import Any
 
 import pytorch_lightning as pl
 
 from ddpg_lightning.errors import Interrupted
 
-GRACE_SECONDS = 10
+EPISODE_SECONDS, GRACE_SECONDS = 5, 10
 
 
 class GracefulStop(pl.Callback):
-    """A second signal, or an epoch that outlasts the grace, raises Interrupted on the spot."""
+    """An epoch that is slow to end is left between two steps.
+
+    A second signal, or a step that outlasts the grace, raises Interrupted on the spot.
+    """
 
     def __init__(self, announces: bool) -> None:
         self.announces = announces
@@ -30,11 +34,11 @@ class GracefulStop(pl.Callback):
     def handle(self, number: int, frame: Any) -> None:
         if self.received is not None:
             raise Interrupted(self.received)
-        self.received = number
+        self.received, self.received_at = number, time.monotonic()
         self.timer.start()
         if self.announces:
             # Not print, which this handler may have interrupted.
-            os.write(2, b"\nStopping after this episode. Signal again to stop at once.\n")
+            os.write(2, b"\nSaving and stopping. Signal again to stop at once.\n")
 
     def signal_again(self) -> None:
         assert self.received is not None
@@ -42,6 +46,11 @@ class GracefulStop(pl.Callback):
             signal.pthread_kill(threading.main_thread().ident or 0, self.received)
         else:
             signal.raise_signal(self.received)
+
+    def on_tick(self, trainer: pl.Trainer, agent: Any) -> None:
+        if self.received is not None and time.monotonic() - self.received_at >= EPISODE_SECONDS:
+            self.timer.cancel()
+            raise Interrupted(self.received, f"Stopped by {signal.Signals(self.received).name}.")
 
     def on_train_epoch_end(self, trainer: pl.Trainer, agent: Any) -> None:
         if self.received is not None:

@@ -5,8 +5,8 @@ from typing import Any
 import pytorch_lightning as pl
 
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.evaluation.evaluator import Trial
 from ddpg_lightning.evaluation.solve_test import SolveTest
+from ddpg_lightning.evaluation.trial import Trial
 
 
 class ThresholdStop(pl.Callback):

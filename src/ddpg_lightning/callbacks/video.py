@@ -5,8 +5,8 @@ from typing import Any
 import pytorch_lightning as pl
 
 from ddpg_lightning.callbacks.evaluation import Evaluation
-from ddpg_lightning.evaluation.evaluator import Trial
 from ddpg_lightning.evaluation.players import PolicyPlayer
+from ddpg_lightning.evaluation.trial import Trial
 from ddpg_lightning.evaluation.video import film
 from ddpg_lightning.storage.run_folder import RunFolder
 
@@ -28,7 +28,7 @@ class Video(pl.Callback):
             self.folder.videos.mkdir(exist_ok=True)
             player = PolicyPlayer(self.evaluation.open(agent).env, agent.target_policy())
             # Always one seed, so that the clips show the same situation.
-            film(player, [0], path, self.evaluation.watch)
+            film(player, [0], path, lambda *_: self.evaluation.heed_signals())
             self.names.append(path.name)
 
     def state_dict(self) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import dataclasses
 import json
 import os
 import sys
@@ -9,10 +10,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ddpg_lightning.cli.output_files import check_output
-from ddpg_lightning.errors import InputError
+from ddpg_lightning.errors import InputError, SimulatorError
+from ddpg_lightning.text import count_of, shell_command
 
 if TYPE_CHECKING:
     from ddpg_lightning.evaluation.players import Player
+    from ddpg_lightning.evaluation.score import Score
 
 HELP = "Play a saved policy without noise, and report its returns."
 EXAMPLE = "ddpg-lightning evaluate runs/my-run --baseline random --trace episode.png"
@@ -28,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, default=0, metavar="S", help="episode i is reset with seed S + i (0)")
     add("--env", metavar="ID", help="the environment, if not the one trained on")
     add("--baseline", metavar="X", help="compare with module:callable, another run, or random")
+    add("--replay", type=Path, metavar="FILE", help="play again one of a run's failures/")
     add("--json", action="store_true", help="print one JSON object and no more")
     add("--render", action="store_true", help="watch it in a window")
     add("--video", type=Path, metavar="FILE", help="film the first three episodes: .mp4 or .gif")
@@ -47,6 +51,11 @@ def run(args: argparse.Namespace) -> int:
     from ddpg_lightning.evaluation.baselines import baseline_player
     from ddpg_lightning.evaluation.saved import open_saved
 
+    if args.replay:
+        from ddpg_lightning.evaluation.replaying import replay_failure
+
+        print(replay_failure(args.source, args.replay, args.overrides))
+        return 0
     prepare_outputs(args)
     with contextlib.redirect_stdout(sys.stderr):  # whatever the environment prints
         agent, named, new_metrics = open_saved(args.source, args.env, args.overrides)
@@ -54,18 +63,59 @@ def run(args: argparse.Namespace) -> int:
         baseline = None if name is None else baseline_player(name, agent.env)
         # Files first, so that an environment with no renderer is refused at once.
         written = write_outputs(args, agent, baseline, seeds)
-        theirs = baseline.play(seeds) if baseline else None
-        ours = agent.play(
-            seeds,
-            checks_repeating=not args.render or baseline is not None,
-            new_metrics=new_metrics,
-            render_mode="human" if args.render else None,
-        )
+        ours, theirs = play_both(args, agent, baseline, seeds, new_metrics)
     scores = scores_of(agent.env.id, args.seed, ours, name, theirs)
     print(json.dumps(scores) if args.json else scores_text(scores, args.overrides))
     for path in written:
         print(f"Wrote {path}", file=sys.stderr if args.json else sys.stdout)
+    refuse_failures(args, [ours, *filter(None, [theirs])], agent.env.max_failures)
     return 0
+
+
+def play_both(
+    args: argparse.Namespace,
+    agent: "Player",
+    baseline: "Player | None",
+    seeds: range,
+    metrics: list[str],
+) -> "tuple[Score, Score | None]":
+    from ddpg_lightning.evaluation.scoring import score_player
+
+    if args.render:  # in one window
+        agent = dataclasses.replace(agent, env=dataclasses.replace(agent.env, workers=0))
+    may_stop = args.episodes is None
+    try:
+        theirs = score_player(baseline, seeds, may_stop) if baseline else None
+        ours = score_player(
+            agent,
+            seeds,
+            may_stop_early=may_stop and (theirs is None or theirs.is_deterministic),
+            checks_repeating=not args.render or baseline is not None,
+            new_metrics=metrics,
+            render_mode="human" if args.render else None,
+        )
+        if baseline and theirs and may_stop and theirs.is_deterministic > ours.is_deterministic:
+            theirs = score_player(baseline, seeds)
+    except SimulatorError as error:
+        error.add_note("No episode that was tried came to its end, so there is no score.")
+        raise
+    return ours, theirs
+
+
+def refuse_failures(args: argparse.Namespace, scores: "list[Score]", most: int) -> None:
+    if failed := [score for score in scores if score.failures]:
+        seed, error = list(failed[0].failures)[-1], failed[0].last_error
+        words = [args.source, *args.overrides, f"--seed={seed}", "--episodes=1"]
+        words += [
+            f"--{flag}={getattr(args, flag)}" for flag in ("env", "baseline") if getattr(args, flag)
+        ]
+        note = f"Replay seed {seed} with: ddpg-lightning {shell_command('evaluate', *words)}"
+        if (count := sum(len(score.failures) for score in failed)) <= most or not error:
+            print(note, file=sys.stderr)
+            return
+        error.add_note(f"{count_of(count, 'episode')} failed, and env.max_failures is {most:,}.")
+        error.add_note(note)
+        raise error
 
 
 def checked_seeds(args: argparse.Namespace) -> range:

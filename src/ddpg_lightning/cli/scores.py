@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from ddpg_lightning.envs.metrics import mean_of_given
-from ddpg_lightning.evaluation.comparison import paired, unpaired
+from ddpg_lightning.evaluation.comparison import Comparison, paired, unpaired
 from ddpg_lightning.evaluation.score import Score, spread
 from ddpg_lightning.text import count_of, one_line
 
+FAILURES_SHOWN = 10
 Scores = dict[str, Any]
+COMPARED = [field.name for field in dataclasses.fields(Comparison)]
 
 
 def scores_of(
@@ -18,11 +20,21 @@ def scores_of(
 ) -> Scores:
     scores = {"env": env_id, "seed": seed, "seeds_repeat": ours.repeats, **figures_of(ours)}
     if theirs:
-        is_paired = ours.repeats and ours.episodes == theirs.episodes
+        is_paired = ours.repeats and len({*ours.seeds, *ours.failures}) == len(
+            {*theirs.seeds, *theirs.failures}
+        )
         scores["baseline"] = other = {"name": baseline, "paired": is_paired, **figures_of(theirs)}
-        other |= comparison_of(ours.returns, theirs.returns, is_paired)
+
+        def compared(mine: Sequence[float | None], others: Sequence[float | None]) -> Scores:
+            if is_paired:  # on the seeds that both finished
+                by_seed = dict(zip(theirs.seeds, others, strict=True))
+                others = [by_seed.get(seed) for seed in ours.seeds]
+            comparison = (paired if is_paired else unpaired)(mine, others)
+            return dataclasses.asdict(comparison) if comparison else dict.fromkeys(COMPARED)
+
+        other |= compared(ours.returns, theirs.returns)
         for name, metric in other["metrics"].items():
-            gap = comparison_of(scores["metrics"][name]["values"], metric["values"], is_paired)
+            gap = compared(scores["metrics"][name]["values"], metric["values"])
             metric |= {key: gap.get(key) for key in ("difference", "interval")}
     return scores
 
@@ -37,6 +49,9 @@ def figures_of(played: Score) -> Scores:
         "max": max(returns),
         "returns": returns,
         "lengths": played.lengths,
+        "seeds": played.seeds,
+        "failed": [{"seed": seed, "error": error} for seed, error in played.failures.items()],
+        "deterministic": played.is_deterministic,
         "cut_short": played.cut_short,
         "metrics": {
             name: {"mean": mean_of_given(each), "values": each} for name, each in values.items()
@@ -44,25 +59,19 @@ def figures_of(played: Score) -> Scores:
     }
 
 
-def comparison_of(
-    ours: Sequence[float | None], theirs: Sequence[float | None], is_paired: bool
-) -> Scores:
-    comparison = (paired if is_paired else unpaired)(ours, theirs)
-    return dataclasses.asdict(comparison) if comparison else {}
-
-
 def scores_text(scores: Scores, overrides: Sequence[str]) -> str:
-    returns, first = scores["returns"], scores["seed"]
+    returns, seeds, first = scores["returns"], scores["seeds"], scores["seed"]
+    last = max(seeds[-1:] + [each["seed"] for each in scores["failed"]])
     count, task = len(returns), " ".join([scores["env"], *overrides])
     if count == 1:
-        lines = [f"{task}, one episode, seed {first}: return {returns[0]:.5g}"]
+        lines = [f"{task}, one episode, seed {seeds[0]}: return {returns[0]:.5g}"]
     else:
         error = scores["std"] / count**0.5
         lines = [
-            f"{task}, {count:,} episodes, seeds {first} to {first + count - 1}",
+            f"{task}, {count:,} episodes, seeds {first} to {last}",
             f"  mean return    {scores['mean']:.5g} (standard error {error:.3g})",
             f"  spread (std)   {scores['std']:.3g}",
-            f"  worst episode  {scores['min']:.5g} (seed {first + returns.index(scores['min'])})",
+            f"  worst episode  {scores['min']:.5g} (seed {seeds[returns.index(scores['min'])]})",
         ]
     if "baseline" in scores:
         lines += comparison_lines(scores)
@@ -75,6 +84,12 @@ def scores_text(scores: Scores, overrides: Sequence[str]) -> str:
                 f"The {who}'s last episode had not ended after {each['lengths'][-1]:,} steps, so "
                 "it was cut short, and no more were played. Set env.max_episode_steps."
             )
+        if each and (failed := each["failed"]):
+            tried = count_of(len(failed) + len(each["returns"]), "episode")
+            lines.append(f"FAILED, and in no figure above: {len(failed):,} of the {who}'s {tried}.")
+            lines += [f"  {one_line(failure['error'])}" for failure in failed[:FAILURES_SHOWN]]
+    if scores["deterministic"]:
+        lines.append("These seeds gave one and the same episode, and drew no random number.")
     if not scores["seeds_repeat"]:
         lines.append("A seed does not repeat its episode on this simulator.")
     return "\n".join(lines)
@@ -98,7 +113,8 @@ def comparison_lines(scores: Scores) -> list[str]:
     if not baseline["paired"]:
         return [f"{heading}, on episodes of its own", *table, conclusion(baseline["interval"])]
     ties = f", and tied {baseline['tied']:,}" if baseline["tied"] else ""
-    won = f"It won {baseline['won']:,} of {count_of(len(scores['returns']), 'episode')}{ties}."
+    count = sum(baseline[each] or 0 for each in ("won", "lost", "tied"))
+    won = f"It won {baseline['won'] or 0:,} of {count_of(count, 'episode')}{ties}."
     return [f"{heading}, on the same seeds", *table, f"{conclusion(baseline['interval'])} {won}"]
 
 

@@ -84,7 +84,8 @@ def start_workers(args: argparse.Namespace, variants: Sequence["Variant"]) -> "W
         from ddpg_lightning.studies.workers.resources import default_worker_count, visible_gpus
 
         gpus = visible_gpus() if accelerators & {"gpu", "cuda", "auto"} else []
-        return LocalWorkers(args.workers or default_worker_count(threads), gpus)
+        cores = max(threads, *(config["env"].get("workers", 0) for config in configs))
+        return LocalWorkers(args.workers or default_worker_count(cores), gpus)
 
     from ddpg_lightning.studies.own_modules import locate_modules, runtime_env
     from ddpg_lightning.studies.workers.ray_cluster import RayWorkers

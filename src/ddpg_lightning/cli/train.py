@@ -71,10 +71,16 @@ def outcome(summary: dict[str, Any]) -> str:
         against += ", on an episode that did not end and was cut short"
     if failed := summary.get("failed_episodes", {}).get("evaluation"):
         against += f", leaving out {count_of(failed, 'episode')} in which the simulator failed"
+    if failed := summary.get("failed_episodes", {}).get("training"):
+        spent += f", and {count_of(failed, 'failed episode')} besides"
+    played = summary["eval_steps"]
+    share = f" Evaluation took {played / (played + summary['steps'] or 1):.0%} of all steps."
     if summary["solved"]:
         episodes = f"{summary.get('best_episodes', 100)} new episodes"
+        if summary.get("deterministic"):
+            episodes = "the one episode that every seed gives"
         done = "Clearly ahead of the baseline" if threshold == "baseline" else "Solved"
-        return f"{done} after {spent}: a mean return of {best:.5g} over {episodes}{against}."
+        return f"{done} after {spent}: a mean return of {best:.5g} over {episodes}{against}.{share}"
     verdicts = {None: "Finished, with no threshold to solve", "baseline": "Not clearly ahead"}
     verdict = verdicts.get(threshold, "Not solved")
     score = "No evaluation was completed" if best is None else f"The best evaluation was {best:.5g}"
@@ -82,7 +88,7 @@ def outcome(summary: dict[str, Any]) -> str:
     end = (
         f"the {BUDGETS[reason]} budget (stop.{reason}) ran out" if reason in BUDGETS else "stopped"
     )
-    return f"{verdict}: {end} after {spent}.\n{score}{against}."
+    return f"{verdict}: {end} after {spent}.\n{score}{against}.{share}"
 
 
 def program(name: str) -> str:

@@ -132,17 +132,19 @@ def nearest_key(key: str) -> str | None:
 
 
 def checked_value(key: str, value: Any, annotation: Any, rules: Mapping[str, Any]) -> Any:
-    if typing.get_origin(annotation) is list:
+    kinds = (
+        typing.get_args(annotation) if isinstance(annotation, types.UnionType) else (annotation,)
+    )
+    if typing.get_origin(kinds[0]) is list and not (value is None and types.NoneType in kinds):
         fewest, most = rules["items"]
         if not isinstance(value, list) or not fewest <= len(value) <= most:
             raise InputError(
                 f"{key} must be a list in brackets, of {fewest} to {most} numbers; "
                 f"got {shown(value)}"
             )
-        (item_type,) = typing.get_args(annotation)
+        (item_type,) = typing.get_args(kinds[0])
         return [checked_value(key, item, item_type, rules) for item in value]
 
-    kinds = typing.get_args(annotation) or (annotation,)
     words = rules.get("words")
     if isinstance(value, str):
         if str in kinds and (words is None or value in words):

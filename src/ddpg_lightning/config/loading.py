@@ -15,6 +15,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from ddpg_lightning.config.checks import FREE_FORM, KEYS, checked_layer, nearest_key
+from ddpg_lightning.config.plugins import VECTOR_REMEDY, is_vector_env
 from ddpg_lightning.config.schema import CONFIG_VERSION, Config, EnvConfig
 from ddpg_lightning.config.yaml_text import dump_yaml, parse_yaml, read_yaml
 from ddpg_lightning.errors import InputError
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
 
 
+CRITICS_BEFORE_VERSION_3 = {"activation": "relu", "embedding": 0, "bins": None}
 TYPED_AS_IS = ("run_dir", "env.id", "init_from", "baseline")
 
 Source = str | Path | Mapping[str, Any] | Config | None
@@ -66,6 +68,8 @@ def load_with_env(config: Any, overrides: Overrides, env: Any) -> Config:
         config, items = None, dict(override_items(config)) | items
     if not isinstance(config, str | os.PathLike | Mapping | Config | None):
         config, env = None, config
+    if is_vector_env(type(env)):
+        raise InputError(f"got a vector environment. {VECTOR_REMEDY}")
     if not (env is None or isinstance(env, str) or callable(env)):
         raise InputError(
             "expected a function that builds the environment, since evaluation needs an instance "
@@ -152,8 +156,11 @@ def parse_override(text: str) -> tuple[str, Any]:
 def stored_layer(data: Mapping[str, Any]) -> dict[str, Any]:
     # A newer file may have keys unknown here, so its version is the more useful complaint.
     refuse_newer("config", data.get("version"), "it")
-    # A run's config holds every key, so a preset that has since lost a value changes no run.
-    return checked_layer(list(data.items())) | {"version": CONFIG_VERSION}
+    layer = checked_layer(list(data.items()))
+    # A run's config holds every key of its day, so only keys that are newer need a value.
+    if layer.get("version", CONFIG_VERSION) < 3 and "critics" in layer:
+        layer["critics"] = CRITICS_BEFORE_VERSION_3 | layer["critics"]
+    return layer | {"version": CONFIG_VERSION}
 
 
 @functools.cache
@@ -180,8 +187,23 @@ def merged(layers: list[dict[str, Any]]) -> Config:
         config.env.id = layer.get("env", {}).get("id", config.env.id)
         config.env.wrappers = layer.get("env", {}).get("wrappers", config.env.wrappers)
         config.baseline = layer.get("baseline", config.baseline)
+    make_way(config, [layer.get("critics", {}) for layer in layers])
     check_whole(config)
     return config
+
+
+def make_way(config: Config, given: list[dict[str, Any]]) -> None:
+    """Bins and the embedding yield to parts that expect a plain critic, unless set beside them."""
+    has_own_critic = ":" in config.network.critic.name
+    cannot_bin = has_own_critic or config.loss.name != "mse" or config.target.compression
+    # They would clip an own target to the returns seen, and change dual replay's unit of error.
+    should_not_bin = ":" in config.target.name or config.replay.dual.enabled
+    if (cannot_bin and "bins" not in given[-1]) or (
+        should_not_bin and not any("bins" in layer for layer in given)
+    ):
+        config.critics.bins = None
+    if has_own_critic and "embedding" not in given[-1]:
+        config.critics.embedding = 0
 
 
 def literal(value: Any) -> Any:
@@ -208,16 +230,21 @@ def check_whole(config: Config) -> None:
     critics = config.critics
     if critics.bins and (config.loss.name != "mse" or config.target.compression):
         raise InputError(
-            "critics.bins has a loss of its own. It takes no loss.name or target.compression."
+            "critics.bins has a loss of its own, so it takes no loss.name or target.compression. "
+            "Set critics.bins=null."
         )
-    if ":" in config.network.critic.name and (critics.bins or critics.embedding):
-        raise InputError("critics.bins and critics.embedding need the built-in network.critic")
+    if ":" in config.network.critic.name and (critics.bins or critics.embedding != 0):
+        raise InputError("your own network.critic needs critics.bins=null and critics.embedding=0")
     if config.stop.threshold == "baseline" and config.baseline is None:
         raise InputError("stop.threshold=baseline needs one. Set baseline=module:callable.")
     if config.env.single_instance and (config.evaluation.env.kwargs or config.evaluation.video):
         raise InputError(
             "evaluation.env.kwargs and evaluation.video each need a second instance, which "
             "env.single_instance forbids"
+        )
+    if config.env.timeout_seconds and not config.env.workers:
+        raise InputError(
+            "env.timeout_seconds needs env.workers=1 or more: only a process can be stopped"
         )
     if config.backend == "fused" and config.accelerator not in ("cpu", "auto"):
         raise InputError("backend=fused runs only on the CPU. Set backend=auto or torch.")

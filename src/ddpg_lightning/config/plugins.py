@@ -38,6 +38,14 @@ IN_EVALUATE = {
 }
 
 
+VECTOR_REMEDY = "Name a factory of one environment, and set env.workers=N to run N of them at once."
+
+
+def is_vector_env(kind: type) -> bool:
+    """Gymnasium's or Stable-Baselines3's. By name, so that neither need be imported."""
+    return any(each.__name__ in ("VectorEnv", "VecEnv") for each in kind.__mro__)
+
+
 class Passed(str):
     """Such a name, with its code. Files get the name alone."""
 

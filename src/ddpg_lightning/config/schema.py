@@ -52,6 +52,13 @@ class EnvConfig:
     single_instance: bool = key(
         False, "Never hold two instances: evaluate on the training one, between episodes."
     )
+    workers: int = key(
+        0, "Simulators, each in a process of its own. 0 steps one in ours.", least=0, most=256
+    )
+    max_failures: int = key(0, "Failed episodes that a run passes over.", least=0)
+    timeout_seconds: float | None = key(
+        None, "With workers: a step or a reset that takes longer has failed.", above=0
+    )
 
 
 @dataclass
@@ -145,9 +152,10 @@ class CriticsConfig:
     count: int = key(1, "The number of critics, K.", least=1, most=100)
     learning_rate: float = key(1e-3, "Adam's step size for the critics.", above=0)
     activation: str = key("relu", "Of their hidden layers: `relu` or `elu`.", words=("relu", "elu"))
-    embedding: int = key(
+    embedding: int | None = key(
         0,
-        "The size of a learned state-action embedding that they read. 0 is none.",
+        "The size of a learned state-action embedding that they read. 0 is none, and `null` is 64 "
+        "where there are more than 10 inputs.",
         least=0,
         most=1024,
     )
@@ -164,13 +172,25 @@ class TargetConfig:
     name: str = key(
         "separate",
         "The next state's value: each critic's `separate` target copy, their `min`, their "
-        "`mean`, or your own `module:Name`.",
-        words=("separate", "min", "mean"),
+        "`mean`, or your own `module:Name`. `adaptive` is the mean until an episode terminates, "
+        "and then the minimum.",
+        words=("separate", "min", "mean", "adaptive"),
         own=True,
     )
     args: dict[str, Any] = own_arguments()
-    n_step: int = key(1, "Rewards summed before bootstrapping.", least=1, most=1000)
-    smoothing: float | str = advised(0.0, "σ of the noise on the target action.", least=0)
+    n_step: int | None = key(
+        1,
+        "Rewards summed before bootstrapping. `null` is 3 where episodes terminate or rewards are "
+        "rare, and else 1.",
+        least=1,
+        most=1000,
+    )
+    smoothing: float | str | None = advised(
+        0.0,
+        "σ of the noise on the target action. `null` is 0.2 where episodes terminate and there are "
+        "over four actions, and else 0.1.",
+        least=0,
+    )
     smoothing_clip: float | None = key(None, "Bound on that noise; `null` for none.", above=0)
     compression: float | None = key(
         None, "Below 0, the critics learn c · asinh(Q / c), with this c. `null` is Q.", above=0
@@ -232,11 +252,22 @@ class NoiseConfig:
     sigma_octaves: float = key(
         0.0, "Each episode multiplies σ by 2^U(−this, this).", least=0, most=10
     )
-    correlations: list[float] = key(
-        [0.0], "Each episode draws its AR(1) correlation here.", least=0, most=1, items=(1, 100)
+    correlations: list[float] | None = key(
+        [0.0],
+        "Each episode draws its AR(1) correlation here. `null` is [0, 0.8, 0.97] with one action "
+        "or rare rewards, and else [0, 0.5].",
+        least=0,
+        most=1,
+        items=(1, 100),
     )
     share: float = key(1.0, "Share of steps on which the noise is added.", least=0, most=1)
-    uniform_share: float = key(0.0, "Share of steps with a uniform action.", least=0, most=1)
+    uniform_share: float | None = key(
+        0.0,
+        "Share of steps with a uniform action. `null` is 0.1 for discrete actions or up to two "
+        "continuous ones, and else 0.",
+        least=0,
+        most=1,
+    )
     warmup: str = key(
         "uniform",
         "Warm-up actions: `uniform`, or the `gaussian` noise alone at σ 1, which turns to the "
@@ -321,6 +352,9 @@ class Config:
     init_from: str | None = key(None, "A run, policy file or checkpoint to start from.")
     baseline: str | None = key(
         None, "What to compare with: your controller as `module:callable`, a run, or `random`."
+    )
+    effort: float = key(
+        1.0, "Compute for each step: more updates, and wider critics.", least=1, most=256
     )
     gamma: float | str = advised(0.99, "The discount, γ.", least=0, most=1)
     warmup_steps: int = key(1000, "Steps of random actions before any update.", least=0)

@@ -1,11 +1,16 @@
 """Tries an environment before a run starts, so that a wrong one costs nothing."""
 
 import contextlib
+from functools import partial
 
 import numpy as np
 
+from ddpg_lightning.config.schema import EnvConfig
+from ddpg_lightning.envs.global_state import seed_generators
 from ddpg_lightning.envs.metrics import refuse_unseen
-from ddpg_lightning.envs.simulator import Simulator
+from ddpg_lightning.envs.pool.held import Held
+from ddpg_lightning.envs.pool.pool import Pool
+from ddpg_lightning.envs.simulator import Description, Simulator
 from ddpg_lightning.envs.statistics_check import refuse_running_statistics
 from ddpg_lightning.errors import SimulatorError
 
@@ -13,13 +18,33 @@ MOST_STEPS = 10_000
 SEEDS = 3  # a brittle simulator may happen to fail on the first
 
 
-def try_simulator(simulator: Simulator) -> None:
-    for seed in range(SEEDS - 1):
+def open_training(pool: Pool, config: EnvConfig, seed: int) -> Description:
+    """Gives each worker an instance, as `training`, and tries the first."""
+    pool.provide("training", partial(new_simulator, config, seed))
+    for built in pool.run([describe] * pool.size):
+        if isinstance(built, SimulatorError):
+            raise built
+    for attempt in range(SEEDS - 1):
         with contextlib.suppress(SimulatorError):
-            try_episode(simulator, seed)
+            pool.call(partial(try_simulator, attempt))
             break
     else:
-        try_episode(simulator, SEEDS - 1)
+        pool.call(partial(try_simulator, SEEDS - 1))
+    return built
+
+
+def new_simulator(config: EnvConfig, seed: int, held: Held) -> Simulator:
+    seed_generators(seed)  # a constructor may draw from them
+    return Simulator(config)
+
+
+def describe(held: Held) -> Description:
+    return held["training"].description()
+
+
+def try_simulator(seed: int, held: Held) -> None:
+    simulator = held["training"]
+    try_episode(simulator, seed)
     refuse_unseen(simulator.config.metrics, simulator.metrics)
     refuse_running_statistics(simulator)
 

@@ -3,9 +3,12 @@
 import copy
 import dataclasses
 import functools
+import importlib
 import inspect
 import logging
+import re
 import sys
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -14,10 +17,12 @@ from gymnasium.envs import registration
 
 from ddpg_lightning.config.plugins import (
     PASSED,
+    VECTOR_REMEDY,
     check_arguments,
     find_callable,
     folders_entered,
     import_module,
+    is_vector_env,
 )
 from ddpg_lightning.config.schema import EnvConfig
 from ddpg_lightning.envs.wrapping import Wrapping
@@ -75,6 +80,10 @@ class EnvMaker:
         except gymnasium.error.DependencyNotInstalled as error:
             raise InputError(f"env.id: {self.name} needs a missing package. {error}") from None
         except Exception as error:
+            if "gymnasium.Env" in str(error) and re.search("Vec(tor)?Env", str(error)):
+                raise InputError(
+                    f"env.id: {self.name} is a vector environment. {VECTOR_REMEDY}"
+                ) from None
             if "gymnasium.Env" in str(error):
                 raise InputError(
                     f"env.id: {self.name} is no gymnasium.Env. {OLD_API_REMEDY}"
@@ -85,6 +94,8 @@ class EnvMaker:
         return env
 
     def refuse_old_api(self, env_class: type) -> None:
+        if is_vector_env(env_class):
+            raise InputError(f"env.id: {self.name} gives a vector environment. {VECTOR_REMEDY}")
         if not issubclass(env_class, gymnasium.Env):
             raise InputError(
                 f"env.id: {self.name} gives a {env_class.__name__}, which is no gymnasium.Env. "
@@ -105,6 +116,8 @@ def log_mujoco_warnings_once() -> None:
 
 
 def registered_spec(env_id: str) -> registration.EnvSpec:
+    if env_id.startswith("dm_control/"):
+        register_dm_control(env_id)
     if env_id in gymnasium.registry:
         return gymnasium.registry[env_id]
     current = current_id(env_id)
@@ -115,6 +128,14 @@ def registered_spec(env_id: str) -> registration.EnvSpec:
         f"env.id: no environment '{env_id}'.{did_you_mean(suggestion and current_id(suggestion))} "
         "For your own, write module:Id-v0 or module:callable."
     )
+
+
+def register_dm_control(env_id: str) -> None:
+    for module in ("dm_control", "shimmy"):
+        require_extra(module, "dmc", f"env.id: {env_id}")
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="glfw")  # with no display, on importing
+        importlib.import_module("shimmy")
 
 
 def current_id(env_id: str) -> str | None:

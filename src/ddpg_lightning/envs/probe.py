@@ -4,12 +4,14 @@ import contextlib
 import dataclasses
 import itertools
 import logging
+from functools import partial
 
 import numpy as np
 
 from ddpg_lightning.config.schema import EnvConfig
-from ddpg_lightning.envs.global_state import seed_generators
-from ddpg_lightning.envs.simulator import Simulator
+from ddpg_lightning.envs.checks import describe, new_simulator
+from ddpg_lightning.envs.pool.held import Held
+from ddpg_lightning.envs.pool.pool import pool_for
 from ddpg_lightning.errors import SimulatorError
 
 log = logging.getLogger(__name__)
@@ -30,30 +32,36 @@ class Probe:
 
 def probe(config: EnvConfig, step_budget: int | None = None) -> Probe:
     most_steps = min(MOST_STEPS, (step_budget + 1) // 2) if step_budget else MOST_STEPS
-    rng = np.random.default_rng(FIRST_SEED)
     lengths: list[int] = []
     returns, terminations, failures = [], 0, 0
     seeds = itertools.chain(
         range(FIRST_SEED, FIRST_SEED + EPISODES), itertools.count(FIRST_SEED - 1, -1)
     )
-    seed_generators(0)
-    with contextlib.closing(Simulator(config)) as simulator:
-        actions = simulator.actions
+    with contextlib.closing(pool_for(config, most_workers=1)) as pool:
+        pool.provide("training", partial(new_simulator, config, 0))
+        pool.provide("rng", lambda _: np.random.default_rng(FIRST_SEED))
+        time_limit = pool.call(describe).time_limit
         while len(lengths) < EPISODES and sum(lengths) < most_steps:
-            seed = next(seeds)
-            total, terminated, ends = 0.0, False, False
+            name = f"probing episode {len(lengths) + 1}"
             try:
-                with simulator.playing(seed, f"probing episode {len(lengths) + 1}"):
-                    while not ends and simulator.steps < most_steps:
-                        action = actions.best(rng.uniform(-1, 1, actions.size))
-                        _, reward, terminated, ends = simulator.step(action)
-                        total += reward
+                steps, total, terminated = pool.call(partial(play, next(seeds), name, most_steps))
             except SimulatorError as error:
                 if (failures := failures + 1) > MOST_FAILURES:
                     raise
                 log.warning("The probe leaves out an episode: %s.", error)
                 continue
-            lengths.append(simulator.steps)
+            lengths.append(steps)
             returns.append(total)
             terminations += terminated
-    return Probe(lengths, returns, terminations, simulator.time_limit)
+    return Probe(lengths, returns, terminations, time_limit)
+
+
+def play(seed: int, name: str, most_steps: int, held: Held) -> tuple[int, float, bool]:
+    rng, simulator = held["rng"], held["training"]
+    actions, total, terminated, ends = simulator.actions, 0.0, False, False
+    with simulator.playing(seed, name):
+        while not ends and simulator.steps < most_steps:
+            action = actions.best(rng.uniform(-1, 1, actions.size))
+            _, reward, terminated, ends = simulator.step(action)
+            total += reward
+    return simulator.steps, total, terminated

@@ -14,12 +14,13 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
 from ddpg_lightning.config.schema import EnvConfig
-from ddpg_lightning.envs import layers
+from ddpg_lightning.envs import layers, silence
 from ddpg_lightning.envs.global_state import WorkingFolder, seed_generators
+from ddpg_lightning.envs.journal import Heading, Journal, place_of, with_seed
 from ddpg_lightning.envs.making import OLD_API_REMEDY, EnvMaker
 from ddpg_lightning.envs.metrics import MetricLog
 from ddpg_lightning.envs.see_through import Clock, Observer
-from ddpg_lightning.envs.spaces.actions import action_adapter, refuse_narrowed
+from ddpg_lightning.envs.spaces.actions import ActionAdapter, action_adapter, refuse_narrowed
 from ddpg_lightning.envs.spaces.observations import ObservationAdapter
 from ddpg_lightning.errors import InputError, RunError, SimulatorError, UserCodeError
 
@@ -40,11 +41,24 @@ class Outcome(NamedTuple):
     ends: bool  # terminated or truncated
 
 
+class Description(NamedTuple):
+    """What the rest of a run needs to know of its simulators, which may be in other processes."""
+
+    observations: ObservationAdapter
+    actions: ActionAdapter
+    threshold: float | None
+    time_limit: int | None
+    factory_wrappers: tuple[str, ...]
+
+
 # By the id of its environment, so that a factory which gives one instance twice is noticed.
 open_simulators: "weakref.WeakValueDictionary[int, Simulator]" = weakref.WeakValueDictionary()
 
 
 class Simulator:
+    journal: Journal | None = None  # in a worker
+    role = "training"
+
     def __init__(
         self,
         config: EnvConfig,
@@ -59,7 +73,8 @@ class Simulator:
         self.lender: Simulator | None = around and (around.lender or around)
         self.folder: WorkingFolder = self.lender.folder if self.lender else WorkingFolder()
         self.metrics = MetricLog(config.metrics)
-        self.episode_name, self.steps, self.episodes = "", 0, 0
+        self.episode_name, self.seed, self.steps, self.episodes = "", 0, 0, 0
+        self.is_broken = False
         # `auto` is still there only while the probe that settles it is played.
         self.set_limit = None if config.max_episode_steps == "auto" else config.max_episode_steps
         self.build()
@@ -104,6 +119,8 @@ class Simulator:
                 f"{self.config.id} gives the same instance each time, but evaluation needs its "
                 "own. Build a new one at each call, or set env.single_instance=true."
             )
+        if not self.journal:
+            silence.Watchdog.watch(open_simulators)
         return plant
 
     @contextlib.contextmanager
@@ -121,6 +138,10 @@ class Simulator:
         limits = [self.set_limit, *(spec.max_episode_steps for spec in self.specs())]
         limits += [wrapper._max_episode_steps for wrapper in layers.time_limits_around(env)]
         return next((int(limit) for limit in limits if limit), None)
+
+    def description(self) -> "Description":
+        spaces = self.observations, self.actions
+        return Description(*spaces, self.threshold, self.time_limit, self.factory_wrappers())
 
     def factory_wrappers(self) -> tuple[str, ...]:
         """Those that the user's own code put on, innermost first."""
@@ -147,26 +168,32 @@ class Simulator:
         """`name` places an error, as in "training episode 3". Step it inside `self.folder`."""
         if seeds_generators:
             seed_generators(seed)
+        if self.journal:
+            self.journal.begin(Heading(self.role, name, seed))
         owner = self.lender or self
-        if owner.rebuilds and owner.episodes:
+        if (owner.rebuilds and owner.episodes) or owner.is_broken:
             owner.close()
             try:
                 owner.build()
             except UserCodeError as error:
                 raise SimulatorError(f"{error}, for {name}") from error.__cause__
-        owner.episodes += 1
+        owner.episodes, owner.is_broken = owner.episodes + 1, False
         if self.plant is not owner.plant:
             self.build()
         if self.set_limit:
             for wrapper in layers.time_limits_around(self.plant):
                 wrapper._max_episode_steps = self.time_limit
-        self.episode_name, self.steps, self.cap = name, 0, LONGEST_EPISODE
+        self.episode_name, self.seed, self.steps, self.cap = name, seed, 0, LONGEST_EPISODE
+        advice = "" if self.journal else " [env.workers=1 outlives a crash here]"
+        self.call = silence.named_call(with_seed(name, seed) + advice)
         self.metrics.clear()
         options = self.config.reset_options
         try:
             with self.folder:
-                result = self.env.reset(
-                    seed=seed, **({"options": copy.deepcopy(options)} if options else {})
+                result = self.call(
+                    self.env.reset,
+                    seed=seed,
+                    **({"options": copy.deepcopy(options)} if options else {}),
                 )
         except (Exception, SystemExit) as error:
             raise self.raised(error) from cause_of(error)
@@ -186,8 +213,10 @@ class Simulator:
 
     def step(self, action: Any) -> Outcome:
         self.steps += 1
+        if self.journal:
+            self.journal.add(action)
         try:
-            result = self.env.step(action)
+            result = self.call(self.env.step, action)
         except (Exception, SystemExit) as error:
             if not is_old_step_in_a_wrapper(error):
                 raise self.raised(error) from cause_of(error)
@@ -231,9 +260,11 @@ class Simulator:
         return number
 
     def gave(self, problem: str) -> SimulatorError:
+        (self.lender or self).is_broken = True
         return SimulatorError(f"the environment's {problem}, {self.place()}")
 
     def raised(self, error: BaseException) -> Exception:
+        (self.lender or self).is_broken = True
         if isinstance(error, InputError | RunError):  # a wrapper of ours has explained it
             kind = InputError if isinstance(error, InputError) else SimulatorError
             return kind(f"{error}, {self.place()}")
@@ -247,8 +278,7 @@ class Simulator:
         return error
 
     def place(self) -> str:
-        moment = f"step {self.steps:,}" if self.steps else "the reset"
-        return f"at {moment} of {self.episode_name}"
+        return place_of(self.steps, self.episode_name, self.seed)
 
     def close(self) -> None:
         if not self.lender and id(self.plant.unwrapped) in open_simulators:

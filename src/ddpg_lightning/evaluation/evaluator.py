@@ -1,110 +1,122 @@
-"""Scores the policies of a run on one instance, beside its baseline if it has one."""
+"""Plays the episodes of a run's trials, beside its baseline if it has one."""
 
-import operator
-import statistics
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ddpg_lightning.config.schema import EnvConfig
+from ddpg_lightning.envs.global_state import seed_generators
+from ddpg_lightning.envs.pool.held import Held
+from ddpg_lightning.envs.pool.pool import Pool, Tick
 from ddpg_lightning.envs.recording import Recording
-from ddpg_lightning.envs.simulator import LONGEST_EPISODE, Simulator
-from ddpg_lightning.errors import InputError
+from ddpg_lightning.envs.simulator import Simulator
+from ddpg_lightning.errors import InputError, SimulatorError
 from ddpg_lightning.evaluation.baselines import baseline_player
-from ddpg_lightning.evaluation.players import REPLAYED_STEPS, Player, Watch
-from ddpg_lightning.evaluation.score import Score
-from ddpg_lightning.evaluation.solve_test import SCREENING, SolveTest, clear_lead
+from ddpg_lightning.evaluation.jobs import Play, new_instance, repeats
+from ddpg_lightning.evaluation.players import Player, Watch
+from ddpg_lightning.evaluation.score import EQUAL_EPISODES, Score
+from ddpg_lightning.evaluation.trial import Trial
 from ddpg_lightning.policy.policy import Policy
 
-
-@dataclass
-class Trial:
-    """One policy's episodes, and whether it needs more."""
-
-    threshold: float | str | None
-    test: SolveTest | None
-    scoring_episodes: int
-    merit_to_beat: float
-    agent: Score = field(default_factory=Score)
-    baseline: Score = field(default_factory=Score)  # empty where there is none
-
-    @property
-    def merits(self) -> list[float]:
-        """What ranks policies: the return, or the lead where the goal is to beat the baseline."""
-        if self.threshold == "baseline":
-            return list(map(operator.sub, self.agent.returns, self.baseline.returns))
-        return self.agent.returns
-
-    @property
-    def merit(self) -> float:
-        return statistics.fmean(self.merits)
-
-    @property
-    def is_cut_short(self) -> bool:
-        return bool(self.agent.cut_short or self.baseline.cut_short)
-
-    @property
-    def is_partial(self) -> bool:
-        """Cut short by the clock, so its score compares with no other."""
-        return (
-            self.is_cut_short and max(self.agent.lengths + self.baseline.lengths) < LONGEST_EPISODE
-        )
-
-    @property
-    def solves(self) -> bool:
-        return self.test is not None and self.test.is_passed and not self.is_cut_short
-
-    @property
-    def is_testing(self) -> bool:
-        return self.test is not None and self.test.is_open and not self.is_cut_short
-
-    @property
-    def is_scoring(self) -> bool:
-        """A policy that may be the best plays on, so that luck in a few does not crown it."""
-        played = self.agent.episodes
-        is_screened_out = self.test and played >= SCREENING[0] and self.merit <= self.merit_to_beat
-        return played < self.scoring_episodes and not is_screened_out and not self.is_cut_short
-
-    def update_test(self) -> None:
-        if self.test and self.test.is_open:
-            goal = self.threshold
-            number = goal if isinstance(goal, int | float) else clear_lead(self.baseline.returns)
-            self.test.update(self.merits, number)
+ANY_SEED = -1
 
 
 class Evaluator:
     def __init__(
-        self, env: EnvConfig, baseline: str | None, training: Simulator, policy: Policy
+        self, pool: Pool, env: EnvConfig, baseline: str | None, policy: Policy, seed: int
     ) -> None:
         """A wrong environment or baseline shows here, before a run starts."""
-        self.env, self.baseline = env, baseline_player(baseline, env) if baseline else None
+        self.pool, self.env, self.has_baseline = pool, env, bool(baseline)
+        pool.provide("evaluation", partial(new_evaluation_instance, env, policy, seed))
+        if baseline:
+            player = baseline_player(baseline, env)
+            pool.provide("baseline player", lambda _: player)
+            pool.provide("baseline", partial(new_instance, "baseline", seed, "evaluation", {}))
         try:
-            self.simulator = Simulator(env, around=training if env.single_instance else None)
-        except InputError as error:
-            is_held_out = env.kwargs != training.config.kwargs
-            raise InputError("with evaluation.env.kwargs: " * is_held_out + str(error)) from None
-        with self.simulator.closed_on_error():
-            if misfit := policy.misfit(self.simulator.observations, self.simulator.actions):
-                raise InputError(f"training's {misfit} in the instance that evaluates")
-            if self.baseline:
-                self.baselines_simulator = self.baseline.simulator(around=self.simulator)
-                self.baseline.begin(self.baselines_simulator, 0)
+            self.time_limit: int | None = pool.call(partial(try_instances, self.has_baseline))
+        except BaseException:
+            self.close()
+            raise
         self.first: Recording | None = None
-        self.seed = 0  # of the latest episode begun
 
-    def play_next(self, player: Player, trial: Trial, seeds: Iterator[int], watch: Watch) -> None:
-        self.seed = seed = next(seeds)
-        recording = None if self.first else Recording(seed, REPLAYED_STEPS)
-        turns = [(player, self.simulator, trial.agent, recording)]
-        if self.baseline:
-            # In a fixed order, each would get its own half of a cycle of scenarios.
-            place = np.random.default_rng(seed).integers(2)
-            turns.insert(place, (self.baseline, self.baselines_simulator, trial.baseline, None))
-        for each, simulator, score, kept in turns:
-            each.play_episode(simulator, seed, score, watch, kept)
-        self.first = self.first or recording
-        trial.update_test()
+    def close(self) -> None:
+        self.pool.drop("baseline", "baseline player", "evaluation")
 
-    def seeds_repeat(self) -> bool:
-        return self.first is None or self.first.repeats(self.simulator)
+    def play(
+        self,
+        player: Player,
+        trial: Trial,
+        seeds: Sequence[int],
+        known: dict[int, dict[str, Any]],
+        watch: Watch,
+        tick: Tick,
+    ) -> dict[int, SimulatorError]:
+        """`known` has the baseline's earlier episodes. Gives the seeds that failed."""
+        jobs, outlines = [], trial.agent.episodes < EQUAL_EPISODES
+        for seed in seeds:
+            turns = [Play("evaluation", seed, player, watch, not self.first, outlines)]
+            if self.has_baseline and not known.keys() & {seed, ANY_SEED}:
+                # In a fixed order, each would get its own half of a cycle of scenarios.
+                place = np.random.default_rng(seed).integers(2)
+                turns.insert(place, Play("baseline", seed, None, watch, False, outlines))
+            jobs += turns
+        # A lone seed stays on the first worker, as it must where seeds do not repeat.
+        batches = [jobs] if len(seeds) > 1 else [[job] for job in jobs]
+        results = [result for batch in batches for result in self.pool.run(batch, tick)]
+        played = {(job.role, job.seed): each for job, each in zip(jobs, results, strict=True)}
+        failed = {
+            seed: each for (_, seed), each in played.items() if isinstance(each, SimulatorError)
+        }
+        for seed in seeds:
+            if seed in failed or not (trial.is_scoring or trial.is_testing):
+                continue
+            ours, recording = played["evaluation", seed]
+            self.first, steps = self.first or recording, ours.steps
+            trial.agent.extend(ours)
+            if theirs := played.get(("baseline", seed)):
+                trial.baseline.extend(theirs.score)
+                steps += theirs.score.steps
+            elif self.has_baseline:
+                trial.baseline.extend(Score(**known.get(seed) or known[ANY_SEED]))
+            trial.count(steps)
+        return failed
+
+    def seeds_repeat(self, tick: Tick) -> bool:
+        return not self.first or self.pool.call(partial(repeats, "evaluation", self.first), tick)
+
+
+def baseline_episodes(trial: Trial, seeds_recur: bool) -> dict[int, dict[str, Any]]:
+    """Those that a later trial would play again, in the plain values that a checkpoint holds."""
+    score = trial.baseline
+    is_only_one = score.returns and trial.is_deterministic
+    seeds = [ANY_SEED] if is_only_one else score.seeds if seeds_recur else []
+    outline = "same" if is_only_one else None
+    return {
+        seed: {"seeds": [seed], "outlines": [outline]}
+        | {name: [getattr(score, name)[index]] for name in ("returns", "lengths", "metrics")}
+        for index, seed in enumerate(seeds)
+        if not score.cut_short
+    }
+
+
+def new_evaluation_instance(env: EnvConfig, policy: Policy, seed: int, held: Held) -> Simulator:
+    around = held["training"] if env.single_instance else None
+    seed_generators(seed)  # as when training's instance was built
+    try:
+        simulator = Simulator(env, around=around)
+    except InputError as error:
+        is_held_out = env.kwargs != policy.env.kwargs
+        raise InputError("with evaluation.env.kwargs: " * is_held_out + str(error)) from None
+    simulator.role = "evaluation"
+    if misfit := policy.misfit(simulator.observations, simulator.actions):
+        simulator.close()
+        raise InputError(f"training's {misfit} in the instance that evaluates")
+    return simulator
+
+
+def try_instances(has_baseline: bool, held: Held) -> int | None:
+    if has_baseline:
+        held["baseline player"].begin(held["baseline"], 0)
+    return held["evaluation"].time_limit

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from ddpg_lightning.envs.metrics import Figures, mean_figures
-from ddpg_lightning.evaluation.evaluator import Trial
+from ddpg_lightning.evaluation.trial import Trial
 
 
 @dataclass
@@ -18,6 +18,7 @@ class History:
     best_episodes: int = 100  # as every solved run had, before checkpoints held this
     best_is_cut_short: bool = False
     best_is_partial: bool = False
+    best_is_deterministic: bool = False
     best_scored_at: int = 0  # in `episodes`
     # The baseline's: on the best policy's seeds, on the last evaluation's, and summed over all.
     baseline_at_best: float | None = None
@@ -26,10 +27,11 @@ class History:
     longest_episode: int = 0  # of those that ended by themselves
     seeds_repeat: bool | None = None
     failed_seeds: list[int] = field(default_factory=list)
+    baseline_episodes: dict[int, dict] = field(default_factory=dict)  # by seed, to be used again
 
     def count(self, trial: Trial) -> None:
         self.episodes += trial.agent.episodes
-        self.steps += trial.agent.steps + trial.baseline.steps
+        self.steps += trial.steps
         self.baseline_total += sum(trial.baseline.returns)
 
     def note_latest(self, trial: Trial, at_step: int) -> None:
@@ -40,7 +42,7 @@ class History:
     def note_best(self, trial: Trial) -> None:
         self.best_return, self.best_episodes = trial.agent.mean, trial.agent.episodes
         self.best_is_cut_short, self.best_scored_at = trial.is_cut_short, self.episodes
-        self.best_is_partial = trial.is_partial
+        self.best_is_partial, self.best_is_deterministic = trial.is_partial, trial.is_deterministic
         self.baseline_at_best = trial.baseline.mean if trial.baseline.returns else None
 
     def best_merit(self, threshold: float | str | None) -> float:

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from ddpg_lightning.config.schema import EnvConfig
+from ddpg_lightning.envs.chance import drew_nothing
 from ddpg_lightning.envs.controllers import ControllerMaker
 from ddpg_lightning.envs.global_state import seed_generators
-from ddpg_lightning.envs.metrics import refuse_unseen
 from ddpg_lightning.envs.recording import Recording
 from ddpg_lightning.envs.simulator import Outcome, Simulator
 from ddpg_lightning.errors import InputError, RunError
@@ -46,11 +46,12 @@ class Player(ABC):
         score: Score,
         watch: Watch | None = None,
         recording: Recording | None = None,
+        outlines: bool = False,
     ) -> None:
         """Add one whole episode to `score`. `watch` sees each step, once it is taken."""
         total, ends = 0.0, False
         with simulator.playing(seed, f"the evaluation episode with seed {seed}") as observation:
-            act = self.begin(simulator, seed)
+            act, first = self.begin(simulator, seed), observation.tobytes()
             while not ends:
                 action = act(observation)
                 observation, reward, _, ends = outcome = simulator.step(
@@ -61,42 +62,23 @@ class Player(ABC):
                     recording.add(action, outcome)
                 if watch:
                     watch(simulator, outcome)
+        if outlines:
+            outline = first + observation.tobytes() + repr((total, simulator.steps)).encode()
+            score.outlines.append(outline if drew_nothing(simulator) else None)
+        score.seeds.append(seed)
         score.returns.append(total)
         score.lengths.append(simulator.steps)
         score.metrics.append(simulator.metrics.reduced())
         score.cut_short += simulator.is_capped
 
-    def play(
-        self,
-        seeds: Sequence[int],
-        watch: Watch | None = None,
-        checks_repeating: bool = False,
-        new_metrics: Sequence[str] = (),
-        **how: Any,
-    ) -> Score:
+    def play(self, seeds: Sequence[int], watch: Watch | None = None, **how: Any) -> Score:
         """As a plain loop would: on one new instance, one episode after another."""
         seed_generators(seeds[0])
-        score, first = Score(), Recording(seeds[0], REPLAYED_STEPS) if checks_repeating else None
+        score = Score()
         with contextlib.closing(self.simulator(**how)) as simulator:
             for seed in seeds:
-                self.play_episode(simulator, seed, score, watch, None if score.returns else first)
-                if score.cut_short:  # more would take as long, and mean as little
-                    break
-            refuse_unseen(new_metrics, simulator.metrics)
-            if first:
-                score.repeats = first.repeats(simulator) and self.extremes_repeat(
-                    simulator, seeds, score
-                )
+                self.play_episode(simulator, seed, score, watch)
         return score
-
-    def extremes_repeat(self, simulator: Simulator, seeds: Sequence[int], score: Score) -> bool:
-        """Chance that is rare, or comes late, most likely made the best or the worst episode."""
-        again, extremes = Score(), sorted({min(score.returns), max(score.returns)})
-        if len(extremes) < 2:
-            return True
-        for total in extremes:
-            self.play_episode(simulator, seeds[score.returns.index(total)], again)
-        return bool(np.allclose(again.returns, extremes, rtol=1e-6, atol=0))
 
 
 @dataclass

@@ -1,10 +1,14 @@
-"""When the next evaluation falls due. It counts steps, so that runs repeat."""
+"""When evaluation falls due, and what it may spend. It counts steps, so that runs repeat."""
 
 import math
 from dataclasses import dataclass
 
-from ddpg_lightning.evaluation.evaluator import Trial
-from ddpg_lightning.evaluation.solve_test import SCREENING
+from ddpg_lightning.evaluation.trial import Trial
+
+SHARE = 0.25  # of training's steps
+LOAN_EPISODES = 20  # against later steps, once a training episode has reached the threshold
+# A trial starts with enough in hand to score a new best on one episode for this many of training's.
+TRAINING_EPISODES_PER_SCORED = 20
 
 
 @dataclass
@@ -12,25 +16,41 @@ class Schedule:
     """An evaluation that only closes a run leaves this alone, so a resumed run keeps its pace."""
 
     every_steps: int | None
-    due_at_step: int = 1
-    earliest_step: int = 1  # to which a promising training episode brings that forward
+    due_at_step: float = math.inf
+    earliest_step: int = 1
+    spent_steps: int = 0  # those that count against the share
     seeds_used: int = 0
     merit_to_beat: float = -math.inf
     promising_return: float = math.inf  # the baseline's, where the goal is to beat it
+    episode_steps: float = 0.0  # of the agent, in the last trial
+    is_promising: bool = False  # whether the trial that is due follows such an episode
+    is_deterministic: bool = False
+
+    def episodes_in_hand(self, steps: int, cost: float) -> float:
+        return (SHARE * steps - self.spent_steps) / cost
+
+    def consider(
+        self, steps: int, cost: float, episodes: tuple[int, int], is_promising: bool
+    ) -> None:
+        """`cost` is one seed's, and `episodes` the fewest and the most that score a policy."""
+        if self.every_steps or steps < self.earliest_step:
+            return
+        fewest, most = (1, 1) if self.is_deterministic else episodes
+        needed = min(most, max(fewest, steps / cost / TRAINING_EPISODES_PER_SCORED))
+        if self.episodes_in_hand(steps, cost) + LOAN_EPISODES * is_promising >= needed:
+            self.due_at_step, self.is_promising = steps, is_promising
 
     def follow(self, trial: Trial, steps: int) -> None:
-        score = trial.agent
         self.merit_to_beat = max(self.merit_to_beat, trial.merit)
+        self.is_deterministic = trial.is_deterministic
         if trial.threshold == "baseline":
             self.promising_return = trial.baseline.mean
         if self.every_steps:
             self.align(self.every_steps, steps)
-        elif trial.test and not trial.is_cut_short:
-            self.earliest_step = steps + max(1, score.steps // 10)
-            screening = SCREENING[0] * score.steps // score.episodes
-            self.due_at_step = max(self.earliest_step, steps + screening)
         else:
-            self.earliest_step = self.due_at_step = steps + max(1, score.steps // 2)
+            self.spent_steps += trial.steps - trial.testing_steps
+            self.episode_steps = trial.agent.steps / trial.agent.episodes
+            self.due_at_step, self.earliest_step = math.inf, steps + max(1, trial.agent.steps // 10)
 
     def align(self, every_steps: int, last_at_step: int) -> None:
-        self.earliest_step = self.due_at_step = (last_at_step // every_steps + 1) * every_steps
+        self.due_at_step = (last_at_step // every_steps + 1) * every_steps

@@ -8,14 +8,33 @@ import numpy as np
 
 from ddpg_lightning.envs.metrics import Figures
 
+EQUAL_EPISODES = 3
+
 
 @dataclass
 class Score:
+    seeds: list[int] = field(default_factory=list)
     returns: list[float] = field(default_factory=list)
     lengths: list[int] = field(default_factory=list)
     metrics: list[Figures] = field(default_factory=list)
     cut_short: int = 0  # episodes that had no time limit, and did not end
     repeats: bool = True  # whether a seed gave the same episode again, if that was tried
+    failures: dict[int, str] = field(default_factory=dict)  # by seed; these are in no other field
+    last_error: Exception | None = None
+    # For the first few episodes: how each began and ended, or None if it drew a random number.
+    outlines: list[bytes | None] = field(default_factory=list)
+
+    def extend(self, more: "Score") -> None:
+        for name in ("seeds", "returns", "lengths", "metrics", "outlines"):
+            getattr(self, name).extend(getattr(more, name))
+        self.cut_short += more.cut_short
+
+    @property
+    def is_deterministic(self) -> bool:
+        """Whether every seed gives this one episode."""
+        first, *rest = self.outlines[:EQUAL_EPISODES] or [None]
+        is_equal = rest == [first] * (EQUAL_EPISODES - 1) and len(set(self.returns)) == 1
+        return first is not None and is_equal and not self.failures
 
     @property
     def mean(self) -> float:

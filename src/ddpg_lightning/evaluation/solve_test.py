@@ -40,6 +40,15 @@ class SolveTest:
                 is_in_reach = self.is_in_reach(attempted, self.episodes, threshold)
                 self.is_open, self.is_passed = is_in_reach and not is_last, is_in_reach and is_last
 
+    def settle(self, is_passed: bool) -> None:
+        self.is_open, self.is_passed = False, is_passed
+
+    def next_look(self, played: int) -> int:
+        """The next count of episodes at which `update` may decide."""
+        last = SCREENING[-1] + self.episodes
+        looks = [*SCREENING, *range(SCREENING[-1], last, CHECK_EVERY), last]
+        return min(look for look in looks if look > played)
+
     def is_in_reach(self, scores: Sequence[float], total: int, threshold: float) -> bool:
         """If the episodes still to come go well: by one standard error of the final mean."""
         hope = math.sqrt(1 / len(scores) - 1 / total)

@@ -15,3 +15,20 @@ class Clock:
     @property
     def seconds(self) -> float:
         return self.earlier + (0.0 if self.started is None else time.perf_counter() - self.started)
+
+
+class Stopwatch:
+    """The time spent inside it so far."""
+
+    def __init__(self) -> None:
+        self.clock = Clock()
+
+    def __enter__(self) -> None:
+        self.clock.start()
+
+    def __exit__(self, *_: object) -> None:
+        self.clock = Clock(self.clock.seconds)
+
+    @property
+    def seconds(self) -> float:
+        return self.clock.seconds

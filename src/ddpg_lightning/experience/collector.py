@@ -1,107 +1,123 @@
-"""Steps the training environment."""
+"""Plays the training episodes, a round at a time. In our own process a round is one episode."""
 
 import logging
 import math
-from typing import Any
-
-import numpy as np
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from ddpg_lightning.config.schema import NoiseConfig, PolicyConfig, ScalingConfig
-from ddpg_lightning.envs.simulator import LONGEST_EPISODE, Simulator
-from ddpg_lightning.errors import RunError
+from ddpg_lightning.envs.pool.pool import Pool
+from ddpg_lightning.envs.simulator import LONGEST_EPISODE, Description
+from ddpg_lightning.errors import SimulatorError
+from ddpg_lightning.experience.acting import Acting, RewardClip, Start
 from ddpg_lightning.experience.episode import Episode
 from ddpg_lightning.experience.exploration import Explorer
 from ddpg_lightning.experience.seeds import EpisodeSeeds, random_stream
-from ddpg_lightning.policy import memory
-from ddpg_lightning.policy.operations import Actor
+from ddpg_lightning.experience.traits import Traits
 
 log = logging.getLogger(__name__)
 
 # With no time limit. It doubles each time that it is hit, so a long episode is soon seen whole.
 FIRST_CAP = 10_000
-COUNTS = ("episodes", "failures", "steps", "cap")
+# An episode may run on for this long past a budget. Ordinary ones end within it, so a run that is
+# given more budget later matches a longer one.
+OVERRUN_STEPS = 2000
+COUNTS = ("episodes", "failures", "unfinished", "steps", "cap")
+
+
+class Turn(NamedTuple):
+    """One stretch of playing, with a fixed policy."""
+
+    agent: Any
+    until_step: float
+    most_steps: int  # of each episode
+    acts_from: float  # the step at which the warm-up ends
+    is_over_budget: Callable[[], bool]
+    tick: Callable[[], None]  # called often, between steps
 
 
 class Collector:
+    continues_episodes = True  # whether the steps of one episode come with no others between
+
     def __init__(
         self,
-        simulator: Simulator,
+        pool: Pool,
+        simulator: Description,
         seed: int,
         noise: NoiseConfig,
         pace: PolicyConfig,
         scaling: ScalingConfig,
     ) -> None:
-        self.simulator, self.pace = simulator, pace
-        self.lowest_reward = -math.inf if scaling.reward_min is None else scaling.reward_min
-        self.highest_reward = math.inf if scaling.reward_max is None else scaling.reward_max
-        self.seeds = EpisodeSeeds(seed)
-        self.explorer = Explorer(noise, simulator.actions, random_stream(seed, "exploration"))
-        self.episodes = self.failures = self.steps = 0  # an episode counts once it is begun
-        self.cap = FIRST_CAP
-
-    def begin_episode(self) -> Episode:
-        simulator, seed = self.simulator, self.seeds.training(self.episodes + self.failures)
-        self.episodes += 1
-        first = simulator.reset(seed, f"training episode {self.episodes:,}")
-        simulator.cap = self.cap
-        self.explorer.reset()
-        self.state = memory.empty_state(self.pace, len(first), simulator.actions.size)
-        return Episode(seed, first)
-
-    def drop_episode(self, steps_kept: int) -> None:
-        """It failed. The next one takes its number, on the next seed."""
-        self.episodes, self.failures, self.steps = self.episodes - 1, self.failures + 1, steps_kept
-
-    def decide(self, episode: Episode, actor: Actor | None) -> None:
-        """Choose an action, and step for as long as it is held. No actor plays the warm-up."""
-
-        def explore(inputs: np.ndarray) -> np.ndarray:
-            intended = None
-            if actor:
-                episode.intended_actions.append(intended := actor(inputs))
-            vector = self.explorer.explore(intended)
-            if math.isnan(np.dot(vector, vector)):
-                source = "actor" if intended is not None and np.isnan(intended).any() else "noise"
-                raise RunError(f"the {source}'s output is NaN, {self.simulator.place()}")
-            episode.inputs.append(inputs.copy())
-            episode.actions.append(vector)
-            episode.rewards.append(0.0)
-            return vector
-
-        action = self.explorer.action(
-            memory.advance(self.pace, self.state, episode.observation, explore)
+        self.pool, self.pace, self.seeds = pool, pace, EpisodeSeeds(seed)
+        self.clipped = RewardClip(
+            -math.inf if scaling.reward_min is None else scaling.reward_min,
+            math.inf if scaling.reward_max is None else scaling.reward_max,
         )
-        self.step(episode, action)
-        while not episode.ended and memory.is_holding(self.state):
-            memory.advance(self.pace, self.state, episode.observation, explore)
-            self.step(episode, action)
+        self.explorer = Explorer(noise, simulator.actions, random_stream(seed, "exploration"))
+        self.episodes = self.steps = 0  # an episode counts once it is begun
+        self.failures = self.unfinished = 0  # these gave their numbers back
+        self.cap = FIRST_CAP
+        self.round: list[Episode] = []
+        self.starts: dict[Episode, Start] = {}  # of those not yet reset
 
-    def step(self, episode: Episode, action: Any) -> None:
-        # A copy, since an environment may change its action in place.
-        outcome = self.simulator.step(action.copy())
-        self.steps += 1
-        episode.observation, reward, episode.terminated, episode.ended = outcome
-        episode.step_rewards.append(reward)
-        episode.rewards[-1] += self.clipped(reward)
-        episode.recording.add(action, outcome)
-        if self.simulator.is_capped:
-            self.raise_cap()
+    @property
+    def open_episodes(self) -> list[Episode]:
+        return [episode for episode in self.round if not episode.ended]
 
-    def clipped(self, reward: float) -> float:
-        return min(max(reward, self.lowest_reward), self.highest_reward)
+    def begin_round(self, traits: Traits) -> None:
+        self.round, self.starts, self.overrun = [], {}, 0
+        for _ in range(self.pool.size):
+            seed = self.seeds.training(self.episodes + self.failures + self.unfinished)
+            self.episodes += 1
+            self.round.append(episode := Episode(seed))
+            self.starts[episode] = Start(seed, self.episodes, self.cap, traits)
 
-    def raise_cap(self) -> None:
+    def play(self, turn: Turn) -> list[SimulatorError]:
+        """Gives the errors of the episodes that failed, which have left the round."""
+        (episode,), simulator = self.round, self.pool.held["training"]
+        actor, until_step = (
+            turn.agent.online_actor(),
+            min(turn.until_step, self.steps + turn.most_steps),
+        )
+        earlier = self.steps - episode.length
+        try:
+            if start := self.starts.pop(episode, None):
+                self.acting = Acting(simulator, self.explorer, self.pace, self.clipped)
+                self.acting.begin(episode, start)
+            with simulator.folder:
+                while not episode.ended and self.steps < until_step:
+                    turn.tick()
+                    self.overrun += self.pace.action_repeat * turn.is_over_budget()
+                    self.acting.decide(episode, actor if self.steps >= turn.acts_from else None)
+                    self.steps = earlier + episode.length
+                    if self.overrun >= OVERRUN_STEPS:
+                        episode.ended, episode.metrics = True, simulator.metrics.reduced()
+        except SimulatorError as error:
+            self.drop(episode)
+            return [error]
+        return []
+
+    def drop(self, episode: Episode) -> None:
+        """It failed. A later one takes its number, on a new seed."""
+        self.round.remove(episode)
+        self.steps -= episode.whole[1] - episode.steps_stored
+        self.episodes, self.failures = self.episodes - 1, self.failures + 1
+
+    def raise_cap(self, name: str) -> None:
         if self.cap == FIRST_CAP:
             log.warning(
                 "%s declares no time limit, and training episode %d has not ended after %s steps. "
                 "It bootstraps there, and each that is cut lets the next run twice as long. If "
                 "they never end, set env.max_episode_steps.",
-                *(self.simulator.config.id, self.episodes, f"{self.cap:,}"),
+                *(name, self.episodes, f"{self.cap:,}"),
             )
         self.cap = min(2 * self.cap, LONGEST_EPISODE)
 
     def state_dict(self) -> dict[str, Any]:
+        """As it will be on resuming, when the episodes under way are gone."""
         counts = {name: getattr(self, name) for name in COUNTS}
+        counts["episodes"] -= len(self.open_episodes)
+        counts["unfinished"] += len(self.open_episodes)
         return counts | {"explorer": self.explorer.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:

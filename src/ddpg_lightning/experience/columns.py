@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import torch
 
 # A checkpoint holds a column in pieces, so that loading frees one before it copies the next. The
 # C library gives memory of this size straight back to the system.
@@ -49,6 +48,8 @@ class Columns:
                 self.arrays[name] = array
 
     def state_dict(self) -> dict[str, Any]:
+        import torch  # a worker imports this module, and must do without
+
         pieces = {}
         for name, array in sorted(self.arrays.items()):
             filled = array[: len(self)]

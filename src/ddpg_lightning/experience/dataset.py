@@ -1,5 +1,9 @@
 """The dataset: an epoch is one episode, and its batches are the blocks of updates that fall due."""
 
+import contextlib
+import itertools
+import os
+import time
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
@@ -17,29 +21,30 @@ from ddpg_lightning.config.schema import (
     ScalingConfig,
     UpdatesConfig,
 )
-from ddpg_lightning.envs.checks import try_simulator
+from ddpg_lightning.envs.checks import open_training
 from ddpg_lightning.envs.global_state import generator_states, restore_generators, seed_generators
+from ddpg_lightning.envs.pool.pool import pool_for
 from ddpg_lightning.envs.recording import Recording
-from ddpg_lightning.envs.simulator import Simulator
-from ddpg_lightning.errors import InputError, SimulatorError
+from ddpg_lightning.errors import InputError, Interrupted, SimulatorError
 from ddpg_lightning.experience import migration, sampling
-from ddpg_lightning.experience.clock import Clock
-from ddpg_lightning.experience.collector import Collector
+from ddpg_lightning.experience.clock import Clock, Stopwatch
+from ddpg_lightning.experience.collector import OVERRUN_STEPS, Collector, Turn
 from ddpg_lightning.experience.dual_replay import SecondBuffer
 from ddpg_lightning.experience.episode import Episode
+from ddpg_lightning.experience.failures import Failures
 from ddpg_lightning.experience.priorities import Priorities
 from ddpg_lightning.experience.replay import Layout, Replay
 from ddpg_lightning.experience.scaling import Scaling
 from ddpg_lightning.experience.schedule import Schedule
 from ddpg_lightning.experience.seeds import random_stream
+from ddpg_lightning.experience.traits import Traits, traits_of
 from ddpg_lightning.experience.transitions import Transitions
-from ddpg_lightning.policy.operations import Actor
-from ddpg_lightning.storage.part_state import restored, state_of
+from ddpg_lightning.experience.worker_collector import WorkerCollector
+from ddpg_lightning.policy.operations import Actor, Operation
+from ddpg_lightning.storage.part_state import restored, state_of, storable
 
-# An episode may run on for this long past a budget. Ordinary ones end within it, so a run that is
-# given more budget later matches a longer one.
-OVERRUN_STEPS = 2000
 SCALING_SAMPLE = 2048
+TICK_SECONDS = 0.25
 # Of the episode under way, outside the replay. Working on them takes a few times as much.
 NUMBERS_HELD = 2_000_000
 
@@ -53,6 +58,8 @@ class Learner(Protocol):
 
     def online_actor(self) -> Actor: ...
 
+    def online_operations(self) -> list[Operation]: ...
+
     def td_errors(self, batch: Transitions) -> Tensor: ...
 
 
@@ -60,7 +67,6 @@ class ExperienceDataset(IterableDataset):
     """Pass it to the agent, and to `Trainer.fit` as it is, with no DataLoader."""
 
     agent: Learner  # set by the agent that is built on it
-    episode: Episode  # the one under way, or just ended
 
     def __init__(
         self,
@@ -68,7 +74,7 @@ class ExperienceDataset(IterableDataset):
         seed: int = 0,
         *,
         gamma: float = 0.99,
-        n_step: int = 3,
+        n_step: int | None = 3,
         batch_size: int = 128,
         capacity: int = 1_000_000,
         warmup_steps: int = 1000,
@@ -81,15 +87,17 @@ class ExperienceDataset(IterableDataset):
         scaling: ScalingConfig | None = None,
         pace: PolicyConfig | None = None,
     ) -> None:
-        self.seed, self.gamma, self.n_step, self.batch_size = seed, gamma, n_step, batch_size
+        self.seed, self.gamma, self.batch_size = seed, gamma, batch_size
+        self.set_n_step, self.traits = n_step, Traits()
         noise = noise if isinstance(noise, NoiseConfig) else NoiseConfig(sigma=noise)
         scaling = scaling or ScalingConfig(observations=True, reward_size=0.1)
         self.pace = pace or PolicyConfig()
         seed_generators(seed)
         torch.manual_seed(seed)  # for the agent that is built next
-        self.simulator = Simulator(env if isinstance(env, EnvConfig) else EnvConfig(named(env)))
-        with self.simulator.closed_on_error():
-            try_simulator(self.simulator)
+        self.env = env if isinstance(env, EnvConfig) else EnvConfig(named(env))
+        self.pool = pool_for(self.env)
+        with self.pool.closed_on_error():
+            self.simulator = open_training(self.pool, self.env, seed)
             observations, self.action_size = (
                 self.simulator.observations,
                 self.simulator.actions.size,
@@ -98,7 +106,8 @@ class ExperienceDataset(IterableDataset):
             dtype = np.float64 if observations.needs_float64 else np.float32
             layout = Layout(observations.size, self.action_size, dtype, self.pace.stack)
             self.replay = replay(layout, capacity, random_stream(seed, "replay"))
-            self.collector = Collector(self.simulator, seed, noise, self.pace, scaling)
+            collector = WorkerCollector if self.env.workers else Collector
+            self.collector = collector(self.pool, self.simulator, seed, noise, self.pace, scaling)
         self.priorities = Priorities(self.replay, priority) if priority else None
         self.second_buffer = None
         if dual and dual.enabled:
@@ -107,10 +116,17 @@ class ExperienceDataset(IterableDataset):
             )
         self.schedule = Schedule(updates or UpdatesConfig(), warmup_steps, warmup_episodes)
         self.scaling = Scaling(scaling, self.input_size, dtype)
-        self.steps_held = max(1, NUMBERS_HELD // self.input_size)
+        self.steps_held = max(1, NUMBERS_HELD // (self.input_size * self.pool.size))
         self.redraw_rng = random_stream(seed, "redraw")
         self.clock = Clock()
-        self.failure: Exception | None = None  # one that left the run fit to be saved
+        self.failure: BaseException | None = None  # one that left the run fit to be saved
+        self.stepping = Stopwatch()
+        # The agent sets this, to reach the callbacks: `on_tick` and `on_failure`.
+        self.announce: Callable[..., None] = lambda hook, *arguments: None
+        self.next_tick = 0.0
+        self.failures = Failures(
+            self.env.max_failures, lambda error: self.announce("on_failure", error)
+        )
         self.recording: Recording | None = None  # of the latest whole episode
         self.warms_up_with_actor = False
         # A budget sets these, so that one long episode cannot outlast it.
@@ -125,66 +141,122 @@ class ExperienceDataset(IterableDataset):
     def steps(self) -> int:
         return self.collector.steps
 
+    @property
+    def n_step(self) -> int:
+        return self.set_n_step or self.traits.n_step
+
+    @property
+    def round(self) -> list[Episode]:
+        """This epoch's episodes."""
+        return self.collector.round
+
+    @property
+    def episode(self) -> Episode:
+        return self.round[-1]
+
+    def numbered_round(self) -> list[tuple[int, int, Episode]]:
+        """Those that have ended, with the run's episodes and steps as if each followed the last."""
+        ended = [episode for episode in self.round if episode.ended]
+        lengths = [episode.length for episode in ended]
+        first, steps = self.episodes - len(self.round) + 1, self.steps - sum(lengths)
+        totals = itertools.accumulate(lengths)
+        return [(first + i, steps + total, ended[i]) for i, total in enumerate(totals)]
+
     def __len__(self) -> int:
         # With no length Lightning prefetches, and would draw each block before the last update.
         return 2**31 - 1
 
     def __iter__(self) -> Iterator[Transitions]:
         self.clock.start()
-        schedule, steps_kept, refreshed_at = self.schedule, self.steps, None
-        schedule.begin_episode(self.episodes, self.steps)
-        self.observed = self.overrun = 0
-        try:
-            self.episode = episode = self.collector.begin_episode()
-            while not episode.ended:
+        self.failure, self.home = None, os.getcwd()
+        collector, schedule, refreshed_at = self.collector, self.schedule, None
+        collector.round = []
+        while not collector.round:  # until one episode has not failed
+            schedule.begin_episode(self.episodes, self.steps)
+            collector.begin_round(traits_of(self.replay))
+            while collector.open_episodes:
                 pause = schedule.next_pause(self.steps)
-                while not episode.ended and self.steps < pause:
-                    self.collect(min(pause, self.steps + self.steps_held))
-                    steps_kept = self.steps
-                    if len(episode.inputs) - self.observed >= self.steps_held:
-                        self.observe_new_steps()
-                if self.updates_owed() > 0 and (
-                    self.steps >= pause or not schedule.updates.every_steps
-                ):
+                while collector.open_episodes and self.steps < pause:
+                    self.collect(pause)
+                is_due = self.steps >= pause or not schedule.updates.every_steps
+                if collector.round and is_due and self.updates_owed() > 0:
                     # Once an epoch, before its first block; a long episode counts as several.
                     if refreshed_at is None or self.steps - refreshed_at >= schedule.max_wait:
-                        self.observe_new_steps()
-                        self.scaling.refresh(self.episodes, self.sample_observations)
+                        self.refresh()
                         refreshed_at = self.steps
                     yield from self.blocks()
-        except (SimulatorError, InputError) as error:
-            self.failure = error
-            self.collector.drop_episode(steps_kept)
-            raise
-        self.observe_new_steps()
-        self.recording = episode.recording
+        for episode in self.round:
+            self.observe(episode)
+        # One that a budget cut short on a worker has left its recording there.
+        self.recording = self.episode.recording if self.episode.recording.actions else None
 
     def collect(self, until_step: float) -> None:
         """Play on with a fixed policy, and store those steps."""
-        episode, collector, actor = self.episode, self.collector, self.agent.online_actor()
-        first = len(episode.rewards)
+        collector, playing = self.collector, self.collector.open_episodes
+        most_steps = int(min(self.steps_held, self.schedule.max_wait))
         acts_from = 0 if self.warms_up_with_actor else self.schedule.warmup_steps
-        with self.simulator.folder:
-            while not episode.ended and collector.steps < until_step:
-                if self.is_out_of_steps() or self.is_out_of_time():
-                    self.overrun += self.pace.action_repeat
-                collector.decide(episode, actor if collector.steps >= acts_from else None)
-                episode.ended |= self.overrun >= OVERRUN_STEPS
-        observations = np.array(episode.inputs[first:])[:, -len(episode.observation) :]
-        actions, rewards = episode.actions[first:], episode.rewards[first:]
-        ending = episode.observation, episode.terminated
-        self.replay.add(observations, actions, rewards, *ending, begins=first == 0)
-        if episode.ended:
-            episode.metrics = self.simulator.metrics.reduced()
-            self.schedule.end_episode(self.steps, episode.length)
+        turn = Turn(self.agent, until_step, most_steps, acts_from, self.is_over_budget, self.tick)
+        try:
+            with self.stepping:
+                failures = collector.play(turn)
+        except (InputError, Interrupted) as error:
+            self.failure = error
+            raise
+        self.store_round([episode for episode in playing if episode in self.round])
+        try:
+            self.failures.meet(failures, "training")
+        except SimulatorError as error:
+            self.failure = error
+            raise
 
-    def observe_new_steps(self) -> None:
-        if inputs := self.episode.inputs[self.observed :]:
-            rewards = self.episode.rewards[self.observed :]
+    def store_round(self, played: list[Episode]) -> None:
+        for episode in played:
+            self.store(episode, begins=not (episode.stored and self.collector.continues_episodes))
+            episode.steps_stored = episode.length
+            if len(episode.inputs) - episode.observed >= self.steps_held:
+                self.observe(episode)
+        for number, steps, episode in self.numbered_round():
+            if episode in played:
+                self.schedule.begin_episode(number - 1, steps - episode.length)
+                self.schedule.end_episode(steps, episode.length)
+        if any(episode.is_capped for episode in played):
+            self.collector.raise_cap(self.env.id)
+
+    def store(self, episode: Episode, begins: bool) -> None:
+        if inputs := episode.inputs[(first := episode.stored) :]:
+            observations = np.array(inputs)[:, -len(episode.observation) :]
+            actions, rewards = episode.actions[first:], episode.rewards[first:]
+            ending = episode.observation, episode.terminated
+            self.replay.add(observations, actions, rewards, *ending, begins=begins)
+            episode.stored += len(inputs)
+
+    def observe(self, episode: Episode) -> None:
+        if inputs := episode.inputs[episode.observed :]:
+            rewards = episode.rewards[episode.observed :]
             self.scaling.observe(np.array(inputs), np.array(rewards))
-            self.scaling.observe_returns(rewards, self.gamma, self.episode.terminated)
-            self.episode.forget_inputs(self.observed)
-            self.observed += len(inputs)
+            self.scaling.observe_returns(rewards, self.gamma, episode.terminated)
+            episode.forget_inputs(episode.observed)
+            episode.observed += len(inputs)
+
+    def refresh(self) -> None:
+        for episode in self.round:
+            self.observe(episode)
+        self.scaling.refresh(self.episodes, self.sample_observations)
+        self.traits = traits_of(self.replay)
+
+    def is_over_budget(self) -> bool:
+        return self.is_out_of_steps() or self.is_out_of_time()
+
+    def tick(self) -> None:
+        """A few times a second, between steps and between blocks, when the run can be saved."""
+        if (now := time.monotonic()) >= self.next_tick:
+            self.next_tick = now + TICK_SECONDS
+            try:
+                with contextlib.chdir(self.home):  # a simulator may have moved the working folder
+                    self.announce("on_tick")
+            except Interrupted as error:
+                self.failure = error
+                raise
 
     def sample_observations(self, most: int = SCALING_SAMPLE) -> np.ndarray:
         return self.transitions(
@@ -203,6 +275,7 @@ class ExperienceDataset(IterableDataset):
         while done < earned and overrun < OVERRUN_STEPS * self.schedule.updates.per_step:
             updates = min(earned - done, agent.block_size - done % agent.block_size)
             overrun += updates * self.is_out_of_time()
+            self.tick()
             yield self.sample(updates, done)
             done += updates
 
@@ -249,10 +322,14 @@ class ExperienceDataset(IterableDataset):
             "generators": generator_states(),
             "seconds": self.clock.seconds,
             "recording": state_of(self.recording),
+            "unsaved": storable(
+                [each.unsaved() for each in self.round if each.whole[0] > each.observed]
+            ),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.collector.load_state_dict(state["collector"])
+        self.failures.counts["training"] = self.collector.failures
         self.schedule.load_state_dict(state["schedule"])
         self.scaling.load_state_dict(state["scaling"])
         if "rows" in state["replay"]:  # version 1
@@ -270,3 +347,7 @@ class ExperienceDataset(IterableDataset):
         self.redraw_rng.bit_generator.state = state["redraw_rng"]
         self.recording = state["recording"] and Recording(**restored(state["recording"]))
         self.clock = Clock(state["seconds"])
+        for unsaved in restored(state.get("unsaved", [])):
+            episode = Episode.from_unsaved(unsaved)
+            self.store(episode, begins=True)
+            self.observe(episode)

@@ -1,5 +1,6 @@
 """The record of one training episode."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -9,20 +10,59 @@ from ddpg_lightning.envs.recording import Recording
 
 SATURATED = 0.99
 INPUTS_KEPT = 256
+KEPT = ("inputs", "actions", "rewards")
+GROWING = (*KEPT, "step_rewards", "intended_actions")
+LATEST = ("observation", "recording", "metrics", "terminated", "ended", "is_capped")
 
 
 class Episode:
-    def __init__(self, seed: int, observation: np.ndarray) -> None:
-        self.observation = observation  # the latest
+    def __init__(self, seed: int) -> None:
+        self.observation = np.zeros(0)  # the latest
         self.recording = Recording(seed)
         self.step_rewards: list[float] = []  # the simulator's own
         self.metrics: Figures = {}
-        self.terminated = self.ended = False
+        self.terminated = self.ended = self.is_capped = False
         # These count decisions, each of which a repeated action makes several steps of.
         self.inputs: list[Any] = []  # stacked, where the policy stacks observations
         self.actions: list[np.ndarray] = []
         self.rewards: list[float] = []  # as training sees them
         self.intended_actions: list[np.ndarray] = []  # the actor's, before noise
+        # The decisions that the replay has and that the scaling has seen, and the steps stored.
+        self.stored = self.observed = self.steps_stored = 0
+        self.mark()
+
+    def mark(self) -> None:
+        """A decision is complete. A signal may leave the next one half recorded."""
+        self.whole = len(self.rewards), len(self.step_rewards), self.observation, self.terminated
+
+    def drain(self) -> "Episode":
+        """Gives what has been recorded since the last time, for `extend`."""
+        part = copy.copy(self)
+        vars(self).update({name: [] for name in GROWING})
+        if not self.ended:
+            part.recording = Recording(self.recording.seed)
+        return part
+
+    def extend(self, part: "Episode") -> None:
+        for name in GROWING:
+            getattr(self, name).extend(getattr(part, name))
+        vars(self).update({name: getattr(part, name) for name in LATEST})
+        self.mark()
+
+    def unsaved(self) -> dict[str, Any]:
+        """Its whole decisions that the replay or the scaling still lacks, for a checkpoint."""
+        decisions, _, observation, terminated = self.whole
+        columns = {name: np.array(getattr(self, name)[self.observed : decisions]) for name in KEPT}
+        ending = {"observation": observation, "terminated": terminated}
+        return columns | ending | {"stored": self.stored - self.observed}
+
+    @classmethod
+    def from_unsaved(cls, state: dict[str, Any]) -> "Episode":
+        episode = cls(0)
+        episode.observation = state["observation"]
+        vars(episode).update({name: list(state[name]) for name in KEPT})
+        episode.stored, episode.terminated = state["stored"], state["terminated"]
+        return episode
 
     @property
     def length(self) -> int:

@@ -1,12 +1,13 @@
 """How training departs from the actor's own action."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from ddpg_lightning.config.plugins import build_part
 from ddpg_lightning.config.schema import NoiseConfig
 from ddpg_lightning.envs.spaces.actions import ActionAdapter, DiscreteActions
+from ddpg_lightning.experience import traits
 from ddpg_lightning.experience.noise import GaussianNoise, Noise, WarmupNoise
 from ddpg_lightning.storage.part_state import restore_state, state_of
 
@@ -16,24 +17,29 @@ class Explorer:
         self, config: NoiseConfig, actions: ActionAdapter, rng: np.random.Generator
     ) -> None:
         self.config, self.actions, self.rng = config, actions, rng
-        self.warmup_noise = WarmupNoise(actions.size, rng, config.correlations)
+        self.warmup_noise = WarmupNoise(actions.size, rng)
+        actuators = actions.size if actions.is_continuous else 1
+        share = config.uniform_share
+        self.uniform_share = traits.uniform_share(actuators) if share is None else share
         self.size = 1.0  # of the noise and the uniform share, as annealing leaves them
         self.noise: Noise
         if config.name == "gaussian":
-            self.noise = GaussianNoise(
-                actions.size, rng, float(config.sigma), config.sigma_octaves, config.correlations
-            )
+            self.noise = GaussianNoise(actions.size, rng, float(config.sigma), config.sigma_octaves)
         else:
             self.noise = build_part("noise", config, actions.size, rng, methods=["reset", "sample"])
 
-    def reset(self) -> None:
+    def reset(self, seen: traits.Traits) -> None:
+        correlations = self.config.correlations or seen.correlations(self.actions.size)
+        if self.config.name == "gaussian":
+            cast(GaussianNoise, self.noise).correlations = correlations
+        self.warmup_noise.correlations = correlations
         self.warmup_noise.reset()
         self.noise.reset()
 
     def explore(self, intended: np.ndarray | None) -> np.ndarray:
         """The vector to act on and to store. `intended` is None during the warm-up."""
         always_uniform = intended is None and self.config.warmup == "uniform"
-        if always_uniform or self.rng.random() < self.size * self.config.uniform_share:
+        if always_uniform or self.rng.random() < self.size * self.uniform_share:
             return self.rng.uniform(-1, 1, self.actions.size)
         noisy = self.warmup_noise.sample() if intended is None else intended + self.added_noise()
         return np.minimum(np.maximum(noisy, -1.0), 1.0)

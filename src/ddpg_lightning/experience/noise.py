@@ -53,7 +53,7 @@ class WarmupNoise(GaussianNoise):
     """At σ 1. An episode that drags on turns to the largest correlation, which travels furthest."""
 
     def __init__(
-        self, action_size: int, rng: np.random.Generator, correlations: Sequence[float]
+        self, action_size: int, rng: np.random.Generator, correlations: Sequence[float] = (0.0,)
     ) -> None:
         super().__init__(action_size, rng, 1.0, 0.0, correlations)
 

@@ -22,7 +22,7 @@ class Schedule:
         return min(steps + self.max_wait, (steps // every + 1) * every if every else math.inf)
 
     def begin_episode(self, episodes: int, steps: int) -> None:
-        if episodes == self.warmup_episodes:
+        if self.warmup_episodes and episodes >= self.warmup_episodes:
             self.warmup_steps = min(self.warmup_steps, steps)
 
     def end_episode(self, steps: int, length: int) -> None:

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import torch
 
 from ddpg_lightning.errors import InputError
 
@@ -13,21 +12,27 @@ NUMPY_MARK = "__numpy__"
 
 
 def state_of(part: Any) -> Any:
-    def storable(value: Any) -> Any:
+    return storable(part.state_dict(), type(part).__name__) if hasattr(part, "state_dict") else None
+
+
+def storable(state: Any, owner: str = "") -> Any:
+    import torch  # a worker imports this module, and must do without
+
+    def converted(value: Any) -> Any:
         if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biuf":
             return {NUMPY_MARK: torch.from_numpy(np.array(value))}
         if isinstance(value, Mapping):
-            return {name: storable(item) for name, item in value.items()}
+            return {name: converted(item) for name, item in value.items()}
         if type(value) in (list, tuple):
-            return type(value)(map(storable, value))
+            return type(value)(map(converted, value))
         if isinstance(value, torch.Tensor | str | int | float | None):
             return value
         raise InputError(
-            f"{type(part).__name__}.state_dict() holds a {type(value).__name__}, which a "
+            f"{owner}.state_dict() holds a {type(value).__name__}, which a "
             "checkpoint cannot. Use tensors, arrays of numbers, plain values, lists and dicts."
         )
 
-    return storable(part.state_dict()) if hasattr(part, "state_dict") else None
+    return converted(state)
 
 
 def restore_state(part: Any, state: Any) -> None:

@@ -27,6 +27,7 @@ class RunFolder:
         self.episodes = self.path / "episodes.csv"
         self.evaluations = self.path / "evaluations.csv"
         self.summary = self.path / "summary.json"
+        self.failures = self.path / "failures"
         self.videos = self.path / "videos"
 
     @classmethod

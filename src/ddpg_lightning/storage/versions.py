@@ -4,7 +4,15 @@ from typing import Any
 
 from ddpg_lightning.errors import InputError
 
-VERSIONS = {"config": 3, "policy": 3, "checkpoint": 2, "summary": 1, "study": 1, "export": 1}
+VERSIONS = {
+    "config": 3,
+    "policy": 3,
+    "checkpoint": 2,
+    "summary": 1,
+    "study": 1,
+    "export": 1,
+    "journal": 1,
+}
 
 
 def refuse_newer(kind: str, version: Any, source: object) -> None:

@@ -15,6 +15,7 @@ from ddpg_lightning.callbacks.annealing import Annealing
 from ddpg_lightning.callbacks.budget_stop import BudgetStop
 from ddpg_lightning.callbacks.evaluation import Evaluation
 from ddpg_lightning.callbacks.health import Health
+from ddpg_lightning.callbacks.slow_simulator import SlowSimulator
 from ddpg_lightning.callbacks.soft_update import SoftUpdate
 from ddpg_lightning.callbacks.threshold_stop import ThresholdStop
 from ddpg_lightning.config.checks import KEYS
@@ -35,7 +36,7 @@ from ddpg_lightning.evaluation.video import try_filming
 from ddpg_lightning.experience.clock import Clock
 from ddpg_lightning.experience.dataset import ExperienceDataset
 from ddpg_lightning.storage.migration import RUN_KEY
-from ddpg_lightning.training.init_from import start_from
+from ddpg_lightning.training.init_from import start_from, with_saved_critics
 from ddpg_lightning.training.memory_plan import fit_in_memory
 from ddpg_lightning.training.parts import build_agent, build_dataset
 
@@ -56,7 +57,7 @@ class Parts:
 
     def close(self) -> None:
         self.evaluation.close()
-        self.dataset.simulator.close()
+        self.dataset.pool.close()
         # The parts refer to one another, so this memory would outstay the next run's start.
         del self.dataset.replay, self.dataset.second_buffer, self.dataset.priorities
 
@@ -97,6 +98,8 @@ def assemble(
 
 
 def assemble_from(written: Config, resumed: Resumed | None = None) -> Parts:
+    if written.init_from and not resumed:
+        written = with_saved_critics(written)
     started, probed = time.perf_counter(), resumed.probe if resumed else None
     if probed is None and auto_keys(written):
         torch.manual_seed(0)
@@ -111,7 +114,7 @@ def assemble_from(written: Config, resumed: Resumed | None = None) -> Parts:
         every_steps=config.evaluation.every_steps,
         baseline=config.baseline,
     )
-    with dataset.simulator.closed_on_error():
+    with dataset.pool.closed_on_error():
         fit_in_memory(config, dataset, resumed.steps_held if resumed else 0)
         agent = build_agent(config, dataset)
         if config.init_from and not resumed:
@@ -129,6 +132,7 @@ def assemble_from(written: Config, resumed: Resumed | None = None) -> Parts:
         SoftUpdate(rates.tau, rates.actor_tau, config.ema.tau),
         Annealing(config.anneal, float(config.gamma)),
         Health(),
+        SlowSimulator(),
         evaluation,
         threshold_stop,
         budget_stop,

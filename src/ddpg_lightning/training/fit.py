@@ -217,8 +217,9 @@ def failures_placed(parts: Parts) -> Iterator[None]:
     except (InputError, RunError, OSError):
         raise
     except Exception as error:
+        steps = sum(episode.length for episode in parts.dataset.round[-1:])
         raise UserCodeError(
-            f"training raised {error!r}, after {parts.dataset.simulator.steps:,} steps of "
+            f"training raised {error!r}, after {steps:,} steps of "
             f"training episode {parts.dataset.episodes:,}"
         ) from error
 

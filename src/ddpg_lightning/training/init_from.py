@@ -5,23 +5,40 @@ from typing import Any
 
 from ddpg_lightning.agent.actor_operations import copy_weights
 from ddpg_lightning.agent.base import Agent
-from ddpg_lightning.config.loading import config_from_dict, differing_keys, value_at
+from ddpg_lightning.config.loading import (
+    config_from_dict,
+    differing_keys,
+    load_config,
+    preset_of,
+    value_at,
+)
 from ddpg_lightning.config.schema import Config
 from ddpg_lightning.config.yaml_text import parse_yaml
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.policy.file import load_policy
 from ddpg_lightning.policy.operations import unchain
 from ddpg_lightning.policy.policy import Policy
-from ddpg_lightning.storage.checkpoint import read_whole_checkpoint
+from ddpg_lightning.storage.checkpoint import read_checkpoint, read_whole_checkpoint
 from ddpg_lightning.storage.migration import RUN_KEY
 from ddpg_lightning.storage.run_folder import files_to_start_from
 from ddpg_lightning.text import shell_command
 
 # These decide what the weights mean.
-MUST_AGREE = ("network.", "critics.", "policy.stack", "scaling.")
+MUST_AGREE = ("effort", "network.", "critics.", "policy.stack", "scaling.")
 MAY_DIFFER = ("scaling.reward_min", "scaling.reward_max", "critics.learning_rate")
+KIND_OF_CRITICS = ("critics.activation", "critics.embedding", "critics.bins")
 # A policy file does not say on how many observations its scaling rests.
 ASSUMED_OBSERVATIONS = 20_000
+
+
+def with_saved_critics(config: Config) -> Config:
+    """Where the config leaves the kind of critics to the preset, the other run's is kept."""
+    _, file = files_to_start_from(str(config.init_from))
+    if not (file and (text := read_checkpoint(file).get("config"))):
+        return config
+    saved, preset = config_from_dict(parse_yaml(text, str(file))), preset_of(config)
+    keys = [key for key in KIND_OF_CRITICS if value_at(config, key) == value_at(preset, key)]
+    return load_config(config, {key: value_at(saved, key) for key in keys})
 
 
 def start_from(source: str, agent: Agent, config: Config) -> None:

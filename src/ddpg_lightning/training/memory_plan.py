@@ -7,8 +7,10 @@ from ddpg_lightning.agent.networks import mlp
 from ddpg_lightning.config.loading import preset_of
 from ddpg_lightning.config.schema import Config
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.experience.dataset import OVERRUN_STEPS, ExperienceDataset
+from ddpg_lightning.experience.collector import OVERRUN_STEPS
+from ddpg_lightning.experience.dataset import ExperienceDataset
 from ddpg_lightning.storage.memory import memory_left
+from ddpg_lightning.training.effort import critic_widths, embedding_size
 
 log = logging.getLogger(__name__)
 
@@ -22,12 +24,18 @@ COPIES_OF_A_WEIGHT = 10
 
 def learner_bytes(config: Config, inputs: int, actions: int) -> float:
     """The networks and a block. The user's own networks count as ours would."""
-    network, hidden, embedding = config.network, config.network.hidden, config.critics.embedding
+    network, hidden, embedding = (
+        config.network,
+        config.network.hidden,
+        embedding_size(config, inputs),
+    )
     if network.shared:
         weights = (inputs + actions + 15 * hidden[0]) * hidden[0]
     else:
         actor = mlp(inputs, hidden, actions, True)
-        critic = mlp(inputs + actions + 2 * embedding, hidden, config.critics.bins or 1, True)
+        critic = mlp(
+            inputs + actions + 2 * embedding, critic_widths(config), config.critics.bins or 1, True
+        )
         sizes = [sum(sum(layer.piece_sizes) for layer in layers) for layers in (actor, critic)]
         weights = sizes[0] + config.critics.count * sizes[1]
         weights += 2 * embedding * (inputs + actions + 5 * embedding)
@@ -40,8 +48,11 @@ def learner_bytes(config: Config, inputs: int, actions: int) -> float:
 
 
 def most_steps_stored(config: Config, time_limit: int | None) -> float:
-    by_steps = (config.stop.max_steps or math.inf) + min(OVERRUN_STEPS, time_limit or math.inf)
-    by_episodes = (config.stop.max_episodes or math.inf) * (time_limit or math.inf)
+    at_once = config.env.workers or 1
+    by_steps = (config.stop.max_steps or math.inf) + at_once * min(
+        OVERRUN_STEPS, time_limit or math.inf
+    )
+    by_episodes = ((config.stop.max_episodes or math.inf) + at_once - 1) * (time_limit or math.inf)
     return min(by_steps, by_episodes)
 
 

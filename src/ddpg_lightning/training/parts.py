@@ -20,6 +20,7 @@ from ddpg_lightning.config.unused_keys import warn_of_keys_that_intel_ac_ignores
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.experience.dataset import ExperienceDataset
 from ddpg_lightning.experience.replay import Layout, RecentReplay, Replay
+from ddpg_lightning.training.effort import critic_widths, embedding_size, updates_of
 
 
 def build_dataset(config: Config) -> ExperienceDataset:
@@ -36,7 +37,7 @@ def build_dataset(config: Config) -> ExperienceDataset:
         replay=functools.partial(build_replay, config.replay),
         priority=config.replay.priority,
         dual=config.replay.dual,
-        updates=config.updates,
+        updates=updates_of(config),
         scaling=config.scaling,
         pace=config.policy,
     )
@@ -70,25 +71,27 @@ def build_agent(config: Config, dataset: ExperienceDataset) -> Agent:
             width=network.hidden[0],
             learning_rate=config.critics.learning_rate,
             block_size=config.soft_update.every,
-            smoothing=(float(target.smoothing), target.smoothing_clip),
+            smoothing=(float(target.smoothing or 0), target.smoothing_clip),
             backend=config.backend,
         )
+    built_in = BuiltInTarget(target.name, config.ema.share, lambda: dataset.traits.terminates)
     return DDPGAgent(
         dataset,
         hidden=network.hidden,
         layer_norm=network.layer_norm,
         critics=config.critics.count,
+        critic_hidden=critic_widths(config),
         critic_activation=ELU if config.critics.activation == "elu" else RELU,
-        embedding_size=config.critics.embedding,
+        embedding_size=embedding_size(config, dataset.input_size),
         actor_learning_rate=actor.learning_rate,
         critic_learning_rate=config.critics.learning_rate,
         block_size=config.soft_update.every,
         actor_every=actor.every,
         ascends=actor.ascends,
-        smoothing=float(target.smoothing),
+        smoothing=None if target.smoothing is None else float(target.smoothing),
         smoothing_clip=target.smoothing_clip,
         ema=config.ema.share > 0,
-        td_target=own_or("target", target, BuiltInTarget(target.name, config.ema.share)),
+        td_target=own_or("target", target, built_in),
         critic_loss=own_or("loss", config.loss, critic_loss(config.loss)),
         actor_loss=own_or("actor.loss", actor.loss, ActorLoss(actor.saturation_penalty)),
         head=value_head(config),

@@ -1,11 +1,8 @@
 """What a resumed run may change, and what it must keep."""
 
 import contextlib
-import dataclasses
 import math
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from ddpg_lightning.config.loading import (
     Overrides,
@@ -16,18 +13,16 @@ from ddpg_lightning.config.loading import (
 )
 from ddpg_lightning.config.schema import Config
 from ddpg_lightning.config.yaml_text import parse_yaml
-from ddpg_lightning.envs.global_state import seed_generators
+from ddpg_lightning.envs.pool.pool import pool_for
 from ddpg_lightning.envs.probe import Probe
-from ddpg_lightning.envs.recording import Recording
-from ddpg_lightning.envs.simulator import Simulator
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.evaluation.baselines import is_missing
-from ddpg_lightning.policy.file import policy_from_bytes
 from ddpg_lightning.storage.checkpoint import read_checkpoint, tensor_to_bytes
 from ddpg_lightning.storage.part_state import restored
 from ddpg_lightning.storage.run_folder import RunFolder
 from ddpg_lightning.text import shell_command
 from ddpg_lightning.training.assemble import Resumed
+from ddpg_lightning.training.changed_simulator import changed_environment, refuse_changed_simulator
 
 CHANGEABLE = (
     "stop.",
@@ -38,6 +33,9 @@ CHANGEABLE = (
     "accelerator",
     "logger",
     "env.single_instance",
+    "env.workers",
+    "env.max_failures",
+    "env.timeout_seconds",
 )
 ENVIRONMENT = ("env.id", "env.kwargs", "env.reset_options", "env.wrappers", "env.max_episode_steps")
 
@@ -81,7 +79,10 @@ def plan_resumption(folder: RunFolder, overrides: Overrides) -> Resumption:
             "Start a new run for that."
         )
     if run and config.checkpoint.check_env:
-        refuse_changed_simulator(folder, config, run)
+        with contextlib.closing(pool_for(config.env, most_workers=1)) as pool:
+            policy = tensor_to_bytes(run["policy"])
+            recording = restored(run["experience"]["recording"])
+            pool.call(lambda _: refuse_changed_simulator(folder, config, policy, recording))
     return Resumption(config, bool(changed), resumed)
 
 
@@ -89,40 +90,6 @@ def steps_held(replay: dict[str, Any]) -> int:
     if "rows" in replay:  # version 1
         return len(replay["rows"])
     return int(min(replay["steps"]["added"], replay["steps"]["capacity"]))
-
-
-def refuse_changed_simulator(folder: RunFolder, config: Config, run: dict[str, Any]) -> None:
-    """Its code may have been edited, which no config shows."""
-    policy = policy_from_bytes(tensor_to_bytes(run["policy"]), str(folder.checkpoint))
-    state = run["experience"]["recording"]
-    env = dataclasses.replace(config.env, max_episode_steps=policy.env.max_episode_steps)
-    seed_generators(config.seed)  # as when training built it
-    with contextlib.closing(Simulator(env)) as simulator:
-        if misfit := policy.misfit(simulator.observations, simulator.actions):
-            raise InputError(f"the environment has changed: the run's {misfit} now. Start anew.")
-        if state is None:
-            return
-        recording = Recording(**restored(state))
-        now = recording.replayed(simulator)
-        change = recording.change_in(now, simulator)
-        if change is None or not np.array_equal(now.outcomes, now.replayed(simulator).outcomes):
-            return
-    # Nothing can be told of a simulator that does not repeat an episode, on one instance or two.
-    seed_generators(config.seed)
-    with contextlib.closing(Simulator(env)) as another:
-        if np.array_equal(now.outcomes, now.replayed(another).outcomes):
-            raise changed_environment(
-                folder,
-                f"the environment has changed: replaying the last episode, {change}. (If it "
-                "changes by itself, pass checkpoint.check_env=false.)",
-            )
-
-
-def changed_environment(folder: RunFolder, problem: str) -> InputError:
-    return InputError(
-        f"{problem} The replay holds the old environment's rewards. To carry on from this run's "
-        f"networks, start a new run with {shell_command(f'init_from={folder.path}')}"
-    )
 
 
 def was_killed_at_its_start(folder: RunFolder) -> bool:

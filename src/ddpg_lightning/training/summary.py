@@ -30,11 +30,9 @@ def summarise(parts: Parts, stop_reason: str | None) -> dict[str, Any]:
         "final_return": history.last_return if history.last_at_step == dataset.steps else None,
         "best_episodes": history.best_episodes if history.best_return is not None else None,
         "cut_short": history.best_is_cut_short,
+        "deterministic": history.best_is_deterministic,
         "seeds_repeat": history.seeds_repeat,
-        "failed_episodes": {
-            "training": dataset.collector.failures,
-            "evaluation": len(history.failed_seeds),
-        },
+        "failed_episodes": dict(dataset.failures.counts),
         "metrics": history.last_metrics,
         "baseline": baseline_summary(config.baseline, history),
         "backend": parts.agent.backend,

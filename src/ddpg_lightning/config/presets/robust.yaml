@@ -1,17 +1,17 @@
-# The default: one set of values for every task and seed.
-warmup_steps: 3000
+# The default: one set of values for every task and seed. A null is a rule that reads the task.
+warmup_steps: 5000
 warmup_episodes: 5
 network: {hidden: [128, 128], layer_norm: true}
-actor: {learning_rate: 4e-4, every: 2, ascends: each, saturation_penalty: 1e-3}
-critics: {count: 2, learning_rate: 1e-3}
-target: {name: min, n_step: 3, smoothing: 0.2}
-soft_update: {tau: 0.15, every: 32}
+actor: {learning_rate: 1e-3, every: 2, ascends: each, saturation_penalty: 1e-3}
+critics: {count: 2, learning_rate: 1e-3, activation: elu, embedding: null, bins: 48}
+target: {name: adaptive, n_step: null, smoothing: null}
+soft_update: {tau: 0.3, every: 32}
 updates: {per_episode: 600, max_wait: 2000}
 noise:
   sigma: 0.2
-  sigma_octaves: 1.5
-  correlations: [0, 0.8, 0.97]
-  uniform_share: 0.1
+  sigma_octaves: 1.25
+  correlations: null
+  uniform_share: null
   warmup: gaussian
   discrete: redraw
 replay: {name: recent, capacity: 1_000_000, batch_size: 128}

@@ -1,0 +1,121 @@
+"""The handle on one worker: starting it, hearing from it, and making sure that it ends."""
+
+import contextlib
+import os
+import queue
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import psutil
+
+from ddpg_lightning.envs.journal import place_of, read_journal
+from ddpg_lightning.envs.pool import worker
+from ddpg_lightning.errors import SimulatorError
+
+# Its stdin closes when we die, however that happens. A worker stuck in C could not see to this.
+GUARD = 'read line; sleep 2; kill -s KILL -- "-$0" 2>/dev/null; rm -f "$1"'
+SECONDS_TO_CLOSE = 5
+
+
+class WorkerProcess:
+    def __init__(self, inbox: "queue.SimpleQueue[tuple[WorkerProcess, bytes | None]]") -> None:
+        descriptor, name = tempfile.mkstemp(prefix="ddpg-lightning-", suffix=".jsonl")
+        os.close(descriptor)
+        self.journal = Path(name)
+        self.knows: dict[str, bytes] = {}  # the builders that it has been sent
+        self.unsent = [cloudpickle.dumps(worker.surroundings())]
+        self.last_sign: Any = None
+        self.silence = 0.0
+        # In a session of its own it misses the terminal's Ctrl-C, and leads all that it starts.
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-u", "-X", "faulthandler", "-m", worker.__name__, name],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
+            env={"OPENBLAS_NUM_THREADS": "1", **os.environ, "PYTHONPATH": python_path()},
+        )
+        self.guard = None
+        if os.name == "posix":
+            command = ["/bin/sh", "-c", GUARD, str(self.process.pid), name]
+            self.guard = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
+        threading.Thread(target=self.listen, args=(inbox,), daemon=True).start()
+
+    def listen(self, inbox: queue.SimpleQueue) -> None:
+        assert self.process.stdout
+        with self.process.stdout as answers:
+            for message in worker.read_messages(answers):
+                inbox.put((self, message))
+        inbox.put((self, None))
+
+    def start(self, job: Any, builders: dict[str, bytes]) -> None:
+        new = {name: each for name, each in builders.items() if self.knows.get(name) is not each}
+        messages = [*self.unsent, cloudpickle.dumps((new, job))]
+        self.knows, self.unsent, self.silence = dict(builders), [], 0.0
+        with contextlib.suppress(OSError):  # if it has died, the pool will notice
+            for message in messages:
+                worker.write_message(self.process.stdin, message)
+
+    @property
+    def has_died(self) -> bool:
+        return self.process.poll() is not None
+
+    def note_time(self, seconds: float) -> None:
+        """`silence` is how long its latest step or reset has lasted."""
+        status = self.journal.stat()
+        sign = status.st_size, status.st_mtime_ns
+        self.silence = self.silence + seconds if status.st_size and sign == self.last_sign else 0.0
+        self.last_sign = sign
+
+    def place(self) -> str:
+        if not (content := self.journal.read_bytes()):
+            return "while it was being built"
+        heading, actions = read_journal(content)
+        return place_of(len(actions), heading.episode, heading.seed)
+
+    def death(self) -> SimulatorError:
+        self.wait(SECONDS_TO_CLOSE)
+        code = self.process.returncode or 0
+        cause = f"signal {-code}, {signal.strsignal(-code)}" if code < 0 else f"exit code {code}"
+        return SimulatorError(f"the simulator's process died ({cause}), {self.place()}")
+
+    def ask_to_close(self) -> None:
+        assert self.process.stdin
+        with contextlib.suppress(OSError):
+            self.process.stdin.close()
+
+    def wait(self, seconds: float) -> None:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.process.wait(max(seconds, 0))
+
+    def kill(self) -> None:
+        """End it, and all that it started."""
+        with contextlib.suppress(psutil.Error):
+            family = [] if self.has_died else psutil.Process(self.process.pid).children(True)
+            for child in family:
+                child.kill()
+        if self.guard:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+            self.guard.kill()
+            self.guard.communicate()
+        self.process.kill()
+        self.process.wait()
+        self.ask_to_close()
+        self.journal.unlink(missing_ok=True)
+
+
+def python_path() -> str:
+    """So that it runs this very copy of the package. It then adopts our whole `sys.path`."""
+    home = str(Path(__file__).parents[3])
+    given = os.environ.get("PYTHONPATH", "")
+    return (
+        given
+        if Path(home).name.endswith("-packages")
+        else os.pathsep.join(filter(None, [home, given]))
+    )

@@ -1,0 +1,77 @@
+"""In our own process, a simulator's crash or hang cannot be survived, but it can be placed."""
+
+import faulthandler
+import logging
+import sys
+import threading
+import time
+import traceback
+import types
+from collections.abc import Callable, Mapping
+from typing import Any
+
+log = logging.getLogger(__name__)
+
+SECONDS = 30.0
+STDERR = 2
+MARK: dict[str, Any] = {}  # the globals of each named call
+# Java and Julia catch segfaults as part of their work, and must keep their own handlers.
+RUNTIMES = {"jpype", "jnius", "juliacall", "julia"}
+
+
+def warn(place: str, remedy: str) -> None:
+    log.warning(
+        "The simulator has given no answer for %g s, %s. If it hangs, set %s, and env.max_failures "
+        "to go on past it.",
+        *(SECONDS, place, remedy),
+    )
+
+
+def call(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    return function(*arguments, **keywords)
+
+
+def named_call(name: str) -> Callable[..., Any]:
+    """`call`, under another name. After a crash no Python runs, but the stack is printed."""
+    return types.FunctionType(call.__code__.replace(co_name=name), MARK)
+
+
+class Watchdog(threading.Thread):
+    """It lasts as long as any simulator is open."""
+
+    latest: "Watchdog | None" = None
+
+    def __init__(self, simulators: Mapping[int, Any]) -> None:
+        super().__init__(daemon=True)
+        self.simulators = simulators
+
+    @classmethod
+    def watch(cls, simulators: Mapping[int, Any]) -> None:
+        if not (faulthandler.is_enabled() or RUNTIMES & sys.modules.keys()):
+            faulthandler.enable(STDERR, all_threads=False)
+        if not (cls.latest and cls.latest.is_alive()):
+            cls.latest = cls(simulators)
+            cls.latest.start()
+
+    def run(self) -> None:
+        last, ticks, has_warned = None, 0, False
+        while self.simulators and not has_warned:
+            # This fires only if the thread is kept from coming round, by C code that holds the GIL.
+            faulthandler.dump_traceback_later(2 * SECONDS, file=STDERR)
+            time.sleep(SECONDS / 30)
+            now = self.call_under_way()
+            last, ticks = now, ticks + 1 if now and last and now[:2] == last[:2] else 0
+            if now and ticks >= 30:
+                has_warned = True
+                warn(f"{now[1]}, {now[2]}", "env.workers=1 and env.timeout_seconds")
+        faulthandler.cancel_dump_traceback_later()
+
+    def call_under_way(self) -> tuple[int, str, str] | None:
+        """Which one it is, its place in the episode, and its place in the code."""
+        for top in sys._current_frames().values():
+            for frame, _ in traceback.walk_stack(top):
+                if frame.f_globals is MARK:
+                    simulator = frame.f_back.f_locals["self"]  # type: ignore[union-attr]
+                    line = f"in {top.f_code.co_filename}, line {top.f_lineno}"
+                    return simulator.episodes, simulator.place(), line
+        return None

@@ -1,0 +1,56 @@
+"""What evaluation asks of a process that holds simulators: ours, or a worker."""
+
+import time
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ddpg_lightning.envs.global_state import seed_generators
+from ddpg_lightning.envs.pool.held import Held
+from ddpg_lightning.envs.recording import Recording
+from ddpg_lightning.envs.simulator import Outcome, Simulator
+from ddpg_lightning.evaluation.players import REPLAYED_STEPS, Player, Watch
+from ddpg_lightning.evaluation.score import Score
+
+
+class Played(NamedTuple):
+    score: Score
+    recording: Recording | None
+
+
+@dataclass(frozen=True)
+class Play:
+    """One episode, on the instance that is held as `role`."""
+
+    role: str
+    seed: int
+    player: Player | None = None  # by default the one that is held for that role
+    watch: Watch | None = None
+    records: bool = False
+    outlines: bool = False
+
+    def __call__(self, held: Held) -> Played:
+        score, recording = Score(), Recording(self.seed, REPLAYED_STEPS) if self.records else None
+        player = self.player or held[f"{self.role} player"]
+        player.play_episode(held[self.role], self.seed, score, self.watch, recording, self.outlines)
+        return Played(score, recording)
+
+
+def new_instance(
+    role: str, seed: int, lender: str | None, how: dict[str, Any], held: Held
+) -> Simulator:
+    """`lender` names a held instance that this one goes around."""
+    player, around = held[f"{role} player"], lender and held[lender]
+    seed_generators(seed)  # a constructor may draw from them
+    simulator: Simulator = player.simulator(around=around, **how)
+    simulator.role = role
+    return simulator
+
+
+def repeats(role: str, recording: Recording, held: Held) -> bool:
+    return recording.repeats(held[role])
+
+
+def cut_if_endless(steps: int, deadline: float, simulator: Simulator, outcome: Outcome) -> None:
+    """No episode has ever ended, and after `deadline` there is no time to wait for this one."""
+    if simulator.steps >= steps and time.time() >= deadline:
+        simulator.cap = 0

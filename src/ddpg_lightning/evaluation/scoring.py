@@ -1,0 +1,88 @@
+"""Scores one player on given seeds, for `evaluate`, as a plain loop would."""
+
+import contextlib
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ddpg_lightning.envs.metrics import refuse_unseen
+from ddpg_lightning.envs.pool.pool import Pool, pool_for
+from ddpg_lightning.envs.recording import Recording
+from ddpg_lightning.errors import SimulatorError
+from ddpg_lightning.evaluation.jobs import Play, new_instance, repeats
+from ddpg_lightning.evaluation.players import Player
+from ddpg_lightning.evaluation.score import EQUAL_EPISODES, Score
+
+ROLE = "evaluation"
+HOPELESS_FAILURES = 10  # with no success
+BATCH_ROUNDS = 4
+
+
+def score_player(
+    player: Player,
+    seeds: Sequence[int],
+    may_stop_early: bool = False,
+    checks_repeating: bool = False,
+    new_metrics: Sequence[str] = (),
+    **how: Any,
+) -> Score:
+    """Where seeds turn out not to repeat, several instances differ from one, so one plays anew."""
+    for most_workers in (len(seeds), 1):
+        with contextlib.closing(pool_for(player.env, most_workers)) as pool:
+            pool.provide(f"{ROLE} player", lambda _: player)
+            pool.provide(ROLE, partial(new_instance, ROLE, seeds[0], None, how))
+            score, first = play_all(pool, seeds, may_stop_early)
+            if unseen := [
+                name for name in new_metrics if not any(each[name] for each in score.metrics)
+            ]:
+                pool.call(partial(refuse_unseen_metrics, unseen, score.seeds[0]))
+            if checks_repeating or pool.size > 1:
+                score.repeats = seeds_repeat(pool, first, score)
+            if score.repeats or pool.size == 1:
+                break
+    return score
+
+
+def play_all(pool: Pool, seeds: Sequence[int], may_stop_early: bool) -> tuple[Score, Recording]:
+    score, done = Score(), 0
+    recordings: list[Recording] = []
+    # One that is cut short ends it: more would take as long, and mean as little.
+    while done < len(seeds) and not (
+        score.cut_short or (may_stop_early and score.is_deterministic)
+    ):
+        count = 1 if pool.size == 1 else pool.size * (BATCH_ROUNDS if done else 1)
+        jobs = [
+            Play(ROLE, seed, records=not recordings, outlines=index < EQUAL_EPISODES)
+            for index, seed in enumerate(seeds[done : done + count], done)
+        ]
+        for job, result in zip(jobs, pool.run(jobs), strict=True):
+            done += 1
+            if isinstance(result, SimulatorError):
+                score.failures[job.seed], score.last_error = str(result), result
+            elif not (score.cut_short or (may_stop_early and score.is_deterministic)):
+                score.extend(result.score)
+                recordings += filter(None, [result.recording])
+        if score.last_error and not score.returns and done >= min(len(seeds), HOPELESS_FAILURES):
+            raise score.last_error
+    return score, recordings[0]
+
+
+def refuse_unseen_metrics(names: Sequence[str], seed: int, held: Any) -> None:
+    if not held[ROLE].episodes:  # a new worker has seen nothing yet
+        Play(ROLE, seed)(held)
+    refuse_unseen(names, held[ROLE].metrics)
+
+
+def seeds_repeat(pool: Pool, first: Recording, score: Score) -> bool:
+    """Chance that is rare, or comes late, most likely made the best or the worst episode."""
+    extremes = sorted({min(score.returns), max(score.returns)})
+    seeds = [score.seeds[score.returns.index(total)] for total in extremes if len(extremes) > 1]
+    try:
+        return pool.call(partial(repeats, ROLE, first)) and all(
+            np.isclose(pool.call(Play(ROLE, seed)).score.mean, total, rtol=1e-6, atol=0)
+            for seed, total in zip(seeds, extremes, strict=False)
+        )
+    except SimulatorError:  # it did not fail the first time
+        return False

@@ -1,0 +1,94 @@
+"""One policy's episodes in training, and whether it needs more."""
+
+import operator
+import statistics
+from dataclasses import dataclass, field
+
+from ddpg_lightning.envs.simulator import LONGEST_EPISODE
+from ddpg_lightning.evaluation.score import Score
+from ddpg_lightning.evaluation.solve_test import SCREENING, SolveTest, clear_lead
+
+
+@dataclass
+class Trial:
+    threshold: float | str | None
+    test: SolveTest | None
+    scoring_episodes: int
+    merit_to_beat: float
+    agent: Score = field(default_factory=Score)
+    baseline: Score = field(default_factory=Score)  # empty where there is none
+    is_a_glance: bool = False  # then one poor episode is enough to drop it
+    known_deterministic: bool = False  # earlier trials have shown the simulator to be
+    steps: int = 0  # that it has played, the baseline's too
+    testing_steps: int = 0  # of those, after it had passed the first screening
+
+    @property
+    def is_deterministic(self) -> bool:
+        scores = [score for score in (self.agent, self.baseline) if score.returns]
+        return bool(scores) and all(
+            score.is_deterministic or (self.known_deterministic and score.outlines[0] is not None)
+            for score in scores
+        )
+
+    @property
+    def episodes_wanted(self) -> int:
+        """Until its next decision."""
+        played = self.agent.episodes
+        stops = [self.scoring_episodes] if self.is_scoring else []
+        stops += [1] if self.is_a_glance or self.known_deterministic else []
+        stops += [self.test.next_look(played)] if self.test and self.test.is_open else []
+        return min(stop for stop in stops if stop > played) - played
+
+    @property
+    def merits(self) -> list[float]:
+        """What ranks policies: the return, or the lead where the goal is to beat the baseline."""
+        if self.threshold == "baseline":
+            return list(map(operator.sub, self.agent.returns, self.baseline.returns))
+        return self.agent.returns
+
+    @property
+    def merit(self) -> float:
+        return statistics.fmean(self.merits)
+
+    @property
+    def is_cut_short(self) -> bool:
+        return bool(self.agent.cut_short or self.baseline.cut_short)
+
+    @property
+    def is_partial(self) -> bool:
+        """Cut short by the clock, so its score compares with no other."""
+        return (
+            self.is_cut_short and max(self.agent.lengths + self.baseline.lengths) < LONGEST_EPISODE
+        )
+
+    @property
+    def solves(self) -> bool:
+        return self.test is not None and self.test.is_passed and not self.is_cut_short
+
+    @property
+    def is_testing(self) -> bool:
+        return self.test is not None and self.test.is_open and not self.is_cut_short
+
+    @property
+    def is_scoring(self) -> bool:
+        """A policy that may be the best plays on, so that luck in a few does not crown it."""
+        played = self.agent.episodes
+        fewest = 1 if self.is_a_glance else SCREENING[0]
+        is_screened_out = self.test and played >= fewest and self.merit <= self.merit_to_beat
+        is_settled = is_screened_out or self.is_cut_short or self.is_deterministic
+        return played < self.scoring_episodes and not is_settled
+
+    def count(self, steps: int) -> None:
+        """After each episode."""
+        self.steps += steps
+        if self.is_testing and self.agent.episodes > SCREENING[0]:
+            self.testing_steps += steps
+        if self.test and self.test.is_open:
+            goal = self.threshold
+            number = goal if isinstance(goal, int | float) else clear_lead(self.baseline.returns)
+            self.test.update(self.merits, number)
+            if self.is_deterministic:
+                self.test.settle(self.merit >= number)
+            elif self.is_a_glance and self.merit < number and self.merit <= self.merit_to_beat:
+                self.test.settle(False)
+            self.is_a_glance &= not self.test.is_open

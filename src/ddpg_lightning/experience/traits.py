@@ -1,0 +1,52 @@
+"""What the replay shows of the task, and the values that `robust` takes from that."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ddpg_lightning.experience.replay import Replay
+
+REWARDS_READ = 2048
+# Rewards are rare if their mean lies this many times as far above the low ones as their median.
+RARITY, LOW_QUANTILE = 3, 0.1
+SHORT_CORRELATIONS, ALL_CORRELATIONS = (0.0, 0.5), (0.0, 0.8, 0.97)
+FEW_ACTUATORS, MANY_ACTUATORS = 2, 5
+
+
+class Traits(NamedTuple):
+    terminates: bool = False
+    rewards_are_rare: bool = False
+
+    @property
+    def n_step(self) -> int:
+        """More steps carry rare news back sooner, but blame an action for the noise after it."""
+        return 3 if self.terminates or self.rewards_are_rare else 1
+
+    def smoothing(self, action_size: int) -> float:
+        """With many actions the actor finds the critics' errors, and a fall makes those dear."""
+        return 0.2 if self.terminates and action_size >= MANY_ACTUATORS else 0.1
+
+    def correlations(self, action_size: int) -> tuple[float, ...]:
+        """A long push finds far goals. Where rewards already lead the way, it only misleads."""
+        return ALL_CORRELATIONS if self.rewards_are_rare or action_size == 1 else SHORT_CORRELATIONS
+
+
+def uniform_share(actuators: int) -> float:
+    """With many, a random action is seldom a useful one, and it trips a gait."""
+    return 0.1 if actuators <= FEW_ACTUATORS else 0.0
+
+
+def are_rare(rewards: np.ndarray) -> bool:
+    """Most steps pay about the least. A constant prize is for lasting, and no search finds more."""
+    if rewards.min() == rewards.max():
+        return bool(rewards[0] <= 0)
+    low, median = np.quantile(rewards, [LOW_QUANTILE, 0.5])
+    return bool(rewards.mean(dtype=np.float64) - low > RARITY * (median - low))
+
+
+def traits_of(replay: Replay) -> Traits:
+    if not len(replay):
+        return Traits()
+    terminations = replay.episodes.arrays["terminated"][: len(replay.episodes)]
+    rewards = replay.steps.take("reward", replay.spread(REWARDS_READ))
+    return Traits(bool(terminations.any()), are_rare(rewards))

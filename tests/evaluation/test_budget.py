@@ -1,0 +1,49 @@
+"""What evaluation may spend."""
+
+import json
+
+import pytest
+
+from tests.helpers import rows
+
+IDLE = ["warmup_steps=1e6", "warmup_episodes=null", "stop.max_episodes=130"]
+
+
+@pytest.mark.parametrize("threshold", ["null", "5"])
+@pytest.mark.parametrize("baseline", ["null", "random"])
+def test_it_takes_at_most_a_quarter(train_small, threshold, baseline):
+    result = train_small(*IDLE, f"stop.threshold={threshold}", f"baseline={baseline}")
+    *scheduled, _ = rows(result.run_dir / "evaluations.csv")
+    spent = 0
+    for index, row in enumerate(scheduled):
+        has_baseline = baseline != "null" and (threshold != "null" or index == 0)
+        spent += 20 * row["episodes"] * (1 + has_baseline)
+        assert spent <= row["steps"] / 4
+    assert spent >= 2600 / 8
+
+
+def test_the_baseline_plays_each_seed_once(train_small):
+    result = train_small("baseline=random", "evaluation.every_steps=50")
+    evaluations = rows(result.run_dir / "evaluations.csv")
+    assert len({row["baseline"] for row in evaluations}) == 1
+    assert result.summary["eval_steps"] == 200 * (len(evaluations) + 1)
+
+
+def test_a_deterministic_episode_is_played_three_times_and_then_once(command, small_config):
+    settings = "env.id=tests.untidy:Scripted", "stop.threshold=-2", "stop.max_episodes=99"
+    out = command("train", small_config, *settings, "evaluation.every_steps=20", "run_dir=run").out
+    first, *rest = rows("run/evaluations.csv")
+    assert (first["episodes"], {row["episodes"] for row in rest}) == (3, {1})
+    assert rest[-1]["solved"] == 1
+    share = (3 + len(rest)) / (4 + 2 * len(rest))
+    assert f"every seed gives, against a threshold of -2. Evaluation took {share:.0%}" in out
+    scores = json.loads(command("evaluate", "run", "--json").out)
+    assert (scores["returns"], scores["deterministic"]) == ([rest[-1]["mean"]] * 3, True)
+    assert len(json.loads(command("evaluate", "run", "--json", "--episodes=7").out)["seeds"]) == 7
+
+
+@pytest.mark.parametrize("source", ["seeded", "global", "own"])
+def test_a_rare_disaster_is_not_taken_for_determinism(train_small, source):
+    settings = "env.id=tests.untidy:Scripted", f"env.kwargs.disasters={source}"
+    summary = train_small(*settings, "stop.threshold=-20", "stop.max_episodes=1").summary
+    assert (summary["solved"], summary["deterministic"]) == (False, False)
