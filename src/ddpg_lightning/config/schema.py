@@ -151,7 +151,11 @@ class ActorConfig:
 class CriticsConfig:
     count: int = key(1, "The number of critics, K.", least=1, most=100)
     learning_rate: float = key(1e-3, "Adam's step size for the critics.", above=0)
-    activation: str = key("relu", "Of their hidden layers: `relu` or `elu`.", words=("relu", "elu"))
+    activation: str | None = key(
+        "relu",
+        "Of their hidden layers: `relu` or `elu`. `null` is ELU with an embedding, and else ReLU.",
+        words=("relu", "elu"),
+    )
     embedding: int | None = key(
         0,
         "The size of a learned state-action embedding that they read. 0 is none, and `null` is 64 "

@@ -74,6 +74,7 @@ def build_agent(config: Config, dataset: ExperienceDataset) -> Agent:
             smoothing=(float(target.smoothing or 0), target.smoothing_clip),
             backend=config.backend,
         )
+    size = embedding_size(config, dataset.input_size)
     built_in = BuiltInTarget(target.name, config.ema.share, lambda: dataset.traits.terminates)
     return DDPGAgent(
         dataset,
@@ -81,8 +82,10 @@ def build_agent(config: Config, dataset: ExperienceDataset) -> Agent:
         layer_norm=network.layer_norm,
         critics=config.critics.count,
         critic_hidden=critic_widths(config),
-        critic_activation=ELU if config.critics.activation == "elu" else RELU,
-        embedding_size=embedding_size(config, dataset.input_size),
+        critic_activation={"elu": ELU, "relu": RELU, None: ELU if size else RELU}[
+            config.critics.activation
+        ],
+        embedding_size=size,
         actor_learning_rate=actor.learning_rate,
         critic_learning_rate=config.critics.learning_rate,
         block_size=config.soft_update.every,

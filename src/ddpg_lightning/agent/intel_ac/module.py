@@ -75,7 +75,8 @@ class IntelAgent(Agent):
         """y = r + d · ½[Q′(s′, ā) + Q′(s′, ā + noise)], and ā = μ′(s′)."""
         after = batch.next_observations
         actions = self.target_network(after).tanh()
-        both = torch.cat([actions, with_noise(actions, *self.smoothing)])
+        (sigma, clip), size = self.smoothing, self.dataset.collector.explorer.size
+        both = torch.cat([actions, with_noise(actions, size * sigma, clip)])
         values = self.target_network.value(after.repeat(2, 1), both).view(2, -1).mean(dim=0)
         return bootstrap(batch.rewards, batch.discounts, values), actions
 

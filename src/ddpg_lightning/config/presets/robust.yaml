@@ -3,7 +3,7 @@ warmup_steps: 5000
 warmup_episodes: 5
 network: {hidden: [128, 128], layer_norm: true}
 actor: {learning_rate: 1e-3, every: 2, ascends: each, saturation_penalty: 1e-3}
-critics: {count: 2, learning_rate: 1e-3, activation: elu, embedding: null, bins: 48}
+critics: {count: 2, learning_rate: 1e-3, activation: null, embedding: null, bins: 48}
 target: {name: adaptive, n_step: null, smoothing: null}
 soft_update: {tau: 0.3, every: 32}
 updates: {per_episode: 600, max_wait: 2000}

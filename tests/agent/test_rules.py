@@ -1,0 +1,93 @@
+"""The values that `robust` takes from the task, and the parts that it makes way for."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, strategies
+
+from ddpg_lightning import load_config
+from ddpg_lightning.agent.targets import BuiltInTarget, TargetNetworks
+from ddpg_lightning.experience.traits import Traits, are_rare
+from tests.helpers import batch_of, fit, small_parts
+
+
+@pytest.mark.parametrize(
+    ("rewards", "rare"),
+    [
+        ([0] * 9 + [1], True),
+        ([-1] * 9 + [0], True),
+        ([-1] * 10, True),
+        ([1] * 10, False),
+        ([0] * 4 + [1] * 6, False),
+        ([-1] * 9 + [-1000], False),
+        (range(10), False),
+    ],
+)
+def test_which_rewards_are_rare(rewards, rare):
+    assert are_rare(np.float32(rewards)) == rare
+
+
+@given(strategies.lists(strategies.integers(-9, 9), min_size=2), strategies.integers(-20, 20))
+def test_rarity_has_no_unit(rewards, octaves):
+    assert are_rare(np.float32(rewards)) == are_rare(np.float32(rewards) * 2.0**octaves)
+
+
+@pytest.mark.parametrize(("terminates", "value"), [(False, 2.0), (True, 1.5)])
+def test_the_adaptive_target(terminates, value):
+    networks = TargetNetworks(None, lambda x: x, lambda *_: torch.tensor([[1.0], [3.0]]), None)
+    batch = batch_of(next_observations=[[0]], rewards=[1], discounts=[0.5])
+    assert BuiltInTarget("adaptive", 0, lambda: terminates)(batch, networks).item() == value
+
+
+@pytest.mark.parametrize(
+    ("env", "traits", "n_step", "correlations", "uniform_share", "has_encoder"),
+    [
+        ("Reacher-v5", Traits(False, False), 1, (0, 0.5), 0.1, False),
+        ("Hopper-v5", Traits(True, False), 3, (0, 0.5), 0, True),
+        ("MountainCar-v0", Traits(False, True), 3, (0, 0.8, 0.97), 0.1, False),
+    ],
+)
+def test_a_run_reads_its_task(env, traits, n_step, correlations, uniform_share, has_encoder):
+    parts = small_parts(
+        f"env.id={env}", "stop.max_episodes=3", "evaluation.episodes=1", "warmup_steps=9"
+    )
+    fit(parts)
+    dataset, explorer = parts.dataset, parts.dataset.collector.explorer
+    assert (dataset.traits, dataset.n_step) == (traits, n_step)
+    assert (explorer.noise.correlations, explorer.uniform_share) == (correlations, uniform_share)
+    assert (parts.agent.encoder is not None) == has_encoder
+
+
+@pytest.mark.parametrize(
+    ("setting", "embedding"),
+    [("loss.name=huber", None), ("target.name=own:Target", None), ("network.critic.name=own:Q", 0)],
+)
+def test_bins_make_way_also_in_a_loaded_config(setting, embedding):
+    critics = load_config(None, ["env.id=any", setting]).critics
+    assert (critics.bins, critics.embedding) == (None, embedding)
+    if "target" not in setting:
+        assert load_config(load_config(None, ["env.id=any"]), [setting]).critics == critics
+
+
+def test_init_from_keeps_the_other_runs_kind_of_critics(trained, train_small):
+    run = trained("critics={bins: null, activation: relu}")
+    carried = train_small(f"init_from={run}", "stop.max_episodes=4").run_dir
+    assert load_config(carried / "config.yaml").critics == load_config(run / "config.yaml").critics
+
+
+def test_effort_widens_the_critics_and_not_the_policy():
+    parts = small_parts(
+        "effort=4", "network.hidden=[128, 128]", "critics.embedding=64", "updates.per_episode=0"
+    )
+    fit(parts)
+    agent = parts.agent
+    assert [layer.outputs for layer in agent.critics.layers] == [192, 192, 48]
+    assert [layer.outputs for layer in agent.actor.layers] == [128, 128, 1]
+    assert (agent.encoder.f.layers[-1].outputs, agent.updates) == (96, 280)
+
+
+def test_a_deepmind_control_task_trains_by_id(train_small):
+    pytest.importorskip("labmaze")
+    settings = "env.id=dm_control/cartpole-swingup-v0", "env.max_episode_steps=50"
+    summary = train_small(*settings, "stop.max_episodes=2", "evaluation.episodes=1").summary
+    assert (summary["steps"], summary["seeds_repeat"]) == (100, True)
