@@ -12,6 +12,7 @@ from pathlib import Path
 import gymnasium
 import psutil
 import pytest
+import pytorch_lightning as pl
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from ddpg_lightning import InputError, resume, train
@@ -140,6 +141,41 @@ def test_evaluate_reports_failures_beside_the_scores(command, trained, settings)
         code, out, _ = command("evaluate", *arguments, "env.max_failures=9", "--baseline=random")
         assert (code, f"{len(failing)} of the agent's 12 episodes" in out) == (0, True)
         assert f"of {12 - len(failing)} episodes." in out
+
+
+def test_a_policy_that_breaks_the_simulator_is_trained_on(command, small_config):
+    settings = "env.id=tests.untidy:HatesStillness", "evaluation.every_steps=60", "run_dir=run"
+    assert command("train", small_config, *settings).code == 1
+    assert command("train", "--resume=run", "env.max_failures=5", "env.workers=1").code == 0
+    summary = summary_of("run")
+    assert (summary["episodes"], summary["failed_episodes"]["evaluation"]) == (10, 5)
+    # Two instances in our process, the check of resuming, and then two on each of five workers.
+    assert len(Path("closed").read_text()) >= 2 + 2 * 5
+
+
+def test_survivors_do_not_solve_a_task(train_small):
+    settings = CRASHING, "env.kwargs={how: raise, share: 0.3}", "env.max_failures=999"
+    assert not train_small(*settings, "stop.threshold=-99").summary["solved"]
+
+
+def test_a_replacement_that_cannot_be_built_is_one_more_failure(train_small, caplog):
+    settings = "env.id=tests.untidy:BusyLicence", "env.workers=1", "env.max_failures=99"
+    assert (
+        train_small(*settings, "stop.max_episodes=2", "evaluation.episodes=1").summary["steps"]
+        == 40
+    )
+    assert re.search(r"Failure \d: building .* the licence is busy", caplog.text)
+
+
+def test_a_worker_that_dies_while_it_waits_for_updates(here):
+    class Killing(pl.Callback):
+        def on_train_batch_end(self, trainer, agent, *_):
+            if agent.updates == 32:
+                agent.dataset.pool.workers[0].process.kill()
+
+    settings = ["env={workers: 1, max_failures: 1, kwargs: {length: 150}}", "updates.max_wait=100"]
+    result = train(small(*settings, "stop.max_episodes=1"), progress=False, callbacks=[Killing()])
+    assert (result.summary["failed_episodes"]["training"], result.summary["steps"]) == (1, 250)
 
 
 def is_running(pid):

@@ -371,17 +371,63 @@ class Slow(Echo):
 
 
 class Scripted(Echo):
-    """Every seed gives one episode, unless `disasters` draws a rare one."""
-
-    def __init__(self, disasters=None):
-        self.disasters = disasters
+    """Every seed gives one episode."""
 
     def next_number(self):
         return np.sin(self.steps)
 
+
+SHARED_GENERATOR = np.random.default_rng(1)
+
+
+def disaster(generator):
+    return -1000.0 * (generator.random() < 1e-4)
+
+
+class DrawsSeeded(Scripted):
     def bonus(self):
-        if self.disasters == "own" and self.steps == 1:
-            self.own = np.random.RandomState(self.np_random_seed)
-        source = {"seeded": self.np_random, "global": random}.get(self.disasters)
-        source = self.own if self.disasters == "own" else source
-        return -1000.0 if source and source.random() < 0.002 else 0.0
+        return disaster(self.np_random)
+
+
+class DrawsGlobal(Scripted):
+    def bonus(self):
+        return disaster(random)
+
+
+class DrawsFromModule(Scripted):
+    def bonus(self):
+        return disaster(SHARED_GENERATOR)
+
+
+class DrawsAndForgets(Scripted):
+    def bonus(self):
+        return disaster(np.random.default_rng(self.np_random_seed))
+
+
+class HatesStillness(Echo):
+    """It fails under an untrained policy without noise. Each close adds a line to `closed`."""
+
+    def on_reset(self):
+        self.largest = 0
+
+    def step(self, action):
+        self.largest = max(self.largest, abs(action[0]))
+        if self.steps == 15 and self.largest < 0.1:
+            raise ArithmeticError("stalled")
+        return super().step(action)
+
+    def close(self):
+        with open("closed", "a") as file:
+            print(file=file)
+
+
+class BusyLicence(Crashing):
+    """The second process that builds it is turned away."""
+
+    def __init__(self):
+        super().__init__("raise", 0.5)
+        with open("builders", "a+") as file:
+            print(os.getpid(), file=file)
+            file.seek(0)
+            if len(set(file)) == 2:
+                raise RuntimeError("the licence is busy")

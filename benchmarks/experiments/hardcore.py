@@ -13,7 +13,7 @@ OWN = Variant("hardcore", ROOT / "configs/hardcore.yaml", [], range(3))
 THRESHOLD = 300
 PRESET_SETTINGS = {
     "intel_ac": "stop.max_minutes=120",
-    "robust": "stop.max_steps=200_000 target.compression=2",
+    "robust": "stop.max_steps=200_000",
 }
 LABELS = {"hardcore": "hardcore.yaml", "robust": "robust", "intel_ac": "intel_ac"}
 

@@ -11,8 +11,18 @@ LEARNING = [
     Variant("2", TASKS["BipedalWalker-v3"].path, ["env.workers=2"], range(5)),
     Variant("8", TASKS["LunarLanderContinuous-v3"].path, ["env.workers=8"], range(5)),
 ]
-SLOW_SETTINGS = [f"env.id={__name__}:SlowPendulum", "stop.max_steps=9600"]
-SLOW = [Variant(str(n), None, [*SLOW_SETTINGS, f"env.workers={n}"], [0]) for n in (1, 8)]
+SLOW_SETTINGS = [f"env.id={__name__}:SlowPendulum", "stop.max_steps=16_000"]
+SLOW_WIDTHS, SLOW_WORKERS = (64, 128), (1, 8)
+SLOW = [
+    Variant(
+        f"{width} {n}",
+        None,
+        [*SLOW_SETTINGS, f"network.hidden=[{width},{width}]", f"env.workers={n}"],
+        [0],
+    )
+    for width in SLOW_WIDTHS
+    for n in SLOW_WORKERS
+]
 
 
 class SlowPendulum(gymnasium.Wrapper):

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Sequence
 
 import numpy as np
-from experiments import ablation, article, hardcore, paper, peer, wide_tasks
+from experiments import ablation, article, hardcore, paper, peer, wide_tasks, workers
 from experiments.rows import Row, read_rows
 from experiments.tasks import RESULTS, TASKS
 from publishing.markdown import figure, table
@@ -106,16 +106,14 @@ def whole(score: float | None) -> str:
 
 
 def slow_table() -> str:
-    rows = sorted(read_rows(RESULTS / "slow.csv"), key=lambda row: int(row["variant"]))
-    lines = [
-        [
-            row["variant"],
-            *(whole(float(row[name])) for name in ("steps", "eval_steps", "seconds")),
-            figure(float(rows[0]["seconds"]) / float(row["seconds"])),
-        ]
-        for row in rows
-    ]
-    return table(["workers", "training steps", "evaluation steps", "seconds", "speed"], lines)
+    rows, lines = read_rows(RESULTS / "slow.csv"), []
+    for width in workers.SLOW_WIDTHS:
+        runs = [runs_of(rows, variant=f"{width} {n}")[0] for n in workers.SLOW_WORKERS]
+        for count, run in zip(workers.SLOW_WORKERS, runs, strict=True):
+            spent = (whole(float(run[name])) for name in ("steps", "eval_steps", "seconds"))
+            speed = figure(float(runs[0]["seconds"]) / float(run["seconds"]))
+            lines.append([f"{width}×{width}", str(count), *spent, speed])
+    return table(["hidden layers", "workers", "steps", "evaluation's", "seconds", "speed"], lines)
 
 
 def workers_table() -> str:

@@ -32,18 +32,19 @@ def test_the_baseline_plays_each_seed_once(train_small):
 def test_a_deterministic_episode_is_played_three_times_and_then_once(command, small_config):
     settings = "env.id=tests.untidy:Scripted", "stop.threshold=-2", "stop.max_episodes=99"
     out = command("train", small_config, *settings, "evaluation.every_steps=20", "run_dir=run").out
-    first, *rest = rows("run/evaluations.csv")
+    first, *rest, last = rows("run/evaluations.csv")
     assert (first["episodes"], {row["episodes"] for row in rest}) == (3, {1})
-    assert rest[-1]["solved"] == 1
-    share = (3 + len(rest)) / (4 + 2 * len(rest))
+    assert (last["episodes"], last["solved"]) == (10, 1)
+    share = (13 + len(rest)) / (15 + 2 * len(rest))
     assert f"every seed gives, against a threshold of -2. Evaluation took {share:.0%}" in out
     scores = json.loads(command("evaluate", "run", "--json").out)
-    assert (scores["returns"], scores["deterministic"]) == ([rest[-1]["mean"]] * 3, True)
+    assert (scores["returns"], scores["deterministic"]) == ([last["mean"]] * 3, True)
     assert len(json.loads(command("evaluate", "run", "--json", "--episodes=7").out)["seeds"]) == 7
 
 
-@pytest.mark.parametrize("source", ["seeded", "global", "own"])
+@pytest.mark.parametrize("source", ["Seeded", "Global", "FromModule", "AndForgets"])
 def test_a_rare_disaster_is_not_taken_for_determinism(train_small, source):
-    settings = "env.id=tests.untidy:Scripted", f"env.kwargs.disasters={source}"
-    summary = train_small(*settings, "stop.threshold=-20", "stop.max_episodes=1").summary
-    assert (summary["solved"], summary["deterministic"]) == (False, False)
+    settings = f"env.id=tests.untidy:Draws{source}", "stop.threshold=0", "stop.max_episodes=1"
+    summary = train_small(*settings).summary
+    assert not summary["deterministic"]
+    assert summary["best_episodes"] == 10

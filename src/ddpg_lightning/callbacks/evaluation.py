@@ -119,7 +119,7 @@ class Evaluation(pl.Callback):
 
     def cost_of_a_seed(self) -> float:
         """In steps, as far as the latest episodes foretell."""
-        length = statistics.fmean(episode.length for episode in self.dataset.round)
+        length = statistics.fmean([episode.length for episode in self.dataset.round] or [1])
         plays_baseline = bool(self.baseline) and not self.history.baseline_episodes
         return max(length, self.schedule.episode_steps) * (1 + plays_baseline)
 
@@ -158,12 +158,21 @@ class Evaluation(pl.Callback):
                 if (history.seeds_repeat is False and is_stale) or (is_thin and not is_due):
                     self.score_best_again(agent, is_due)
                 trial = self.play(agent, policy, is_due, self.goal.next_test())
+                if trial.is_given_up:
+                    log.warning("%d episodes failed, so this policy gets no score.", trial.failures)
+                    self.postpone(is_due)
+                    return
                 is_best = self.record(trial, policy, agent.dataset.steps, is_due)
                 announce(trainer, "on_evaluation", trial, is_best)
         except Abandoned:  # resuming plays it, if no episode comes between
             trainer.should_stop = True
         except (SimulatorError, InputError) as error:
             self.failure, trainer.should_stop = error, True
+            self.postpone(is_due)
+
+    def postpone(self, is_due: bool) -> None:
+        if is_due:
+            self.schedule.postpone(self.dataset.steps, self.cost_of_a_seed())
 
     def play(self, agent: Agent, policy: Policy, is_due: bool, test: SolveTest | None) -> Trial:
         evaluator, history, schedule = self.open(agent), self.history, self.schedule
@@ -186,7 +195,7 @@ class Evaluation(pl.Callback):
                 self.after_episodes(trial, is_budgeted)
         history.count(trial)
         self.check_repeating()
-        if history.seeds_repeat and is_due:
+        if history.seeds_repeat and is_due and not trial.is_given_up:
             history.baseline_episodes |= baseline_episodes(trial, seeds_recur=threshold is None)
         return trial
 
@@ -226,13 +235,13 @@ class Evaluation(pl.Callback):
 
     def check_repeating(self) -> None:
         assert self.evaluator
-        if self.history.seeds_repeat is None:
+        if self.history.seeds_repeat is None and (first := self.evaluator.first):
             try:
-                self.history.seeds_repeat = self.evaluator.seeds_repeat(self.heed_signals)
-            except SimulatorError as error:  # it did not fail the first time
-                self.history.seeds_repeat = False
-                self.meet({self.evaluator.first.seed if self.evaluator.first else 0: error})
-            if not self.history.seeds_repeat:
+                self.history.seeds_repeat = self.evaluator.seeds_repeat(first, self.heed_signals)
+            except SimulatorError as error:  # the next episode is tried in its place
+                self.evaluator.first = None
+                self.meet({first.seed: error})
+            if self.history.seeds_repeat is False:
                 log.warning(NO_REPEATS)
 
     def heed_signals(self) -> None:
@@ -246,6 +255,8 @@ class Evaluation(pl.Callback):
         """Its score may be from a time when the simulator was kinder."""
         if best := self.best_policy:
             trial = self.play(agent, best, is_due=False, test=None)
+            if trial.is_given_up:
+                return
             self.history.note_best(trial)
             if is_due:
                 self.schedule.merit_to_beat = trial.merit

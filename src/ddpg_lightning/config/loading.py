@@ -187,22 +187,23 @@ def merged(layers: list[dict[str, Any]]) -> Config:
         config.env.id = layer.get("env", {}).get("id", config.env.id)
         config.env.wrappers = layer.get("env", {}).get("wrappers", config.env.wrappers)
         config.baseline = layer.get("baseline", config.baseline)
-    make_way(config, [layer.get("critics", {}) for layer in layers])
+    make_way(config, preset.get("critics", {}), [layer.get("critics", {}) for layer in layers])
     check_whole(config)
     return config
 
 
-def make_way(config: Config, given: list[dict[str, Any]]) -> None:
-    """Bins and the embedding yield to parts that expect a plain critic, unless set beside them."""
+def make_way(config: Config, preset: dict[str, Any], given: list[dict[str, Any]]) -> None:
+    """A preset's bins and embedding yield to the parts that expect a plain critic."""
     has_own_critic = ":" in config.network.critic.name
     cannot_bin = has_own_critic or config.loss.name != "mse" or config.target.compression
     # They would clip an own target to the returns seen, and change dual replay's unit of error.
     should_not_bin = ":" in config.target.name or config.replay.dual.enabled
-    if (cannot_bin and "bins" not in given[-1]) or (
+    is_set = "bins" in given[-1] or config.critics.bins != preset.get("bins")
+    if (cannot_bin and not is_set) or (
         should_not_bin and not any("bins" in layer for layer in given)
     ):
         config.critics.bins = None
-    if has_own_critic and "embedding" not in given[-1]:
+    if has_own_critic and config.critics.embedding is None:
         config.critics.embedding = 0
 
 

@@ -70,6 +70,7 @@ class Evaluator:
             seed: each for (_, seed), each in played.items() if isinstance(each, SimulatorError)
         }
         for seed in seeds:
+            trial.failures += seed in failed
             if seed in failed or not (trial.is_scoring or trial.is_testing):
                 continue
             ours, recording = played["evaluation", seed]
@@ -83,8 +84,8 @@ class Evaluator:
             trial.count(steps)
         return failed
 
-    def seeds_repeat(self, tick: Tick) -> bool:
-        return not self.first or self.pool.call(partial(repeats, "evaluation", self.first), tick)
+    def seeds_repeat(self, recording: Recording, tick: Tick) -> bool:
+        return bool(self.pool.call(partial(repeats, "evaluation", recording), tick))
 
 
 def baseline_episodes(trial: Trial, seeds_recur: bool) -> dict[int, dict[str, Any]]:

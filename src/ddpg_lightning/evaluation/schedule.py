@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from ddpg_lightning.evaluation.solve_test import SCREENING
 from ddpg_lightning.evaluation.trial import Trial
 
 SHARE = 0.25  # of training's steps
@@ -51,6 +52,12 @@ class Schedule:
             self.spent_steps += trial.steps - trial.testing_steps
             self.episode_steps = trial.agent.steps / trial.agent.episodes
             self.due_at_step, self.earliest_step = math.inf, steps + max(1, trial.agent.steps // 10)
+
+    def postpone(self, steps: int, cost: float) -> None:
+        """A policy that breaks the simulator must be trained on before it is tried again."""
+        self.due_at_step, self.earliest_step = math.inf, steps + round(SCREENING[0] * cost / SHARE)
+        if self.every_steps:
+            self.align(self.every_steps, steps)
 
     def align(self, every_steps: int, last_at_step: int) -> None:
         self.due_at_step = (last_at_step // every_steps + 1) * every_steps

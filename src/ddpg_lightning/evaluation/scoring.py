@@ -1,6 +1,7 @@
 """Scores one player on given seeds, for `evaluate`, as a plain loop would."""
 
 import contextlib
+import logging
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -14,6 +15,8 @@ from ddpg_lightning.errors import SimulatorError
 from ddpg_lightning.evaluation.jobs import Play, new_instance, repeats
 from ddpg_lightning.evaluation.players import Player
 from ddpg_lightning.evaluation.score import EQUAL_EPISODES, Score
+
+log = logging.getLogger(__name__)
 
 ROLE = "evaluation"
 HOPELESS_FAILURES = 10  # with no success
@@ -84,5 +87,6 @@ def seeds_repeat(pool: Pool, first: Recording, score: Score) -> bool:
             np.isclose(pool.call(Play(ROLE, seed)).score.mean, total, rtol=1e-6, atol=0)
             for seed, total in zip(seeds, extremes, strict=False)
         )
-    except SimulatorError:  # it did not fail the first time
+    except SimulatorError as error:
+        log.warning("An episode that had ended well failed when it was played again: %s.", error)
         return False

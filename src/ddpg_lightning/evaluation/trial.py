@@ -8,6 +8,8 @@ from ddpg_lightning.envs.simulator import LONGEST_EPISODE
 from ddpg_lightning.evaluation.score import Score
 from ddpg_lightning.evaluation.solve_test import SCREENING, SolveTest, clear_lead
 
+FAILURES_ALLOWED, FAILING_SHARE = 3, 0.05
+
 
 @dataclass
 class Trial:
@@ -19,16 +21,23 @@ class Trial:
     baseline: Score = field(default_factory=Score)  # empty where there is none
     is_a_glance: bool = False  # then one poor episode is enough to drop it
     known_deterministic: bool = False  # earlier trials have shown the simulator to be
+    failures: int = 0
     steps: int = 0  # that it has played, the baseline's too
     testing_steps: int = 0  # of those, after it had passed the first screening
 
     @property
     def is_deterministic(self) -> bool:
         scores = [score for score in (self.agent, self.baseline) if score.returns]
-        return bool(scores) and all(
+        is_steady = len(set(self.merits)) == 1 and not self.failures
+        return is_steady and all(
             score.is_deterministic or (self.known_deterministic and score.outlines[0] is not None)
             for score in scores
         )
+
+    @property
+    def is_given_up(self) -> bool:
+        """So many episodes fail that it may be the policy's doing, and the rest flatter it."""
+        return self.failures > FAILURES_ALLOWED + FAILING_SHARE * self.agent.episodes
 
     @property
     def episodes_wanted(self) -> int:
@@ -63,11 +72,13 @@ class Trial:
 
     @property
     def solves(self) -> bool:
-        return self.test is not None and self.test.is_passed and not self.is_cut_short
+        return bool(
+            self.test and self.test.is_passed and not (self.is_cut_short or self.is_given_up)
+        )
 
     @property
     def is_testing(self) -> bool:
-        return self.test is not None and self.test.is_open and not self.is_cut_short
+        return bool(self.test and self.test.is_open and not (self.is_cut_short or self.is_given_up))
 
     @property
     def is_scoring(self) -> bool:
@@ -76,7 +87,7 @@ class Trial:
         fewest = 1 if self.is_a_glance else SCREENING[0]
         is_screened_out = self.test and played >= fewest and self.merit <= self.merit_to_beat
         is_settled = is_screened_out or self.is_cut_short or self.is_deterministic
-        return played < self.scoring_episodes and not is_settled
+        return played < self.scoring_episodes and not (is_settled or self.is_given_up)
 
     def count(self, steps: int) -> None:
         """After each episode."""
@@ -87,7 +98,9 @@ class Trial:
             goal = self.threshold
             number = goal if isinstance(goal, int | float) else clear_lead(self.baseline.returns)
             self.test.update(self.merits, number)
-            if self.is_deterministic:
+            if self.is_deterministic and (
+                self.merit < number or self.agent.episodes >= SCREENING[1]
+            ):
                 self.test.settle(self.merit >= number)
             elif self.is_a_glance and self.merit < number and self.merit <= self.merit_to_beat:
                 self.test.settle(False)

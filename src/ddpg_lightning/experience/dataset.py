@@ -25,7 +25,7 @@ from ddpg_lightning.envs.checks import open_training
 from ddpg_lightning.envs.global_state import generator_states, restore_generators, seed_generators
 from ddpg_lightning.envs.pool.pool import pool_for
 from ddpg_lightning.envs.recording import Recording
-from ddpg_lightning.errors import InputError, Interrupted, SimulatorError
+from ddpg_lightning.errors import InputError, Interrupted, SimulatorError, UserCodeError
 from ddpg_lightning.experience import migration, sampling
 from ddpg_lightning.experience.clock import Clock, Stopwatch
 from ddpg_lightning.experience.collector import OVERRUN_STEPS, Collector, Turn
@@ -178,7 +178,7 @@ class ExperienceDataset(IterableDataset):
                 pause = schedule.next_pause(self.steps)
                 while collector.open_episodes and self.steps < pause:
                     self.collect(pause)
-                is_due = self.steps >= pause or not schedule.updates.every_steps
+                is_due = self.steps >= pause or self.env.workers or not schedule.updates.every_steps
                 if collector.round and is_due and self.updates_owed() > 0:
                     # Once an epoch, before its first block; a long episode counts as several.
                     if refreshed_at is None or self.steps - refreshed_at >= schedule.max_wait:
@@ -199,7 +199,7 @@ class ExperienceDataset(IterableDataset):
         try:
             with self.stepping:
                 failures = collector.play(turn)
-        except (InputError, Interrupted) as error:
+        except (InputError, UserCodeError, Interrupted) as error:
             self.failure = error
             raise
         self.store_round([episode for episode in playing if episode in self.round])

@@ -98,6 +98,8 @@ def play_on(
     held: Held,
 ) -> Any:
     """Gives the noise's state."""
+    if not (start or "episode" in held):
+        raise SimulatorError("the simulator's process died while its episode waited for updates")
     acting, actor = held["acting"], numpy_actor(operations) if operations else None
     explorer, simulator, noise = acting.explorer, acting.simulator, acting.explorer.noise
     if start:

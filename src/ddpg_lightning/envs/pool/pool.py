@@ -16,7 +16,7 @@ from ddpg_lightning.config.schema import EnvConfig
 from ddpg_lightning.envs import silence
 from ddpg_lightning.envs.pool.held import Held, Job
 from ddpg_lightning.envs.pool.process import SECONDS_TO_CLOSE, WorkerProcess
-from ddpg_lightning.errors import InputError, SimulatorError
+from ddpg_lightning.errors import InputError, SimulatorError, UserCodeError
 
 log = logging.getLogger(__name__)
 
@@ -85,7 +85,7 @@ class WorkerPool(Pool):
         self.builders: dict[str, bytes] = {}
         self.inbox: queue.SimpleQueue = queue.SimpleQueue()
         self.workers: dict[int, WorkerProcess] = {}
-        self.has_warned = False
+        self.has_warned = self.has_replaced = False
         weakref.finalize(self, close_workers, self.workers)
 
     def provide(self, name: str, builder: Job) -> None:
@@ -113,7 +113,10 @@ class WorkerPool(Pool):
             slot, index = busy.pop(worker)
             results[index] = result
             if isinstance(result, SimulatorError):
-                result.journal = worker.journal.read_bytes() or None
+                result.journal, self.has_replaced = worker.journal.read_bytes() or None, True
+                if not self.is_timed_out(worker):
+                    worker.ask_to_close()
+                    worker.wait(SECONDS_TO_CLOSE)
                 self.workers.pop(slot).kill()
             if waiting:
                 start(slot, waiting.popleft())
@@ -127,7 +130,7 @@ class WorkerPool(Pool):
             while busy:
                 worker, kind, value = self.next_message()
                 if worker in busy and kind != "progress":
-                    finish(worker, result_of(worker, kind, value))
+                    finish(worker, self.result_of(worker, kind, value))
                 elif worker in busy and progress:
                     progress(busy[worker][1], value)
                 if (passed := time.monotonic() - ticked) >= TICK_SECONDS:
@@ -145,6 +148,7 @@ class WorkerPool(Pool):
     def worker(self, slot: int) -> WorkerProcess:
         if slot in self.workers and self.workers[slot].has_died:
             log.warning("A worker died between two jobs, and is replaced.")
+            self.has_replaced = True
             self.workers.pop(slot).kill()
         if slot not in self.workers:
             self.workers[slot] = WorkerProcess(self.inbox)
@@ -157,16 +161,32 @@ class WorkerPool(Pool):
             return None, "", None
         return (worker, *pickle.loads(message)) if message else (worker, "death", None)
 
+    def result_of(self, worker: WorkerProcess, kind: str, value: Any) -> Any:
+        if kind != "error":
+            return value if kind == "result" else worker.death()
+        error_class, text, traceback = value
+        if error_class is UserCodeError and self.has_replaced and not worker.journal.stat().st_size:
+            error_class = SimulatorError  # it could be built before, so this too may pass
+        error = error_class(text)
+        error.__cause__ = traceback and WorkerTraceback(f"\n{traceback}")
+        if not isinstance(error, SimulatorError):
+            raise error
+        return error
+
+    def is_timed_out(self, worker: WorkerProcess) -> bool:
+        return bool(self.timeout and worker.is_playing and worker.silence > self.timeout)
+
     def watch(self, worker: WorkerProcess, seconds: float) -> SimulatorError | None:
         if worker.has_died:  # its children may keep its pipe open
             return worker.death()
         worker.note_time(seconds)
-        if self.timeout and worker.silence > self.timeout:
+        if self.is_timed_out(worker):
             return SimulatorError(
                 f"the simulator gave no answer in {self.timeout:g} s (env.timeout_seconds), "
                 + worker.place()
             )
-        if not (self.timeout or self.has_warned) and worker.silence > silence.SECONDS:
+        is_watched = self.timeout and worker.is_playing
+        if not (is_watched or self.has_warned) and worker.silence > silence.SECONDS:
             self.has_warned = True
             silence.warn(worker.place(), "env.timeout_seconds")
         return None
@@ -176,17 +196,6 @@ class WorkerPool(Pool):
 
     def close(self) -> None:
         close_workers(self.workers)
-
-
-def result_of(worker: WorkerProcess, kind: str, value: Any) -> Any:
-    if kind != "error":
-        return value if kind == "result" else worker.death()
-    error_class, text, traceback = value
-    error = error_class(text)
-    error.__cause__ = traceback and WorkerTraceback(f"\n{traceback}")
-    if not isinstance(error, SimulatorError):
-        raise error
-    return error
 
 
 def close_workers(workers: dict[int, WorkerProcess]) -> None:

@@ -31,7 +31,7 @@ class WorkerProcess:
         self.knows: dict[str, bytes] = {}  # the builders that it has been sent
         self.unsent = [cloudpickle.dumps(worker.surroundings())]
         self.last_sign: Any = None
-        self.silence = 0.0
+        self.silence, self.is_playing = 0.0, False
         # In a session of its own it misses the terminal's Ctrl-C, and leads all that it starts.
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-u", "-X", "faulthandler", "-m", worker.__name__, name],
@@ -66,11 +66,11 @@ class WorkerProcess:
         return self.process.poll() is not None
 
     def note_time(self, seconds: float) -> None:
-        """`silence` is how long its latest step or reset has lasted."""
+        """`silence` is how long its latest step, reset or building has lasted."""
         status = self.journal.stat()
         sign = status.st_size, status.st_mtime_ns
-        self.silence = self.silence + seconds if status.st_size and sign == self.last_sign else 0.0
-        self.last_sign = sign
+        self.silence = self.silence + seconds if sign == self.last_sign else 0.0
+        self.last_sign, self.is_playing = sign, status.st_size > 0
 
     def place(self) -> str:
         if not (content := self.journal.read_bytes()):
