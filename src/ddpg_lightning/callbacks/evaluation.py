@@ -128,7 +128,9 @@ class Evaluation(pl.Callback):
         assert self.evaluator
         length = self.evaluator.time_limit or self.history.longest_episode
         length = length or max((episode.length for episode in self.dataset.round), default=1)
-        most = self.episodes or max(1, min(SCORING_EPISODES, SCORING_STEPS // length))
+        most = max(1, min(SCORING_EPISODES, SCORING_STEPS // length))
+        workers = self.evaluator.pool.size
+        most = self.episodes or most - most % workers or most  # so that none stands idle
         is_fixed = self.episodes or self.goal.threshold is None
         return most if is_fixed else min(most, SCREENING[0]), most
 
@@ -188,9 +190,12 @@ class Evaluation(pl.Callback):
         trial.known_deterministic = schedule.is_deterministic
         player, watch = self.player_and_watch(policy)
         while trial.is_scoring or (trial.is_testing and not self.is_overdue()):
-            count = min(trial.episodes_wanted, evaluator.pool.size if history.seeds_repeat else 1)
+            count = min(
+                trial.episodes_wanted, 1 if history.seeds_repeat is False else evaluator.pool.size
+            )
             batch, known = list(itertools.islice(seeds, count)), history.baseline_episodes
-            self.meet(evaluator.play(player, trial, batch, known, watch, self.heed_signals))
+            played = evaluator.play(player, trial, batch, known, watch, self.heed_signals)
+            self.meet(evaluator.add(trial, played, known, self.may_use_several))
             if trial.agent.returns:
                 self.after_episodes(trial, is_budgeted)
         history.count(trial)
@@ -208,8 +213,11 @@ class Evaluation(pl.Callback):
             cost = trial.steps / trial.agent.episodes
             in_hand = self.schedule.episodes_in_hand(self.dataset.steps, cost)
             trial.scoring_episodes = max(fewest, min(trial.scoring_episodes, math.floor(in_hand)))
-        if self.dataset.env.workers > 1:  # only seeds that repeat may be played side by side
-            self.check_repeating()
+
+    def may_use_several(self) -> bool:
+        """Episodes on several instances count only where a seed repeats its episode."""
+        self.check_repeating()
+        return bool(self.history.seeds_repeat)
 
     def player_and_watch(self, policy: Policy) -> tuple[PolicyPlayer, Watch]:
         deadline = math.inf

@@ -1,6 +1,6 @@
 """Plays the episodes of a run's trials, beside its baseline if it has one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -52,8 +52,8 @@ class Evaluator:
         known: dict[int, dict[str, Any]],
         watch: Watch,
         tick: Tick,
-    ) -> dict[int, SimulatorError]:
-        """`known` has the baseline's earlier episodes. Gives the seeds that failed."""
+    ) -> dict[int, dict[str, Any]]:
+        """By seed and role. `known` has the baseline's earlier episodes."""
         jobs, outlines = [], trial.agent.episodes < EQUAL_EPISODES
         for seed in seeds:
             turns = [Play("evaluation", seed, player, watch, not self.first, outlines)]
@@ -65,23 +65,33 @@ class Evaluator:
         # A lone seed stays on the first worker, as it must where seeds do not repeat.
         batches = [jobs] if len(seeds) > 1 else [[job] for job in jobs]
         results = [result for batch in batches for result in self.pool.run(batch, tick)]
-        played = {(job.role, job.seed): each for job, each in zip(jobs, results, strict=True)}
-        failed = {
-            seed: each for (_, seed), each in played.items() if isinstance(each, SimulatorError)
-        }
-        for seed in seeds:
-            trial.failures += seed in failed
-            if seed in failed or not (trial.is_scoring or trial.is_testing):
-                continue
-            ours, recording = played["evaluation", seed]
-            self.first, steps = self.first or recording, ours.steps
-            trial.agent.extend(ours)
-            if theirs := played.get(("baseline", seed)):
-                trial.baseline.extend(theirs.score)
-                steps += theirs.score.steps
-            elif self.has_baseline:
-                trial.baseline.extend(Score(**known.get(seed) or known[ANY_SEED]))
-            trial.count(steps)
+        played: dict[int, dict[str, Any]] = {seed: {} for seed in seeds}
+        for job, result in zip(jobs, results, strict=True):
+            played[job.seed][job.role] = result
+        return played
+
+    def add(
+        self,
+        trial: Trial,
+        played: dict[int, dict[str, Any]],
+        known: dict[int, dict[str, Any]],
+        may_use_several: Callable[[], bool],
+    ) -> dict[int, SimulatorError]:
+        """Gives the seeds that failed."""
+        failed, added = {}, 0
+        for seed, results in played.items():
+            if errors := [each for each in results.values() if isinstance(each, SimulatorError)]:
+                failed[seed], trial.failures = errors[0], trial.failures + 1
+            elif (trial.is_scoring or trial.is_testing) and (not added or may_use_several()):
+                ours, recording = results["evaluation"]
+                self.first, steps, added = self.first or recording, ours.steps, added + 1
+                trial.agent.extend(ours)
+                if theirs := results.get("baseline"):
+                    trial.baseline.extend(theirs.score)
+                    steps += theirs.score.steps
+                elif self.has_baseline:
+                    trial.baseline.extend(Score(**known.get(seed) or known[ANY_SEED]))
+                trial.count(steps)
         return failed
 
     def seeds_repeat(self, recording: Recording, tick: Tick) -> bool:
