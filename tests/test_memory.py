@@ -80,7 +80,7 @@ def test_a_run_that_trained_under_a_limit_resumes_under_it(start, here):
 
 def test_a_long_episode_of_wide_observations_is_not_held_outside_the_replay():
     parts = small_parts(*WIDE, "warmup_steps=1e6")
-    parts.dataset.simulator.plant.length = 1000
+    parts.dataset.pool.held["training"].plant.length = 1000
     list(parts.dataset)
     assert sum(each is not None for each in parts.dataset.episode.inputs) == 256
     assert len(parts.dataset.replay) == parts.dataset.scaling.count == 1000

@@ -180,7 +180,7 @@ def test_a_folder_named_like_a_url_resumes(command, small_config):
 def test_an_evaluation_that_a_signal_cut_off_is_played_on_resuming(train_small, monkeypatch):
     settings = "evaluation.every_steps=60", "stop.threshold=0"
     train_small(*settings, "run_dir=whole")
-    usual = Evaluation.watch
+    usual = Evaluation.heed_signals
 
     def signalled(evaluation, *arguments):
         if evaluation.history.episodes and not evaluation.signals.received:
@@ -188,7 +188,7 @@ def test_an_evaluation_that_a_signal_cut_off_is_played_on_resuming(train_small, 
         usual(evaluation, *arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Evaluation, "watch", signalled)
+        patch.setattr(Evaluation, "heed_signals", signalled)
         with pytest.raises(Interrupted):
             train_small(*settings, "run_dir=broken")
     assert len(rows("broken/episodes.csv")) == 3

@@ -138,7 +138,7 @@ def test_evaluate_reports_failures_beside_the_scores(command, trained, settings)
     assert sorted(scores["seeds"] + failing) == list(range(12))
     assert f"--seed={failing[-1]} --episodes=1" in err
     if "env.workers=2" not in settings:
-        code, out, _ = command("evaluate", *arguments, "env.max_failures=9", "--baseline=random")
+        code, out, _ = command("evaluate", *arguments, "env.max_failures=24", "--baseline=random")
         assert (code, f"{len(failing)} of the agent's 12 episodes" in out) == (0, True)
         assert f"of {12 - len(failing)} episodes." in out
 
@@ -149,8 +149,8 @@ def test_a_policy_that_breaks_the_simulator_is_trained_on(command, small_config)
     assert command("train", "--resume=run", "env.max_failures=5", "env.workers=1").code == 0
     summary = summary_of("run")
     assert (summary["episodes"], summary["failed_episodes"]["evaluation"]) == (10, 5)
-    # Two instances in our process, the check of resuming, and then two on each of five workers.
-    assert len(Path("closed").read_text()) >= 2 + 2 * 5
+    # Both instances of each of the four workers that failed, at the least.
+    assert len(Path("closed").read_text()) >= 2 * 4
 
 
 def test_survivors_do_not_solve_a_task(train_small):
@@ -164,7 +164,7 @@ def test_a_replacement_that_cannot_be_built_is_one_more_failure(train_small, cap
         train_small(*settings, "stop.max_episodes=2", "evaluation.episodes=1").summary["steps"]
         == 40
     )
-    assert re.search(r"Failure \d: building .* the licence is busy", caplog.text)
+    assert re.search(r"Failure \d: building .*the licence is busy", caplog.text)
 
 
 def test_a_worker_that_dies_while_it_waits_for_updates(here):

@@ -47,9 +47,12 @@ def seeds_table() -> str:
     header += ["on 500 further seeds: mean, lowest"]
     lines = []
     for env, runs in by_task(read_rows(RESULTS / "suite.csv")).items():
-        further = [float(run["further_mean"]) for run in runs]
+        further = [float(run["further_mean"]) for run in runs if run["further_mean"]]
         episodes = " ".join(run["episodes"] if is_solved(run) else "**unsolved**" for run in runs)
-        checked = f"{statistics.fmean(further):.1f}, {min(further):.1f}"
+        is_checked = len(further) == len(runs)
+        checked = (
+            f"{statistics.fmean(further):.1f}, {min(further):.1f}" if is_checked else "not run"
+        )
         lines.append([env, episodes, median(runs, "steps", ",.0f"), checked])
     return table(header, lines)
 

@@ -8,6 +8,7 @@ from ddpg_lightning import InputError, load_policy
 from ddpg_lightning.agent.intel_ac import module
 from ddpg_lightning.agent.intel_ac.equations import joint_loss, next_rho
 from ddpg_lightning.agent.intel_ac.network import SharedNetwork, SpectralRow
+from ddpg_lightning.experience.traits import Traits
 from ddpg_lightning.experience.transitions import Transitions
 from tests.helpers import curves, fit, rows, small_parts
 
@@ -95,7 +96,7 @@ def test_the_reward_scale_stays_positive_and_finite(total, threshold, scale):
 @pytest.mark.parametrize("share", [0, 0.5, 1])
 def test_noise_comes_on_its_share_of_steps(share):
     explorer = small_parts(INTEL, f"noise.share={share}").dataset.collector.explorer
-    explorer.reset()
+    explorer.reset(Traits())
     is_noisy = [explorer.explore(np.zeros(1))[0] != 0 for _ in range(2000)]
     assert np.mean(is_noisy) == pytest.approx(share, abs=0.04 * (0 < share < 1))
 

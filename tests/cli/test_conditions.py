@@ -32,7 +32,7 @@ def test_a_metric_reaches_every_output(command, train_small, how, value):
     for name in "episodes", "evaluations":
         assert {row["number"] for row in rows(f"run/{name}.csv")} == {value}
     assert curves("run")["train_metrics/number"] == [(20, value), (40, value)]
-    assert curves("run")["eval_metrics/number"][0] == (20, value)
+    assert curves("run")["eval_metrics/number"] == [(40, value)]
     assert result.summary["metrics"] == {"number": value}
     assert (
         json.loads(command("evaluate", "run", "--json").out)["metrics"]["number"]["mean"] == value

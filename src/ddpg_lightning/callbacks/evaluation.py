@@ -42,6 +42,7 @@ SCORING_EPISODES, SCORING_STEPS = 10, 100_000
 OVERRUN_SECONDS, PATIENCE_STEPS = 10, 100_000
 # Evaluations off the schedule take their seeds from here on, which the others never reach.
 SPARE_SEEDS = 2**27
+MONITORED = "eval/return"
 NO_REPEATS = (
     "A seed does not repeat its episode on this simulator, so policies are compared on different "
     "episodes, and a run may not repeat or resume exactly. Draw from self.np_random, or set "
@@ -112,10 +113,12 @@ class Evaluation(pl.Callback):
         schedule.consider(
             agent.dataset.steps, self.cost_of_a_seed(), self.scoring_range(), is_promising
         )
+        if any(getattr(each, "monitor", None) == MONITORED for each in trainer.callbacks):  # type: ignore[attr-defined]
+            schedule.keep_fresh(self.history.last_at_step)
         if agent.dataset.steps >= schedule.due_at_step:
             self.evaluate(trainer, agent, is_due=True)
         if self.history.last_return is not None:
-            agent.log_for_monitors("eval/return", self.history.last_return)
+            agent.log_for_monitors(MONITORED, self.history.last_return)
 
     def cost_of_a_seed(self) -> float:
         """In steps, as far as the latest episodes foretell."""

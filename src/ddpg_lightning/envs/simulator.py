@@ -273,7 +273,8 @@ class Simulator:
     def with_remedy(self, error: Exception) -> Exception:
         """Two instances that cannot live together show it at once."""
         others = (each for each in open_simulators.values() if each not in (self, self.lender))
-        if self.episodes <= 3 and any(each.config.id == self.config.id for each in others):
+        is_early = self.episodes <= 3 and not self.config.max_failures
+        if is_early and any(each.config.id == self.config.id for each in others):
             error.args = (f"{error}. {ONE_INSTANCE_REMEDY}",)
         return error
 

@@ -7,6 +7,7 @@ from ddpg_lightning.evaluation.solve_test import SCREENING
 from ddpg_lightning.evaluation.trial import Trial
 
 SHARE = 0.25  # of training's steps
+FRESH_EPISODES = 5
 LOAN_EPISODES = 20  # against later steps, once a training episode has reached the threshold
 # A trial starts with enough in hand to score a new best on one episode for this many of training's.
 TRAINING_EPISODES_PER_SCORED = 20
@@ -52,6 +53,13 @@ class Schedule:
             self.spent_steps += trial.steps - trial.testing_steps
             self.episode_steps = trial.agent.steps / trial.agent.episodes
             self.due_at_step, self.earliest_step = math.inf, steps + max(1, trial.agent.steps // 10)
+
+    def keep_fresh(self, last_at_step: int) -> None:
+        """A stock callback that watches the score needs one at once, and new ones often."""
+        if not self.every_steps:
+            self.due_at_step = min(
+                self.due_at_step, last_at_step + FRESH_EPISODES * self.episode_steps
+            )
 
     def postpone(self, steps: int, cost: float) -> None:
         """A policy that breaks the simulator must be trained on before it is tried again."""

@@ -85,7 +85,8 @@ class WorkerPool(Pool):
         self.builders: dict[str, bytes] = {}
         self.inbox: queue.SimpleQueue = queue.SimpleQueue()
         self.workers: dict[int, WorkerProcess] = {}
-        self.has_warned = self.has_replaced = False
+        self.has_replaced = False
+        self.warned_of: set[bool] = set()  # playing, and building
         weakref.finalize(self, close_workers, self.workers)
 
     def provide(self, name: str, builder: Job) -> None:
@@ -186,8 +187,9 @@ class WorkerPool(Pool):
                 + worker.place()
             )
         is_watched = self.timeout and worker.is_playing
-        if not (is_watched or self.has_warned) and worker.silence > silence.SECONDS:
-            self.has_warned = True
+        is_news = not is_watched and worker.is_playing not in self.warned_of
+        if is_news and worker.silence > silence.SECONDS:
+            self.warned_of.add(worker.is_playing)
             silence.warn(worker.place(), "env.timeout_seconds")
         return None
 
