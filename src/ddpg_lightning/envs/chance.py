@@ -40,7 +40,8 @@ def drew_nothing(simulator: Simulator) -> bool:
 
 def sources_of_chance(layers: list[Any]) -> Iterator[Any]:
     """Generators that these can reach, and code that may make one."""
-    level, seen = layers, set()
+    level = layers
+    seen: set[int] = set()
     for _ in range(DEPTH):
         fresh = {id(each): each for each in level if id(each) not in seen}
         seen.update(fresh)
