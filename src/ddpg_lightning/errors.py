@@ -1,6 +1,9 @@
 """The ways in which a command ends early, each with its exit code."""
 
+import contextlib
 import importlib.util
+from collections.abc import Iterator
+from typing import Any
 
 
 class InputError(ValueError):
@@ -34,6 +37,16 @@ class Interrupted(BaseException):
     def __init__(self, signal_number: int, message: str = "Stopped.") -> None:
         super().__init__(message)
         self.signal_number = signal_number
+
+
+@contextlib.contextmanager
+def closed_on_error(thing: Any) -> Iterator[None]:
+    """For what is being opened, and is to stay open if that goes well."""
+    try:
+        yield
+    except BaseException:
+        thing.close()
+        raise
 
 
 def install_command(extra: str) -> str:

@@ -22,7 +22,13 @@ from ddpg_lightning.envs.metrics import MetricLog
 from ddpg_lightning.envs.see_through import Clock, Observer
 from ddpg_lightning.envs.spaces.actions import ActionAdapter, action_adapter, refuse_narrowed
 from ddpg_lightning.envs.spaces.observations import ObservationAdapter
-from ddpg_lightning.errors import InputError, RunError, SimulatorError, UserCodeError
+from ddpg_lightning.errors import (
+    InputError,
+    RunError,
+    SimulatorError,
+    UserCodeError,
+    closed_on_error,
+)
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +84,7 @@ class Simulator:
         # `auto` is still there only while the probe that settles it is played.
         self.set_limit = None if config.max_episode_steps == "auto" else config.max_episode_steps
         self.build()
-        with self.closed_on_error():
+        with closed_on_error(self):
             self.observations = ObservationAdapter(self.space("observation_space"))
             self.actions = action_adapter(copy.deepcopy(self.space("action_space")))
             layers.refuse_normalising(self.env)
@@ -100,7 +106,7 @@ class Simulator:
             self.env = self.traced = Observer(self.env)
         if self.config.wrappers and (limit := self.limit_of(self.plant)):
             self.env = Clock(self.env, limit)
-        with self.closed_on_error():
+        with closed_on_error(self):
             if self.for_controller:
                 self.env, self.view = self.make.wrap.for_controller(self.env)
             else:
@@ -122,14 +128,6 @@ class Simulator:
         if not self.journal:
             silence.Watchdog.watch(open_simulators)
         return plant
-
-    @contextlib.contextmanager
-    def closed_on_error(self) -> Iterator[None]:
-        try:
-            yield
-        except BaseException:
-            self.close()
-            raise
 
     def specs(self) -> list[EnvSpec]:
         return [spec for spec in (self.make.spec, self.plant.spec) if spec is not None]

@@ -12,7 +12,7 @@ from ddpg_lightning.envs.pool.held import Held
 from ddpg_lightning.envs.pool.pool import Pool, Tick
 from ddpg_lightning.envs.recording import Recording
 from ddpg_lightning.envs.simulator import Simulator
-from ddpg_lightning.errors import InputError, SimulatorError
+from ddpg_lightning.errors import InputError, SimulatorError, closed_on_error
 from ddpg_lightning.evaluation.baselines import baseline_player
 from ddpg_lightning.evaluation.jobs import Play, new_instance, repeats
 from ddpg_lightning.evaluation.players import Player, Watch
@@ -34,11 +34,8 @@ class Evaluator:
             player = baseline_player(baseline, env)
             pool.provide("baseline player", lambda _: player)
             pool.provide("baseline", partial(new_instance, "baseline", seed, "evaluation", {}))
-        try:
+        with closed_on_error(self):
             self.time_limit: int | None = pool.call(partial(try_instances, self.has_baseline))
-        except BaseException:
-            self.close()
-            raise
         self.first: Recording | None = None
 
     def close(self) -> None:

@@ -25,7 +25,13 @@ from ddpg_lightning.envs.checks import open_training
 from ddpg_lightning.envs.global_state import generator_states, restore_generators, seed_generators
 from ddpg_lightning.envs.pool.pool import pool_for
 from ddpg_lightning.envs.recording import Recording
-from ddpg_lightning.errors import InputError, Interrupted, SimulatorError, UserCodeError
+from ddpg_lightning.errors import (
+    InputError,
+    Interrupted,
+    SimulatorError,
+    UserCodeError,
+    closed_on_error,
+)
 from ddpg_lightning.experience import migration, sampling
 from ddpg_lightning.experience.clock import Clock, Stopwatch
 from ddpg_lightning.experience.collector import OVERRUN_STEPS, Collector, Turn
@@ -96,7 +102,7 @@ class ExperienceDataset(IterableDataset):
         torch.manual_seed(seed)  # for the agent that is built next
         self.env = env if isinstance(env, EnvConfig) else EnvConfig(named(env))
         self.pool = pool_for(self.env)
-        with self.pool.closed_on_error():
+        with closed_on_error(self.pool):
             self.simulator = open_training(self.pool, self.env, seed)
             observations, self.action_size = (
                 self.simulator.observations,

@@ -31,6 +31,7 @@ from ddpg_lightning.config.schema import Config
 from ddpg_lightning.config.yaml_text import dump_yaml, parse_yaml
 from ddpg_lightning.envs.advice import ADVISED_KEYS, advise
 from ddpg_lightning.envs.probe import Probe, probe
+from ddpg_lightning.errors import closed_on_error
 from ddpg_lightning.evaluation.players import PolicyPlayer
 from ddpg_lightning.evaluation.video import try_filming
 from ddpg_lightning.experience.clock import Clock
@@ -114,7 +115,7 @@ def assemble_from(written: Config, resumed: Resumed | None = None) -> Parts:
         every_steps=config.evaluation.every_steps,
         baseline=config.baseline,
     )
-    with dataset.pool.closed_on_error():
+    with closed_on_error(dataset.pool):
         fit_in_memory(config, dataset, resumed.steps_held if resumed else 0)
         agent = build_agent(config, dataset)
         if config.init_from and not resumed:

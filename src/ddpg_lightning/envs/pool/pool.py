@@ -1,13 +1,12 @@
 """Runs jobs where the simulators are. A job is a function of what its process holds."""
 
 import collections
-import contextlib
 import logging
 import pickle
 import queue
 import time
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import cloudpickle
@@ -67,14 +66,6 @@ class Pool:
 
     def close(self) -> None:
         self.held.close()
-
-    @contextlib.contextmanager
-    def closed_on_error(self) -> Iterator[None]:
-        try:
-            yield
-        except BaseException:
-            self.close()
-            raise
 
 
 class WorkerPool(Pool):
