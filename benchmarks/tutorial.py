@@ -29,7 +29,7 @@ THERMOSTAT_BOUNDS = [(19, 23), (0, 10_000), (0, 4000), (0, 150)]
 
 
 def measure(run: Path) -> Row:
-    agent, name, _ = open_saved(run)
+    agent, name, *_ = open_saved(run)
     ours, theirs = agent.play(TEST_DAYS), baseline_player(name, agent.env).play(TEST_DAYS)
     lead = paired(ours.returns, theirs.returns)
     figures = {

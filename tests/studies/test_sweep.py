@@ -11,8 +11,8 @@ import pytest
 
 from ddpg_lightning import load_config, train
 from ddpg_lightning.cli.study_output import console
+from ddpg_lightning.config.grid import grid_points, parse_seeds
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.studies.grid import grid_points, parse_seeds
 from ddpg_lightning.studies.naming import folder_name
 
 SWEEP = ("sweep", "--config", "tiny.yaml", "--out", "study")

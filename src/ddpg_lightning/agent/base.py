@@ -159,6 +159,7 @@ class Agent(pl.LightningModule, ABC):
             dataset.pace,
             seen,
             simulator.factory_wrappers,
+            dataset.memory.integral_bounds,
         )
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:

@@ -62,6 +62,8 @@ class Curves(pl.Callback):
         self.epoch_began = now
         if (saturated := episode.saturated_share()) is not None:
             curves["actions/saturated"] = saturated
+        for cost in dataset.costs:
+            curves[f"multipliers/{cost.bound.metric}_{cost.bound.side}"] = cost.multiplier.value
         if agent.critic_count > 1:
             curves["value/disagreement"] = values.spread
         if second := dataset.second_buffer:

@@ -24,7 +24,13 @@ from ddpg_lightning.agent.losses import (
 )
 from ddpg_lightning.agent.networks import RELU, Actor, Critics, StackedMLP, mlp
 from ddpg_lightning.agent.own_networks import NetworkFactory, own_actor, own_critics
-from ddpg_lightning.agent.targets import BuiltInTarget, TargetNetworks, TdTarget, with_noise
+from ddpg_lightning.agent.targets import (
+    BuiltInTarget,
+    TargetNetworks,
+    TdTarget,
+    bootstrap,
+    with_noise,
+)
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.experience.dataset import ExperienceDataset
 from ddpg_lightning.experience.transitions import Transitions
@@ -58,6 +64,7 @@ class DDPGAgent(Agent):
         critic_loss: Any = SQUARED_ERROR,
         actor_loss: Any = CLIMB_Q,
         head: ValueHead | None = None,
+        cost_critics: int = 0,
         actor: NetworkFactory | None = None,
         critic: NetworkFactory | None = None,
         backend: str = "auto",
@@ -88,6 +95,13 @@ class DDPGAgent(Agent):
         self.target_encoder: Any = self.encoder and slow_copy(self.encoder)
         self.target_actor, self.target_critics = slow_copy(self.actor), slow_copy(self.critics)
         self.ema_critics = slow_copy(self.critics) if ema else None
+        # One for each bound of `require`.
+        self.cost_critics: Any = None
+        if cost_critics:
+            layers = mlp(features, critic_hidden or hidden, 1, layer_norm, critic_activation)
+            self.cost_critics = Critics(layers, cost_critics)
+        self.target_cost_critics: Any = self.cost_critics and slow_copy(self.cost_critics)
+        self.multipliers = torch.zeros(cost_critics)
         self.actor_reader = ActorReader(self.actor, inputs)
         self.td_target = BuiltInTarget() if td_target is None else td_target
         self.critic_loss, self.actor_loss = critic_loss, actor_loss
@@ -113,6 +127,9 @@ class DDPGAgent(Agent):
         targets = self.td_targets(flat).reshape(-1, *shape)
         actions = self.embedded(self.slow_encoder, flat.observations, flat.actions)
         actions, errors = actions.unflatten(0, shape), torch.empty_like(block.rewards)
+        if self.cost_critics:
+            self.multipliers = torch.tensor([cost.multiplier.value for cost in self.dataset.costs])
+            self.fit_cost_critics(block, actions, self.cost_targets(flat).unflatten(1, shape))
         if self.fused:  # the same updates, in one compiled call
             losses = self.fused.fit(self, block.observations, actions, targets, errors)
         else:
@@ -143,6 +160,23 @@ class DDPGAgent(Agent):
             torch.stack(actor_losses).mean().item() if actor_losses else None,
             *(critic_term(name, *fitted).mean().item() for name in CONSENSUS_TERMS),
         )
+
+    def cost_targets(self, batch: Transitions) -> Tensor:
+        """[bounds, N]"""
+        after = batch.next_observations
+        actions = self.embedded(
+            self.target_encoder, after, self.actions_of(self.target_actor, after)
+        )
+        next_costs = self.outputs_of(self.target_cost_critics, after, actions)
+        return bootstrap(self.dataset.costs_at(batch.indices), batch.discounts, next_costs)
+
+    def fit_cost_critics(self, block: Transitions, actions: Tensor, targets: Tensor) -> None:
+        if self.fused:
+            self.fused.fit_cost_critics(self, block.observations, actions, targets)
+        else:
+            for index, observations in enumerate(block.observations):
+                costs = self.cost_critics(observations, actions[index])
+                descend(self.cost_optimizer, SQUARED_ERROR(costs, targets[:, index]).sum())
 
     def td_targets(self, batch: Transitions) -> Tensor:
         """What each critic's output is fitted to, [K, N]."""
@@ -177,7 +211,12 @@ class DDPGAgent(Agent):
 
         def critics(observations: Tensor, actions: Tensor) -> Tensor:
             actions = self.slow_encoder(observations, actions) if self.encoder else actions
-            return self.head.climbed(self.critics(observations, actions, only=climbed))
+            values = self.head.climbed(self.critics(observations, actions, only=climbed))
+            if self.cost_critics:  # the Lagrangian
+                return values - self.multipliers.to(values) @ self.cost_critics(
+                    observations, actions
+                )
+            return values
 
         loss = self.actor_loss(batch, self.actor, critics)
         if loss.numel() != 1:
@@ -219,10 +258,13 @@ class DDPGAgent(Agent):
     def q_of(self, critics: nn.Module, observations: Tensor, actions: Tensor) -> Tensor:
         encoder = self.slow_encoder if critics is self.critics else self.target_encoder
         actions = self.embedded(encoder, observations, actions)
+        return self.head.to_value(self.outputs_of(critics, observations, actions))
+
+    def outputs_of(self, critics: nn.Module, observations: Tensor, actions: Tensor) -> Tensor:
         if self.fused:
-            return self.head.to_value(self.fused.values(critics, observations, actions))
+            return self.fused.values(critics, observations, actions)
         with torch.no_grad():
-            return self.head.to_value(critics(observations, actions))
+            return critics(observations, actions)
 
     def values(self, observations: Tensor, actions: Tensor) -> Tensor:
         self.critics.eval()  # holds any dropout or running statistics
@@ -286,17 +328,24 @@ class DDPGAgent(Agent):
             )
             for side, rate in zip(sides, self.learning_rates, strict=True)
         )
-        if self.encoder is None:
-            return [self.actor_optimizer, self.critic_optimizer]
-        self.encoder_optimizer = torch.optim.Adam(
-            self.encoder.parameters(), embedding.LEARNING_RATE, fused=True
-        )
-        return [self.actor_optimizer, self.critic_optimizer, self.encoder_optimizer]
+        optimizers: list[torch.optim.Optimizer] = [self.actor_optimizer, self.critic_optimizer]
+        if self.encoder:
+            self.encoder_optimizer = torch.optim.Adam(
+                self.encoder.parameters(), embedding.LEARNING_RATE, fused=True
+            )
+            optimizers.append(self.encoder_optimizer)
+        if self.cost_critics:
+            self.cost_optimizer = torch.optim.Adam(
+                self.cost_critics.parameters(), self.learning_rates[1], fused=True
+            )
+            optimizers.append(self.cost_optimizer)
+        return optimizers
 
     def slow_copies(self) -> list[tuple[str, Any, Any]]:
         copies = [
             ("actor_tau", self.target_actor, self.actor),
             ("tau", self.target_critics, self.critics),
+            ("tau", self.target_cost_critics, self.cost_critics),
             ("ema_tau", self.ema_critics, self.critics),
             ("tau", self.target_encoder, self.slow_encoder),
             ("tau", self.slow_encoder, self.encoder),

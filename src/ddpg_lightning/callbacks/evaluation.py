@@ -187,8 +187,8 @@ class Evaluation(pl.Callback):
         self.indices = itertools.count(0 if threshold is None else first)
         every_seed = map(agent.dataset.collector.seeds.evaluation, self.indices)
         seeds = (seed for seed in every_seed if seed not in history.failed_seeds)
-        to_beat = schedule.merit_to_beat if is_due else history.best_merit(threshold)
-        trial = Trial(threshold, test, self.scoring_range()[1], to_beat)
+        to_beat = schedule.to_beat if is_due else history.best_rank(threshold)
+        trial = Trial(threshold, test, self.scoring_range()[1], to_beat, agent.dataset.bounds)
         trial.is_a_glance = bool(is_budgeted and test and not schedule.is_promising)
         trial.known_deterministic = schedule.is_deterministic
         player, watch = self.player_and_watch(policy)
@@ -270,7 +270,7 @@ class Evaluation(pl.Callback):
                 return
             self.history.note_best(trial)
             if is_due:
-                self.schedule.merit_to_beat = trial.merit
+                self.schedule.to_beat = trial.rank
 
     def record(self, trial: Trial, policy: Policy, steps: int, is_due: bool) -> bool:
         """Returns whether the policy is the best so far."""
@@ -287,10 +287,13 @@ class Evaluation(pl.Callback):
                 *(f"{steps:,}", f"{max(trial.agent.lengths + trial.baseline.lengths):,}"),
             )
         history.note_latest(trial, steps)
-        is_better = history.best_is_partial or trial.merit > history.best_merit(trial.threshold)
+        is_better = history.best_is_partial or trial.rank > history.best_rank(trial.threshold)
         is_best = trial.solves or (is_better and not (trial.is_partial and self.best_file))
         if is_best:
-            self.best_file = policy_to_bytes(policy)
+            self.best_file, history.best_updates = (
+                policy_to_bytes(policy),
+                self.dataset.agent.updates,
+            )
             history.note_best(trial)
         return is_best
 
@@ -307,9 +310,7 @@ class Evaluation(pl.Callback):
             self.schedule.align(every_steps or 1, history.last_at_step)
             self.schedule.spent_steps = round(SHARE * history.last_at_step)
         self.schedule.every_steps = every_steps
-        self.schedule.merit_to_beat = min(
-            self.schedule.merit_to_beat, history.best_merit(self.goal.threshold)
-        )
+        self.schedule.to_beat = min(self.schedule.to_beat, history.best_rank(self.goal.threshold))
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import copy
 import dataclasses
 import json
 import os
@@ -10,17 +11,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ddpg_lightning.cli.output_files import check_output
-from ddpg_lightning.errors import InputError, SimulatorError
+from ddpg_lightning.config.grid import grid_points
+from ddpg_lightning.errors import InputError, RunError, SimulatorError
 from ddpg_lightning.text import count_of, shell_command
 
 if TYPE_CHECKING:
-    from ddpg_lightning.evaluation.players import Player
+    from ddpg_lightning.evaluation.players import Player, PolicyPlayer
+    from ddpg_lightning.evaluation.saved import Saved
     from ddpg_lightning.evaluation.score import Score
 
 HELP = "Play a saved policy without noise, and report its returns."
 EXAMPLE = "ddpg-lightning evaluate runs/my-run --baseline random --trace episode.png"
 MOST_EPISODES = 1_000_000
-MOST_FILMED = 3
+MOST_FILMED, MOST_CONDITIONS = 3, 1000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,13 +46,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="the first episode, step by step: .csv or .png; may be repeated",
     )
+    add("--columns", metavar="A,B", help="the trace's columns, by name; * is a wildcard")
+    add(
+        "--grid",
+        action="append",
+        default=[],
+        metavar="KEY=A,B",
+        help="score under each of these conditions; may be repeated",
+    )
+    add("--plot", type=Path, metavar="FILE", help="the grid's picture (grid.png, in the run)")
 
 
 def run(args: argparse.Namespace) -> int:
     seeds = checked_seeds(args)
     from ddpg_lightning.cli.scores import scores_of, scores_text
-    from ddpg_lightning.evaluation.baselines import baseline_player
-    from ddpg_lightning.evaluation.saved import open_saved
 
     if args.replay:
         from ddpg_lightning.evaluation.replaying import replay_failure
@@ -57,18 +67,69 @@ def run(args: argparse.Namespace) -> int:
         print(replay_failure(args.source, args.replay, args.overrides))
         return 0
     prepare_outputs(args)
+    if args.grid:
+        return run_grid(args, seeds)
     with contextlib.redirect_stdout(sys.stderr):  # whatever the environment prints
-        agent, named, new_metrics = open_saved(args.source, args.env, args.overrides)
-        name = named if args.baseline is None else args.baseline
-        baseline = None if name is None else baseline_player(name, agent.env)
+        saved, name, baseline = open_players(args)
         # Files first, so that an environment with no renderer is refused at once.
-        written = write_outputs(args, agent, baseline, seeds)
-        ours, theirs = play_both(args, agent, baseline, seeds, new_metrics)
-    scores = scores_of(agent.env.id, args.seed, ours, name, theirs)
+        written = write_outputs(args, saved.player, baseline, seeds)
+        ours, theirs = play_both(args, saved.player, baseline, seeds, saved.new_metrics)
+    scores = scores_of(saved, args.seed, ours, name, theirs)
     print(json.dumps(scores) if args.json else scores_text(scores, args.overrides))
     for path in written:
         print(f"Wrote {path}", file=sys.stderr if args.json else sys.stdout)
-    refuse_failures(args, [ours, *filter(None, [theirs])], agent.env.max_failures)
+    refuse_failures(args, [ours, *filter(None, [theirs])], saved.player.env.max_failures)
+    return 0
+
+
+def open_players(args: argparse.Namespace) -> "tuple[Saved, str | None, Player | None]":
+    from ddpg_lightning.evaluation.baselines import baseline_player
+    from ddpg_lightning.evaluation.saved import open_saved
+
+    saved = open_saved(args.source, args.env, args.overrides)
+    name = saved.baseline if args.baseline is None else args.baseline
+    return saved, name, None if name is None else baseline_player(name, saved.player.env)
+
+
+def run_grid(args: argparse.Namespace, seeds: range) -> int:
+    from ddpg_lightning.cli.conditions import conditions_text, draw_conditions, worst_first
+    from ddpg_lightning.cli.scores import scores_of
+
+    source, points = args.source.expanduser(), grid_points(args.grid)
+    if len(points) > MOST_CONDITIONS:
+        raise InputError(f"--grid has {len(points):,} conditions; the most is {MOST_CONDITIONS:,}")
+    if others := [key for key in points[0] if not key.startswith("env.")]:
+        raise InputError(
+            f"--grid takes keys under env, as in env.kwargs.{others[0]}=a,b; got {others[0]}"
+        )
+    cases = [copy.copy(args) for _ in points]
+    for case, point in zip(cases, points, strict=True):
+        case.overrides = [*args.overrides, *map("=".join, point.items())]
+    conditions, played = [], []
+    with contextlib.redirect_stdout(sys.stderr):
+        opened = list(map(open_players, cases))  # so that a mistake shows before any work
+        picture = args.plot or (
+            source / "grid.png" if source.is_dir() else source.with_suffix(".grid.png")
+        )
+        check_output(picture, "--plot", ("png",))
+        for case, point, (saved, name, baseline) in zip(cases, points, opened, strict=True):
+            try:
+                ours, theirs = play_both(case, saved.player, baseline, seeds, saved.new_metrics)
+            except (InputError, RunError) as error:
+                error.add_note(f"That was with {shell_command(*case.overrides)}")
+                if conditions:
+                    print(conditions_text(worst_first(conditions)))
+                raise
+            conditions.append(
+                {"condition": point} | scores_of(saved, args.seed, ours, name, theirs)
+            )
+            played.append((case, [ours, *filter(None, [theirs])], saved.player.env.max_failures))
+    conditions = worst_first(conditions)
+    print(json.dumps({"conditions": conditions}) if args.json else conditions_text(conditions))
+    draw_conditions(conditions, picture)
+    print(f"Wrote {picture}", file=sys.stderr if args.json else sys.stdout)
+    for each in played:
+        refuse_failures(*each)
     return 0
 
 
@@ -130,6 +191,11 @@ def checked_seeds(args: argparse.Namespace) -> range:
 def prepare_outputs(args: argparse.Namespace) -> None:
     from ddpg_lightning.evaluation.video import has_display, prepare_filming
 
+    if args.grid and (args.render or args.video or args.trace):
+        raise InputError("--render, --video and --trace show one condition, so they take no --grid")
+    for flag, needed in ("plot", "grid"), ("columns", "trace"):
+        if getattr(args, flag) and not getattr(args, needed):
+            raise InputError(f"--{flag} needs --{needed}")
     if args.render and not (has_display() or os.environ.get("SDL_VIDEODRIVER")):
         raise InputError("--render opens a window, but there is no display here. Try --video.")
     for path in args.trace:
@@ -139,9 +205,15 @@ def prepare_outputs(args: argparse.Namespace) -> None:
 
 
 def write_outputs(
-    args: argparse.Namespace, agent: "Player", baseline: "Player | None", seeds: range
+    args: argparse.Namespace, agent: "PolicyPlayer", baseline: "Player | None", seeds: range
 ) -> list[Path]:
-    from ddpg_lightning.evaluation.trace import trace_episode, write_plot, write_table
+    from ddpg_lightning.evaluation.trace import (
+        chosen_columns,
+        set_points,
+        trace_episode,
+        write_plot,
+        write_table,
+    )
     from ddpg_lightning.evaluation.video import film
 
     if args.video:
@@ -149,9 +221,10 @@ def write_outputs(
     if args.trace:
         players = {"agent": agent, "baseline": baseline}
         traces = {who: trace_episode(each, seeds[0]) for who, each in players.items() if each}
+        names = chosen_columns(list(traces["agent"]), args.columns)
     for path in args.trace:
         if path.suffix.lower() == ".csv":
-            write_table(traces, path)
+            write_table(traces, names, path)
         else:
-            write_plot(traces, path, f"{agent.env.id}, seed {seeds[0]}")
+            write_plot(traces, names, set_points(agent), path, f"{agent.env.id}, seed {seeds[0]}")
     return [*filter(None, [args.video]), *args.trace]

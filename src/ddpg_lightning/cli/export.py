@@ -78,8 +78,8 @@ def as_c(policy: "Policy", flat: "np.ndarray", path: Path) -> tuple[bytes, str]:
         return source.encode(), f"No C compiler was found, so {prefix}_act() is NOT checked."
     in_float = check_in_float(prefix, policy, flat, compiler) if uses_double(policy) else None
     source = policy_to_c(policy, prefix, in_float or "unchecked")
-    actions = run_c(source, prefix, policy, flat, compiler, all_float=False)
-    refuse_disagreement(policy, flat, actions)
+    output = run_c(source, prefix, policy, flat, compiler, all_float=False)
+    refuse_disagreement(policy, flat, output)
     check = (
         f"Compiled with {compiler}, {prefix}_act() acts as the policy does, on {len(flat)} "
         "real observations."

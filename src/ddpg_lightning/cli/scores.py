@@ -5,20 +5,31 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
+from ddpg_lightning.config.bounds import bound_text
 from ddpg_lightning.envs.metrics import mean_of_given
 from ddpg_lightning.evaluation.comparison import Comparison, paired, unpaired
+from ddpg_lightning.evaluation.saved import Saved
 from ddpg_lightning.evaluation.score import Score, spread
+from ddpg_lightning.evaluation.unfamiliar import unfamiliar_components
 from ddpg_lightning.text import count_of, one_line
 
-FAILURES_SHOWN = 10
+FAILURES_SHOWN, COMPONENTS_SHOWN = 10, 5
 Scores = dict[str, Any]
 COMPARED = [field.name for field in dataclasses.fields(Comparison)]
 
 
 def scores_of(
-    env_id: str, seed: int, ours: Score, baseline: str | None, theirs: Score | None
+    saved: Saved, seed: int, ours: Score, baseline: str | None, theirs: Score | None
 ) -> Scores:
-    scores = {"env": env_id, "seed": seed, "seeds_repeat": ours.repeats, **figures_of(ours)}
+    scores = {
+        "env": saved.player.env.id,
+        "seed": seed,
+        "seeds_repeat": ours.repeats,
+        **figures_of(ours),
+    }
+    means = {name: each["mean"] for name, each in scores["metrics"].items()}
+    scores["require"] = [bound.report(means) for bound in saved.bounds]
+    scores["unfamiliar"] = unfamiliar_components(saved.player.policy, ours)
     if theirs:
         is_paired = ours.repeats and len({*ours.seeds, *ours.failures}) == len(
             {*theirs.seeds, *theirs.failures}
@@ -78,6 +89,7 @@ def scores_text(scores: Scores, overrides: Sequence[str]) -> str:
     else:
         metrics = scores["metrics"].items()
         lines += [f"  {one_line(name):<13}  {number(each['mean'])}" for name, each in metrics]
+    lines += caution_lines(scores)
     for who, each in ("agent", scores), ("baseline", scores.get("baseline")):
         if each and each["cut_short"]:
             lines.append(
@@ -95,6 +107,29 @@ def scores_text(scores: Scores, overrides: Sequence[str]) -> str:
     return "\n".join(lines)
 
 
+def caution_lines(scores: Scores) -> list[str]:
+    lines = [
+        f"It {'keeps' if each['kept'] else 'BREAKS'} the bound {bound_text(each)}."
+        for each in scores["require"]
+    ]
+    if outside := scores["unfamiliar"]:
+        more = f", in {len(outside):,} components" if len(outside) > COMPONENTS_SHOWN else ""
+        lines.append(f"Observations left the range seen in training{more}:")
+    for each in outside[:COMPONENTS_SHOWN]:
+        count = count_of(each["episodes"], "episode")
+        met, trained = ("{:.6g} to {:.6g}".format(*each[key]) for key in ("met", "trained"))
+        lines.append(f"  {one_line(each['name'])}: {met}, against {trained}, in {count}")
+    return lines
+
+
+def table_lines(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(["", name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip()
+        for name, *cells in rows
+    ]
+
+
 def comparison_lines(scores: Scores) -> list[str]:
     baseline = scores["baseline"]
     pairs = [("return", scores, baseline)]
@@ -104,22 +139,21 @@ def comparison_lines(scores: Scores) -> list[str]:
         interval = theirs["interval"] and "[{:+.4g}, {:+.4g}]".format(*theirs["interval"])
         figures = number(ours["mean"]), number(theirs["mean"]), number(theirs["difference"], "+.4g")
         rows.append([one_line(name), *figures, interval or "-"])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    table = [
-        "  ".join(["", name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
-        for name, *cells in rows
-    ]
+    table = table_lines(rows)
     heading = f"Against the baseline {one_line(baseline['name'])}"
     if not baseline["paired"]:
-        return [f"{heading}, on episodes of its own", *table, conclusion(baseline["interval"])]
+        return [f"{heading}, on episodes of its own", *table, conclusion(scores)]
     ties = f", and tied {baseline['tied']:,}" if baseline["tied"] else ""
     count = sum(baseline[each] or 0 for each in ("won", "lost", "tied"))
     won = f"It won {baseline['won'] or 0:,} of {count_of(count, 'episode')}{ties}."
-    return [f"{heading}, on the same seeds", *table, f"{conclusion(baseline['interval'])} {won}"]
+    return [f"{heading}, on the same seeds", *table, f"{conclusion(scores)} {won}"]
 
 
-def conclusion(interval: tuple[float, float] | None) -> str:
+def conclusion(scores: Scores) -> str:
+    interval = scores["baseline"]["interval"]
     if interval and interval[0] > 0:
+        if not all(each["kept"] for each in scores["require"]):
+            return "The agent has the higher return, but outside its bounds."
         return "The agent is better than the baseline."
     if interval and interval[1] < 0:
         return "The agent is WORSE than the baseline."

@@ -42,8 +42,8 @@ def read_variants(
     args: argparse.Namespace, seed_count: int, folders_of: Callable[[list["Variant"]], list[Path]]
 ) -> list["Variant"]:
     """Checks all that can be checked before a file is written."""
+    from ddpg_lightning.config.grid import MOST_RUNS, grid_points, split_values
     from ddpg_lightning.studies.carrying_on import with_stored_values
-    from ddpg_lightning.studies.grid import MOST_RUNS, grid_points, split_values
     from ddpg_lightning.studies.preflight import check_configs
     from ddpg_lightning.studies.variants import plan_variants, refuse_duplicates
 

@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from ddpg_lightning.cli.live_table import showing_progress
     from ddpg_lightning.cli.study_output import print_kept_values, say
-    from ddpg_lightning.studies.grid import parse_seeds
+    from ddpg_lightning.config.grid import parse_seeds
     from ddpg_lightning.studies.study_folder import locked_study, register
 
     seeds = parse_seeds(args.seeds)

@@ -73,6 +73,10 @@ def outcome(summary: dict[str, Any]) -> str:
         against += f", leaving out {count_of(failed, 'episode')} in which the simulator failed"
     if failed := summary.get("failed_episodes", {}).get("training"):
         spent += f", and {count_of(failed, 'failed episode')} besides"
+    if (bounds := summary.get("require")) and best is not None:
+        against += (
+            f", and {'within' if all(each['kept'] for each in bounds) else 'OUTSIDE'} its bounds"
+        )
     played = summary["eval_steps"]
     share = f" Evaluation took {played / (played + summary['steps'] or 1):.0%} of all steps."
     if summary["solved"]:

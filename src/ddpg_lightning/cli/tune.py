@@ -86,7 +86,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _seeds(args: argparse.Namespace) -> tuple[list[int], list[int]]:
-    from ddpg_lightning.studies.grid import parse_seeds
+    from ddpg_lightning.config.grid import parse_seeds
 
     seeds = parse_seeds(args.seeds)
     following = f"{seeds[-1] + 1}-{seeds[-1] + _FRESH_SEEDS}"

@@ -1,5 +1,6 @@
 """Check one layer of a config against the schema, and bring its values to their types."""
 
+import collections
 import contextlib
 import dataclasses
 import math
@@ -21,9 +22,19 @@ LARGEST_COUNT = 2**53
 # The rest of a run's config.yaml takes fewer than this leaves.
 LARGEST_ARRAY = MAX_NODES - 300
 REDUCTIONS = ("sum", "mean", "max", "last")
-METRICS = "env.metrics."
+BUILT_IN, BUILT_IN_METRICS = "built-in", ("length", "terminated", "movement")
+METRICS, REQUIRE, RANDOMIZE = (
+    "env.metrics.",
+    "require.",
+    ("env.randomize.", "evaluation.env.randomize."),
+)
+MOST_LISTED = 1000
 # Keys that list names with their arguments, and a name that each takes.
-NAMED_LISTS = {"env.wrappers": "FlattenObservation", "logger": "csv"}
+NAMED_LISTS = {
+    "env.wrappers": "FlattenObservation",
+    "evaluation.env.wrappers": "FlattenObservation",
+    "logger": "csv",
+}
 BOUNDS = {
     "least": (operator.ge, "at least"),
     "above": (operator.gt, "above"),
@@ -81,10 +92,19 @@ def checked_leaves(entries: Any, prefix: str) -> Iterator[tuple[list[str], Any]]
                 yield key.split("."), {}
             yield from checked_leaves((value or {}).items(), f"{key}.")
         elif key in NAMED_LISTS:
-            yield key.split("."), checked_entries(key, value)
+            is_unset = value is None and KEYS[key].default is None
+            yield key.split("."), None if is_unset else checked_entries(key, value)
+        elif key in LISTS:
+            yield key.split("."), LISTS[key](key, value)
+        elif key.startswith(REQUIRE):
+            yield from checked_bounds(key.removeprefix(REQUIRE), value)
+        elif key.startswith(RANDOMIZE):
+            if isinstance(value, Mapping):
+                yield from checked_leaves(value.items(), f"{key}.")
+            else:
+                yield key.split("."), checked_draw(key, value)
         elif key.startswith(METRICS):  # the rest is one name, even if it holds dots
-            reduction = checked_value(key, value, str, {"words": REDUCTIONS})
-            yield ["env", "metrics", key.removeprefix(METRICS)], reduction
+            yield ["env", "metrics", key.removeprefix(METRICS)], checked_metric(key, value)
         elif key in KEYS:
             value = named(value) if key in ("env.id", "baseline") else value
             yield key.split("."), checked_value(key, value, KEYS[key].type, KEYS[key].metadata)
@@ -118,6 +138,91 @@ def checked_entries(key: str, value: Any) -> list[dict[str, Any]]:
         check_plain_data(key, arguments)
         entries.append({"name": name, "args": arguments})
     return entries
+
+
+def checked_metric(key: str, value: Any) -> Any:
+    if not isinstance(value, Mapping):
+        is_ours = key.removeprefix(METRICS) in BUILT_IN_METRICS
+        return checked_value(key, value, str, {"words": REDUCTIONS + (BUILT_IN,) * is_ours})
+    function = named(value.get("function"))
+    if value.keys() != {"function", "reduction"} or not names_code(str(function)):
+        raise InputError(
+            f"{key} is a reduction, such as sum, or {{function: module:name, reduction: sum}}; "
+            f"got {shown(value)}"
+        )
+    how = checked_value(f"{key}.reduction", value["reduction"], str, {"words": REDUCTIONS})
+    return {"function": function, "reduction": how}
+
+
+def checked_bounds(name: str, value: Any) -> Iterator[tuple[list[str], Any]]:
+    """A metric's name may hold dots, and its bounds may be dotted or nested."""
+    metric, _, side = name.rpartition(".")
+    if isinstance(value, Mapping) and value:
+        for part, item in value.items():
+            yield from checked_bounds(f"{name}.{part}", item)
+    elif metric and side in ("min", "max"):
+        yield ["require", metric, side], checked_value(REQUIRE + name, value, float | None, {})
+    else:
+        raise InputError(
+            f"require.{name}: give a metric a min or a max, as in require.{metric or name}.max=0; "
+            f"got {shown(value)}"
+        )
+
+
+def checked_draw(key: str, value: Any) -> Any:
+    check_plain_data(key, value)
+    if not (isinstance(value, list) and value):
+        raise InputError(
+            f"{key} is a range, as in [8, 12], or a list of choices; got {shown(value)}"
+        )
+    if is_range(value) and not (all(map(is_finite, value)) and value[0] <= value[1]):
+        raise InputError(f"{key} must be finite, with its lower end first; got {shown(value)}")
+    return value
+
+
+def is_range(values: list[Any]) -> bool:
+    return len(values) == 2 and all(type(each) in (int, float) for each in values)
+
+
+def checked_names(key: str, value: Any) -> list[str | None]:
+    names = [] if value is None else value
+    if not (
+        isinstance(names, list)
+        and all(each is None or (isinstance(each, str) and each) for each in names)
+    ):
+        raise InputError(f"{key} is a list of texts, as in [level, flow]; got {shown(value)}")
+    check_plain_data(key, names)
+    for name, count in collections.Counter(filter(None, names)).items():
+        if count > 1:
+            raise InputError(f"{key} has {shown(name)} twice")
+    return names
+
+
+def checked_pairs(key: str, value: Any) -> list[list[str | int]]:
+    """A lone one needs no list."""
+
+    def is_pair(item: Any) -> bool:
+        return isinstance(item, list) and len(item) == 2 and set(map(type, item)) <= {str, int}
+
+    pairs = [] if value is None else [value] if is_pair(value) else value
+    if not (isinstance(pairs, list) and all(map(is_pair, pairs)) and len(pairs) <= MOST_LISTED):
+        raise InputError(
+            f"{key} is a list of up to {MOST_LISTED:,} pairs [measured, wanted], by name or "
+            f"index, as in [[0, 2]]; got {shown(value)}"
+        )
+    return pairs
+
+
+def checked_moves(key: str, value: Any) -> Any:
+    annotation = list[float] if isinstance(value, list) else float | None
+    return checked_value(key, value, annotation, {"above": 0, "items": (1, MOST_LISTED)})
+
+
+LISTS = {
+    "env.names": checked_names,
+    "policy.track": checked_pairs,
+    "policy.max_move": checked_moves,
+}
 
 
 def names_code(name: str) -> bool:

@@ -14,6 +14,7 @@ from typing import Any, cast
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from ddpg_lightning.config.bounds import settle_bounds
 from ddpg_lightning.config.checks import FREE_FORM, KEYS, checked_layer, nearest_key
 from ddpg_lightning.config.plugins import VECTOR_REMEDY, is_vector_env
 from ddpg_lightning.config.schema import CONFIG_VERSION, Config, EnvConfig
@@ -106,11 +107,35 @@ def preset_of(config: Config) -> Config:
 
 def evaluation_env(config: Config) -> EnvConfig:
     env, held_out = config.env, config.evaluation.env
+    fixed = held_out.kwargs | {"reset_options": held_out.reset_options}
+    draws = without_fixed(env.randomize, fixed)
     return dataclasses.replace(
         env,
         kwargs=env.kwargs | held_out.kwargs,
         reset_options=env.reset_options | held_out.reset_options,
+        randomize=overlaid(draws, held_out.randomize),
+        wrappers=env.wrappers if held_out.wrappers is None else held_out.wrappers,
     )
+
+
+def without_fixed(draws: dict[str, Any], fixed: Any) -> dict[str, Any]:
+    """A value that is asked for is no longer drawn."""
+    left = {}
+    for name, each in draws.items():
+        if name not in fixed:
+            left[name] = each
+        elif isinstance(each, dict) and isinstance(fixed[name], dict):
+            left |= {name: inner} if (inner := without_fixed(each, fixed[name])) else {}
+    return left
+
+
+def overlaid(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
+    return first | {
+        name: overlaid(first[name], each)
+        if isinstance(each, dict) and isinstance(first.get(name), dict)
+        else each
+        for name, each in second.items()
+    }
 
 
 def drop_emptied(layer: dict[str, Any], later: Mapping[str, Any]) -> None:
@@ -187,6 +212,12 @@ def merged(layers: list[dict[str, Any]]) -> Config:
         config.env.id = layer.get("env", {}).get("id", config.env.id)
         config.env.wrappers = layer.get("env", {}).get("wrappers", config.env.wrappers)
         config.baseline = layer.get("baseline", config.baseline)
+        config.env.metrics |= layer.get("env", {}).get("metrics", {})
+        held_out = config.evaluation.env
+        held_out.wrappers = (
+            layer.get("evaluation", {}).get("env", {}).get("wrappers", held_out.wrappers)
+        )
+    settle_bounds(config)
     make_way(config, preset.get("critics", {}), [layer.get("critics", {}) for layer in layers])
     check_whole(config)
     return config
@@ -238,6 +269,16 @@ def check_whole(config: Config) -> None:
         raise InputError("your own network.critic needs critics.bins=null and critics.embedding=0")
     if config.stop.threshold == "baseline" and config.baseline is None:
         raise InputError("stop.threshold=baseline needs one. Set baseline=module:callable.")
+    if config.require and (config.network.shared or config.replay.dual.enabled):
+        raise InputError(
+            "require has no cost critics for network.shared or replay.dual.enabled. Use "
+            "algorithm=robust."
+        )
+    if config.policy.max_move and any(each["name"] == "Residual" for each in config.env.wrappers):
+        raise InputError(
+            "under Residual, policy.max_move could limit only the correction, and not the "
+            "actuator. Use require.movement.max, which measures the whole action."
+        )
     if config.env.single_instance and (config.evaluation.env.kwargs or config.evaluation.video):
         raise InputError(
             "evaluation.env.kwargs and evaluation.video each need a second instance, which "

@@ -119,10 +119,9 @@ def find_callable(name: str, key: str) -> Callable[..., Any]:
     return found
 
 
-def check_arguments(
+def check_names(
     factory: Callable[..., Any], given: tuple, arguments: Mapping[str, Any], key: str
 ) -> None:
-    """Refuse keyword arguments, set under `key`, that do not fit the factory's signature."""
     signature = inspect.signature(factory)
     names = list(signature.parameters)[len(given) :]
     takes_any = any(each.kind is each.VAR_KEYWORD for each in signature.parameters.values())
@@ -131,8 +130,15 @@ def check_arguments(
             close, taken = nearest(name, names), ", ".join(names) or "none"
             hint = did_you_mean(close and f"{key}.{close}") or f" It takes {taken}."
             raise InputError(f"unknown key '{key}.{name}'.{hint}")
+
+
+def check_arguments(
+    factory: Callable[..., Any], given: tuple, arguments: Mapping[str, Any], key: str
+) -> None:
+    """Refuse keyword arguments, set under `key`, that do not fit the factory's signature."""
+    check_names(factory, given, arguments, key)
     try:
-        signature.bind(*given, **arguments)
+        inspect.signature(factory).bind(*given, **arguments)
     except TypeError as error:
         call = f"{getattr(factory, '__name__', factory)}({', '.join([*given, f'**{key}'])})"
         raise InputError(f"cannot build {call}: {error}") from None

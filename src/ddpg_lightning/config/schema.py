@@ -43,8 +43,17 @@ class EnvConfig:
         "Innermost first, each a name or `{name: ..., args: {...}}`. A name is `Residual`, one of "
         "`gymnasium.wrappers`, or `module:Name`.",
     )
+    randomize: dict[str, Any] = key(
+        {},
+        "Arguments, and under `reset_options` options, that each episode draws from its seed. Two "
+        "numbers are a range, and any other list holds choices.",
+    )
+    names: list[Any] = key([], "A name, or `null`, for each component of the observation.")
     metrics: dict[str, Any] = key(
-        {}, "Keys of `info` to report, each with its reduction: `sum`, `mean`, `max` or `last`."
+        {},
+        "Figures to report: a key of `info` with its reduction (`sum`, `mean`, `max` or `last`), "
+        "a name with `{function: module:name, reduction: ...}`, or `movement`, `length` or "
+        "`terminated` with `built-in`.",
     )
     rebuild: bool | None = key(
         None, "Build a new instance for each episode. `null` does so for Box2D environments."
@@ -80,6 +89,8 @@ class StopConfig:
 class HeldOutConfig:
     kwargs: dict[str, Any] = key({}, "Replace these of `env.kwargs` in training's evaluations.")
     reset_options: dict[str, Any] = key({}, "Likewise for `env.reset_options`.")
+    randomize: dict[str, Any] = key({}, "Likewise for `env.randomize`.")
+    wrappers: list[Any] | None = key(None, "In place of `env.wrappers`. `null` keeps those.")
 
 
 @dataclass
@@ -104,6 +115,22 @@ class PolicyConfig:
     action_repeat: int = key(1, "Steps for which each action is held.", least=1, most=1000)
     stack: int = key(
         1, "The actor sees the observations of this many latest decisions.", least=1, most=100
+    )
+    past_actions: bool = key(
+        False,
+        "Each of those comes with the action before it. `policy.max_move`, and `require` on "
+        "movement, turn this on.",
+    )
+    max_move: Any = key(
+        None,
+        "The largest change of an action in one step, in its own units: a number, or one for each "
+        "component.",
+        above=0,
+    )
+    track: list[Any] = key(
+        [],
+        "Pairs `[measured, wanted]` of observation components, by name or index. The actor sees "
+        "each error and its integral.",
     )
 
 
@@ -357,11 +384,19 @@ class Config:
     baseline: str | None = key(
         None, "What to compare with: your controller as `module:callable`, a run, or `random`."
     )
+    require: dict[str, Any] = key(
+        {}, "Bounds on a metric's mean over episodes, as in `{too_hot: {max: 0}}`. Also `min`."
+    )
     effort: float = key(
         1.0, "Compute for each step: more updates, and wider critics.", least=1, most=256
     )
     gamma: float | str = advised(0.99, "The discount, γ.", least=0, most=1)
-    warmup_steps: int = key(1000, "Steps of random actions before any update.", least=0)
+    warmup_steps: int | None = key(
+        1000,
+        "Steps of random actions before any update. `null` is 5,000 or 5 episodes, whichever ends "
+        "sooner, and twice that with over four continuous actions.",
+        least=0,
+    )
     warmup_episodes: int | None = key(
         None, "The warm-up ends after this many episodes, if that is sooner.", least=1
     )

@@ -23,6 +23,8 @@ TRUSTED = ("gymnasium", "numpy", "builtins", "ddpg_lightning")
 
 def drew_nothing(simulator: Simulator) -> bool:
     """Whether each generator that we can find is still as the episode's seed left it."""
+    if simulator.config.randomize:
+        return False
     seed, now = simulator.seed, np.random.get_state()  # noqa: NPY002
     fresh = np.random.RandomState(seed % 2**32).get_state()
     if (

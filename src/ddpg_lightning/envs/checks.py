@@ -14,7 +14,8 @@ from ddpg_lightning.envs.simulator import Description, Simulator
 from ddpg_lightning.envs.statistics_check import refuse_running_statistics
 from ddpg_lightning.errors import SimulatorError
 
-MOST_STEPS = 10_000
+CHECK = "the check before training"
+MOST_STEPS, SIZING_STEPS = 10_000, 100
 SEEDS = 3  # a brittle simulator may happen to fail on the first
 
 
@@ -45,18 +46,33 @@ def describe(held: Held) -> Description:
 def try_simulator(seed: int, held: Held) -> None:
     simulator = held["training"]
     try_episode(simulator, seed)
+    simulator.observations.labels(simulator.config.names)
     refuse_unseen(simulator.config.metrics, simulator.metrics)
     refuse_running_statistics(simulator)
+
+
+def error_sizes(pairs: np.ndarray, held: Held) -> np.ndarray:
+    """The root mean square of wanted − measured for each pair, under random actions."""
+    simulator, rng, errors = held["training"], np.random.default_rng(0), []
+    for seed in range(SEEDS):
+        with contextlib.suppress(SimulatorError), simulator.playing(seed, CHECK) as observation:
+            ends = False
+            while not ends and simulator.steps < SIZING_STEPS:
+                errors.append(observation[pairs[:, 1]] - observation[pairs[:, 0]])
+                vector = rng.uniform(-1, 1, simulator.actions.size)
+                observation, _, _, ends = simulator.step(simulator.actions.best(vector))
+    sizes = np.sqrt(np.square(errors).mean(axis=0))
+    return np.where(sizes > 0, sizes, 1.0)
 
 
 def try_episode(simulator: Simulator, seed: int) -> None:
     """One step finds a wrong API. It plays on only to look for a metric's key."""
     actions, keys, rng = (
         simulator.actions,
-        simulator.config.metrics.keys(),
+        simulator.metrics.keys,
         np.random.default_rng(0),
     )
-    with simulator.playing(seed, "the check before training"):
+    with simulator.playing(seed, CHECK):
         outcome = simulator.step(actions.best(np.zeros(actions.size)))
         while (
             keys - simulator.metrics.keys_seen and not outcome.ends and simulator.steps < MOST_STEPS

@@ -15,16 +15,19 @@ from typing import Any
 import gymnasium
 from gymnasium.envs import registration
 
+from ddpg_lightning.config.loading import overlaid
 from ddpg_lightning.config.plugins import (
     PASSED,
     VECTOR_REMEDY,
     check_arguments,
+    check_names,
     find_callable,
     folders_entered,
     import_module,
     is_vector_env,
 )
 from ddpg_lightning.config.schema import EnvConfig
+from ddpg_lightning.envs.randomizing import drawn
 from ddpg_lightning.envs.wrapping import Wrapping
 from ddpg_lightning.errors import InputError, UserCodeError, require_extra
 from ddpg_lightning.text import did_you_mean, nearest
@@ -55,6 +58,8 @@ class EnvMaker:
             self.spec = registered_spec(name)
             self.creator = load_creator(self.spec)
         given = self.spec.kwargs if self.spec else {}
+        self.kwargs = overlaid(self.kwargs, first := drawn(config.randomize, 0)[0])
+        check_names(self.creator, (), first, "env.randomize")
         check_arguments(self.creator, (), given | self.kwargs, "env.kwargs")
         log_mujoco_warnings_once()
         self.wrap = Wrapping(config.wrappers)
@@ -67,9 +72,11 @@ class EnvMaker:
         if inspect.isclass(self.creator):
             self.refuse_old_api(self.creator)
 
-    def __call__(self) -> gymnasium.Env:
+    def __call__(self, draws: dict[str, Any]) -> gymnasium.Env:
         """The environment without `env.wrappers`; `wrap` puts those on."""
-        kwargs = copy.deepcopy(self.kwargs)  # a constructor may change what it is given
+        kwargs = copy.deepcopy(
+            overlaid(self.kwargs, draws)
+        )  # a constructor may change what it is given
         try:
             if self.spec is None:
                 env = self.creator(**kwargs)

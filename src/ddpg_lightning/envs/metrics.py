@@ -1,13 +1,18 @@
-"""The user's own figures: keys of `info`, each reduced over an episode."""
+"""An episode's figures: keys of `info`, functions of the user's, and three that are built in."""
 
 import math
 import statistics
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium import spaces
 
-from ddpg_lightning.errors import InputError
+from ddpg_lightning.config.checks import BUILT_IN
+from ddpg_lightning.config.plugins import find_callable
+from ddpg_lightning.envs.controllers import takes
+from ddpg_lightning.envs.spaces.observations import leaves, part_at
+from ddpg_lightning.errors import InputError, UserCodeError
 from ddpg_lightning.text import did_you_mean, nearest
 
 Figures = dict[str, float | None]
@@ -21,26 +26,102 @@ REDUCERS: dict[str, Callable[[list[float]], float]] = {
 }
 
 
-class MetricLog:
-    """A step whose `info` lacks a key, or holds None or NaN under it, is left out."""
+DEEPEST_KEY = 4
+BUILT_IN_REDUCTIONS = {"length": "sum", "terminated": "sum", "movement": "mean"}
 
-    def __init__(self, reductions: Mapping[str, str]) -> None:
-        self.reductions = reductions
-        self.keys_seen: set[Any] = set()  # in all episodes
+
+class Step(NamedTuple):
+    """In the environment's own terms, under any of `env.wrappers`."""
+
+    observation: Any
+    action: Any
+    info: Any
+    terminated: bool
+
+
+def reduction_of(name: str, setting: Any) -> str:
+    if setting == BUILT_IN:
+        return BUILT_IN_REDUCTIONS[name]
+    return str(setting if isinstance(setting, str) else setting["reduction"])
+
+
+def functions_of(metrics: Mapping[str, Any]) -> dict[str, str]:
+    return {name: each["function"] for name, each in metrics.items() if isinstance(each, dict)}
+
+
+class MetricLog:
+    """A step at which a metric is missing, None or NaN is left out."""
+
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        self.reductions = {name: reduction_of(name, each) for name, each in settings.items()}
+        self.built_in = {name for name, each in settings.items() if each == BUILT_IN}
+        self.functions = {
+            name: find_function(name, each) for name, each in functions_of(settings).items()
+        }
+        self.keys = settings.keys() - self.built_in - self.functions.keys()
+        self.reads_actions = bool(self.functions) or "movement" in self.built_in
+        self.keys_seen: set[str] = set()  # in all episodes
         self.clear()
 
     def clear(self) -> None:
         self.values: dict[str, list[float]] = {name: [] for name in self.reductions}
+        self.last_action: np.ndarray | None = None
+        self.taken = dict.fromkeys(self.values, 0)
 
-    def add(self, info: Any) -> None:
+    def add(self, step: Step, action_space: spaces.Space) -> None:
         """Raises ValueError for a value that is not one finite number."""
-        if not isinstance(info, Mapping):
-            raise ValueError(f"info is not a dict but {info!r:.60}")
-        self.keys_seen.update(info)
-        self.latest = {name: number_in(info, name) for name in self.values}
+        given: dict[str, Any] = {}
+        if self.keys:
+            if not isinstance(step.info, Mapping):
+                raise ValueError(f"info is not a dict but {step.info!r:.60}")
+            given = flat_keys(step.info)
+            self.keys_seen.update(given)
+        if self.built_in:
+            ours = {"length": 1, "terminated": step.terminated}
+            ours |= {"movement": self.move(step.action, action_space)} if self.reads_actions else {}
+            given |= {name: ours[name] for name in self.built_in}
+        for name, function in self.functions.items():
+            try:
+                given[name] = function(step.observation, step.action, step.info)
+            except Exception as error:
+                raise UserCodeError(
+                    f"env.metrics: the function of {name} raised {error!r}"
+                ) from error
+        self.latest = {name: self.number_in(given, name) for name in self.values}
         for name, number in self.latest.items():
             if number is not None:
                 self.values[name].append(number)
+
+    def move(self, action: Any, space: spaces.Space) -> float | None:
+        """The mean over components: of the change in a Box, and else of whether it changed."""
+        parts = [(np.ravel(part_at(path, action)), leaf) for path, leaf in leaves(space, ())]
+        before, now = self.last_action, np.concatenate([part for part, _ in parts], dtype=float)
+        self.last_action = now
+        if before is None:
+            return None
+        is_box = [isinstance(leaf, spaces.Box) for part, leaf in parts for _ in part]
+        return float(np.where(is_box, np.abs(now - before), now != before).mean())
+
+    def number_in(self, given: Mapping[str, Any], name: str) -> float | None:
+        if (value := given.get(name)) is None:
+            return None
+        try:
+            number = float(np.asarray(value).item())
+        except (TypeError, ValueError):
+            number = math.inf
+        if math.isinf(number):
+            source = f"info[{name!r}]" if name in self.keys else f"metric {name!r}"
+            raise ValueError(f"{source} is not one finite number but {value!r:.60}")
+        return None if math.isnan(number) else number
+
+    def take_recent(self, names: Sequence[str]) -> list[float]:
+        """Each reduced over the steps since the last call, or NaN."""
+        figures = []
+        for name in names:
+            recent = self.values[name][self.taken[name] :]
+            figures.append(REDUCERS[self.reductions[name]](recent) if recent else math.nan)
+        self.taken = {name: len(values) for name, values in self.values.items()}
+        return figures
 
     def reduced(self) -> Figures:
         return {
@@ -49,23 +130,32 @@ class MetricLog:
         }
 
 
-def number_in(info: Mapping[str, Any], name: str) -> float | None:
-    if (value := info.get(name)) is None:
-        return None
-    try:
-        number = float(np.asarray(value).item())
-    except (TypeError, ValueError):
-        number = math.inf
-    if math.isinf(number):
-        raise ValueError(f"info[{name!r}] is not one finite number but {value!r:.60}")
-    return None if math.isnan(number) else number
+def find_function(metric: str, name: str) -> Callable[..., Any]:
+    function = find_callable(name, key := f"env.metrics.{metric}")
+    if not takes(function, None, None, None):
+        raise InputError(f"{key}: {name} must take (observation, action, info)")
+    return function
+
+
+def flat_keys(info: Mapping[Any, Any], depth: int = DEEPEST_KEY) -> dict[str, Any]:
+    """Nested keys are joined by dots. A key that holds a dot itself comes first."""
+    nested = {
+        f"{key}.{inner}": item
+        for key, value in info.items()
+        if depth and isinstance(value, Mapping)
+        for inner, item in flat_keys(value, depth - 1).items()
+    }
+    return nested | {str(key): value for key, value in info.items()}
 
 
 def refuse_unseen(names: Iterable[str], log: MetricLog) -> None:
-    seen = sorted(map(str, log.keys_seen))
+    seen = sorted(log.keys_seen)
     for name in names:
-        if name not in seen:
-            hint = did_you_mean(nearest(name, seen)) or f" It had {', '.join(seen) or 'none'}."
+        if name in log.keys and name not in seen:
+            hint = (
+                did_you_mean(nearest(name, [*seen, *BUILT_IN_REDUCTIONS]))
+                or f" It had {', '.join(seen) or 'none'}."
+            )
             raise InputError(
                 f"env.metrics: no step's info had the key '{name}'.{hint} For a rare event, give "
                 "0 where it does not happen."

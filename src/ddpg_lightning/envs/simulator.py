@@ -13,12 +13,14 @@ import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
+from ddpg_lightning.config.loading import overlaid
 from ddpg_lightning.config.schema import EnvConfig
 from ddpg_lightning.envs import layers, silence
 from ddpg_lightning.envs.global_state import WorkingFolder, seed_generators
 from ddpg_lightning.envs.journal import Heading, Journal, place_of, with_seed
 from ddpg_lightning.envs.making import OLD_API_REMEDY, EnvMaker
-from ddpg_lightning.envs.metrics import MetricLog
+from ddpg_lightning.envs.metrics import MetricLog, Step
+from ddpg_lightning.envs.randomizing import drawn
 from ddpg_lightning.envs.see_through import Clock, Observer
 from ddpg_lightning.envs.spaces.actions import ActionAdapter, action_adapter, refuse_narrowed
 from ddpg_lightning.envs.spaces.observations import ObservationAdapter
@@ -81,6 +83,7 @@ class Simulator:
         self.metrics = MetricLog(config.metrics)
         self.episode_name, self.seed, self.steps, self.episodes = "", 0, 0, 0
         self.is_broken = False
+        self.draws: dict[str, Any] = {}  # of `env.randomize`, that the instance was built with
         # `auto` is still there only while the probe that settles it is played.
         self.set_limit = None if config.max_episode_steps == "auto" else config.max_episode_steps
         self.build()
@@ -102,7 +105,8 @@ class Simulator:
         self.plant: gymnasium.Env = self.lender.plant if self.lender else self.new_plant()
         self.env: Any = self.plant
         self.view: Observer | None = None
-        if self.is_traced:
+        self.traced: Observer | None = None
+        if self.is_traced or (self.config.wrappers and self.metrics.reads_actions):
             self.env = self.traced = Observer(self.env)
         if self.config.wrappers and (limit := self.limit_of(self.plant)):
             self.env = Clock(self.env, limit)
@@ -111,13 +115,15 @@ class Simulator:
                 self.env, self.view = self.make.wrap.for_controller(self.env)
             else:
                 self.env = self.make.wrap(self.env)
+        if self.is_traced and self.config.wrappers:
+            self.env = Observer(self.env)
         layers.show_true_endings(self.env)
 
     def new_plant(self) -> gymnasium.Env:
         self.folder.own = self.make.folder
         try:
             with self.folder:
-                plant = self.make()
+                plant = self.make(self.draws)
         except UserCodeError as error:
             raise self.with_remedy(error) from error.__cause__
         if open_simulators.setdefault(id(plant.unwrapped), self) is not self:
@@ -169,7 +175,9 @@ class Simulator:
         if self.journal:
             self.journal.begin(Heading(self.role, name, seed))
         owner = self.lender or self
-        if (owner.rebuilds and owner.episodes) or owner.is_broken:
+        draws, options = drawn(self.config.randomize, seed)
+        if (owner.rebuilds and owner.episodes) or owner.is_broken or draws != owner.draws:
+            owner.draws = draws
             owner.close()
             try:
                 owner.build()
@@ -185,7 +193,7 @@ class Simulator:
         advice = "" if self.journal else " [env.workers=1 outlives a crash here]"
         self.call = silence.named_call(with_seed(name, seed) + advice)
         self.metrics.clear()
-        options = self.config.reset_options
+        options = overlaid(self.config.reset_options, options)
         try:
             with self.folder:
                 result = self.call(
@@ -213,6 +221,7 @@ class Simulator:
         self.steps += 1
         if self.journal:
             self.journal.add(action)
+        applied = copy.copy(action) if self.metrics.reads_actions else None  # a step may change it
         try:
             result = self.call(self.env.step, action)
         except (Exception, SystemExit) as error:
@@ -232,12 +241,17 @@ class Simulator:
         if ends or getattr(self.inner, "action_space", None) is not self.checked_space:
             self.check_bounds()
         if self.config.metrics:
-            try:
-                self.metrics.add(info)
-            except ValueError as error:
-                raise self.gave(str(error)) from None
+            self.measure(Step(observation, applied, info, bool(terminated)))
         flat, number = self.flatten(observation), self.checked_reward(reward)
         return Outcome(flat, number, bool(terminated), bool(ends) or is_at_limit)
+
+    def measure(self, step: Step) -> None:
+        if self.traced:
+            step = step._replace(observation=self.traced.seen, action=self.traced.applied)
+        try:
+            self.metrics.add(step, self.plant.action_space)
+        except ValueError as error:
+            raise self.gave(str(error)) from None
 
     def flatten(self, observation: Any) -> np.ndarray:
         self.raw_observation = observation

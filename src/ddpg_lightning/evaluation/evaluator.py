@@ -115,8 +115,14 @@ def new_evaluation_instance(env: EnvConfig, policy: Policy, seed: int, held: Hel
     try:
         simulator = Simulator(env, around=around)
     except InputError as error:
-        is_held_out = env.kwargs != policy.env.kwargs
-        raise InputError("with evaluation.env.kwargs: " * is_held_out + str(error)) from None
+        held_out = [
+            key
+            for key in ("kwargs", "randomize", "wrappers")
+            if getattr(env, key) != getattr(policy.env, key)
+        ]
+        raise InputError(
+            "".join(f"with evaluation.env.{key}: " for key in held_out[:1]) + str(error)
+        ) from None
     simulator.role = "evaluation"
     if misfit := policy.misfit(simulator.observations, simulator.actions):
         simulator.close()

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from ddpg_lightning.envs.metrics import Figures, mean_figures
-from ddpg_lightning.evaluation.trial import Trial
+from ddpg_lightning.evaluation.trial import UNRANKED, Rank, Trial
 
 
 @dataclass
@@ -19,6 +19,10 @@ class History:
     best_is_cut_short: bool = False
     best_is_partial: bool = False
     best_is_deterministic: bool = False
+    best_metrics: Figures = field(default_factory=dict)
+    best_compliance: float = 0.0
+    best_terminated: float = 0.0  # the share of its episodes
+    best_updates: int | None = None  # that it had had
     best_scored_at: int = 0  # in `episodes`
     # The baseline's: on the best policy's seeds, on the last evaluation's, and summed over all.
     baseline_at_best: float | None = None
@@ -43,9 +47,15 @@ class History:
         self.best_return, self.best_episodes = trial.agent.mean, trial.agent.episodes
         self.best_is_cut_short, self.best_scored_at = trial.is_cut_short, self.episodes
         self.best_is_partial, self.best_is_deterministic = trial.is_partial, trial.is_deterministic
+        self.best_metrics, self.best_compliance = (
+            mean_figures(trial.agent.metrics),
+            trial.compliance,
+        )
+        self.best_terminated = trial.agent.terminations / trial.agent.episodes
         self.baseline_at_best = trial.baseline.mean if trial.baseline.returns else None
 
-    def best_merit(self, threshold: float | str | None) -> float:
+    def best_rank(self, threshold: float | str | None) -> Rank:
         if self.best_return is None:
-            return -float("inf")
-        return self.best_return - ((self.baseline_at_best or 0.0) if threshold == "baseline" else 0)
+            return UNRANKED
+        rival = (self.baseline_at_best or 0.0) if threshold == "baseline" else 0
+        return Rank(self.best_compliance, self.best_return - rival)

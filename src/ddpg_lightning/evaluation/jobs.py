@@ -27,11 +27,20 @@ class Play:
     watch: Watch | None = None
     records: bool = False
     outlines: bool = False
+    notes_range: bool = False
 
     def __call__(self, held: Held) -> Played:
         score, recording = Score(), Recording(self.seed, REPLAYED_STEPS) if self.records else None
         player = self.player or held[f"{self.role} player"]
-        player.play_episode(held[self.role], self.seed, score, self.watch, recording, self.outlines)
+        player.play_episode(
+            held[self.role],
+            self.seed,
+            score,
+            self.watch,
+            recording,
+            self.outlines,
+            self.notes_range,
+        )
         return Played(score, recording)
 
 

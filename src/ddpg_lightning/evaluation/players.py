@@ -17,7 +17,6 @@ from ddpg_lightning.envs.recording import Recording
 from ddpg_lightning.envs.simulator import Outcome, Simulator
 from ddpg_lightning.errors import InputError, RunError
 from ddpg_lightning.evaluation.score import Score
-from ddpg_lightning.policy import memory
 from ddpg_lightning.policy.operations import Actor
 from ddpg_lightning.policy.policy import Policy
 
@@ -47,12 +46,17 @@ class Player(ABC):
         watch: Watch | None = None,
         recording: Recording | None = None,
         outlines: bool = False,
+        notes_range: bool = False,
     ) -> None:
         """Add one whole episode to `score`. `watch` sees each step, once it is taken."""
         total, ends = 0.0, False
         with simulator.playing(seed, f"the evaluation episode with seed {seed}") as observation:
             act, first = self.begin(simulator, seed), observation.tobytes()
+            low, high = extremes = np.array([observation, observation])
             while not ends:
+                if notes_range:
+                    np.minimum(low, observation, out=low)
+                    np.maximum(high, observation, out=high)
                 action = act(observation)
                 observation, reward, _, ends = outcome = simulator.step(
                     action.copy() if recording else action  # a step may change it in place
@@ -69,6 +73,8 @@ class Player(ABC):
         score.returns.append(total)
         score.lengths.append(simulator.steps)
         score.metrics.append(simulator.metrics.reduced())
+        score.ranges += [extremes] * notes_range
+        score.terminations += outcome.terminated
         score.cut_short += simulator.is_capped
 
     def play(self, seeds: Sequence[int], watch: Watch | None = None, **how: Any) -> Score:
@@ -100,7 +106,7 @@ class PolicyPlayer(Player):
 
         def act(observation: np.ndarray) -> Any:
             if policy.state_size:
-                vector = memory.advance(policy.pace, state, observation, actor)
+                vector = policy.memory.advance(state, observation, actor)
             else:
                 vector = actor(observation)
             if math.isnan(vector.dot(vector)):

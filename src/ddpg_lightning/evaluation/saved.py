@@ -5,9 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ddpg_lightning.config.loading import load_config, override_items
+from ddpg_lightning.config.bounds import Bound, bounds_of
+from ddpg_lightning.config.checks import BUILT_IN, BUILT_IN_METRICS, checked_layer
+from ddpg_lightning.config.loading import load_config, override_items, without_fixed
 from ddpg_lightning.config.plugins import PASSED
 from ddpg_lightning.config.schema import Config, EnvConfig
+from ddpg_lightning.envs.metrics import functions_of
 from ddpg_lightning.envs.wrapping import modules_named
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.evaluation.players import PolicyPlayer
@@ -16,13 +19,19 @@ from ddpg_lightning.storage.run_folder import RunFolder
 from ddpg_lightning.text import shell_command
 
 # What belongs to one environment, and means nothing to another.
-OF_ONE_ENVIRONMENT = ["env.kwargs={}", "env.reset_options={}", "env.max_episode_steps=null"]
+OF_ONE_ENVIRONMENT = [
+    "env.kwargs={}",
+    "env.reset_options={}",
+    "env.max_episode_steps=null",
+    "env.randomize={}",
+]
 
 
 class Saved(NamedTuple):
     player: PolicyPlayer
     baseline: str | None  # the one that its run names
     new_metrics: list[str]  # those that no run has found in `info`
+    bounds: list[Bound]
 
 
 def open_saved(source: Path, env_id: str | None = None, overrides: Sequence[str] = ()) -> Saved:
@@ -32,19 +41,29 @@ def open_saved(source: Path, env_id: str | None = None, overrides: Sequence[str]
     saved = load_config(folder.config) if has_config else Config(env=policy.env)
     if saved.env.max_episode_steps == "auto":
         saved.env.max_episode_steps = policy.env.max_episode_steps
-    config = Config(env=saved.env, baseline=saved.baseline)
+    config = Config(env=saved.env, baseline=saved.baseline, require=saved.require)
     typed = [key for key, _ in override_items(overrides)]
     if env_id is not None and env_id != saved.env.id:
         dropped = [] if saved.env.id.startswith(PASSED) else OF_ONE_ENVIRONMENT
         config = load_config(config, [f"env.id={env_id}", *dropped])
+    fixed = checked_layer(override_items(overrides)).get("env", {})
+    fixed = fixed.get("kwargs", {}) | {"reset_options": fixed.get("reset_options", {})}
+    config.env.randomize = without_fixed(config.env.randomize, fixed)
     config = load_config(config, overrides)
-    if others := [key for key in typed if key != "baseline" and key.partition(".")[0] != "env"]:
-        raise InputError(f"{others[0]} plays no part in evaluating. Only env.* and baseline do.")
+    if others := [
+        key for key in typed if key.partition(".")[0] not in ("env", "baseline", "require")
+    ]:
+        raise InputError(
+            f"{others[0]} plays no part in evaluating. Only env.*, baseline and require do."
+        )
     if not has_config:
         refuse_importing(folder.path, config.env, typed if env_id is None else [*typed, "env.id"])
     is_same_task = config.env.id == saved.env.id
     new = [name for name in config.env.metrics if not (is_same_task and name in saved.env.metrics)]
-    return Saved(PolicyPlayer(config.env, policy), config.baseline, new)
+    config.env.metrics |= {
+        name: BUILT_IN for name in BUILT_IN_METRICS if name not in config.env.metrics
+    }
+    return Saved(PolicyPlayer(config.env, policy), config.baseline, new, bounds_of(config.require))
 
 
 def refuse_importing(file: Path, env: EnvConfig, typed: Sequence[str]) -> None:
@@ -55,6 +74,10 @@ def refuse_importing(file: Path, env: EnvConfig, typed: Sequence[str]) -> None:
     if (modules := modules_named(env.wrappers)) and "env.wrappers" not in typed:
         named += modules
         consent.append(f"env.wrappers={json.dumps(env.wrappers)}")
+    for metric, function in functions_of(env.metrics).items():
+        if not {"env.metrics", key := f"env.metrics.{metric}"} & set(typed):
+            named.append(function)
+            consent.append(f"{key}={json.dumps(env.metrics[metric])}")
     if named:
         raise InputError(
             f"{file} was trained on {', '.join(named)}, and a bare file may not import code. "

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from ddpg_lightning.evaluation.solve_test import SCREENING
-from ddpg_lightning.evaluation.trial import Trial
+from ddpg_lightning.evaluation.trial import UNRANKED, Rank, Trial
 
 SHARE = 0.25  # of training's steps
 FRESH_EPISODES = 5
@@ -23,10 +23,20 @@ class Schedule:
     spent_steps: int = 0  # those that count against the share
     seeds_used: int = 0
     merit_to_beat: float = -math.inf
+    compliance_to_beat: float = 0.0
     promising_return: float = math.inf  # the baseline's, where the goal is to beat it
     episode_steps: float = 0.0  # of the agent, in the last trial
     is_promising: bool = False  # whether the trial that is due follows such an episode
     is_deterministic: bool = False
+
+    @property
+    def to_beat(self) -> Rank:
+        is_set = self.merit_to_beat > -math.inf
+        return Rank(self.compliance_to_beat, self.merit_to_beat) if is_set else UNRANKED
+
+    @to_beat.setter
+    def to_beat(self, rank: Rank) -> None:
+        self.compliance_to_beat, self.merit_to_beat = rank
 
     def episodes_in_hand(self, steps: int, cost: float) -> float:
         return (SHARE * steps - self.spent_steps) / cost
@@ -43,7 +53,7 @@ class Schedule:
             self.due_at_step, self.is_promising = steps, is_promising
 
     def follow(self, trial: Trial, steps: int) -> None:
-        self.merit_to_beat = max(self.merit_to_beat, trial.merit)
+        self.to_beat = max(self.to_beat, trial.rank)
         self.is_deterministic = trial.is_deterministic
         if trial.threshold == "baseline":
             self.promising_return = trial.baseline.mean

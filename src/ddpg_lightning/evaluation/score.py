@@ -17,6 +17,9 @@ class Score:
     returns: list[float] = field(default_factory=list)
     lengths: list[int] = field(default_factory=list)
     metrics: list[Figures] = field(default_factory=list)
+    terminations: int = 0
+    # Of each episode's flat observations, where asked for: the lowest and the highest.
+    ranges: list[np.ndarray] = field(default_factory=list)
     cut_short: int = 0  # episodes that had no time limit, and did not end
     repeats: bool = True  # whether a seed gave the same episode again, if that was tried
     failures: dict[int, str] = field(default_factory=dict)  # by seed; these are in no other field
@@ -25,9 +28,10 @@ class Score:
     outlines: list[bytes | None] = field(default_factory=list)
 
     def extend(self, more: "Score") -> None:
-        for name in ("seeds", "returns", "lengths", "metrics", "outlines"):
+        for name in ("seeds", "returns", "lengths", "metrics", "outlines", "ranges"):
             getattr(self, name).extend(getattr(more, name))
         self.cut_short += more.cut_short
+        self.terminations += more.terminations
 
     @property
     def is_deterministic(self) -> bool:

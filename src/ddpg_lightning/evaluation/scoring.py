@@ -57,7 +57,13 @@ def play_all(pool: Pool, seeds: Sequence[int], may_stop_early: bool) -> tuple[Sc
     ):
         count = 1 if pool.size == 1 else pool.size * (BATCH_ROUNDS if done else 1)
         jobs = [
-            Play(ROLE, seed, records=not recordings, outlines=index < EQUAL_EPISODES)
+            Play(
+                ROLE,
+                seed,
+                records=not recordings,
+                outlines=index < EQUAL_EPISODES,
+                notes_range=True,
+            )
             for index, seed in enumerate(seeds[done : done + count], done)
         ]
         for job, result in zip(jobs, pool.run(jobs), strict=True):

@@ -29,15 +29,32 @@ class SolveTest:
         self.z = statistics.NormalDist().inv_cdf(1 - risk)
         self.is_open, self.is_attempt, self.is_passed = True, False, False
 
-    def update(self, scores: Sequence[float], threshold: float) -> None:
-        """After each episode. Dropping a policy early can only make a wrong pass rarer."""
-        attempted = scores[SCREENING[-1] :]
+    def update(
+        self,
+        scores: Sequence[float],
+        threshold: float,
+        rooms: Sequence[Sequence[float | None]] = (),
+    ) -> None:
+        """After each episode. Dropping a policy early can only make a wrong pass rarer.
+
+        `rooms` has each bound's room in each episode. A pass needs all, so they add no risk.
+        """
+
+        def all_in_reach(first: int, total: int) -> bool:
+            given = [[each for each in room[first:] if each is not None] for room in rooms]
+            left = total - len(scores[first:])
+            return self.is_in_reach(scores[first:], total, threshold) and all(
+                self.is_in_reach(room, len(room) + left, 0.0) if room else left > 0
+                for room in given
+            )
+
+        attempted = len(scores) - SCREENING[-1]
         if len(scores) in SCREENING:
-            self.is_open = self.is_in_reach(scores, SCREENING[-1], threshold)
-        elif attempted:
-            self.is_attempt, is_last = True, len(attempted) == self.episodes
-            if is_last or len(attempted) % CHECK_EVERY == 0:
-                is_in_reach = self.is_in_reach(attempted, self.episodes, threshold)
+            self.is_open = all_in_reach(0, SCREENING[-1])
+        elif attempted > 0:
+            self.is_attempt, is_last = True, attempted == self.episodes
+            if is_last or attempted % CHECK_EVERY == 0:
+                is_in_reach = all_in_reach(SCREENING[-1], self.episodes)
                 self.is_open, self.is_passed = is_in_reach and not is_last, is_in_reach and is_last
 
     def settle(self, is_passed: bool) -> None:
@@ -52,7 +69,7 @@ class SolveTest:
     def is_in_reach(self, scores: Sequence[float], total: int, threshold: float) -> bool:
         """If the episodes still to come go well: by one standard error of the final mean."""
         hope = math.sqrt(1 / len(scores) - 1 / total)
-        doubt = self.z / math.sqrt(self.episodes)
+        doubt = self.z / math.sqrt(total if self.is_attempt else self.episodes)
         return statistics.fmean(scores) + (hope - doubt) * spread(scores) >= threshold
 
 

@@ -1,19 +1,30 @@
 """One episode, step by step, in the environment's own names and units."""
 
 import math
+import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from gymnasium import spaces
 
+from ddpg_lightning.config.grid import split_values
+from ddpg_lightning.envs.see_through import Observer
 from ddpg_lightning.envs.simulator import Outcome, Simulator
-from ddpg_lightning.envs.spaces.observations import LEAF_SPACES, is_image, label_of, leaves, part_at
-from ddpg_lightning.evaluation.players import Player
+from ddpg_lightning.envs.spaces.observations import (
+    LEAF_SPACES,
+    component_labels,
+    is_image,
+    label_of,
+    leaves,
+    part_at,
+)
+from ddpg_lightning.errors import InputError
+from ddpg_lightning.evaluation.players import Player, PolicyPlayer
 from ddpg_lightning.storage.atomic import replacing, write_atomically
 from ddpg_lightning.storage.csv_text import csv_text
-from ddpg_lightning.text import distinct_names
+from ddpg_lightning.text import did_you_mean, distinct_names, nearest
 
 MOST_PANELS = 48
 PANELS_IN_A_COLUMN = 8
@@ -27,10 +38,20 @@ def trace_episode(player: Player, seed: int) -> Trace:
     rows = []
 
     def watch(simulator: Simulator, outcome: Outcome) -> None:
-        env = simulator.traced
-        observed = components(env.observation_space, env.acted_on, "observation")
+        env = cast(Observer, simulator.traced)
+        observed = list(components(env.observation_space, env.acted_on, "observation"))
+        if len(given := player.env.names) == len(observed):
+            observed = [
+                (name or label, value) for name, (label, value) in zip(given, observed, strict=True)
+            ]
+        elif given and player.env.wrappers:  # they are of what the wrappers make of it
+            outer = cast(Observer, simulator.env)
+            seen = list(components(outer.observation_space, outer.acted_on, "observation"))
+            pairs = zip(given, seen, strict=True) if len(given) == len(seen) else ()
+            observed += [(name, value) for name, (_, value) in pairs if name]
         applied = components(env.action_space, env.applied, "action")
-        metrics = simulator.metrics.latest.items() if simulator.config.metrics else ()
+        log = simulator.metrics
+        metrics = [(name, log.latest[name]) for name in log.reductions if name not in log.built_in]
         rows.append([*observed, *applied, ("reward", outcome.reward), *metrics])
 
     player.play([seed], watch, is_traced=True)
@@ -43,29 +64,55 @@ def components(space: spaces.Space, value: Any, whole: str) -> Iterator[tuple[st
         if isinstance(leaf, LEAF_SPACES) and not (isinstance(leaf, spaces.Box) and is_image(leaf)):
             name = label_of(path, whole) if whole == "observation" else label_of((whole, *path))
             numbers = np.ravel(part_at(path, value))
-            for index, number in enumerate(numbers + 0 if numbers.dtype == bool else numbers):
-                yield name if len(numbers) == 1 else f"{name}[{index}]", number
+            numbers = numbers + 0 if numbers.dtype == bool else numbers
+            yield from zip(component_labels(name, len(numbers)), numbers, strict=True)
 
 
-def write_table(traces: dict[str, Trace], path: Path) -> None:
+def chosen_columns(names: list[str], choice: str | None) -> list[str]:
+    """`action` also stands for `action[0]` and the rest."""
+    chosen: list[str] = []
+    for word in split_values(choice) if choice else ["*"]:
+        pattern = ".*".join(map(re.escape, word.split("*"))) + r"([.\[].*)?"
+        if not (found := [name for name in names if re.fullmatch(pattern, name, re.DOTALL)]):
+            hint = did_you_mean(nearest(word, names)) or f" It has {', '.join(names[:20])}."
+            raise InputError(f"--columns: the trace has no '{word}'.{hint}")
+        chosen += found
+    return list(dict.fromkeys(chosen))
+
+
+def set_points(player: PolicyPlayer) -> dict[str, str]:
+    """The wanted column for each measured one."""
+    policy = player.policy
+    names = player.env.names if len(player.env.names) == len(policy.observations.labels()) else []
+    labels = {place: label for label, place in policy.observations.labels(names).items()}
+    return {labels[measured]: labels[wanted] for measured, wanted in policy.memory.pairs}
+
+
+def write_table(traces: dict[str, Trace], names: list[str], path: Path) -> None:
     rows = [
         [player, step, *row]
         for player, trace in traces.items()
-        for step, row in enumerate(zip(*trace.values(), strict=True))
+        for step, row in enumerate(zip(*(trace[name] for name in names), strict=True))
     ]
-    write_atomically(path, csv_text([["player", "step", *traces["agent"]], *rows]).encode())
+    write_atomically(path, csv_text([["player", "step", *names], *rows]).encode())
 
 
-def write_plot(traces: dict[str, Trace], path: Path, title: str) -> None:
+def write_plot(
+    traces: dict[str, Trace], chosen: list[str], wanted: dict[str, str], path: Path, title: str
+) -> None:
     """With too many components, the first observations make way for the rest."""
     import matplotlib.style
     from matplotlib.figure import Figure
 
-    names = list(traces["agent"])[-MOST_PANELS:]
+    wanted = {
+        name: goal for name, goal in wanted.items() if name in chosen and goal in traces["agent"]
+    }
+    chosen = [name for name in chosen if name in wanted or name not in wanted.values()]
+    names = chosen[-MOST_PANELS:]
     columns = math.ceil(len(names) / PANELS_IN_A_COLUMN)
     rows = math.ceil(len(names) / columns)
-    if len(names) < len(traces["agent"]):
-        title += f" (the last {len(names)} of {len(traces['agent'])} columns)"
+    if len(names) < len(chosen):
+        title += f" (the last {len(names)} of {len(chosen)} columns)"
     with matplotlib.style.context(["default", {"text.parse_math": False}]):
         size = max(8, 5 * columns), 1 + 1.3 * rows
         figure = Figure(figsize=size, dpi=110, layout="constrained")
@@ -76,7 +123,12 @@ def write_plot(traces: dict[str, Trace], path: Path, title: str) -> None:
                 # A figure that only some steps give would make no line.
                 marker = "." if np.isnan(values).any() or len(values) == 1 else ""
                 panel.plot(values, color=COLOURS[player], linewidth=1.2, marker=marker)
-            panel.set_title(name, loc="left", fontsize="medium")
+            if goal := wanted.get(name):
+                for trace in traces.values():
+                    panel.plot(trace[goal], "k--", linewidth=0.9, drawstyle="steps-post")
+            panel.set_title(
+                f"{name}, and {goal} (dashed)" if goal else name, loc="left", fontsize="medium"
+            )
             panel.spines[["top", "right"]].set_visible(False)
             panel.grid(alpha=0.3)
         for panel in panels[len(names) :]:
@@ -84,6 +136,12 @@ def write_plot(traces: dict[str, Trace], path: Path, title: str) -> None:
         panels[len(names) - 1].tick_params(labelbottom=True)
         figure.suptitle(title)
         figure.supxlabel("Step", fontsize="medium")
-        figure.legend(panels[0].lines, traces, loc="outside lower right", ncols=2, frameon=False)
+        figure.legend(
+            panels[0].lines[: len(traces)],
+            traces,
+            loc="outside lower right",
+            ncols=2,
+            frameon=False,
+        )
         with replacing(path) as file:
             figure.savefig(file, format="png")

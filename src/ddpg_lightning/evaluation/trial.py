@@ -1,9 +1,14 @@
 """One policy's episodes in training, and whether it needs more."""
 
+import math
 import operator
 import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from ddpg_lightning.config.bounds import Bound
+from ddpg_lightning.envs.metrics import mean_figures
 from ddpg_lightning.envs.simulator import LONGEST_EPISODE
 from ddpg_lightning.evaluation.score import Score
 from ddpg_lightning.evaluation.solve_test import SCREENING, SolveTest, clear_lead
@@ -11,12 +16,23 @@ from ddpg_lightning.evaluation.solve_test import SCREENING, SolveTest, clear_lea
 FAILURES_ALLOWED, FAILING_SHARE = 3, 0.05
 
 
+class Rank(NamedTuple):
+    """Greater is better, so no merit makes up for a broken bound."""
+
+    compliance: float  # 0 where all are kept
+    merit: float
+
+
+UNRANKED = Rank(-math.inf, -math.inf)
+
+
 @dataclass
 class Trial:
     threshold: float | str | None
     test: SolveTest | None
     scoring_episodes: int
-    merit_to_beat: float
+    to_beat: Rank
+    bounds: Sequence[Bound] = ()
     agent: Score = field(default_factory=Score)
     baseline: Score = field(default_factory=Score)  # empty where there is none
     is_a_glance: bool = False  # then one poor episode is enough to drop it
@@ -60,6 +76,29 @@ class Trial:
         return statistics.fmean(self.merits)
 
     @property
+    def compliance(self) -> float:
+        """Minus the shares by which it breaks its bounds."""
+        means, total = mean_figures(self.agent.metrics) if self.bounds else {}, 0.0
+        for bound in self.bounds:
+            mean = means[bound.metric]
+            total += -1 if mean is None else min(0, bound.room(mean)) / (abs(bound.limit) or 1)
+        return total
+
+    @property
+    def rank(self) -> Rank:
+        return Rank(self.compliance, self.merit)
+
+    @property
+    def rooms(self) -> list[list[float | None]]:
+        return [
+            [
+                None if (value := each[bound.metric]) is None else bound.room(value)
+                for each in self.agent.metrics
+            ]
+            for bound in self.bounds
+        ]
+
+    @property
     def is_cut_short(self) -> bool:
         return bool(self.agent.cut_short or self.baseline.cut_short)
 
@@ -72,9 +111,8 @@ class Trial:
 
     @property
     def solves(self) -> bool:
-        return bool(
-            self.test and self.test.is_passed and not (self.is_cut_short or self.is_given_up)
-        )
+        is_void = self.is_cut_short or self.is_given_up
+        return bool(self.test and self.test.is_passed and not is_void and self.compliance == 0)
 
     @property
     def is_testing(self) -> bool:
@@ -85,7 +123,7 @@ class Trial:
         """A policy that may be the best plays on, so that luck in a few does not crown it."""
         played = self.agent.episodes
         fewest = 1 if self.is_a_glance else SCREENING[0]
-        is_screened_out = self.test and played >= fewest and self.merit <= self.merit_to_beat
+        is_screened_out = self.test and played >= fewest and self.rank <= self.to_beat
         is_settled = is_screened_out or self.is_cut_short or self.is_deterministic
         return played < self.scoring_episodes and not (is_settled or self.is_given_up)
 
@@ -97,11 +135,10 @@ class Trial:
         if self.test and self.test.is_open:
             goal = self.threshold
             number = goal if isinstance(goal, int | float) else clear_lead(self.baseline.returns)
-            self.test.update(self.merits, number)
-            if self.is_deterministic and (
-                self.merit < number or self.agent.episodes >= SCREENING[1]
-            ):
-                self.test.settle(self.merit >= number)
-            elif self.is_a_glance and self.merit < number and self.merit <= self.merit_to_beat:
+            self.test.update(self.merits, number, self.rooms)
+            is_enough = self.merit >= number and self.compliance == 0
+            if self.is_deterministic and (not is_enough or self.agent.episodes >= SCREENING[1]):
+                self.test.settle(is_enough)
+            elif self.is_a_glance and not is_enough and self.rank <= self.to_beat:
                 self.test.settle(False)
             self.is_a_glance &= not self.test.is_open

@@ -2,10 +2,10 @@
 
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from ddpg_lightning.config.schema import NoiseConfig, PolicyConfig, ScalingConfig
+from ddpg_lightning.config.schema import NoiseConfig, ScalingConfig
 from ddpg_lightning.envs.pool.pool import Pool
 from ddpg_lightning.envs.simulator import LONGEST_EPISODE, Description
 from ddpg_lightning.errors import SimulatorError
@@ -14,6 +14,7 @@ from ddpg_lightning.experience.episode import Episode
 from ddpg_lightning.experience.exploration import Explorer
 from ddpg_lightning.experience.seeds import EpisodeSeeds, random_stream
 from ddpg_lightning.experience.traits import Traits
+from ddpg_lightning.policy.memory import Memory
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +23,8 @@ FIRST_CAP = 10_000
 # An episode may run on for this long past a budget. Ordinary ones end within it, so a run that is
 # given more budget later matches a longer one.
 OVERRUN_STEPS = 2000
+# Bounds are on the actor without noise, and training may not read the evaluations.
+QUIET_EVERY = 3
 COUNTS = ("episodes", "failures", "unfinished", "steps", "cap")
 
 
@@ -45,10 +48,12 @@ class Collector:
         simulator: Description,
         seed: int,
         noise: NoiseConfig,
-        pace: PolicyConfig,
+        memory: Memory,
         scaling: ScalingConfig,
+        bounded: Sequence[str],
     ) -> None:
-        self.pool, self.pace, self.seeds = pool, pace, EpisodeSeeds(seed)
+        self.pool, self.memory, self.seeds = pool, memory, EpisodeSeeds(seed)
+        self.bounded = bounded  # the metric of each bound
         self.clipped = RewardClip(
             -math.inf if scaling.reward_min is None else scaling.reward_min,
             math.inf if scaling.reward_max is None else scaling.reward_max,
@@ -64,13 +69,16 @@ class Collector:
     def open_episodes(self) -> list[Episode]:
         return [episode for episode in self.round if not episode.ended]
 
-    def begin_round(self, traits: Traits) -> None:
+    def begin_round(self, traits: Traits, has_learned: bool) -> None:
         self.round, self.starts, self.overrun = [], {}, 0
         for _ in range(self.pool.size):
             seed = self.seeds.training(self.episodes + self.failures + self.unfinished)
             self.episodes += 1
             self.round.append(episode := Episode(seed))
-            self.starts[episode] = Start(seed, self.episodes, self.cap, traits)
+            episode.is_quiet = (
+                has_learned and bool(self.bounded) and self.episodes % QUIET_EVERY == 0
+            )
+            self.starts[episode] = Start(seed, self.episodes, self.cap, traits, episode.is_quiet)
 
     def play(self, turn: Turn) -> list[SimulatorError]:
         """Gives the errors of the episodes that failed, which have left the round."""
@@ -82,12 +90,14 @@ class Collector:
         earlier = self.steps - episode.length
         try:
             if start := self.starts.pop(episode, None):
-                self.acting = Acting(simulator, self.explorer, self.pace, self.clipped)
+                self.acting = Acting(
+                    simulator, self.explorer, self.memory, self.clipped, self.bounded
+                )
                 self.acting.begin(episode, start)
             with simulator.folder:
                 while not episode.ended and self.steps < until_step:
                     turn.tick()
-                    self.overrun += self.pace.action_repeat * turn.is_over_budget()
+                    self.overrun += self.memory.config.action_repeat * turn.is_over_budget()
                     self.acting.decide(episode, actor if self.steps >= turn.acts_from else None)
                     self.steps = earlier + episode.length
                     if self.overrun >= OVERRUN_STEPS:

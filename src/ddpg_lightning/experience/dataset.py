@@ -4,7 +4,8 @@ import contextlib
 import itertools
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,6 +13,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import IterableDataset
 
+from ddpg_lightning.config.bounds import Bound
 from ddpg_lightning.config.plugins import named
 from ddpg_lightning.config.schema import (
     DualReplayConfig,
@@ -21,8 +23,9 @@ from ddpg_lightning.config.schema import (
     ScalingConfig,
     UpdatesConfig,
 )
-from ddpg_lightning.envs.checks import open_training
+from ddpg_lightning.envs.checks import error_sizes, open_training
 from ddpg_lightning.envs.global_state import generator_states, restore_generators, seed_generators
+from ddpg_lightning.envs.metrics import reduction_of
 from ddpg_lightning.envs.pool.pool import pool_for
 from ddpg_lightning.envs.recording import Recording
 from ddpg_lightning.errors import (
@@ -35,6 +38,7 @@ from ddpg_lightning.errors import (
 from ddpg_lightning.experience import migration, sampling
 from ddpg_lightning.experience.clock import Clock, Stopwatch
 from ddpg_lightning.experience.collector import OVERRUN_STEPS, Collector, Turn
+from ddpg_lightning.experience.costs import Cost, n_step_costs
 from ddpg_lightning.experience.dual_replay import SecondBuffer
 from ddpg_lightning.experience.episode import Episode
 from ddpg_lightning.experience.failures import Failures
@@ -46,6 +50,7 @@ from ddpg_lightning.experience.seeds import random_stream
 from ddpg_lightning.experience.traits import Traits, traits_of
 from ddpg_lightning.experience.transitions import Transitions
 from ddpg_lightning.experience.worker_collector import WorkerCollector
+from ddpg_lightning.policy.memory import INTEGRAL_STEPS, Memory
 from ddpg_lightning.policy.operations import Actor, Operation
 from ddpg_lightning.storage.part_state import restored, state_of, storable
 
@@ -92,6 +97,7 @@ class ExperienceDataset(IterableDataset):
         updates: UpdatesConfig | None = None,
         scaling: ScalingConfig | None = None,
         pace: PolicyConfig | None = None,
+        bounds: Sequence[Bound] = (),
     ) -> None:
         self.seed, self.gamma, self.batch_size = seed, gamma, batch_size
         self.set_n_step, self.traits = n_step, Traits()
@@ -104,16 +110,24 @@ class ExperienceDataset(IterableDataset):
         self.pool = pool_for(self.env)
         with closed_on_error(self.pool):
             self.simulator = open_training(self.pool, self.env, seed)
-            observations, self.action_size = (
-                self.simulator.observations,
-                self.simulator.actions.size,
-            )
-            self.input_size = self.pace.stack * observations.size
+            observations, actions = self.simulator.observations, self.simulator.actions
+            self.memory = memory = Memory(self.pace, observations, actions, self.env.names)
+            if self.pace.track:
+                sizes = self.pool.call(partial(error_sizes, memory.pairs))
+                memory.integral_bounds = INTEGRAL_STEPS * sizes
+            self.input_size, self.action_size = memory.input_size, actions.size
             dtype = np.float64 if observations.needs_float64 else np.float32
-            layout = Layout(observations.size, self.action_size, dtype, self.pace.stack)
+            layout = Layout(memory.frame_size, actions.size, dtype, self.pace.stack, len(bounds))
             self.replay = replay(layout, capacity, random_stream(seed, "replay"))
             collector = WorkerCollector if self.env.workers else Collector
-            self.collector = collector(self.pool, self.simulator, seed, noise, self.pace, scaling)
+            bounded = [bound.metric for bound in bounds]
+            self.collector = collector(
+                self.pool, self.simulator, seed, noise, memory, scaling, bounded
+            )
+        self.bounds = bounds
+        self.costs = [
+            Cost(each, reduction_of(each.metric, self.env.metrics[each.metric])) for each in bounds
+        ]
         self.priorities = Priorities(self.replay, priority) if priority else None
         self.second_buffer = None
         if dual and dual.enabled:
@@ -179,7 +193,7 @@ class ExperienceDataset(IterableDataset):
         collector.round = []
         while not collector.round:  # until one episode has not failed
             schedule.begin_episode(self.episodes, self.steps)
-            collector.begin_round(traits_of(self.replay))
+            collector.begin_round(traits_of(self.replay), has_learned=self.agent.updates > 0)
             while collector.open_episodes:
                 pause = schedule.next_pause(self.steps)
                 while collector.open_episodes and self.steps < pause:
@@ -225,6 +239,8 @@ class ExperienceDataset(IterableDataset):
             if episode in played:
                 self.schedule.begin_episode(number - 1, steps - episode.length)
                 self.schedule.end_episode(steps, episode.length)
+                for cost in self.costs if episode.is_quiet else ():
+                    cost.multiplier.update(episode.metrics.get(cost.bound.metric))
         if any(episode.is_capped for episode in played):
             self.collector.raise_cap(self.env.id)
 
@@ -233,7 +249,8 @@ class ExperienceDataset(IterableDataset):
             observations = np.array(inputs)[:, -len(episode.observation) :]
             actions, rewards = episode.actions[first:], episode.rewards[first:]
             ending = episode.observation, episode.terminated
-            self.replay.add(observations, actions, rewards, *ending, begins=begins)
+            more = {"measures": episode.measures[first:]} if self.costs else {}
+            self.replay.add(observations, actions, rewards, *ending, begins=begins, **more)
             episode.stored += len(inputs)
 
     def observe(self, episode: Episode) -> None:
@@ -241,6 +258,10 @@ class ExperienceDataset(IterableDataset):
             rewards = episode.rewards[episode.observed :]
             self.scaling.observe(np.array(inputs), np.array(rewards))
             self.scaling.observe_returns(rewards, self.gamma, episode.terminated)
+            for index, cost in enumerate(self.costs):
+                values = np.array(episode.measures[episode.observed :])[:, index]
+                is_last = np.arange(len(values)) == len(values) - 1
+                cost.observe(values, is_last & episode.terminated, self.gamma)
             episode.forget_inputs(episode.observed)
             episode.observed += len(inputs)
 
@@ -299,6 +320,13 @@ class ExperienceDataset(IterableDataset):
             sampling.n_step_transitions(self.replay, indices, self.gamma, 1), updates
         )
 
+    def costs_at(self, indices: Tensor) -> Tensor:
+        """[bounds, N]"""
+        costs = n_step_costs(
+            self.costs, self.replay, indices.cpu().numpy(), self.gamma, self.n_step
+        )
+        return torch.from_numpy(costs).to(indices.device)
+
     def prioritise(self, indices: Tensor, errors: Tensor) -> None:
         if self.priorities:
             self.priorities.update(indices.cpu().numpy().ravel(), errors.cpu().numpy().ravel())
@@ -324,6 +352,8 @@ class ExperienceDataset(IterableDataset):
             "replay": self.replay.state_dict(),
             "second_buffer": self.second_buffer and self.second_buffer.state_dict(),
             "priorities": self.priorities and self.priorities.steps.state_dict(),
+            "costs": [cost.state_dict() for cost in self.costs],
+            "integral_bounds": self.memory.integral_bounds.tolist(),
             "redraw_rng": self.redraw_rng.bit_generator.state,
             "generators": generator_states(),
             "seconds": self.clock.seconds,
@@ -350,6 +380,9 @@ class ExperienceDataset(IterableDataset):
                 self.priorities.steps.load_state_dict(state["priorities"])
             if self.second_buffer:
                 self.second_buffer.load_state_dict(state["second_buffer"])
+        for cost, saved in zip(self.costs, state.get("costs", []), strict=True):
+            cost.load_state_dict(saved)
+        self.memory.integral_bounds[:] = state.get("integral_bounds", [])
         self.redraw_rng.bit_generator.state = state["redraw_rng"]
         self.recording = state["recording"] and Recording(**restored(state["recording"]))
         self.clock = Clock(state["seconds"])

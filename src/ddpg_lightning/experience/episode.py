@@ -10,22 +10,23 @@ from ddpg_lightning.envs.recording import Recording
 
 SATURATED = 0.99
 INPUTS_KEPT = 256
-KEPT = ("inputs", "actions", "rewards")
+KEPT = ("inputs", "actions", "rewards", "measures")
 GROWING = (*KEPT, "step_rewards", "intended_actions")
 LATEST = ("observation", "recording", "metrics", "terminated", "ended", "is_capped")
 
 
 class Episode:
     def __init__(self, seed: int) -> None:
-        self.observation = np.zeros(0)  # the latest
+        self.observation = np.zeros(0)  # the latest, in its frame
         self.recording = Recording(seed)
         self.step_rewards: list[float] = []  # the simulator's own
         self.metrics: Figures = {}
-        self.terminated = self.ended = self.is_capped = False
+        self.terminated = self.ended = self.is_capped = self.is_quiet = False
         # These count decisions, each of which a repeated action makes several steps of.
         self.inputs: list[Any] = []  # stacked, where the policy stacks observations
         self.actions: list[np.ndarray] = []
         self.rewards: list[float] = []  # as training sees them
+        self.measures: list[list[float]] = []  # of the metrics that `require` bounds
         self.intended_actions: list[np.ndarray] = []  # the actor's, before noise
         # The decisions that the replay has and that the scaling has seen, and the steps stored.
         self.stored = self.observed = self.steps_stored = 0

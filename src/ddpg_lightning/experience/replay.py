@@ -15,6 +15,7 @@ class Layout(NamedTuple):
     action_size: int
     dtype: Any = np.float32  # of an observation
     stack: int = 1
+    measures: int = 0  # one for each bound of `require`
 
 
 class Replay:
@@ -26,7 +27,10 @@ class Replay:
             (layout.dtype, (layout.observation_size,)),
             ("f4", (layout.action_size,)),
         )
-        self.steps = Columns(0, observation=observation, action=action, reward="f4", episode="u4")
+        more = {"measures": ("f8", (layout.measures,))} if layout.measures else {}
+        self.steps = Columns(
+            0, observation=observation, action=action, reward="f4", episode="u4", **more
+        )
         # An episode holds the steps from `first` up to `stop`, and then saw `last_observation`.
         self.episodes = Columns(
             0, first="i8", stop="i8", last_observation=observation, terminated=bool
@@ -69,6 +73,7 @@ class Replay:
         last_observation: np.ndarray,
         terminated: bool,
         begins: bool = True,
+        **more: Any,
     ) -> None:
         """Steps of one episode. Until more come, it is as if a time limit had ended it there."""
         steps, episodes = self.steps, self.episodes
@@ -77,7 +82,9 @@ class Replay:
             episodes.added -= 1
             first = episodes.arrays["first"][episodes.added % episodes.capacity]
         episode = np.full(len(rewards), episodes.added)
-        steps.append(observation=observations, action=actions, reward=rewards, episode=episode)
+        steps.append(
+            observation=observations, action=actions, reward=rewards, episode=episode, **more
+        )
         episodes.append(
             first=[first],
             stop=[steps.added],

@@ -1,10 +1,11 @@
 """Plays a round on workers: one episode on each, which it sends back as it goes."""
 
 import time
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from ddpg_lightning.config.schema import NoiseConfig, PolicyConfig
+from ddpg_lightning.config.schema import NoiseConfig
 from ddpg_lightning.envs.pool.held import Held
 from ddpg_lightning.errors import SimulatorError
 from ddpg_lightning.experience.acting import Acting, RewardClip, Start
@@ -13,6 +14,7 @@ from ddpg_lightning.experience.episode import Episode
 from ddpg_lightning.experience.exploration import Explorer
 from ddpg_lightning.experience.seeds import random_stream
 from ddpg_lightning.experience.traits import Traits
+from ddpg_lightning.policy.memory import Memory
 from ddpg_lightning.policy.operations import Operation, numpy_actor
 from ddpg_lightning.storage.part_state import restored, storable
 
@@ -24,14 +26,15 @@ class WorkerCollector(Collector):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.pool.provide(
-            "acting", partial(new_acting, self.explorer.config, self.pace, self.clipped)
-        )
         # Of the user's own noise, for each worker. Kept here, so that they outlast their workers.
         self.noise_states: dict[int, Any] = {}
+        self.slots: list[Episode] = []
 
-    def begin_round(self, traits: Traits) -> None:
-        super().begin_round(traits)
+    def begin_round(self, traits: Traits, has_learned: bool) -> None:
+        if not self.slots:  # only now, since resuming may change the memory's bounds
+            settings = self.explorer.config, self.memory, self.clipped, self.bounded
+            self.pool.provide("acting", partial(new_acting, *settings))
+        super().begin_round(traits, has_learned)
         self.slots = list(self.round)
 
     def play(self, turn: Turn) -> list[SimulatorError]:
@@ -83,10 +86,12 @@ class WorkerCollector(Collector):
 # In the worker.
 
 
-def new_acting(noise: NoiseConfig, pace: PolicyConfig, clipped: RewardClip, held: Held) -> Acting:
+def new_acting(
+    noise: NoiseConfig, memory: Memory, clipped: RewardClip, bounded: Sequence[str], held: Held
+) -> Acting:
     simulator = held["training"]
     explorer = Explorer(noise, simulator.actions, random_stream(0, "exploration"))
-    return Acting(simulator, explorer, pace, clipped)
+    return Acting(simulator, explorer, memory, clipped, bounded)
 
 
 def play_on(

@@ -25,6 +25,7 @@ from ddpg_lightning.storage.versions import VERSIONS, refuse_newer
 BLANK_DIGEST = b"0" * 64
 FIRST_WITH_DIGEST = 3
 METADATA_KEY = "ddpg_lightning"
+INTEGRAL_BOUNDS = "memory.integral_bounds"
 
 
 def policy_to_bytes(policy: Policy) -> bytes:
@@ -36,6 +37,8 @@ def policy_to_bytes(policy: Policy) -> bytes:
     if policy.seen:
         seen = policy.seen._asdict().items()
         arrays |= {f"seen.{name}": np.array(array, order="C") for name, array in seen}
+    if policy.pace.track:
+        arrays[INTEGRAL_BOUNDS] = policy.memory.integral_bounds
     description = {
         "version": VERSIONS["policy"],
         "sha256": BLANK_DIGEST.decode(),
@@ -80,7 +83,9 @@ def build_policy(description: dict, arrays: dict[str, np.ndarray]) -> Policy:
     ]
     # Version 1 has neither `policy` nor what was seen.
     env, pace = parse_yaml(description["env"], "its environment"), description.get("policy", {})
-    checked_layer([("env.wrappers", env.get("wrappers")), ("policy", pace)])
+    checked_layer(
+        [("env.wrappers", env.get("wrappers")), ("env.names", env.get("names")), ("policy", pace)]
+    )
     seen = [arrays[f"seen.{name}"] for name in Seen._fields] if "seen.low" in arrays else None
     policy = Policy(
         operations,
@@ -90,6 +95,7 @@ def build_policy(description: dict, arrays: dict[str, np.ndarray]) -> Policy:
         PolicyConfig(**pace),
         Seen(*seen) if seen else None,
         tuple(map(str, description.get("factory_wrappers", ()))),
+        arrays[INTEGRAL_BOUNDS] if pace.get("track") else None,
     )
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise ValueError("its weights are not finite")

@@ -13,11 +13,11 @@ from ddpg_lightning.envs.spaces.actions import ActionAdapter
 from ddpg_lightning.envs.spaces.observations import ObservationAdapter
 from ddpg_lightning.envs.spaces.records import space_difference
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.policy import memory
+from ddpg_lightning.policy.memory import Memory
 from ddpg_lightning.policy.operations import Operation, numpy_actor
 
 STATE_NOT_PASSED = (
-    "This policy repeats actions or stacks observations, and takes a call with no state for an "
+    "This policy has a memory, and takes a call with no state for an "
     "episode's start. Write action, state = policy.predict(observation, state)."
 )
 
@@ -41,12 +41,15 @@ class Policy:
     pace: PolicyConfig = field(default_factory=PolicyConfig)
     seen: Seen | None = None
     factory_wrappers: tuple[str, ...] = ()
+    integral_bounds: np.ndarray | None = None  # of `policy.track`
 
     def __post_init__(self) -> None:
         self.observation_space, self.action_space = self.observations.space, self.actions.space
-        remembers = self.pace != PolicyConfig()
-        empty = memory.empty_state(self.pace, self.observations.size, self.actions.size)
-        self.state_size = remembers * len(empty)
+        self.memory = Memory(self.pace, self.observations, self.actions, self.env.names)
+        if self.integral_bounds is not None:
+            self.memory.integral_bounds[:] = self.integral_bounds
+        self.input_size = self.memory.input_size
+        self.state_size = self.memory.is_needed * self.memory.state_size
         # [..., input] → [..., action], in [−1, 1].
         self.vectors = numpy_actor(self.operations)
         self.state: np.ndarray | None = None
@@ -55,16 +58,12 @@ class Policy:
     def __repr__(self) -> str:
         return f"<policy for {self.env.id}>"
 
-    @property
-    def input_size(self) -> int:
-        return self.pace.stack * self.observations.size
-
     def __call__(self, observation: Any) -> Any:
         action, self.state = self.act(observation, self.state)
         return action
 
     def reset(self) -> None:
-        """An episode begins. Only a policy that repeats actions or stacks observations cares."""
+        """An episode begins. Only a policy with a memory cares."""
         self.state = None
 
     def predict(
@@ -113,7 +112,7 @@ class Policy:
         """One step of a policy that remembers: its vectors, and its next state."""
         rows = state.reshape(-1, self.state_size).copy()
         pairs = zip(rows, np.atleast_2d(flat), strict=True)
-        held = np.array([memory.advance(self.pace, *pair, self.vectors) for pair in pairs])
+        held = np.array([self.memory.advance(*pair, self.vectors) for pair in pairs])
         return held.reshape(*state.shape[:-1], self.actions.size), rows.reshape(state.shape)
 
     def misfit(self, observations: ObservationAdapter, actions: ActionAdapter) -> str | None:

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from ddpg_lightning.config.checks import checked_layer
+from ddpg_lightning.config.grid import GridPoint
 from ddpg_lightning.config.loading import load_config, override_items, stored_layer
 from ddpg_lightning.config.yaml_text import read_yaml
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.studies.grid import GridPoint
 from ddpg_lightning.studies.naming import folder_name
 from ddpg_lightning.studies.settings import Settings, fingerprint, flatten, settings_of
 

@@ -37,9 +37,8 @@ def train(
     mapping. `env` is an id, or a function that builds the environment. Overrides or such a
     function may also come first. `callbacks` and `logger` are added to ours.
     """
-    return start_run(
-        load_with_env(config, overrides, env), Extras.checked(progress, callbacks, logger)
-    )
+    extras = Extras.checked(progress, callbacks, logger)
+    return start_run(load_with_env(config, overrides, env), extras)
 
 
 def resume(

@@ -48,6 +48,8 @@ from ddpg_lightning.training.loggers import find_logger
 from ddpg_lightning.training.resume import plan_resumption
 from ddpg_lightning.training.summary import summarise
 
+log = logging.getLogger(__name__)
+
 
 @dataclasses.dataclass(frozen=True)
 class Result:
@@ -206,6 +208,8 @@ def fit(parts: Parts, folder: RunFolder, start_from: Path | None, extras: Extras
         )
         stopped.add_note(what_is_kept(checkpoint, folder, stopped))
         raise stopped
+    for caution in summary["cautions"]:
+        log.warning("%s", caution)
     return Result(summary, folder.path, load_policy(folder.policy))
 
 

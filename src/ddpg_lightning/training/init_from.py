@@ -3,6 +3,8 @@
 import json
 from typing import Any
 
+import numpy as np
+
 from ddpg_lightning.agent.actor_operations import copy_weights
 from ddpg_lightning.agent.base import Agent
 from ddpg_lightning.config.loading import (
@@ -16,6 +18,7 @@ from ddpg_lightning.config.schema import Config
 from ddpg_lightning.config.yaml_text import parse_yaml
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.policy.file import load_policy
+from ddpg_lightning.policy.memory import Memory
 from ddpg_lightning.policy.operations import unchain
 from ddpg_lightning.policy.policy import Policy
 from ddpg_lightning.storage.checkpoint import read_checkpoint, read_whole_checkpoint
@@ -50,6 +53,8 @@ def start_from(source: str, agent: Agent, config: Config) -> None:
     )
     if misfit := policy.misfit(simulator.observations, simulator.actions):
         raise InputError(f"init_from: that policy's {misfit} in {config.env.id}")
+    refuse_other_memory(policy, agent.dataset.memory)
+    agent.dataset.memory.integral_bounds[:] = policy.memory.integral_bounds
     if checkpoint_file:
         checkpoint = read_whole_checkpoint(checkpoint_file)
         if text := checkpoint[RUN_KEY].get("config"):
@@ -64,6 +69,19 @@ def start_from(source: str, agent: Agent, config: Config) -> None:
         raise InputError(f"init_from: that policy's actor needs {settings_of(policy, is_scaled)}.")
     if is_scaled:
         scaling.adopt(centre, scale, scaling.count or ASSUMED_OBSERVATIONS)
+
+
+def refuse_other_memory(policy: Policy, memory: Memory) -> None:
+    theirs = policy.memory
+    is_same = theirs.sees_action == memory.sees_action and np.array_equal(
+        theirs.pairs, memory.pairs
+    )
+    if not is_same or (theirs.moves is None) != (memory.moves is None):
+        keys = {
+            f"policy.{name}": getattr(policy.pace, name)
+            for name in ("past_actions", "max_move", "track")
+        }
+        raise InputError(f"init_from: that policy's actor needs {typed(keys)}.")
 
 
 def settings_of(policy: Policy, is_scaled: bool) -> str:
@@ -90,7 +108,8 @@ def load_networks(agent: Agent, weights: dict[str, Any]) -> None:
     for name, network in agent.named_children():
         is_missing = not any(key.startswith(f"{name}.") for key in weights)
         prefix = "target_critics." if name == "ema_critics" and is_missing else f"{name}."
-        if name.endswith(("actor", "critics", "network", "encoder")):
+        # Cost critics start anew, since the bounds may be others.
+        if name.endswith(("actor", "critics", "network", "encoder")) and "cost" not in name:
             own = {key: value for key, value in weights.items() if key.startswith(prefix)}
             try:
                 network.load_state_dict({key.removeprefix(prefix): own[key] for key in own})

@@ -37,7 +37,7 @@ def learner_bytes(config: Config, inputs: int, actions: int) -> float:
             inputs + actions + 2 * embedding, critic_widths(config), config.critics.bins or 1, True
         )
         sizes = [sum(sum(layer.piece_sizes) for layer in layers) for layers in (actor, critic)]
-        weights = sizes[0] + config.critics.count * sizes[1]
+        weights = sizes[0] + (config.critics.count + 2 * len(config.require)) * sizes[1]
         weights += 2 * embedding * (inputs + actions + 5 * embedding)
     rows = (
         min(config.soft_update.every, config.updates.every_steps or math.inf)

@@ -13,6 +13,7 @@ from ddpg_lightning.agent.losses import ActorLoss, CriticLoss
 from ddpg_lightning.agent.module import DDPGAgent
 from ddpg_lightning.agent.networks import ELU, RELU
 from ddpg_lightning.agent.targets import BuiltInTarget
+from ddpg_lightning.config.bounds import bounds_of
 from ddpg_lightning.config.loading import differing_keys, load_config
 from ddpg_lightning.config.plugins import build_part
 from ddpg_lightning.config.schema import Config, LossConfig, ReplayConfig
@@ -40,6 +41,7 @@ def build_dataset(config: Config) -> ExperienceDataset:
         updates=updates_of(config),
         scaling=config.scaling,
         pace=config.policy,
+        bounds=bounds_of(config.require),
     )
     threshold = config.stop.threshold
     dataset.scaling.reward_goal = (
@@ -98,6 +100,7 @@ def build_agent(config: Config, dataset: ExperienceDataset) -> Agent:
         critic_loss=own_or("loss", config.loss, critic_loss(config.loss)),
         actor_loss=own_or("actor.loss", actor.loss, ActorLoss(actor.saturation_penalty)),
         head=value_head(config),
+        cost_critics=len(dataset.costs),
         actor=own_network("network.actor", network.actor),
         critic=own_network("network.critic", network.critic),
         backend=config.backend,

@@ -37,7 +37,14 @@ CHANGEABLE = (
     "env.max_failures",
     "env.timeout_seconds",
 )
-ENVIRONMENT = ("env.id", "env.kwargs", "env.reset_options", "env.wrappers", "env.max_episode_steps")
+ENVIRONMENT = (
+    "env.id",
+    "env.kwargs",
+    "env.reset_options",
+    "env.randomize",
+    "env.wrappers",
+    "env.max_episode_steps",
+)
 
 
 class Resumption(NamedTuple):

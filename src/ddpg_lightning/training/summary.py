@@ -8,6 +8,7 @@ from ddpg_lightning.config.loading import value_at
 from ddpg_lightning.evaluation.history import History
 from ddpg_lightning.storage.versions import VERSIONS
 from ddpg_lightning.training.assemble import Parts, auto_keys
+from ddpg_lightning.training.cautions import cautions
 
 PACKAGES = ("ddpg-lightning", "torch", "pytorch-lightning", "gymnasium", "numpy", "numba")
 
@@ -34,6 +35,8 @@ def summarise(parts: Parts, stop_reason: str | None) -> dict[str, Any]:
         "seeds_repeat": history.seeds_repeat,
         "failed_episodes": dict(dataset.failures.counts),
         "metrics": history.last_metrics,
+        "require": [bound.report(history.best_metrics) for bound in dataset.bounds],
+        "cautions": cautions(parts),
         "baseline": baseline_summary(config.baseline, history),
         "backend": parts.agent.backend,
         "env": config.env.id,

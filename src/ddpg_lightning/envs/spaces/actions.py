@@ -26,6 +26,10 @@ class ActionAdapter(ABC):
     def best(self, vector: np.ndarray) -> Any:
         """The action that a vector stands for: inside the space, and in its dtype."""
 
+    @abstractmethod
+    def vector_of(self, action: Any) -> np.ndarray:
+        """The plainest vector that stands for an action."""
+
     def conformed(self, action: Any) -> Any:
         """Somebody else's action in the space's shape and dtype, or ValueError."""
         numbers = self.numbers_of(action)
@@ -72,6 +76,10 @@ class BoxActions(ActionAdapter):
         action = np.minimum(np.maximum(action, self.low), self.high)
         return action.astype(self.space.dtype).reshape(self.space.shape)
 
+    def vector_of(self, action: Any) -> np.ndarray:
+        offset = np.ravel(action) + self.is_integer / 2 - self.middle
+        return np.divide(offset, self.half_range, out=0 * offset, where=self.half_range > 0)
+
     def conformed(self, action: Any) -> np.ndarray:
         """Clipped to the bounds, as an actuator would."""
         numbers = np.clip(self.numbers_of(action), self.space.low, self.space.high)
@@ -97,6 +105,11 @@ class ChoiceActions(DiscreteActions):
 
     def best(self, vector: np.ndarray) -> Any:
         return self.action([vector[options].argmax() for options in self.options])
+
+    def vector_of(self, action: Any) -> np.ndarray:
+        vector = np.full(self.size, -1.0)
+        vector[np.ravel(action) - self.starts + [each.start for each in self.options]] = 1
+        return vector
 
     def roulette(self, vector: np.ndarray, rng: np.random.Generator) -> Any:
         """p ∝ a + 1.00001 (the article, §4)."""
@@ -132,6 +145,9 @@ class BinaryActions(DiscreteActions):
 
     def best(self, vector: np.ndarray) -> np.ndarray:
         return (vector > 0).astype(self.space.dtype).reshape(self.space.shape)
+
+    def vector_of(self, action: Any) -> np.ndarray:
+        return 2.0 * np.ravel(action) - 1
 
     def roulette(self, vector: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A switch is on with probability (a + 1) / 2."""

@@ -1,15 +1,18 @@
 """Turn an environment's observations into flat vectors."""
 
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from ddpg_lightning.errors import InputError
+from ddpg_lightning.text import count_of, distinct_names
 
 LEAF_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+CHOICE_SPACES = (spaces.Discrete, spaces.MultiDiscrete)
 SMALLEST_IMAGE_SIDE = 32
 
 
@@ -75,6 +78,24 @@ class ObservationAdapter:
             index -= size
         raise IndexError(index)
 
+    def labels(self, names: Sequence[str | None] = ()) -> dict[str, int | None]:
+        """Each component's name, and its place in the flat vector. A choice has no one place."""
+        labels: list[str] = []
+        places: list[int | None] = []
+        start = 0
+        for path, leaf in self.leaves:
+            count, is_choice = math.prod(leaf.shape), isinstance(leaf, CHOICE_SPACES)
+            labels += component_labels(label_of(path), count)
+            places += [None] * count if is_choice else range(start, start + count)
+            start += spaces.flatdim(leaf)
+        if names and len(names) != len(labels):
+            raise InputError(
+                f"env.names has {count_of(len(names), 'name')}, but the observation has "
+                f"{count_of(len(labels), 'component')}. Write null for one with no name."
+            )
+        chosen = [name or label for label, name in itertools.zip_longest(labels, names)]
+        return dict(zip(distinct_names(chosen), places, strict=True))
+
     def check_finite(self, flat: np.ndarray) -> None:
         # The first test is the quicker, and passes nearly all that is finite.
         if not math.isfinite(np.vdot(flat, flat)) and not np.isfinite(flat).all():
@@ -103,6 +124,10 @@ def label_of(path: tuple, whole: str = "observation") -> str:
     """For a column or an input: `room.celsius`. `whole` stands in where there is no key."""
     is_keyed = bool(path) and isinstance(path[0], str)
     return ".".join(map(str, path if is_keyed else (whole, *path)))
+
+
+def component_labels(label: str, count: int) -> list[str]:
+    return [label] if count == 1 else [f"{label}[{index}]" for index in range(count)]
 
 
 def part_at(path: tuple, observation: Any) -> Any:

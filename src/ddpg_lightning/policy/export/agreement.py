@@ -1,5 +1,7 @@
 """Whether an exported file acts as its policy does."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ddpg_lightning.envs.spaces.actions import ChoiceActions
@@ -10,13 +12,22 @@ from ddpg_lightning.policy.policy import Policy
 TOLERANCE = 1e-4
 
 
-def expected_vectors(policy: Policy, flat: np.ndarray) -> np.ndarray:
-    if not policy.state_size:
+class Output(NamedTuple):
+    """Of an exported file, at each step."""
+
+    actions: np.ndarray
+    held: np.ndarray | None = None  # the vector in its state
+
+
+def expected_vectors(policy: Policy, flat: np.ndarray, held: np.ndarray | None) -> np.ndarray:
+    """Each step starts from the file's last action, or its rounding could feed back and grow."""
+    if held is None:
         return policy.vectors(flat)
     vectors, state = [], np.zeros(policy.state_size)
-    for observation in flat:
-        vector, state = policy.advance(observation, state)
-        vectors.append(vector)
+    for observation, theirs in zip(flat, held, strict=True):
+        vectors.append(policy.memory.advance(state, observation, policy.vectors).copy())
+        if policy.memory.sees_action:
+            policy.memory.held(state)[:] = theirs
     return np.array(vectors)
 
 
@@ -35,8 +46,9 @@ def could_mean(policy: Policy, vector: np.ndarray, action: np.ndarray) -> bool:
     return bool(((low - rounding <= action) & (action <= high + rounding)).all())
 
 
-def refuse_disagreement(policy: Policy, flat: np.ndarray, actions: np.ndarray) -> None:
-    for vector, action in zip(expected_vectors(policy, flat), actions, strict=True):
+def refuse_disagreement(policy: Policy, flat: np.ndarray, output: Output) -> None:
+    vectors = expected_vectors(policy, flat, output.held)
+    for vector, action in zip(vectors, output.actions, strict=True):
         if not could_mean(policy, vector, action):
             raise RunError(
                 f"the exported file gives the action {action} where the policy gives "

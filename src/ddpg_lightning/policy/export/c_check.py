@@ -9,7 +9,7 @@ from string import Template
 import numpy as np
 
 from ddpg_lightning.errors import RunError
-from ddpg_lightning.policy.export.agreement import refuse_disagreement
+from ddpg_lightning.policy.export.agreement import Output, refuse_disagreement
 from ddpg_lightning.policy.export.c_file import (
     FloatCheck,
     action_type,
@@ -28,12 +28,14 @@ int main(void)
     ${prefix}_observation_t observation[${PREFIX}_OBSERVATION_SIZE];
     ${prefix}_action_t action[${PREFIX}_ACTION_SIZE];
     FILE *in = fopen("observations", "rb"), *out = fopen("actions", "wb");
+    FILE *held = fopen("held", "wb");
     $declaration
     while (fread(observation, sizeof observation, 1, in)) {
         if (${prefix}_act($state observation, action)) return 1;
         fwrite(action, sizeof action, 1, out);
+        $write_held
     }
-    return fclose(out);
+    return fclose(out) || fclose(held);
 }
 """)
 
@@ -45,7 +47,7 @@ def find_compiler() -> str | None:
 
 def run_c(
     source: str, prefix: str, policy: Policy, flat: np.ndarray, compiler: str, all_float: bool
-) -> np.ndarray:
+) -> Output:
     """As one episode."""
     dtypes = DTYPES | {"double": np.float32} if all_float else DTYPES
     parts = [part.reshape(len(flat), -1) for part in policy.observations.unflatten(flat)]
@@ -55,6 +57,7 @@ def run_c(
         PREFIX=prefix.upper(),
         option=f"#define {prefix.upper()}_ALL_FLOAT" if all_float else "",
         declaration=f"static {prefix}_state_t state;" if policy.state_size else "",
+        write_held="fwrite(state.held, sizeof state.held, 1, held);" if policy.state_size else "",
         state="&state," if policy.state_size else "",
     )
     with tempfile.TemporaryDirectory() as name:
@@ -71,7 +74,10 @@ def run_c(
                     f"{done.returncode}, so nothing was written. {done.stderr[:2000]}"
                 )
         actions = np.fromfile(folder / "actions", dtypes[action_type(policy)])
-    return actions.reshape(len(flat), *policy.action_space.shape)
+        held = np.fromfile(folder / "held", np.float32).reshape(len(flat), -1)
+    return Output(
+        actions.reshape(len(flat), *policy.action_space.shape), held if held.size else None
+    )
 
 
 def check_in_float(prefix: str, policy: Policy, flat: np.ndarray, compiler: str) -> FloatCheck:
@@ -79,8 +85,8 @@ def check_in_float(prefix: str, policy: Policy, flat: np.ndarray, compiler: str)
     source = policy_to_c(policy, prefix, "passed")
     try:
         with np.errstate(over="ignore"):  # the file then refuses the observation
-            actions = run_c(source, prefix, policy, flat, compiler, all_float=True)
-        refuse_disagreement(policy, flat, actions)
+            output = run_c(source, prefix, policy, flat, compiler, all_float=True)
+        refuse_disagreement(policy, flat, output)
     except RunError:
         return "failed"
     return "passed"

@@ -12,7 +12,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ddpg_lightning.envs.spaces.actions import BoxActions, ChoiceActions
-from ddpg_lightning.envs.spaces.observations import option_counts
+from ddpg_lightning.envs.spaces.observations import component_labels, option_counts
 from ddpg_lightning.policy.export.description import (
     deployment_note,
     input_names,
@@ -156,7 +156,8 @@ def observation_lines(policy: Policy) -> list[str]:
     lines: list[str] = []
     for name, (_, leaf) in zip(input_names(policy), policy.observations.leaves, strict=True):
         for index in range(size := math.prod(leaf.shape or ())):
-            line = f" *   [{len(lines)}] {commented(name)}" + (f"[{index}]" if size > 1 else "")
+            given = policy.env.names and policy.env.names[len(lines)]
+            line = f" *   [{len(lines)}] {commented(given or component_labels(name, size)[index])}"
             if seen := ranges.get(name):
                 line += f": {range_text(seen['low'][index], seen['high'][index], leaf.dtype)}"
             lines.append(line)
@@ -222,22 +223,59 @@ def apply(
 
 
 def remember(function: Function, policy: Policy, flat: str) -> str:
-    """`Policy.advance`."""
-    size, inputs = policy.observations.size, policy.input_size
+    """`Memory.advance`."""
+    size, inputs = policy.memory.frame_size, policy.input_size
     stacked = function.array(inputs, observation_type(policy))
     before, function.lines = function.lines, []
+    if policy.memory.context_size:
+        flat = frame(function, policy, flat)
     is_older = f"state->steps_left && i < {inputs - size}"
     function.each(
         inputs, f"{stacked}[i] = {is_older} ? state->stacked[i + {size}] : {flat}[i % {size}];"
     )
     vector = run_network(function, policy, stacked)
     function.each(inputs, f"state->stacked[i] = {stacked}[i];")
+    if (moves := policy.memory.moves) is not None:
+        x, count = f"{vector}[i]", policy.actions.size
+        function.each(count, f"{x} = state->held[i] + {function.constant(moves)}[i] * {x};")
+        function.each(count, clipping(x, "-1.0f", "1.0f"))
     function.each(policy.actions.size, f"state->held[i] = {vector}[i];")
     function.lines.append(f"state->steps_left = {policy.pace.action_repeat};")
     deciding = [f"    {line}" for line in function.lines]
     holding = ["if (state->steps_left > 1) {", "    state->steps_left--;", "} else {"]
     function.lines = [*before, *holding, *deciding, "}"]
     return "state->held"
+
+
+def frame(function: Function, policy: Policy, flat: str) -> str:
+    """`Memory.frame`."""
+    memory, adapter, real = policy.memory, policy.actions, observation_type(policy)
+    x, count = function.array(memory.frame_size, real), len(memory.pairs)
+    for index, (measured, wanted) in enumerate(memory.pairs):
+        function.lines.append(f"{x}[{index}] = {flat}[{wanted}] - {flat}[{measured}];")
+    if count:
+        integral, bound = (
+            f"{x}[{count} + i]",
+            f"{function.constant(memory.integral_bounds, real)}[i]",
+        )
+        earlier = f"state->stacked[{memory.input_size - memory.frame_size + count} + i]"
+        function.each(count, f"{integral} = {earlier} + {x}[i];")
+        function.each(count, clipping(integral, f"-{bound}", bound))
+    if memory.sees_action and isinstance(adapter, ChoiceActions):
+        for options in adapter.options:
+            size, last = options.stop - options.start, f"{x}[{2 * count + options.start} + i]"
+            is_chosen = f"i == largest(state->held + {options.start}, {size})"
+            function.each(size, f"{last} = !state->steps_left ? 0 : {is_chosen} ? 1 : -1;")
+    elif memory.sees_action:
+        switch = "!state->steps_left ? 0 : state->held[i] > 0 ? 1 : -1"
+        last = "state->held[i]" if adapter.is_continuous else switch
+        function.each(adapter.size, f"{x}[{2 * count} + i] = {last};")
+    function.each(policy.observations.size, f"{x}[{memory.context_size} + i] = {flat}[i];")
+    return x
+
+
+def clipping(x: str, low: str, high: str) -> str:
+    return f"{x} = {x} < {low} ? {low} : {x} > {high} ? {high} : {x};"
 
 
 def choose_action(function: Function, policy: Policy, vector: str) -> None:
@@ -252,7 +290,7 @@ def choose_action(function: Function, policy: Policy, vector: str) -> None:
         half, middle, low, high = (f"{function.constant(array, real)}[i]" for array in arrays)
         x = function.array(adapter.size, real) + "[i]"
         function.each(adapter.size, f"{x} = {vector}[i] * {half} + {middle};")
-        function.each(adapter.size, f"{x} = {x} < {low} ? {low} : {x} > {high} ? {high} : {x};")
+        function.each(adapter.size, clipping(x, low, high))
         floored = f"(long){low} + (long)({x} - {low})"
         function.each(adapter.size, f"action[i] = {floored if adapter.is_integer else x};")
     else:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from ddpg_lightning.envs.spaces.observations import label_of, option_counts
+from ddpg_lightning.envs.spaces.observations import CHOICE_SPACES, label_of, option_counts
 from ddpg_lightning.policy.policy import Policy
 from ddpg_lightning.text import distinct_names
 
@@ -13,7 +13,7 @@ STATE = "state"
 
 
 def is_choice(space: spaces.Space) -> bool:
-    return isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
+    return isinstance(space, CHOICE_SPACES)
 
 
 def input_names(policy: Policy) -> list[str]:

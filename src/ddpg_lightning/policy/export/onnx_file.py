@@ -10,6 +10,7 @@ import onnxruntime
 from onnx import helper, numpy_helper
 
 from ddpg_lightning.envs.spaces.actions import BoxActions, ChoiceActions
+from ddpg_lightning.policy.export.agreement import Output
 from ddpg_lightning.policy.export.description import (
     STATE,
     deployment_note,
@@ -62,6 +63,9 @@ class Graph:
     def columns(self, x: str, start: int, stop: int) -> str:
         return self("Slice", x, *integers([[start], [stop], [1]]))
 
+    def clipped(self, x: str, low: Any, high: Any) -> str:
+        return self("Min", self("Max", x, low), high)
+
     def joined(self, parts: Sequence[str]) -> str:
         return self("Concat", *parts, axis=1)
 
@@ -97,6 +101,7 @@ def policy_to_onnx(policy: Policy) -> bytes:
         "observation_ranges": json.dumps(ranges_seen(policy)),
         "wrappers": json.dumps(policy.env.wrappers),
         "factory_wrappers": json.dumps(policy.factory_wrappers),
+        "observation_names": json.dumps(list(policy.observations.labels(policy.env.names))),
         "action_repeat": policy.pace.action_repeat,
         "stack": policy.pace.stack,
     }
@@ -136,20 +141,47 @@ def network(graph: Graph, operations: Sequence[Operation], x: str, precise: Any)
 
 
 def remembering(graph: Graph, policy: Policy, flat: str, precise: Any, next_state: str) -> str:
-    """`Policy.advance`."""
+    """`Memory.advance`."""
     first_stacked, end = 1 + policy.actions.size, policy.state_size
     left, one = graph.columns(STATE, 0, 1), precise(1)
-    shifted = graph.columns(STATE, first_stacked + policy.observations.size, end)
-    begins = graph("Less", left, one)
+    shifted = graph.columns(STATE, first_stacked + policy.memory.frame_size, end)
+    begins, held = graph("Less", left, one), graph.columns(STATE, 1, first_stacked)
+    if policy.memory.context_size:
+        flat = frame(graph, policy, flat, held, begins, precise)
     stacked = graph(
         "Where", begins, graph.joined([flat] * policy.pace.stack), graph.joined([shifted, flat])
     )
     vectors = graph.cast(network(graph, policy.operations, stacked, precise), precise)
+    if (moves := policy.memory.moves) is not None:
+        moved = graph("Add", held, graph("Mul", vectors, moves.astype(precise)))
+        vectors = graph.clipped(moved, precise(-1), one)
     refilled = graph("Add", graph("Mul", left, precise(0)), precise(policy.pace.action_repeat))
     decided = graph.joined([refilled, vectors, stacked])
     holding = graph.joined([graph("Sub", left, one), graph.columns(STATE, 1, end)])
     graph("Where", graph("Greater", left, one), holding, decided, name=next_state)
     return graph.cast(graph.columns(next_state, 1, first_stacked), np.float32)
+
+
+def frame(graph: Graph, policy: Policy, flat: str, held: str, begins: str, precise: Any) -> str:
+    """`Memory.frame`."""
+    memory, adapter, parts = policy.memory, policy.actions, []
+    if count := len(memory.pairs):
+        measured, wanted = (
+            graph("Gather", flat, integers(each), axis=1) for each in memory.pairs.T
+        )
+        errors, bounds = graph("Sub", wanted, measured), memory.integral_bounds.astype(precise)
+        start = memory.state_size - memory.frame_size + count
+        integrals = graph("Add", graph.columns(STATE, start, start + count), errors)
+        parts += [errors, graph.clipped(integrals, -bounds, bounds)]
+    if memory.sees_action and not adapter.is_continuous:
+        chosen = actions_of(graph, policy, graph.cast(held, np.float32))
+        if isinstance(adapter, ChoiceActions):
+            components, values = one_hot_columns(adapter.space)
+            chosen = graph(
+                "Equal", graph("Gather", chosen, integers(components), axis=1), integers(values)
+            )
+        held = graph("Where", begins, held, graph("Where", chosen, precise(1), precise(-1)))
+    return graph.joined([*parts, *[held] * memory.sees_action, flat])
 
 
 def actions_of(graph: Graph, policy: Policy, vectors: str) -> str:
@@ -159,7 +191,7 @@ def actions_of(graph: Graph, policy: Policy, vectors: str) -> str:
         x = graph("Mul", graph.cast(vectors, dtype), adapter.half_range.astype(dtype))
         x = graph("Add", x, adapter.middle.astype(dtype))
         x = graph("Floor", x) if adapter.is_integer else x
-        return graph("Min", graph("Max", x, adapter.low.astype(dtype)), adapter.high.astype(dtype))
+        return graph.clipped(x, adapter.low.astype(dtype), adapter.high.astype(dtype))
     if isinstance(adapter, ChoiceActions):
         parts = [graph.columns(vectors, each.start, each.stop) for each in adapter.options]
         choices = graph.joined([graph("ArgMax", part, axis=1) for part in parts])
@@ -167,16 +199,17 @@ def actions_of(graph: Graph, policy: Policy, vectors: str) -> str:
     return graph("Greater", vectors, np.float32(0))
 
 
-def run_onnx(content: bytes, policy: Policy, flat: np.ndarray) -> np.ndarray:
+def run_onnx(content: bytes, policy: Policy, flat: np.ndarray) -> Output:
     """As one batch, or as one episode if the policy remembers."""
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     batch = dict(zip(input_names(policy), policy.observations.unflatten(flat), strict=True))
     if not policy.state_size:
-        return np.array(session.run(None, batch)[0])
+        return Output(np.array(session.run(None, batch)[0]))
     precise = np.float64 if policy.observations.needs_float64 else np.float32
-    actions, state = [], np.zeros((1, policy.state_size), precise)
+    actions, held, state = [], [], np.zeros((1, policy.state_size), precise)
     for step in range(len(flat)):
         inputs = {name: values[step : step + 1] for name, values in batch.items()}
         action, state = session.run(None, inputs | {STATE: state})
         actions.append(action[0])
-    return np.array(actions)
+        held.append(policy.memory.held(state[0]))
+    return Output(np.array(actions), np.array(held))

@@ -42,6 +42,11 @@ from ddpg_lightning.agent.backends.fused.simd import (
 from ddpg_lightning.agent.losses import ActorLoss, CriticLoss
 
 
+class Model(NamedTuple):
+    shape: Shape
+    weights: Floats
+
+
 class Objective(NamedTuple):
     critic_loss: CriticLoss
     actor_loss: ActorLoss
@@ -49,11 +54,9 @@ class Objective(NamedTuple):
     climbed: int  # how many critics the actor climbs at once
     in_turn: bool
     support: Floats  # of a categorical head
-
-
-class Model(NamedTuple):
-    shape: Shape
-    weights: Floats
+    bounds: int  # how many cost critics there are
+    costs: Model
+    multipliers: Floats
 
 
 @kernel
@@ -158,9 +161,9 @@ def add_actor_gradient(
     scratch: Scratch,
     sums: Doubles,
 ) -> None:
-    """L = −Q̄(s, a) + penalty · mean z², with a = tanh z.
+    """L = −Q̄(s, a) + Σ λ C(s, a) + penalty · mean z², with a = tanh z.
 
-    ∂L/∂z = −(1 − a²) ∂Q̄/∂a + 2 penalty · z / action size
+    ∂L/∂z = (1 − a²) (Σ λ ∂C/∂a − ∂Q̄/∂a) + 2 penalty · z / action size
     """
     observation_size, action_size = actor.shape.inputs, actor.shape.outputs
     load_panel(block.observations, panel, scratch.actor_tape)
@@ -181,18 +184,23 @@ def add_actor_gradient(
         slopes[j] = repeat(0)
 
     weight = share_of_batch(panel, block.batch)
-    value_slope = weight / -objective.climbed
-    for i in range(first_climbed, first_climbed + objective.climbed):
-        weights = critics.weights + i * critics.shape.parameters
-        output, bins = forward(critics.shape, weights, tape), critics.shape.outputs
+    for i in range(objective.climbed + objective.bounds):
+        if i < objective.climbed:
+            model, member, value_slope = critics, first_climbed + i, weight / -objective.climbed
+        else:
+            model, member = objective.costs, i - objective.climbed
+            value_slope = weight * objective.multipliers[member]
+        shape = model.shape
+        weights = model.weights + member * shape.parameters
+        output = forward(shape, weights, tape)
         value, scratch.delta[0] = output[0], value_slope
-        if bins > 1:
-            value = value_slopes(output, bins, objective.support, value_slope, scratch.delta)
+        if shape.outputs > 1:
+            value = value_slopes(
+                output, shape.outputs, objective.support, value_slope, scratch.delta
+            )
         sums[ACTOR_LOSS] += total(value_slope * value)
-        delta = backward(critics.shape, weights, tape, scratch, scratch.gradient, False)
-        more = input_slopes(
-            critics.shape, weights, delta, observation_size, action_size + size, scratch
-        )
+        delta = backward(shape, weights, tape, scratch, scratch.gradient, False)
+        more = input_slopes(shape, weights, delta, observation_size, action_size + size, scratch)
         for j in range(action_size + size):
             slopes[j] += more[j]
     if size:

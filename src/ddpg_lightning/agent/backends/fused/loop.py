@@ -21,12 +21,13 @@ from ddpg_lightning.agent.backends.fused.layout import (
     Workspace,
 )
 from ddpg_lightning.agent.backends.fused.team import Team
-from ddpg_lightning.agent.losses import BlockLosses
+from ddpg_lightning.agent.losses import ActorLoss, BlockLosses, CriticLoss
 
 # Work is counted in parameters × samples. A share of less than the first loses more in moving
 # weights between cores than it gains, and a call of less than the second in waking a thread.
 LEAST_SHARE = 1_500_000
 LEAST_THREADED_CALL = 20_000_000
+NEVER = 2**62
 NO_ACTIONS = Samples(0, 0, 0, 0, features=0)
 
 
@@ -81,30 +82,70 @@ class FusedLoop:
         self, learner: Any, observations: Tensor, actions: Tensor, targets: Tensor, errors: Tensor
     ) -> BlockLosses:
         """Make U updates. Shapes: [U, batch, observation], [U, batch, action], [K, U, batch]."""
+        critics, done, every = learner.critics, learner.updates, learner.actor_every
+        count, updates, bounds = len(critics.weights), len(observations), len(learner.multipliers)
+        objective = Objective(
+            learner.critic_loss,
+            learner.actor_loss,
+            every,
+            count if learner.ascends == "mean" else 1,
+            learner.ascends == "each",
+            address(learner.head.support, critics.layers[-1].outputs),
+            bounds,
+            describe(learner.cost_critics if bounds else critics)[1],
+            address(learner.multipliers, bounds),
+        )
+        data = observations, actions, targets, errors
+        sums = self.run_block(learner, critics, learner.critic_optimizer, objective, *data)
+        actor_updates = (done + updates) // every - done // every
+        terms = [each / updates for each in sums[:ACTOR_LOSS]]
+        weighted = zip(learner.critic_loss, terms, strict=True)
+        critic_loss = sum(weight * term for weight, term in weighted if weight)
+        actor_loss = sums[ACTOR_LOSS] / actor_updates if actor_updates else None
+        return BlockLosses(critic_loss, actor_loss, *terms[:3])
+
+    def fit_cost_critics(
+        self, learner: Any, observations: Tensor, actions: Tensor, targets: Tensor
+    ) -> None:
+        """A block of squared errors, in which the actor's turn never comes."""
+        critics, loss = learner.cost_critics, CriticLoss(own_error=1.0)
+        objective = Objective(loss, ActorLoss(), NEVER, 0, False, 0, 0, describe(critics)[1], 0)
+        data = observations, actions, targets, torch.empty(targets.shape[1:])
+        self.run_block(learner, critics, learner.cost_optimizer, objective, *data)
+
+    def run_block(
+        self,
+        learner: Any,
+        network: nn.Module,
+        optimizer: torch.optim.Optimizer,
+        objective: Objective,
+        observations: Tensor,
+        actions: Tensor,
+        targets: Tensor,
+        errors: Tensor,
+    ) -> list[float]:
+        """Gives the sums of the losses' terms."""
         actor_plan, actor = describe(learner.actor)
-        critic_plan, critics = describe(learner.critics)
+        critic_plan, critics = describe(network)
         g_plan, g = describe(learner.slow_encoder.g) if learner.slow_encoder else (None, actor)
         observation_size = actor.shape.inputs
         action_size = actor.shape.outputs + (2 * g.shape.outputs if g_plan else 0)
-        count, done, every = critics.shape.members, learner.updates, learner.actor_every
         if critics.shape.inputs != observation_size + action_size:
             raise ValueError("The critics do not fit the actor.")
-        climbed, in_turn = count if learner.ascends == "mean" else 1, learner.ascends == "each"
-        support = address(learner.head.support, critics.shape.outputs)
-        objective = Objective(
-            learner.critic_loss, learner.actor_loss, every, climbed, in_turn, support
-        )
         actor_adam, actor_steps = describe_adam(learner.actor_optimizer, learner.actor)
-        critic_adam, critic_steps = describe_adam(learner.critic_optimizer, learner.critics)
-
-        updates, batch, _ = observations.shape
+        critic_adam, critic_steps = describe_adam(optimizer, network)
+        (updates, batch, _), done, every = (
+            observations.shape,
+            learner.updates,
+            objective.actor_every,
+        )
         shares = self.shares(critic_plan, batch)
         space = self.workspace(actor_plan, critic_plan, shares, g_plan)
         space.sums.fill(0)
         block = Block(
             samples(observations, updates, batch, observation_size),
             samples(actions, updates, batch, action_size),
-            target_samples(targets, count, updates, batch),
+            target_samples(targets, critics.shape.members, updates, batch),
             updates,
             batch,
             done,
@@ -115,17 +156,10 @@ class FusedLoop:
         threaded = 3 * work(critic_plan, updates * batch) >= LEAST_THREADED_CALL
         arguments = actor, critics, g, actor_adam, critic_adam, objective, block, space.scratch
         self.team.run(compiled(fit_block), shares, threaded, *arguments)
-
-        actor_updates = (done + updates) // every - done // every
         critic_steps.fill_(critic_adam.steps + updates)
-        actor_steps.fill_(actor_adam.steps + actor_updates)
+        actor_steps.fill_(actor_adam.steps + (done + updates) // every - done // every)
         by_share = space.sums.tolist()
-        sums = [sum(share[index] for share in by_share) for index in SUMS]
-        terms = [each / updates for each in sums[:ACTOR_LOSS]]
-        weighted = zip(learner.critic_loss, terms, strict=True)
-        critic_loss = sum(weight * term for weight, term in weighted if weight)
-        actor_loss = sums[ACTOR_LOSS] / actor_updates if actor_updates else None
-        return BlockLosses(critic_loss, actor_loss, *terms[:3])
+        return [sum(share[index] for share in by_share) for index in SUMS]
 
     def fit_encoder(self, encoder: Any, optimizer: torch.optim.Optimizer, *steps: Tensor) -> None:
         """`steps` are observations, actions and their successors, each [U, batch, ...]."""

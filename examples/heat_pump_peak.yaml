@@ -1,0 +1,8 @@
+env:
+  id: examples.heat_pump:HeatPump
+  max_episode_steps: 96
+  metrics: {cost: sum, discomfort: sum, kilowatts: max}
+require: {kilowatts: {max: 1.8}}  # the thermostat's peak is 1.85
+baseline: examples.thermostat:Thermostat
+stop:
+  max_episodes: 300

@@ -1,0 +1,9 @@
+env:
+  id: examples.plants.reactor:Reactor
+  names: [concentration, kelvin, set_point]
+  randomize: {feed: [-2, 2]}
+policy:
+  track: [[concentration, set_point]]
+require: {movement: {max: 0.5}}  # kelvin a step
+baseline: examples.plants.reactor:PI
+stop: {max_steps: 18_000}

@@ -1,0 +1,107 @@
+"""`evaluate --grid`: the scores under several conditions, worst first, as a table and a picture."""
+
+from pathlib import Path
+
+from ddpg_lightning.cli.scores import Scores, number, table_lines
+from ddpg_lightning.config.checks import BUILT_IN_METRICS
+from ddpg_lightning.evaluation.trace import COLOURS
+from ddpg_lightning.storage.atomic import replacing
+from ddpg_lightning.text import one_line
+
+MOST_DRAWN = 60
+
+
+def worst_first(conditions: list[Scores]) -> list[Scores]:
+    """Failures and broken bounds, and then by the lead over any baseline, or else by the return."""
+
+    def merit(scores: Scores) -> tuple[bool, bool, float]:
+        rival = scores["baseline"]["mean"] if "baseline" in scores else 0
+        return (
+            not scores["failed"],
+            all(each["kept"] for each in scores["require"]),
+            scores["mean"] - rival,
+        )
+
+    return sorted(conditions, key=merit)
+
+
+def label(scores: Scores) -> str:
+    pairs = (
+        f"{key.removeprefix('env.').removeprefix('kwargs.')}={value}"
+        for key, value in scores["condition"].items()
+    )
+    return one_line(" ".join(pairs))
+
+
+def metric_names(scores: Scores) -> list[str]:
+    return list(dict.fromkeys([*(each["metric"] for each in scores["require"]), *BUILT_IN_METRICS]))
+
+
+def remarks(scores: Scores) -> str:
+    said = [f"BREAKS {each['metric']}" for each in scores["require"] if not each["kept"]]
+    for who, each in ("", scores), ("baseline's ", scores.get("baseline")):
+        said += [f"{who}{len(each['failed']):,} FAILED"] if each and each["failed"] else []
+        said += [f"{who}cut short"] if each and each["cut_short"] else []
+    said += [f"{each['name']} out of training's range" for each in scores["unfamiliar"][:1]]
+    return one_line(", ".join(said))
+
+
+def conditions_text(conditions: list[Scores]) -> str:
+    first, names = conditions[0], metric_names(conditions[0])
+    has_baseline = all("baseline" in scores for scores in conditions)
+    compared = ["baseline", "difference", "95% interval"] * has_baseline
+    rows = [["", "episodes", "return", *compared, *map(one_line, names)]]
+    for scores in conditions:
+        cells, sides = [f"{len(scores['returns']):,}", number(scores["mean"])], [scores]
+        if has_baseline:
+            sides.append(rival := scores["baseline"])
+            interval = rival["interval"] and "[{:+.4g}, {:+.4g}]".format(*rival["interval"])
+            cells += [number(rival["mean"]), number(rival["difference"], "+.4g"), interval or "-"]
+        cells += [
+            " / ".join(number(each["metrics"][name]["mean"], ".4g") for each in sides)
+            for name in names
+        ]
+        rows.append([label(scores), *cells])
+    notes = ["", *map(remarks, conditions)]
+    lines = [
+        f"{line}  {note}".rstrip() for line, note in zip(table_lines(rows), notes, strict=True)
+    ]
+    pairs = ". Metrics are the agent's / the baseline's" * has_baseline
+    return "\n".join([f"{first['env']}, from seed {first['seed']}, worst first{pairs}", *lines])
+
+
+def draw_conditions(conditions: list[Scores], path: Path) -> None:
+    import matplotlib.style
+    from matplotlib.figure import Figure
+
+    shown, names = conditions[:MOST_DRAWN], metric_names(conditions[0])
+    with matplotlib.style.context(["default", {"text.parse_math": False}]):
+        size = 5 + 2.2 * len(names), 1.8 + 0.35 * len(shown)
+        figure = Figure(figsize=size, dpi=110, layout="constrained")
+        panels = figure.subplots(
+            1, 1 + len(names), sharey=True, width_ratios=[1.5, *[1] * len(names)]
+        )
+        for panel, name in zip(panels, [None, *names], strict=True):
+            for who, marker in ("baseline", "s"), ("agent", "o"):
+                sides = [each if who == "agent" else each.get("baseline") for each in shown]
+                means = [
+                    each and (each["metrics"][name] if name else each)["mean"] for each in sides
+                ]
+                if any(sides):
+                    style = {"color": COLOURS[who], "markersize": 8 if who == "baseline" else 6}
+                    panel.plot(means, range(len(shown)), marker, label=who, **style)
+            for bound in shown[0]["require"]:
+                if bound["metric"] == name:
+                    panel.axvline(bound["limit"], color="grey", linestyle="--", label="bound")
+            panel.set_xlabel(name or "return")
+            panel.margins(x=0.1)
+            panel.spines[["top", "right"]].set_visible(False)
+            panel.grid(alpha=0.3)
+        panels[0].set_yticks(range(len(shown)), list(map(label, shown)))
+        panels[0].set_ylim(len(shown) - 0.5, -0.5)
+        count = "worst first" if len(shown) == len(conditions) else f"the worst {len(shown)}"
+        figure.suptitle(f"{shown[0]['env']}: means over episodes, {count}")
+        keys = {line.get_label(): line for panel in panels for line in panel.lines}
+        figure.legend(keys.values(), keys, loc="outside lower right", ncols=3, frameon=False)
+        with replacing(path) as file:
+            figure.savefig(file, format="png")

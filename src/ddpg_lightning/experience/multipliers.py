@@ -1,0 +1,51 @@
+"""A bound's Lagrange multiplier, set by a PI rule on its logarithm (after Stooke et al. 2020)."""
+
+import math
+from typing import Any
+
+from ddpg_lightning.config.bounds import Bound
+
+FIRST, LEAST, MOST = 0.3, 1e-3, 100.0
+INTEGRAL_GAIN, PROPORTIONAL_GAIN = 0.25, 0.5
+LARGEST_ERROR = 4.0  # large enough that rare events count nearly in full
+SLOW_RATE, QUICK_RATE = 0.1, 0.3  # of the running means
+# It aims inside the bound, so that the mean is kept and not only met.
+MARGIN_SPREADS, MARGIN_SHARE = 0.5, 0.03
+
+
+class Multiplier:
+    """Errors are in units of their own recent size, so no gain depends on the metric's units."""
+
+    def __init__(self, bound: Bound) -> None:
+        self.bound, self.logarithm, self.count = bound, math.log(FIRST), 0
+        self.last_room = self.most_room = self.variance = self.square = self.recent_error = 0.0
+
+    @property
+    def value(self) -> float:
+        return math.exp(bounded(self.logarithm + PROPORTIONAL_GAIN * self.recent_error))
+
+    def update(self, figure: float | None) -> None:
+        """With that of one episode without noise."""
+        if figure is None:
+            return
+        room, self.count = self.bound.room(figure), self.count + 1
+        rate = max(SLOW_RATE, 1 / self.count)
+        if self.count > 1:  # from differences, which a trend leaves alone
+            self.variance += rate * ((room - self.last_room) ** 2 / 2 - self.variance)
+        self.last_room, self.most_room = room, max(self.most_room, room)
+        margin = MARGIN_SPREADS * self.variance**0.5 + MARGIN_SHARE * abs(self.bound.limit)
+        shortfall = min(margin, self.most_room / 2) - room
+        self.square += rate * (shortfall**2 - self.square)
+        error = min(max(shortfall / (self.square**0.5 or 1), -LARGEST_ERROR), LARGEST_ERROR)
+        self.recent_error += QUICK_RATE * (error - self.recent_error)
+        self.logarithm = bounded(self.logarithm + INTEGRAL_GAIN * error)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "bound"}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+
+
+def bounded(logarithm: float) -> float:
+    return min(max(logarithm, math.log(LEAST)), math.log(MOST))
