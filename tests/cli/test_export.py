@@ -35,7 +35,9 @@ def compiled(path, *options):
     return ctypes.CDLL(str(Path("it.so").absolute()))
 
 
-@pytest.mark.parametrize("pace", [{}, {"action_repeat": 2}, {"action_repeat": 2, "stack": 3}])
+@pytest.mark.parametrize(
+    "pace", [{}, {"action_repeat": 2}, {"action_repeat": 2, "stack": 3, "past_actions": True}]
+)
 @pytest.mark.parametrize(("observations", "actions"), KINDS)
 def test_every_kind_of_space_exports(command, observations, actions, pace):
     source = saved(made_up_policy(observations, actions, **pace))
@@ -44,6 +46,17 @@ def test_every_kind_of_space_exports(command, observations, actions, pace):
         assert (code, "acts as the policy does, on 7 real" in out) == (0, True), err
     subprocess.run([*STRICT, "-fsyntax-only", "out.c"], check=True)
     subprocess.run([*STRICT_CPP, "-fsyntax-only", "-xc++", "out.c"], check=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("more", [{}, {"max_move": 0.4, "stack": 2, "action_repeat": 2}])
+def test_tracking_and_limited_moves_export(command, monkeypatch, dtype, more):
+    space = gymnasium.spaces.Box(-9, 9, (3,), dtype)
+    monkeypatch.setitem(OBSERVATIONS, "three", (space, [[0.1, 0.7, 0.3], [0.4, -0.2, 0.9]]))
+    source = saved(made_up_policy("three", "box", track=[[0, 1], [2, 0]], **more))
+    for name in "out.onnx", "out.c":
+        assert "acts as the policy does" in command("export", source, name).out
+    subprocess.run([*STRICT, "-fsyntax-only", "out.c"], check=True)
 
 
 def test_onnx_takes_a_dict_in_its_own_units(command, train_small):

@@ -3,6 +3,7 @@ import numpy as np
 from ddpg_lightning.config.schema import EnvConfig, PolicyConfig
 from ddpg_lightning.envs.spaces.actions import action_adapter
 from ddpg_lightning.envs.spaces.observations import ObservationAdapter
+from ddpg_lightning.policy.memory import Memory
 from ddpg_lightning.policy.operations import Operation
 from ddpg_lightning.policy.policy import Policy, Seen
 from tests.envs.kinds import ACTIONS, OBSERVATIONS
@@ -14,6 +15,7 @@ def made_up_policy(observation_kind, action_kind, **pace):
     observations, actions = ObservationAdapter(space), action_adapter(ACTIONS[action_kind][0])
     samples = np.array([observations.flatten(shown[index]) for index in (0, 1, 1, 0, 0, 0, 1)])
     rng, stack = np.random.default_rng(0), pace.get("stack", 1)
+    memory = Memory(PolicyConfig(**pace), observations, actions)
     spread = np.ptp(samples, axis=0)
     scaling = samples[0], np.divide(1, spread, out=0 * spread, where=spread > 0)
 
@@ -21,8 +23,11 @@ def made_up_policy(observation_kind, action_kind, **pace):
         return rng.normal(0, 0.4, shape).astype(np.float32)
 
     operations = [
-        Operation("affine", tuple(np.tile(each, stack) for each in scaling)),
-        Operation("linear", (draw(stack * observations.size, 9), draw(9))),
+        Operation(
+            "affine",
+            tuple(np.tile(np.append([0.5] * memory.context_size, each), stack) for each in scaling),
+        ),
+        Operation("linear", (draw(memory.input_size, 9), draw(9))),
         Operation("layer_norm", (5 * draw(9), draw(9), np.float32([1e-5]))),
         Operation("hardswish"),
         Operation("append", source=2),

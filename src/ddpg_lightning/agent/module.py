@@ -52,7 +52,7 @@ class DDPGAgent(Agent):
         critic_hidden: Sequence[int] | None = None,
         critic_activation: int = RELU,
         embedding_size: int = 0,
-        actor_learning_rate: float = 4e-4,
+        actor_learning_rate: float | None = 4e-4,
         critic_learning_rate: float = 1e-3,
         block_size: int = 32,
         actor_every: int = 2,
@@ -107,7 +107,8 @@ class DDPGAgent(Agent):
         self.critic_loss, self.actor_loss = critic_loss, actor_loss
         self.actor_every, self.ascends = actor_every, ascends
         self.smoothing = smoothing, smoothing_clip
-        self.learning_rates = actor_learning_rate, critic_learning_rate
+        self.learning_rates = actor_learning_rate or critic_learning_rate, critic_learning_rate
+        self.rate_follows_task = actor_learning_rate is None
         self.asked_backend, self.threads = backend, threads
         self.backend = choose_backend(backend, self.obstacle_to_fusing())
         self.fused: Any = None
@@ -123,6 +124,8 @@ class DDPGAgent(Agent):
     def fit_block(self, block: Transitions) -> BlockLosses:
         """The slow copies stand still through a block, so one pass gives all of its targets."""
         self.head.cover(*self.dataset.scaling.scaled_returns)
+        if self.rate_follows_task:
+            self.set_actor_rate()
         flat, shape = block.flatten(), block.rewards.shape
         targets = self.td_targets(flat).reshape(-1, *shape)
         actions = self.embedded(self.slow_encoder, flat.observations, flat.actions)
@@ -160,6 +163,11 @@ class DDPGAgent(Agent):
             torch.stack(actor_losses).mean().item() if actor_losses else None,
             *(critic_term(name, *fitted).mean().item() for name in CONSENSUS_TERMS),
         )
+
+    def set_actor_rate(self) -> None:
+        annealed = self.critic_optimizer.param_groups[0]["lr"] / self.learning_rates[1]
+        rate = self.dataset.traits.actor_learning_rate(self.dataset.action_size)
+        self.actor_optimizer.param_groups[0]["lr"] = annealed * rate
 
     def cost_targets(self, batch: Transitions) -> Tensor:
         """[bounds, N]"""

@@ -163,7 +163,12 @@ class ActorLossConfig:
 
 @dataclass
 class ActorConfig:
-    learning_rate: float = key(1e-3, "Adam's step size for the actor.", above=0)
+    learning_rate: float | None = key(
+        1e-3,
+        "Adam's step size for the actor. `null` is 0.0004 where episodes terminate and there are "
+        "over four actions, and else 0.001.",
+        above=0,
+    )
     every: int = key(1, "The actor moves on every n-th update.", least=1)
     ascends: str = key(
         "mean",
@@ -393,8 +398,8 @@ class Config:
     gamma: float | str = advised(0.99, "The discount, γ.", least=0, most=1)
     warmup_steps: int | None = key(
         1000,
-        "Steps of random actions before any update. `null` is 5,000 or 5 episodes, whichever ends "
-        "sooner, and twice that with over four continuous actions.",
+        "Steps of random actions before any update. `null` is 5,000, and with over four actions "
+        "doubles both that and `warmup_episodes`.",
         least=0,
     )
     warmup_episodes: int | None = key(

@@ -10,6 +10,7 @@ from ddpg_lightning.experience.multipliers import Multiplier
 from ddpg_lightning.experience.replay import Replay
 
 COST_SIZE = 0.1  # on average, as for rewards
+LEVEL_DEVIATIONS = 0.25
 
 
 class Cost:
@@ -43,11 +44,13 @@ class Cost:
         seen["size"] += float(np.abs(self.unscaled(values, terminates, gamma)).sum())
 
     def set_level(self) -> None:
-        """One deviation below the bound, so that a peak can be pushed under it."""
+        """A little below the bound, so that a peak can be pushed under it."""
         mean, square = (
             self.seen[name] / max(1, self.seen["count"]) for name in ("excess", "squares")
         )
-        self.level = max(self.seen["lowest"], self.limit - max(0.0, square - mean**2) ** 0.5)
+        self.level = max(
+            self.seen["lowest"], self.limit - LEVEL_DEVIATIONS * max(0.0, square - mean**2) ** 0.5
+        )
 
     def unscaled(self, values: np.ndarray, terminates: np.ndarray, gamma: float) -> np.ndarray:
         signed = self.bound.sign * values

@@ -47,7 +47,7 @@ from ddpg_lightning.experience.replay import Layout, Replay
 from ddpg_lightning.experience.scaling import Scaling
 from ddpg_lightning.experience.schedule import Schedule
 from ddpg_lightning.experience.seeds import random_stream
-from ddpg_lightning.experience.traits import Traits, traits_of
+from ddpg_lightning.experience.traits import Traits, traits_of, warmup
 from ddpg_lightning.experience.transitions import Transitions
 from ddpg_lightning.experience.worker_collector import WorkerCollector
 from ddpg_lightning.policy.memory import INTEGRAL_STEPS, Memory
@@ -88,7 +88,7 @@ class ExperienceDataset(IterableDataset):
         n_step: int | None = 3,
         batch_size: int = 128,
         capacity: int = 1_000_000,
-        warmup_steps: int = 1000,
+        warmup_steps: int | None = 1000,
         warmup_episodes: int | None = None,
         noise: float | NoiseConfig = 0.2,
         replay: Callable[[Layout, int, np.random.Generator], Replay] = Replay,
@@ -134,6 +134,8 @@ class ExperienceDataset(IterableDataset):
             self.second_buffer = SecondBuffer(
                 dual, self.replay, random_stream(seed, "second buffer")
             )
+        if warmup_steps is None:
+            warmup_steps, warmup_episodes = warmup(self.action_size, warmup_episodes)
         self.schedule = Schedule(updates or UpdatesConfig(), warmup_steps, warmup_episodes)
         self.scaling = Scaling(scaling, self.input_size, dtype)
         self.steps_held = max(1, NUMBERS_HELD // (self.input_size * self.pool.size))

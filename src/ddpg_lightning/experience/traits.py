@@ -6,7 +6,7 @@ import numpy as np
 
 from ddpg_lightning.experience.replay import Replay
 
-REWARDS_READ = 2048
+REWARDS_READ, WARMUP_STEPS = 2048, 5000
 # Rewards are rare if their mean lies this many times as far above the low ones as their median.
 RARITY, LOW_QUANTILE = 3, 0.1
 SHORT_CORRELATIONS, ALL_CORRELATIONS = (0.0, 0.5), (0.0, 0.8, 0.97)
@@ -22,13 +22,25 @@ class Traits(NamedTuple):
         """More steps carry rare news back sooner, but blame an action for the noise after it."""
         return 3 if self.terminates or self.rewards_are_rare else 1
 
-    def smoothing(self, action_size: int) -> float:
+    def is_delicate(self, action_size: int) -> bool:
         """With many actions the actor finds the critics' errors, and a fall makes those dear."""
-        return 0.2 if self.terminates and action_size >= MANY_ACTUATORS else 0.1
+        return self.terminates and action_size >= MANY_ACTUATORS
+
+    def smoothing(self, action_size: int) -> float:
+        return 0.2 if self.is_delicate(action_size) else 0.1
+
+    def actor_learning_rate(self, action_size: int) -> float:
+        return 4e-4 if self.is_delicate(action_size) else 1e-3
 
     def correlations(self, action_size: int) -> tuple[float, ...]:
         """A long push finds far goals. Where rewards already lead the way, it only misleads."""
         return ALL_CORRELATIONS if self.rewards_are_rare or action_size == 1 else SHORT_CORRELATIONS
+
+
+def warmup(action_size: int, episodes: int | None) -> tuple[int, int | None]:
+    """Steps and episodes. With many actions, a short one lets the first poor gait take hold."""
+    factor = 2 if action_size >= MANY_ACTUATORS else 1
+    return factor * WARMUP_STEPS, episodes and factor * episodes
 
 
 def uniform_share(actuators: int) -> float:

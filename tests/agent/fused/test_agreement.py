@@ -47,6 +47,7 @@ def random_case(seed):
     config.critics.activation = draw.choice(["relu", "elu"])
     config.critics.embedding = draw.choice([0, 3, 20])
     config.critics.bins = draw.choice([None, 24, 67]) if config.loss.name == "mse" else None
+    config.require = dict.fromkeys(range(draw.choice([0, 1, 3])))
     return config, sizes
 
 
@@ -66,19 +67,22 @@ def make_learner(config, sizes=(5, 2), seed=0, **adam):
         critic_activation=ELU if config.critics.activation == "elu" else RELU,
         embedding_size=config.critics.embedding,
         head=value_head(config),
+        cost_critics=len(config.require),
         actor_every=config.actor.every,
         ascends=config.actor.ascends,
         critic_loss=losses[config.loss.name],
         actor_loss=ActorLoss(config.actor.saturation_penalty),
     )
-    networks = agent.actor, agent.critics
+    agent.multipliers = torch.rand(len(config.require))
+    networks = [agent.actor, agent.critics, *[agent.cost_critics] * bool(config.require)]
     with torch.no_grad():
         # Away from the start, where gains are 1, shifts 0 and outputs tiny, errors cannot hide.
         for network in networks:
             network.weights += 0.1 * torch.randn_like(network.weights)
-    agent.actor_optimizer, agent.critic_optimizer = (
+    agent.actor_optimizer, agent.critic_optimizer, *rest = (
         torch.optim.Adam([each.weights], fused=True, **adam) for each in networks
     )
+    agent.cost_optimizer = rest[0] if rest else None
     return agent
 
 
@@ -89,6 +93,10 @@ def fit(fused, agent, observations, actions, targets, done):
     if agent.encoder:
         flat = agent.slow_encoder(observations.flatten(0, 1), actions.flatten(0, 1))
         actions = flat.unflatten(0, actions.shape[:2])
+    if agent.cost_critics:
+        agent.fused = fused
+        agent.fit_cost_critics(block, actions, targets[0] * agent.multipliers[:, None, None])
+        agent.fused = None
     if agent.head.bins > 1:
         targets = agent.head.to_output(targets)
     if fused:
@@ -106,6 +114,7 @@ def make_block(config, updates, sizes=(5, 2)):
 
 def state_of(learner):
     pairs = (learner.actor, learner.actor_optimizer), (learner.critics, learner.critic_optimizer)
+    pairs += ((learner.cost_critics, learner.cost_optimizer),) if learner.cost_critics else ()
     return [{"weights": n.weights.detach(), **optimizer.state[n.weights]} for n, optimizer in pairs]
 
 

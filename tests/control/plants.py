@@ -1,0 +1,72 @@
+"""Small plants on which a high return can come from a controller that nobody would install."""
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+
+class Heater(gymnasium.Env):
+    """Pays for power, from 0 to 10 kW, as if more were always better. Above 6 it is too hot."""
+
+    observation_space = spaces.Box(-1, 1, (1,))
+    action_space = spaces.Box(0, 10, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = 0
+        return self.observe(), {}
+
+    def observe(self):
+        return self.np_random.uniform(-1, 1, 1).astype(np.float32)
+
+    def step(self, action):
+        self.steps, power = self.steps + 1, float(action[0])
+        info = {"power": power, "alarms": {"too_hot": power > 6}, "one": 1}
+        return self.observe(), power, False, self.steps == 10, info
+
+
+class Fuse(Heater):
+    """Every step costs, less so on more power. Above 8 kW the fuse blows, and that is the end."""
+
+    def step(self, action):
+        observation, power, _, truncated, info = super().step(action)
+        return observation, power / 20 - 1, power > 8, truncated, info
+
+
+class Tank(gymnasium.Env):
+    """A level that follows the valve, and a leak that is not observed."""
+
+    observation_space = spaces.Box(-9, 9, (2,))
+    action_space = spaces.Box(-2, 2, (1,))
+
+    def __init__(self, leak=0.0, length=20):
+        self.leak, self.length = leak, length
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.level, self.steps = (options or {}).get("level", 0.0), 0
+        self.wanted = self.np_random.uniform(-1, 1)
+        return np.float32([self.level, self.wanted]), {}
+
+    def step(self, action):
+        self.level += 0.5 * (float(action[0]) - self.leak - self.level)
+        self.steps, error = self.steps + 1, abs(self.level - self.wanted)
+        info = {"leak": self.leak, "error": error}
+        return np.float32([self.level, self.wanted]), -error, False, self.steps == self.length, info
+
+
+def open_loop(observation):
+    return observation[1:]
+
+
+class Alternating:
+    def __init__(self):
+        self.valve = 1.5
+
+    def __call__(self, observation):
+        self.valve = -self.valve
+        return [self.valve]
+
+
+def valve_times_level(observation, action, info):
+    return action[0] * observation[0]
