@@ -4,5 +4,7 @@ env:
   metrics: {cost: sum, discomfort: sum, kilowatts: max}
 require: {kilowatts: {max: 1.8}}  # the thermostat's peak is 1.85
 baseline: examples.thermostat:Thermostat
+gamma: 0.98
+scaling: {reward_min: -1}
 stop:
-  max_episodes: 300
+  max_episodes: 200

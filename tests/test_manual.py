@@ -88,5 +88,9 @@ def test_help_has_an_example_and_the_manual_has_each_flag(command, capsys, name)
     assert set(re.findall(r"^  (--[\w-]+)", text, re.MULTILINE)) <= manual
 
 
-def test_the_tutorial_shows_its_config_as_it_is():
-    assert (ROOT / "examples/heat_pump.yaml").read_text() in (ROOT / "docs/tutorial.md").read_text()
+@pytest.mark.parametrize(
+    ("page", "config"),
+    [("tutorial", "heat_pump"), ("control", "plants/reactor"), ("control", "plants/motor")],
+)
+def test_a_page_shows_its_config_as_it_is(page, config):
+    assert (ROOT / f"examples/{config}.yaml").read_text() in (ROOT / f"docs/{page}.md").read_text()

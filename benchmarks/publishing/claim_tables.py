@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Sequence
 
 import numpy as np
-from experiments import ablation, article, hardcore, paper, peer, wide_tasks, workers
+from experiments import ablation, article, hardcore, paper, peer, plants, wide_tasks, workers
 from experiments.rows import Row, read_rows
 from experiments.tasks import RESULTS, TASKS
 from publishing.markdown import figure, table
@@ -129,6 +129,28 @@ def workers_table() -> str:
             lines.append([env, count, episodes, median(runs, "steps", ",.0f"), ratio])
     header = ["task", "workers", "episodes to solve, by seed", "median steps"]
     return table([*header, "steps against no workers [95%]"], lines)
+
+
+def plants_table() -> str:
+    rows, lines = read_rows(RESULTS / "plants.csv"), []
+    for name, plant in plants.PLANTS.items():
+        runs = runs_of(rows, variant=name)
+        minutes = statistics.fmean(float(run["seconds"]) for run in runs) / 60
+        for index, condition in enumerate(plant.conditions):
+            label = ", ".join(
+                filter(None, [name if index else f"{name} ({minutes:.1f} minutes)", condition])
+            )
+            figures = [("return", "", index)] + [
+                (metric, "_metrics", index * len(plant.metrics) + place)
+                for place, metric in enumerate(plant.metrics)
+            ]
+            for figure_name, suffix, place in figures:
+                ours, theirs = (
+                    [run[who + suffix].split()[place] for run in runs]
+                    for who in ("agent", "baseline")
+                )
+                lines.append(["" if suffix else label, figure_name, theirs[0], ", ".join(ours)])
+    return table(["plant", "mean of", "baseline", "agent, by seed"], lines)
 
 
 def hardcore_table() -> str:

@@ -9,6 +9,7 @@ PAGES = [
     ROOT / name
     for name in (
         "README.md",
+        "docs/control.md",
         "docs/results.md",
         "docs/slow-simulators.md",
         "docs/tutorial.md",
@@ -25,6 +26,7 @@ TABLES = {
     "hardcore": claim_tables.hardcore_table,
     "other": claim_tables.other_table,
     "paper": claim_tables.paper_table,
+    "plants": claim_tables.plants_table,
     "sb3": claim_tables.peer_table,
     "slow": claim_tables.slow_table,
     "wide": claim_tables.wide_table,

@@ -6,4 +6,6 @@ policy:
   track: [[i_d, wanted_d], [i_q, wanted_q]]
 require: {terminated: {max: 0}}
 baseline: examples.plants.motor:PI
-stop: {max_steps: 50_000}
+gamma: 0.9                 # the currents settle in ten steps
+scaling: {reward_min: -1}  # the bound takes the place of the trip's −100
+stop: {max_steps: 40_000}

@@ -58,4 +58,4 @@ class PI:
         concentration, _, set_point = observation
         error = float(concentration - set_point)  # warmer coolant burns more off
         self.kelvin = np.clip(self.kelvin + self.integral * error, *COOLANT_KELVIN)
-        return [self.kelvin + self.proportional * error]
+        return np.array([self.kelvin + self.proportional * error])

@@ -6,4 +6,4 @@ policy:
   track: [[concentration, set_point]]
 require: {movement: {max: 0.5}}  # kelvin a step
 baseline: examples.plants.reactor:PI
-stop: {max_steps: 18_000}
+stop: {max_steps: 12_000}

@@ -85,7 +85,7 @@ def test_the_run_says_when_its_policy_is_untrained(train_small, caplog):
         ("max", "mean", [-4, 0, 2]),
         ("min", "mean", [4, 0, -2]),
         ("max", "last", [-0.4, 0, 2]),
-        ("max", "max", [0, 0, 25]),  # the level is 5 − the deviation of 3
+        ("max", "max", [0, 0, 2.75**2]),  # the deviation is 3
     ],
 )
 def test_a_steps_cost(side, reduction, expected):

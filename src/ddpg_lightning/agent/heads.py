@@ -9,6 +9,7 @@ from torch import Tensor
 MOST_COMPRESSED = 60
 SPREAD = 0.75  # σ of a categorical target, in bins
 MARGIN = 0.15  # of the range of returns, on each side
+PRIOR_SLOPE = 0.5  # for each bin
 EVEN_WITHIN = 2.0  # bins widen beyond this size of Q
 
 
@@ -78,6 +79,10 @@ class CategoricalHead(ValueHead):
 
     def climbed(self, outputs: Tensor) -> Tensor:
         return self.to_value(outputs)
+
+    def near_zero(self) -> Tensor:
+        """Logits whose mean is about 0."""
+        return -PRIOR_SLOPE * (torch.arange(self.bins) + self.first / self.width).abs()
 
     def on_targets_scale(self, outputs: Tensor) -> Tensor:
         return outputs.softmax(-1) @ torch.arange(self.bins).to(outputs)

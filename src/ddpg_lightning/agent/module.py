@@ -3,7 +3,7 @@
 import copy
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +13,7 @@ from ddpg_lightning.agent.actor_operations import ActorReader
 from ddpg_lightning.agent.backends.choosing import choose_backend
 from ddpg_lightning.agent.base import Agent, descend
 from ddpg_lightning.agent.embedding import Encoder, in_torch
-from ddpg_lightning.agent.heads import ValueHead, cross_entropy
+from ddpg_lightning.agent.heads import CategoricalHead, ValueHead, cross_entropy
 from ddpg_lightning.agent.learned_loss import LearnedConsensusLoss
 from ddpg_lightning.agent.losses import (
     CONSENSUS_TERMS,
@@ -124,6 +124,8 @@ class DDPGAgent(Agent):
     def fit_block(self, block: Transitions) -> BlockLosses:
         """The slow copies stand still through a block, so one pass gives all of its targets."""
         self.head.cover(*self.dataset.scaling.scaled_returns)
+        if not self.updates:
+            self.start_values()
         if self.rate_follows_task:
             self.set_actor_rate()
         flat, shape = block.flatten(), block.rewards.shape
@@ -163,6 +165,19 @@ class DDPGAgent(Agent):
             torch.stack(actor_losses).mean().item() if actor_losses else None,
             *(critic_term(name, *fitted).mean().item() for name in CONSENSUS_TERMS),
         )
+
+    def start_values(self) -> None:
+        """Where every reward is a cost, good values lie near 0, far from the mean of the bins."""
+        scaling = self.dataset.scaling
+        are_costs = -scaling.total_reward == scaling.total_reward_size > 0
+        if (
+            are_costs
+            and isinstance(self.head, CategoricalHead)
+            and not self.dataset.warms_up_with_actor
+        ):
+            for critics in filter(None, [self.critics, self.target_critics, self.ema_critics]):
+                bias = cast(Tensor, critics.weights).data[:, -self.head.bins :]
+                bias += self.head.near_zero().to(bias)
 
     def set_actor_rate(self) -> None:
         annealed = self.critic_optimizer.param_groups[0]["lr"] / self.learning_rates[1]

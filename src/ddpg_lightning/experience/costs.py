@@ -9,8 +9,9 @@ from ddpg_lightning.config.bounds import Bound
 from ddpg_lightning.experience.multipliers import Multiplier
 from ddpg_lightning.experience.replay import Replay
 
-COST_SIZE = 0.1  # on average, as for rewards
+COST_SIZE = 0.1  # as a root mean square, so that a rare cost does not drown the rewards
 LEVEL_DEVIATIONS = 0.25
+USUAL_RATE = 0.2
 
 
 class Cost:
@@ -41,7 +42,19 @@ class Cost:
         seen["squares"] += float(np.square(excess).sum())
         seen["lowest"] = min(seen["lowest"], self.limit + float(excess.min(initial=0)))
         self.set_level()
-        seen["size"] += float(np.abs(self.unscaled(values, terminates, gamma)).sum())
+        seen["size"] += float(np.square(self.unscaled(values, terminates, gamma)).sum())
+
+    def levelled(self, values: np.ndarray) -> np.ndarray:
+        """An episode's values, less what it has above the latest episodes throughout.
+
+        The bound is on the mean of the peaks, so a hard day may peak higher than an easy one.
+        """
+        if self.reduction != "max" or self.level == self.limit or np.isnan(values).any():
+            return values
+        mean = float(values.mean())
+        usual = self.seen.setdefault("usual", mean)
+        self.seen["usual"] += USUAL_RATE * (mean - usual)
+        return values - (mean - usual)
 
     def set_level(self) -> None:
         """A little below the bound, so that a peak can be pushed under it."""
@@ -66,7 +79,11 @@ class Cost:
         self, values: np.ndarray, terminates: np.ndarray, counts: np.ndarray, gamma: float
     ) -> np.ndarray:
         """[N, n] → [N], scaled. `counts` is False past an episode's end."""
-        scale = COST_SIZE * self.seen["steps"] / self.seen["size"] if self.seen["size"] else 0.0
+        scale = (
+            COST_SIZE * (self.seen["steps"] / self.seen["size"]) ** 0.5
+            if self.seen["size"]
+            else 0.0
+        )
         costs = self.unscaled(values, terminates, gamma) * counts
         return costs @ (scale * gamma ** np.arange(values.shape[1]))
 

@@ -251,7 +251,10 @@ class ExperienceDataset(IterableDataset):
             observations = np.array(inputs)[:, -len(episode.observation) :]
             actions, rewards = episode.actions[first:], episode.rewards[first:]
             ending = episode.observation, episode.terminated
-            more = {"measures": episode.measures[first:]} if self.costs else {}
+            more = {}
+            if self.costs:
+                measured = zip(self.costs, np.transpose(episode.measures[first:]), strict=True)
+                more["measures"] = np.transpose([cost.levelled(each) for cost, each in measured])
             self.replay.add(observations, actions, rewards, *ending, begins=begins, **more)
             episode.stored += len(inputs)
 
