@@ -143,6 +143,11 @@ def test_evaluate_reports_failures_beside_the_scores(command, trained, settings)
         assert f"of {12 - len(failing)} episodes." in out
 
 
+def test_a_failure_while_checking_that_seeds_repeat_is_reported(command, trained):
+    code, out, _ = command("evaluate", trained(), "--env=tests.untidy:WearsOut", "--episodes=3")
+    assert (code, "when it was played again" in out) == (1, True)
+
+
 def test_a_policy_that_breaks_the_simulator_is_trained_on(command, small_config):
     settings = "env.id=tests.untidy:HatesStillness", "evaluation.every_steps=60", "run_dir=run"
     assert command("train", small_config, *settings).code == 1

@@ -431,3 +431,15 @@ class BusyLicence(Crashing):
             file.seek(0)
             if len(set(file)) == 2:
                 raise RuntimeError("the licence is busy")
+
+
+class WearsOut(Echo):
+    """An instance raises in its fourth episode."""
+
+    episodes = 0
+
+    def on_reset(self):
+        self.episodes += 1
+
+    def bonus(self):
+        return 0 / (4 - self.episodes)

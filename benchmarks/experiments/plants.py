@@ -14,6 +14,7 @@ from ddpg_lightning.evaluation.saved import open_saved
 from ddpg_lightning.evaluation.scoring import score_player
 
 SEEDS, SCORING_SEEDS = range(5), range(100)
+UNDRAWN = "env.randomize={}"
 
 
 class Plant(NamedTuple):
@@ -27,9 +28,9 @@ PLANTS = {
         "plants/reactor.yaml",
         ["movement"],
         {
-            "usual feed": ["env.kwargs.feed=0"],
-            "1.5 K colder, 4× as long": ["env.kwargs={feed: -1.5, stretch: 4}"],
-            "1.5 K warmer, 4× as long": ["env.kwargs={feed: 1.5, stretch: 4}"],
+            "usual feed": [UNDRAWN],
+            "1.5 K colder, 4× as long": [UNDRAWN, "env.kwargs={feed: -1.5, stretch: 4}"],
+            "1.5 K warmer, 4× as long": [UNDRAWN, "env.kwargs={feed: 1.5, stretch: 4}"],
         },
     ),
     "motor": Plant("plants/motor.yaml", ["terminated", "movement"], {"": []}),

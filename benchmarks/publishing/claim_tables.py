@@ -135,11 +135,8 @@ def plants_table() -> str:
     rows, lines = read_rows(RESULTS / "plants.csv"), []
     for name, plant in plants.PLANTS.items():
         runs = runs_of(rows, variant=name)
-        minutes = statistics.fmean(float(run["seconds"]) for run in runs) / 60
         for index, condition in enumerate(plant.conditions):
-            label = ", ".join(
-                filter(None, [name if index else f"{name} ({minutes:.1f} minutes)", condition])
-            )
+            label = ", ".join(filter(None, [name, condition]))
             figures = [("return", "", index)] + [
                 (metric, "_metrics", index * len(plant.metrics) + place)
                 for place, metric in enumerate(plant.metrics)

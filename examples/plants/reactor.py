@@ -10,7 +10,7 @@ import pcgym
 from gymnasium import spaces
 from pcgym.model_classes import cstr
 
-SET_POINTS, STEPS, MINUTES = (0.85, 0.9, 0.87), 60, 25
+STEPS, MINUTES = 60, 25
 COOLANT_KELVIN, FEED_KELVIN = (295.0, 302.0), 350.0
 
 
@@ -20,16 +20,16 @@ class Reactor(gymnasium.Env):
     observation_space = spaces.Box(np.float32([0, 300, 0]), np.float32([1, 400, 1]))
     action_space = spaces.Box(*COOLANT_KELVIN, (1,))
 
-    def __init__(self, feed: float = 0.0, stretch: int = 1):
+    def __init__(self, feed=0.0, stretch=1, first=0.85, second=0.9, third=0.87):
         steps = STEPS * stretch
-        self.set_points = np.repeat(SET_POINTS, steps // 3)[np.minimum(range(steps + 1), steps - 1)]
+        set_points = np.append(np.repeat([first, second, third], steps // 3), third)
         self.plant = pcgym.make_env(
             {
                 "custom_model": cstr(Ti=FEED_KELVIN + feed),
                 "N": steps + 1,
                 "tsim": MINUTES * (steps + 1) / STEPS,
-                "SP": {"Ca": self.set_points},
-                "x0": np.array([0.8, 330, SET_POINTS[0]]),
+                "SP": {"Ca": set_points},
+                "x0": np.array([0.8, 330, first]),
                 "o_space": {"low": self.observation_space.low, "high": self.observation_space.high},
                 "a_space": {"low": self.action_space.low, "high": self.action_space.high},
                 "r_scale": {"Ca": 1000},

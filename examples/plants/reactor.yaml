@@ -1,9 +1,9 @@
 env:
   id: examples.plants.reactor:Reactor
   names: [concentration, kelvin, set_point]
-  randomize: {feed: [-2, 2]}
+  randomize: {feed: [-2, 2], first: [0.84, 0.91], second: [0.84, 0.91], third: [0.84, 0.91]}
 policy:
   track: [[concentration, set_point]]
-require: {movement: {max: 0.5}}  # kelvin a step
+require: {movement: {max: 0.4}}  # kelvin a step
 baseline: examples.plants.reactor:PI
 stop: {max_steps: 12_000}

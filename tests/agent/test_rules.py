@@ -69,6 +69,31 @@ def test_bins_make_way_also_in_a_loaded_config(setting, embedding):
         assert load_config(load_config(None, ["env.id=any"]), [setting]).critics == critics
 
 
+def test_bins_that_a_file_asks_for_are_not_dropped_in_silence():
+    with pytest.raises(ValueError, match="a loss of its own"):
+        load_config({"env.id": "any", "critics.bins": 48, "loss.name": "huber"})
+
+
+def test_values_start_near_zero_where_every_reward_is_a_cost(here):
+    parts = small_parts("stop.max_episodes=4", "updates={per_episode: 0, per_step: 0.1}")
+    fit(parts)
+    values = parts.agent.values(torch.zeros(1, 1), torch.zeros(1, 1))
+    assert 0 < parts.agent.updates < 3
+    assert values.abs().max() < 0.1 * abs(parts.agent.head.support.mean())
+
+
+@pytest.mark.parametrize(
+    ("env", "steps", "rate"), [("Hopper-v5", 5000, 1e-3), ("Walker2d-v5", 10_000, 4e-4)]
+)
+def test_many_actions_get_a_longer_warmup_and_a_slower_actor(here, env, steps, rate):
+    parts = small_parts(
+        f"env.id={env}", "warmup_steps=null", "stop.max_episodes=11", "updates.per_episode=0"
+    )
+    assert parts.dataset.schedule.warmup_steps == steps
+    fit(parts)
+    assert parts.agent.actor_optimizer.param_groups[0]["lr"] == rate
+
+
 def test_init_from_keeps_the_other_runs_kind_of_critics(trained, train_small):
     run = trained("critics={bins: null, activation: relu}")
     carried = train_small(f"init_from={run}", "stop.max_episodes=4").run_dir

@@ -70,3 +70,17 @@ class Alternating:
 
 def valve_times_level(observation, action, info):
     return action[0] * observation[0]
+
+
+class Leaking(gymnasium.Wrapper):
+    """It sets an attribute of what it is given, as if that were the plant."""
+
+    def __init__(self, env):
+        super().__init__(env)
+        env.leak = 1.5
+
+
+def limited_tank(steps=20, leak=0):
+    if leak == 2:
+        raise RuntimeError("it does not build")
+    return gymnasium.wrappers.TimeLimit(Tank(leak, length=None), steps)

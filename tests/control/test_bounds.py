@@ -1,5 +1,7 @@
+import dataclasses
 import json
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +14,8 @@ from ddpg_lightning.evaluation.trial import UNRANKED, Trial
 from ddpg_lightning.experience.costs import Cost, n_step_costs
 from ddpg_lightning.experience.multipliers import Multiplier
 from ddpg_lightning.experience.replay import Layout, Replay
+from ddpg_lightning.studies.report.runs import read_run
+from ddpg_lightning.studies.tune.scoring import Reference, score
 from tests.helpers import assert_same_training, curves, small
 
 HEATER, FUSE = "env.id=tests.control.plants:Heater", "env.id=tests.control.plants:Fuse"
@@ -39,6 +43,12 @@ def test_a_bound_that_cannot_be_kept_is_never_solved_and_is_named(command, caplo
     assert (code, "Not solved" in out, "OUTSIDE its bounds" in out) == (0, True, True)
     assert "NO POLICY KEPT ITS BOUNDS" in caplog.text
     assert "at most 9 on one, with a mean of 10" in caplog.text
+    assert "1 run ended outside the bounds" in command("report", "run").out
+    run = read_run(Path("run"))
+    kept = dataclasses.replace(
+        run, summary=run.summary | {"final_return": -1e9, "metrics": {"one": 9}}
+    )
+    assert score(kept, Reference.of([run])) > score(run, Reference.of([run]))
     out = command("evaluate", "run", "--episodes=2").out
     assert "It BREAKS the bound of at most 9 on one" in out
 

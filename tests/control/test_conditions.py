@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 
 from ddpg_lightning import train
+from ddpg_lightning.config.loading import load_config
+from ddpg_lightning.envs.randomizing import drawn
 from tests.control.test_memory import NAMED, TANK
 from tests.helpers import rows, small
 
@@ -129,3 +131,33 @@ def test_a_trace_has_the_names_and_the_columns_chosen(command, trained, wrappers
 def test_wrong_conditions_are_refused(command, trained, arguments, message):
     code, _, err = command("evaluate", trained(*NAMED), *arguments)
     assert (code, message in err) == (2, True), err
+
+
+@pytest.mark.parametrize("limit", ["null", "20"])
+def test_a_wrapper_reaches_the_plant_under_ours(trained, scores, limit):
+    more = f"env.wrappers={PLANTS}:Leaking", f"env.max_episode_steps={limit}"
+    assert scores(trained(*DRAWN), *more)["metrics"]["leak"]["mean"] == 1.5
+
+
+def test_each_draw_has_its_own_instance_and_time_limit(trained, scores):
+    draws = "env.randomize={steps: [5,7,9], leak: [0,1,2]}", "env.max_failures=30", "--episodes=30"
+    played = scores(trained(*DRAWN), f"--env={PLANTS}:limited_tank", *draws)
+    drew = {seed: drawn({"steps": [5, 7, 9], "leak": [0, 1, 2]}, seed)[0] for seed in range(30)}
+    assert played["seeds"] == [seed for seed in drew if drew[seed]["leak"] != 2]
+    assert played["lengths"] == [drew[seed]["steps"] for seed in played["seeds"]]
+
+
+def test_a_value_is_fixed_or_drawn_as_it_was_typed():
+    file = {"env": {"id": "any", "kwargs": {"a": 1}, "randomize": {"b": [0, 1]}}}
+    env = load_config(file, ["env.randomize.a=[0,1]", "env.kwargs.b=5"]).env
+    assert (env.kwargs, env.randomize) == ({"b": 5}, {"a": [0, 1]})
+    with pytest.raises(ValueError, match="Keep one"):
+        load_config(file, ["env.randomize.a=[0,1]", "env.kwargs.a=5"])
+
+
+def test_a_run_as_baseline_meets_the_held_out_wrappers_too(trained, train_small):
+    held_out = "evaluation.env.wrappers={name: ClipReward, args: {min_reward: 1, max_reward: 2}}"
+    summary = train_small(
+        TANK, held_out, f"baseline={trained(TANK)}", "stop.max_episodes=1"
+    ).summary
+    assert summary["baseline"]["return"] == summary["final_return"] == 20

@@ -117,6 +117,13 @@ def test_init_from_needs_the_same_memory(command, trained):
             ["policy.max_move=1", "env.wrappers={name: Residual, args: {controller: a:b}}"],
             "only the correction",
         ),
+        (
+            [
+                "policy.max_move=1",
+                "env.wrappers={name: RescaleAction, args: {min_action: 0, max_action: 1}}",
+            ],
+            "change the action",
+        ),
         (["policy.track=[0,2]"], "has 2 components"),
         (["policy.track=[0,0]"], "twice"),
         (["policy.track=[0,1,1]"], "pairs"),

@@ -29,7 +29,7 @@ def scores_of(
     }
     means = {name: each["mean"] for name, each in scores["metrics"].items()}
     scores["require"] = [bound.report(means) for bound in saved.bounds]
-    scores["unfamiliar"] = unfamiliar_components(saved.player.policy, ours)
+    scores["unfamiliar"] = unfamiliar_components(saved.player, ours)
     if theirs:
         is_paired = ours.repeats and len({*ours.seeds, *ours.failures}) == len(
             {*theirs.seeds, *theirs.failures}

@@ -118,6 +118,20 @@ def evaluation_env(config: Config) -> EnvConfig:
     )
 
 
+def settle_draws(env: EnvConfig, typed: dict[str, Any]) -> None:
+    """A value is fixed or drawn, as the last layer has it."""
+    draws = typed.get("randomize", {})
+    fixed = typed.get("kwargs", {}) | {"reset_options": typed.get("reset_options", {})}
+    if without_fixed(draws, fixed) != without_fixed(draws, {"reset_options": {}}):
+        raise InputError(
+            "env.randomize draws a value that env.kwargs or env.reset_options fixes. Keep one."
+        )
+    if env.randomize:
+        env.randomize = without_fixed(env.randomize, fixed)
+        env.kwargs = without_fixed(env.kwargs, env.randomize)
+        env.reset_options = without_fixed(env.reset_options, env.randomize.get("reset_options", {}))
+
+
 def without_fixed(draws: dict[str, Any], fixed: Any) -> dict[str, Any]:
     """A value that is asked for is no longer drawn."""
     left = {}
@@ -218,18 +232,28 @@ def merged(layers: list[dict[str, Any]]) -> Config:
             layer.get("evaluation", {}).get("env", {}).get("wrappers", held_out.wrappers)
         )
     settle_bounds(config)
-    make_way(config, preset.get("critics", {}), [layer.get("critics", {}) for layer in layers])
+    settle_draws(config.env, layers[-1].get("env", {}))
+    make_way(config, preset.get("critics", {}), layers)
     check_whole(config)
     return config
 
 
-def make_way(config: Config, preset: dict[str, Any], given: list[dict[str, Any]]) -> None:
+def make_way(config: Config, preset: dict[str, Any], layers: list[dict[str, Any]]) -> None:
     """A preset's bins and embedding yield to the parts that expect a plain critic."""
     has_own_critic = ":" in config.network.critic.name
     cannot_bin = has_own_critic or config.loss.name != "mse" or config.target.compression
     # They would clip an own target to the returns seen, and change dual replay's unit of error.
     should_not_bin = ":" in config.target.name or config.replay.dual.enabled
+    given = [layer.get("critics", {}) for layer in layers]
+    # A saved config names every key, so its bins still yield to a part that is typed over it.
+    is_typed_over = len(layers) > 1 and layers[-1].keys() & {
+        "network",
+        "loss",
+        "target",
+        "algorithm",
+    }
     is_set = "bins" in given[-1] or config.critics.bins != preset.get("bins")
+    is_set |= any("bins" in layer for layer in given) and not is_typed_over
     if (cannot_bin and not is_set) or (
         should_not_bin and not any("bins" in layer for layer in given)
     ):

@@ -1,5 +1,6 @@
 """Looks through the stack of wrappers around an environment, ours and the user's alike."""
 
+import copy
 import dataclasses
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -72,6 +73,21 @@ class TrueEnding:
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return true_ending(self.step(*arguments, **keywords))
+
+
+@dataclasses.dataclass
+class StepLog:
+    """In place of an environment's `step`, since a further wrapper would show to those above."""
+
+    step: Callable[[Any], Any]
+    action: Any = None
+    observation: Any = None
+
+    def __call__(self, action: Any) -> Any:
+        self.action = copy.deepcopy(action)
+        result = self.step(action)
+        self.observation = copy.deepcopy(true_ending(result)[0])
+        return result
 
 
 def show_true_endings(env: Any) -> None:

@@ -65,7 +65,7 @@ class MetricLog:
 
     def clear(self) -> None:
         self.values: dict[str, list[float]] = {name: [] for name in self.reductions}
-        self.last_action: np.ndarray | None = None
+        self.last_action: list[np.ndarray] | None = None
         self.taken = dict.fromkeys(self.values, 0)
 
     def add(self, step: Step, action_space: spaces.Space) -> None:
@@ -95,12 +95,14 @@ class MetricLog:
     def move(self, action: Any, space: spaces.Space) -> float | None:
         """The mean over components: of the change in a Box, and else of whether it changed."""
         parts = [(np.ravel(part_at(path, action)), leaf) for path, leaf in leaves(space, ())]
-        before, now = self.last_action, np.concatenate([part for part, _ in parts], dtype=float)
-        self.last_action = now
-        if before is None:
+        before, self.last_action = self.last_action, [part.copy() for part, _ in parts]
+        if before is None or list(map(len, before)) != list(map(len, self.last_action)):
             return None
-        is_box = [isinstance(leaf, spaces.Box) for part, leaf in parts for _ in part]
-        return float(np.where(is_box, np.abs(now - before), now != before).mean())
+        changes = [
+            np.abs(now.astype(float) - last) if isinstance(leaf, spaces.Box) else now != last
+            for (now, leaf), last in zip(parts, before, strict=True)
+        ]
+        return float(np.concatenate(changes).mean())
 
     def number_in(self, given: Mapping[str, Any], name: str) -> float | None:
         if (value := given.get(name)) is None:

@@ -10,6 +10,13 @@ class SeeThrough(gymnasium.Wrapper):
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "env"), name)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_own = name.startswith("_") or name in vars(self) or hasattr(type(self), name)
+        if not is_own and "env" in vars(self) and hasattr(self.env, name):
+            setattr(self.env, name, value)
+        else:
+            super().__setattr__(name, value)
+
 
 class Clock(SeeThrough, gymnasium.wrappers.TimeLimit):
     """The time limit, where a wrapper such as TimeAwareObservation looks for it."""
@@ -17,6 +24,10 @@ class Clock(SeeThrough, gymnasium.wrappers.TimeLimit):
 
 class Observer(SeeThrough):
     """Shows what the environment under it takes and gives."""
+
+    seen: Any = None
+    acted_on: Any = None
+    applied: Any = None
 
     def reset(self, **arguments: Any) -> Any:
         result = self.env.reset(**arguments)

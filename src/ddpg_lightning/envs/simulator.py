@@ -24,6 +24,7 @@ from ddpg_lightning.envs.randomizing import drawn
 from ddpg_lightning.envs.see_through import Clock, Observer
 from ddpg_lightning.envs.spaces.actions import ActionAdapter, action_adapter, refuse_narrowed
 from ddpg_lightning.envs.spaces.observations import ObservationAdapter
+from ddpg_lightning.envs.wrapping import is_usable
 from ddpg_lightning.errors import (
     InputError,
     RunError,
@@ -57,6 +58,7 @@ class Description(NamedTuple):
     threshold: float | None
     time_limit: int | None
     factory_wrappers: tuple[str, ...]
+    wrappers_change_actions: bool
 
 
 # By the id of its environment, so that a factory which gives one instance twice is noticed.
@@ -105,8 +107,10 @@ class Simulator:
         self.plant: gymnasium.Env = self.lender.plant if self.lender else self.new_plant()
         self.env: Any = self.plant
         self.view: Observer | None = None
-        self.traced: Observer | None = None
-        if self.is_traced or (self.config.wrappers and self.metrics.reads_actions):
+        self.step_log: layers.StepLog | None = None
+        if self.config.wrappers and self.metrics.reads_actions:
+            self.step_log = vars(self.plant)["step"] = layers.StepLog(self.plant.step)
+        if self.is_traced:
             self.env = self.traced = Observer(self.env)
         if self.config.wrappers and (limit := self.limit_of(self.plant)):
             self.env = Clock(self.env, limit)
@@ -145,7 +149,11 @@ class Simulator:
 
     def description(self) -> "Description":
         spaces = self.observations, self.actions
-        return Description(*spaces, self.threshold, self.time_limit, self.factory_wrappers())
+        own = self.plant.action_space
+        changed = own != self.env.action_space and is_usable(own)
+        return Description(
+            *spaces, self.threshold, self.time_limit, self.factory_wrappers(), changed
+        )
 
     def factory_wrappers(self) -> tuple[str, ...]:
         """Those that the user's own code put on, innermost first."""
@@ -176,8 +184,8 @@ class Simulator:
             self.journal.begin(Heading(self.role, name, seed))
         owner = self.lender or self
         draws, options = drawn(self.config.randomize, seed)
-        if (owner.rebuilds and owner.episodes) or owner.is_broken or draws != owner.draws:
-            owner.draws = draws
+        if (owner.rebuilds and owner.episodes) or owner.is_broken or draws or owner.draws:
+            owner.draws, owner.is_broken = draws, True  # until it is built
             owner.close()
             try:
                 owner.build()
@@ -186,6 +194,8 @@ class Simulator:
         owner.episodes, owner.is_broken = owner.episodes + 1, False
         if self.plant is not owner.plant:
             self.build()
+        if self.config.randomize:
+            self.time_limit = self.limit_of(self.env)
         if self.set_limit:
             for wrapper in layers.time_limits_around(self.plant):
                 wrapper._max_episode_steps = self.time_limit
@@ -246,8 +256,8 @@ class Simulator:
         return Outcome(flat, number, bool(terminated), bool(ends) or is_at_limit)
 
     def measure(self, step: Step) -> None:
-        if self.traced:
-            step = step._replace(observation=self.traced.seen, action=self.traced.applied)
+        if log := self.step_log:
+            step = step._replace(observation=log.observation, action=log.action)
         try:
             self.metrics.add(step, self.plant.action_space)
         except ValueError as error:

@@ -19,8 +19,8 @@ from ddpg_lightning.storage.run_folder import RunFolder
 log = logging.getLogger(__name__)
 
 
-def baseline_player(name: str, env: EnvConfig) -> Player:
-    """Another run plays `env` through its own wrappers."""
+def baseline_player(name: str, env: EnvConfig, trained_with: list[Any] | None = None) -> Player:
+    """Another run plays `env` through its own wrappers, unless ours are held out of training."""
     if name == "random":
         return RandomPlayer(env)
     if is_missing(name):
@@ -39,6 +39,13 @@ def baseline_player(name: str, env: EnvConfig) -> Player:
             f"baseline: {path} was trained with {named[0]}, and a bare file may not import code. "
             "Name its run folder."
         )
+    if trained_with is not None and trained_with != env.wrappers:
+        if wrappers != trained_with:
+            raise InputError(
+                "evaluation.env.wrappers cannot take the place of the baseline's, since it was "
+                "trained with other env.wrappers"
+            )
+        wrappers = env.wrappers
     if env.id:  # a study's check of the name alone has no environment
         warn_of_other_wrappers(env.wrappers, wrappers)
     return PolicyPlayer(dataclasses.replace(env, wrappers=wrappers), policy, "the baseline")

@@ -31,7 +31,7 @@ class Evaluator:
         self.pool, self.env, self.has_baseline = pool, env, bool(baseline)
         pool.provide("evaluation", partial(new_evaluation_instance, env, policy, seed))
         if baseline:
-            player = baseline_player(baseline, env)
+            player = baseline_player(baseline, env, policy.env.wrappers)
             pool.provide("baseline player", lambda _: player)
             pool.provide("baseline", partial(new_instance, "baseline", seed, "evaluation", {}))
         with closed_on_error(self):

@@ -22,7 +22,9 @@ def replay_failure(run: Path, file: Path, overrides: Sequence[str]) -> str:
     seed_generators(config.seed)  # as when the run built it
     is_baseline = role == "baseline" and config.baseline
     simulator = (
-        baseline_player(str(config.baseline), env).simulator() if is_baseline else Simulator(env)
+        baseline_player(str(config.baseline), env, config.env.wrappers).simulator()
+        if is_baseline
+        else Simulator(env)
     )
     with contextlib.closing(simulator), simulator.playing(seed, name):
         for line, action in enumerate(actions, 2):

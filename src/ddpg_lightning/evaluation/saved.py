@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ddpg_lightning.config.bounds import Bound, bounds_of
-from ddpg_lightning.config.checks import BUILT_IN, BUILT_IN_METRICS, checked_layer
-from ddpg_lightning.config.loading import load_config, override_items, without_fixed
+from ddpg_lightning.config.checks import BUILT_IN, BUILT_IN_METRICS
+from ddpg_lightning.config.loading import load_config, override_items
 from ddpg_lightning.config.plugins import PASSED
 from ddpg_lightning.config.schema import Config, EnvConfig
 from ddpg_lightning.envs.metrics import functions_of
@@ -46,9 +46,7 @@ def open_saved(source: Path, env_id: str | None = None, overrides: Sequence[str]
     if env_id is not None and env_id != saved.env.id:
         dropped = [] if saved.env.id.startswith(PASSED) else OF_ONE_ENVIRONMENT
         config = load_config(config, [f"env.id={env_id}", *dropped])
-    fixed = checked_layer(override_items(overrides)).get("env", {})
-    fixed = fixed.get("kwargs", {}) | {"reset_options": fixed.get("reset_options", {})}
-    config.env.randomize = without_fixed(config.env.randomize, fixed)
+
     config = load_config(config, overrides)
     if others := [
         key for key in typed if key.partition(".")[0] not in ("env", "baseline", "require")
@@ -58,6 +56,8 @@ def open_saved(source: Path, env_id: str | None = None, overrides: Sequence[str]
         )
     if not has_config:
         refuse_importing(folder.path, config.env, typed if env_id is None else [*typed, "env.id"])
+    if any(key.startswith("env.names") for key in typed):
+        policy.observations.labels(config.env.names)
     is_same_task = config.env.id == saved.env.id
     new = [name for name in config.env.metrics if not (is_same_task and name in saved.env.metrics)]
     config.env.metrics |= {

@@ -22,7 +22,7 @@ class Score:
     ranges: list[np.ndarray] = field(default_factory=list)
     cut_short: int = 0  # episodes that had no time limit, and did not end
     repeats: bool = True  # whether a seed gave the same episode again, if that was tried
-    failures: dict[int, str] = field(default_factory=dict)  # by seed; these are in no other field
+    failures: dict[int, str] = field(default_factory=dict)  # by seed
     last_error: Exception | None = None
     # For the first few episodes: how each began and ended, or None if it drew a random number.
     outlines: list[bytes | None] = field(default_factory=list)

@@ -1,7 +1,6 @@
 """Scores one player on given seeds, for `evaluate`, as a plain loop would."""
 
 import contextlib
-import logging
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -15,8 +14,6 @@ from ddpg_lightning.errors import SimulatorError
 from ddpg_lightning.evaluation.jobs import Play, new_instance, repeats
 from ddpg_lightning.evaluation.players import Player
 from ddpg_lightning.evaluation.score import EQUAL_EPISODES, Score
-
-log = logging.getLogger(__name__)
 
 ROLE = "evaluation"
 HOPELESS_FAILURES = 10  # with no success
@@ -32,6 +29,7 @@ def score_player(
     **how: Any,
 ) -> Score:
     """Where seeds turn out not to repeat, several instances differ from one, so one plays anew."""
+    crashes: dict[int, SimulatorError] = {}
     for most_workers in (len(seeds), 1):
         with contextlib.closing(pool_for(player.env, most_workers)) as pool:
             pool.provide(f"{ROLE} player", lambda _: player)
@@ -42,9 +40,11 @@ def score_player(
             ]:
                 pool.call(partial(refuse_unseen_metrics, unseen, score.seeds[0]))
             if checks_repeating or pool.size > 1:
-                score.repeats = seeds_repeat(pool, first, score)
+                score.repeats = seeds_repeat(pool, first, score, crashes)
             if score.repeats or pool.size == 1:
                 break
+    for seed, error in crashes.items():
+        score.failures[seed], score.last_error = f"{error}, when it was played again", error
     return score
 
 
@@ -84,15 +84,20 @@ def refuse_unseen_metrics(names: Sequence[str], seed: int, held: Any) -> None:
     refuse_unseen(names, held[ROLE].metrics)
 
 
-def seeds_repeat(pool: Pool, first: Recording, score: Score) -> bool:
+def seeds_repeat(
+    pool: Pool, first: Recording, score: Score, crashes: dict[int, SimulatorError]
+) -> bool:
     """Chance that is rare, or comes late, most likely made the best or the worst episode."""
     extremes = sorted({min(score.returns), max(score.returns)})
     seeds = [score.seeds[score.returns.index(total)] for total in extremes if len(extremes) > 1]
+    seed = first.seed
     try:
-        return pool.call(partial(repeats, ROLE, first)) and all(
-            np.isclose(pool.call(Play(ROLE, seed)).score.mean, total, rtol=1e-6, atol=0)
-            for seed, total in zip(seeds, extremes, strict=False)
-        )
+        if not pool.call(partial(repeats, ROLE, first)):
+            return False
+        for seed, total in zip(seeds, extremes, strict=False):
+            if not np.isclose(pool.call(Play(ROLE, seed)).score.mean, total, rtol=1e-6, atol=0):
+                return False
     except SimulatorError as error:
-        log.warning("An episode that had ended well failed when it was played again: %s.", error)
+        crashes[seed] = error
         return False
+    return True

@@ -38,7 +38,7 @@ def trace_episode(player: Player, seed: int) -> Trace:
     rows = []
 
     def watch(simulator: Simulator, outcome: Outcome) -> None:
-        env = cast(Observer, simulator.traced)
+        env = simulator.traced
         observed = list(components(env.observation_space, env.acted_on, "observation"))
         if len(given := player.env.names) == len(observed):
             observed = [

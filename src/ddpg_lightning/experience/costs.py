@@ -44,17 +44,17 @@ class Cost:
         self.set_level()
         seen["size"] += float(np.square(self.unscaled(values, terminates, gamma)).sum())
 
-    def levelled(self, values: np.ndarray) -> np.ndarray:
-        """An episode's values, less what it has above the latest episodes throughout.
+    def level_episode(self, values: np.ndarray) -> None:
+        """Takes off a whole episode's values what their mean has above the latest episodes'.
 
         The bound is on the mean of the peaks, so a hard day may peak higher than an easy one.
         """
         if self.reduction != "max" or self.level == self.limit or np.isnan(values).any():
-            return values
+            return
         mean = float(values.mean())
         usual = self.seen.setdefault("usual", mean)
         self.seen["usual"] += USUAL_RATE * (mean - usual)
-        return values - (mean - usual)
+        values -= mean - usual
 
     def set_level(self) -> None:
         """A little below the bound, so that a peak can be pushed under it."""

@@ -112,6 +112,11 @@ class ExperienceDataset(IterableDataset):
             self.simulator = open_training(self.pool, self.env, seed)
             observations, actions = self.simulator.observations, self.simulator.actions
             self.memory = memory = Memory(self.pace, observations, actions, self.env.names)
+            if self.pace.max_move and self.simulator.wrappers_change_actions:
+                raise InputError(
+                    "env.wrappers change the action, so policy.max_move would not limit your "
+                    "environment's own. Take that wrapper out, or use require.movement.max."
+                )
             if self.pace.track:
                 sizes = self.pool.call(partial(error_sizes, memory.pairs))
                 memory.integral_bounds = INTEGRAL_STEPS * sizes
@@ -251,10 +256,9 @@ class ExperienceDataset(IterableDataset):
             observations = np.array(inputs)[:, -len(episode.observation) :]
             actions, rewards = episode.actions[first:], episode.rewards[first:]
             ending = episode.observation, episode.terminated
-            more = {}
-            if self.costs:
-                measured = zip(self.costs, np.transpose(episode.measures[first:]), strict=True)
-                more["measures"] = np.transpose([cost.levelled(each) for cost, each in measured])
+            more = {"measures": np.array(episode.measures[first:])} if self.costs else {}
+            for index, cost in enumerate(self.costs if episode.ended and not first else []):
+                cost.level_episode(more["measures"][:, index])
             self.replay.add(observations, actions, rewards, *ending, begins=begins, **more)
             episode.stored += len(inputs)
 

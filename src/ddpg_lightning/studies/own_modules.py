@@ -33,7 +33,11 @@ def locate_modules(configs: Iterable[dict[str, Any]]) -> list[Path]:
 
 def _own_names(settings: Settings) -> Iterator[tuple[str, str]]:
     yield from ((settings[key], key) for key in _KEYS if ":" in settings[key])
-    yield from ((name, "env.wrappers") for name in modules_named(settings["env.wrappers"]))
+    for key in "env.wrappers", "evaluation.env.wrappers":
+        yield from ((name, key) for name in modules_named(settings.get(key) or []))
+    for key, value in settings.items():
+        if key.startswith("env.metrics.") and OWN_NAME.fullmatch(value):
+            yield value, key
     if OWN_NAME.fullmatch(settings["baseline"] or ""):
         yield settings["baseline"], "baseline"
 

@@ -14,7 +14,15 @@ from ddpg_lightning.errors import InputError
 Settings = dict[str, Any]
 
 _PER_RUN_KEYS = ("seed", "run_dir", "version")
-TASK_KEYS = ("env.id", "env.kwargs", "env.reset_options", "env.max_episode_steps", "evaluation.env")
+TASK_KEYS = (
+    "env.id",
+    "env.kwargs",
+    "env.reset_options",
+    "env.max_episode_steps",
+    "env.randomize",
+    "evaluation.env",
+    "require",
+)
 # What runs are measured on. No preset sets these, and no search may.
 FIXED_KEYS = (*TASK_KEYS, *_PER_RUN_KEYS, "algorithm", "stop", "baseline", "env.metrics")
 _BUDGET_UNITS = ("episodes", "steps", "minutes")

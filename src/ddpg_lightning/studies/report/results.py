@@ -139,9 +139,15 @@ def _final_returns(runs: list[Run]) -> list[float]:
     return [run.final_return for run in runs if run.final_return is not None]
 
 
-def _rank(variant: VariantResult) -> tuple[float, float, float]:
+def _rank(variant: VariantResult) -> tuple[float, ...]:
     final_return = variant.final_return.value if variant.final_return else -math.inf
-    return -variant.solved / len(variant.runs), variant.median_cost["steps"], -final_return
+    breaking = sum(run.breaks_bounds for run in variant.runs) / len(variant.runs)
+    return (
+        -variant.solved / len(variant.runs),
+        variant.median_cost["steps"],
+        breaking,
+        -final_return,
+    )
 
 
 def compare(first: VariantResult, second: VariantResult) -> Comparison | None:
@@ -165,7 +171,7 @@ def _goal(variant: VariantResult) -> tuple[float | str | None, str | None]:
 
 
 def _final_return_or_worst(run: Run) -> float:
-    return -math.inf if run.final_return is None else run.final_return
+    return -math.inf if run.final_return is None or run.breaks_bounds else run.final_return
 
 
 def _notes(variants: list[VariantResult], runs_found: int, refused: int) -> list[str]:
@@ -175,7 +181,10 @@ def _notes(variants: list[VariantResult], runs_found: int, refused: int) -> list
     summaries = [run.summary for variant in variants for run in variant.runs if run.summary]
     cut_short = sum(bool(each.get("cut_short")) for each in summaries)
     failed = sum((each.get("failed_episodes") or {}).get("evaluation", 0) for each in summaries)
+    breaking = sum(run.breaks_bounds for variant in variants for run in variant.runs)
     notes = {
+        f"{count_of(breaking, 'run')} ended outside the bounds of require. Each loses to every run "
+        "that kept them.": breaking,
         f"In {count_of(cut_short, 'run')} the scores are of episodes that did not end, and were "
         "cut short.": cut_short,
         f"Scores leave out {count_of(failed, 'episode')} in which the simulator failed.": failed,

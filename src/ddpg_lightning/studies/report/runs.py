@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ddpg_lightning.config.bounds import Bound
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.storage.run_folder import RunFolder
 from ddpg_lightning.studies.manifest import (
@@ -50,6 +51,13 @@ class Run:
     def metrics(self) -> dict[str, float | None]:
         """Of its last evaluation."""
         return (self.summary or {}).get("metrics") or {}
+
+    @property
+    def breaks_bounds(self) -> bool:
+        """In its last evaluation, which its final return is of."""
+        reports = (self.summary or {}).get("require") or []
+        bounds = (Bound(each["metric"], each["side"], each["limit"]) for each in reports)
+        return not all(bound.is_kept(self.metrics.get(bound.metric)) for bound in bounds)
 
     @property
     def baseline(self) -> dict[str, Any] | None:

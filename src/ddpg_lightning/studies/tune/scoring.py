@@ -27,7 +27,7 @@ class Objective:
     def rank(self, run: Run) -> float:
         """A run that misses its threshold loses: a cold house is cheap to heat."""
         value = self.value(run)
-        return -math.inf if value is None or misses_threshold(run) else value
+        return -math.inf if value is None or misses_threshold(run) or run.breaks_bounds else value
 
 
 def objective_of(less: str | None, more: str | None, tasks: list[Variant]) -> Objective | None:
@@ -63,7 +63,14 @@ class Reference:
 
 
 def score(run: Run, reference: Reference) -> float:
-    """Higher is better. With a threshold, every solved run beats every unsolved one."""
+    """Higher is better. Keeping the bounds comes first, and then solving the task."""
+    points = score_without_bounds(run, reference)
+    if not (run.summary or {}).get("require"):
+        return points
+    return points / (1 + abs(points)) - 2 * run.breaks_bounds
+
+
+def score_without_bounds(run: Run, reference: Reference) -> float:
     if reference.objective is None:
         return score_by_return(run, reference)
     if misses_threshold(run):
