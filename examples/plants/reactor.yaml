@@ -6,4 +6,5 @@ policy:
   track: [[concentration, set_point]]
 require: {movement: {max: 0.4}}  # kelvin a step
 baseline: examples.plants.reactor:PI
-stop: {max_steps: 12_000}
+gamma: 0.97
+stop: {max_steps: 18_000}

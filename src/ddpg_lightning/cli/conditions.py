@@ -95,6 +95,7 @@ def draw_conditions(conditions: list[Scores], path: Path) -> None:
                     panel.axvline(bound["limit"], color="grey", linestyle="--", label="bound")
             panel.set_xlabel(name or "return")
             panel.margins(x=0.1)
+            panel.locator_params(axis="x", nbins=4)
             panel.spines[["top", "right"]].set_visible(False)
             panel.grid(alpha=0.3)
         panels[0].set_yticks(range(len(shown)), list(map(label, shown)))
