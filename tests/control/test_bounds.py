@@ -122,7 +122,7 @@ def test_a_multiplier_settles_just_inside_its_bound_in_any_units(unit):
     for _ in range(200):
         figures.append(6 / (1 + multiplier.value) + rng.normal(0, 0.05))
         multiplier.update(unit * figures[-1])
-    assert 0.8 < np.mean(figures[100:]) < 0.98
+    assert 0.8 < np.mean(figures[100:]) < 0.995
 
 
 @pytest.mark.parametrize("more", [[], ["env.workers=2"], ["backend=torch"]])

@@ -10,7 +10,7 @@ INTEGRAL_GAIN, PROPORTIONAL_GAIN = 0.25, 0.5
 LARGEST_ERROR = 4.0  # large enough that rare events count nearly in full
 SLOW_RATE, QUICK_RATE = 0.1, 0.3  # of the running means
 # It aims inside the bound, so that the mean is kept and not only met.
-MARGIN_SPREADS, MARGIN_SHARE = 0.3, 0.02
+MARGIN_SPREADS, MARGIN_SHARE = 0.2, 0.005
 
 
 class Multiplier:
