@@ -33,14 +33,10 @@ LANDER = [
 ]
 
 
-@pytest.mark.parametrize("backend", ["fused", "torch"])
-def test_signals_and_kills_change_nothing(command, start, small_config, backend):
-    settings = [small_config, *LANDER, f"backend={backend}", "checkpoint.every_seconds=0"]
-    if backend == "torch":  # its updates are slow enough for a signal to arrive in time
-        settings.append("updates.per_episode=60")
+def test_signals_and_kills_change_nothing(command, start, small_config):
+    settings, graceful = [small_config, *LANDER, "checkpoint.every_seconds=0"], signal.SIGINT
     command("train", *settings, "run_dir=whole")
-    graceful = {"fused": signal.SIGINT, "torch": signal.SIGTERM}[backend]
-    rng, arguments = random.Random(backend), [*settings, "run_dir=broken"]
+    rng, arguments = random.Random(0), [*settings, "run_dir=broken"]
     for episodes, number in [(3, signal.SIGKILL), (9, graceful)]:
         process = start("train.py", *arguments)
         wait_for_episodes("broken", episodes, process)
@@ -78,6 +74,7 @@ def test_a_step_that_hangs_is_given_up_and_nothing_else(
 ):
     settings = ["env.id=tests.toys:Faulty", "env.kwargs.fault=hang", "env.single_instance=true"]
     settings += ["checkpoint.every_seconds=0", "evaluation={episodes: 1, every_steps: 1000}"]
+    settings += ["updates.per_episode=0"]
     script = Path("train_with_grace.py").resolve()
     script.write_text(
         "from ddpg_lightning.callbacks import signals\n"

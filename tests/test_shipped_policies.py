@@ -6,6 +6,8 @@ import gymnasium
 import pytest
 
 from ddpg_lightning import load_config
+from ddpg_lightning.agent.backends.choosing import quickest_actor
+from ddpg_lightning.evaluation.saved import open_saved
 from tests.helpers import ROOT
 
 SHIPPED = list(csv.DictReader((ROOT / "benchmarks/results/policies.csv").read_text().splitlines()))
@@ -13,17 +15,18 @@ SUITE = [row for row in SHIPPED if row["config"] != "hardcore"]
 
 
 @pytest.mark.parametrize("row", SUITE, ids=lambda row: row["config"])
-def test_a_shipped_policy_still_gets_its_score(command, row):
+def test_a_shipped_policy_still_gets_its_score(row):
     file = ROOT / f"policies/{row['config']}.safetensors"
     # Where episodes are long and alike, the median of a few stands for them all.
     is_steady = row["config"] in ("walker", "cartpole", "inverted_pendulum")
     episodes, middle = (9, statistics.median) if is_steady else (100, statistics.mean)
-    arguments = "--seed=1000", f"--episodes={episodes}", "--json"
-    result = json.loads(command("evaluate", file, *arguments).out)
+    player = open_saved(file).player
+    player.env.metrics, player.actor = {}, quickest_actor(list(player.policy.operations))
+    returns = player.play(range(1000, 1000 + episodes)).returns
     # Another processor's rounding sends a Box2D episode another way.
-    assert middle(result["returns"]) == pytest.approx(float(row["mean"]), rel=0.04)
+    assert middle(returns) == pytest.approx(float(row["mean"]), rel=0.04)
     config = load_config(ROOT / f"configs/{row['config']}.yaml")
-    assert result["env"] == config.env.id
+    assert player.env.id == config.env.id
     assert float(row["mean"]) >= (gymnasium.spec(config.env.id).reward_threshold or -200)
     assert file.stat().st_size < 100_000
 

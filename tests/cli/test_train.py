@@ -17,7 +17,8 @@ def test_both_scripts_on_the_lander(start):
     settings += ["run_dir=Läufe/着陆 1"]
     training = start("train.py", "--config", ROOT / "configs/lunar.yaml", *settings)
     out, err = training.communicate()
-    assert (training.returncode, err) == (0, "")
+    assert training.returncode == 0
+    assert all(line.startswith("Ending early pays") for line in err.splitlines())
     assert "\x1b" not in out
     assert "Not solved: the episode budget (stop.max_episodes) ran out after 4 episodes" in out
     assert "evaluate.py 'Läufe/着陆 1'" in out

@@ -107,12 +107,12 @@ def test_a_steps_cost(side, reduction, expected):
 
 def test_costs_are_summed_to_an_episodes_end_and_no_further():
     replay, cost = Replay(Layout(1, 1, measures=1), 9, None), Cost(Bound("x", "max", 0), "sum")
-    for values in [[0.1], [0.2]], [[0.0], [0.1]]:
+    for values in [[0.1], [0.1]], [[-0.1], [0.1]]:
         zeros = np.zeros((2, 1))
         replay.add(zeros, zeros, [0, 0], [0], True, measures=values)
         cost.observe(np.ravel(values), np.array([False, True]), 0.5)
     assert n_step_costs([cost], replay, np.arange(4), 0.5, 3)[0] == pytest.approx(
-        [0.2, 0.2, 0.05, 0.1]
+        [0.15, 0.1, -0.05, 0.1]
     )
 
 
@@ -125,7 +125,9 @@ def test_a_multiplier_settles_just_inside_its_bound_in_any_units(unit):
     assert 0.8 < np.mean(figures[100:]) < 0.995
 
 
-@pytest.mark.parametrize("more", [[], ["env.workers=2"], ["backend=torch"]])
+@pytest.mark.parametrize(
+    "more", [[], ["env.workers=2"], ["backend=torch", "updates.per_episode=0"]]
+)
 def test_a_run_with_bounds_memory_and_draws_resumes_exactly(train_small, more):
     settings = ["env.id=tests.control.plants:Tank", "require.movement.max=0.1", *more]
     settings += ["policy.track=[0,1]", "policy.max_move=1", "env.randomize.leak=[0,1]"]

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from ddpg_lightning.evaluation.solve_test import SolveTest, clear_lead
-from ddpg_lightning.evaluation.trial import Trial
+from ddpg_lightning.evaluation.trial import Rank, Trial
 from tests.helpers import fit, small_parts
 from tests.toys import Reach
 
 
 def trial_of(returns, threshold, best=1000, attempt=1):
-    trial = Trial(threshold, SolveTest(attempt), 10, best)
+    trial = Trial(threshold, SolveTest(attempt), 10, Rank(0, best))
     for each in itertools.cycle(returns):
         if not (trial.is_scoring or trial.is_testing):
             return trial

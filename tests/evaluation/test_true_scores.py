@@ -91,7 +91,7 @@ def test_an_endless_episode_is_marked_and_solves_nothing(command, small_config, 
 
 
 def test_no_line_speaks_of_a_time_limit_that_plays_no_part(train_small, caplog):
-    train_small(untidy("Echo"), "stop.max_episodes=2")
+    train_small(untidy("Echo"), "stop.max_episodes=4")
     assert not caplog.text
 
 

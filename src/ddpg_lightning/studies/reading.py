@@ -24,6 +24,7 @@ _SUMMARY = {
     "cut_short": (bool, None),
     "failed_episodes": ({"evaluation": int}, None),
     "metrics": (_METRICS, None),
+    "require": ([{"metric": str, "side": ("min", "max"), "limit": float}], None),
     "baseline": ({"name": str, "return": float, "metrics": _METRICS}, None),
 }
 

@@ -22,6 +22,7 @@ agent = types.SimpleNamespace(
     actor=actor, actor_loss=ActorLoss(), actor_optimizer=torch.optim.Adam([actor.weights]),
     critics=critics, critic_loss=CriticLoss(own_error=1.0),
     critic_optimizer=torch.optim.Adam([critics.weights]), updates=0, actor_every=1, ascends="mean",
+    multipliers=torch.zeros(0),
     slow_encoder=None, head=types.SimpleNamespace(support=torch.zeros(1)),
 )
 fused = loop.FusedLoop(threads=2)
