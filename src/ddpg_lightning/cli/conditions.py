@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ddpg_lightning.cli.scores import Scores, number, table_lines
-from ddpg_lightning.config.checks import BUILT_IN_METRICS
+from ddpg_lightning.config.forms import BUILT_IN_METRICS
 from ddpg_lightning.evaluation.trace import COLOURS
 from ddpg_lightning.storage.atomic import replacing
 from ddpg_lightning.text import one_line

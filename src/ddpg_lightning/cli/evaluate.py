@@ -105,7 +105,8 @@ def run_grid(args: argparse.Namespace, seeds: range) -> int:
     cases = [copy.copy(args) for _ in points]
     for case, point in zip(cases, points, strict=True):
         case.overrides = [*args.overrides, *map("=".join, point.items())]
-    conditions, played = [], []
+    conditions: list[dict] = []
+    played = []
     with contextlib.redirect_stdout(sys.stderr):
         opened = list(map(open_players, cases))  # so that a mistake shows before any work
         picture = args.plot or (

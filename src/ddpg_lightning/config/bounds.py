@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ddpg_lightning.config.checks import BUILT_IN, BUILT_IN_METRICS
+from ddpg_lightning.config.forms import BUILT_IN, BUILT_IN_METRICS
 from ddpg_lightning.config.schema import Config
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.text import did_you_mean, nearest, one_line
@@ -21,13 +21,13 @@ class Bound(NamedTuple):
         """Times this, less is better."""
         return 1 if self.side == "max" else -1
 
-    def room(self, value: float) -> float:
+    def room(self, value: Any) -> Any:
         """Below 0 where the bound is broken."""
         return self.sign * (self.limit - value)
 
     def is_kept(self, mean: float | None) -> bool:
         """A metric with no value has not been shown to keep it."""
-        return mean is not None and self.room(mean) >= 0
+        return mean is not None and bool(self.room(mean) >= 0)
 
     def report(self, means: Mapping[str, float | None]) -> dict[str, Any]:
         mean = means.get(self.metric)

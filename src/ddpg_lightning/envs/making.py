@@ -15,7 +15,7 @@ from typing import Any
 import gymnasium
 from gymnasium.envs import registration
 
-from ddpg_lightning.config.loading import overlaid
+from ddpg_lightning.config.draws import overlaid
 from ddpg_lightning.config.plugins import (
     PASSED,
     VECTOR_REMEDY,

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from ddpg_lightning.config.checks import BUILT_IN
+from ddpg_lightning.config.forms import BUILT_IN
 from ddpg_lightning.config.plugins import find_callable
 from ddpg_lightning.envs.controllers import takes
 from ddpg_lightning.envs.spaces.observations import leaves, part_at
@@ -77,7 +77,7 @@ class MetricLog:
             given = flat_keys(step.info)
             self.keys_seen.update(given)
         if self.built_in:
-            ours = {"length": 1, "terminated": step.terminated}
+            ours: Figures = {"length": 1, "terminated": step.terminated}
             ours |= {"movement": self.move(step.action, action_space)} if self.reads_actions else {}
             given |= {name: ours[name] for name in self.built_in}
         for name, function in self.functions.items():

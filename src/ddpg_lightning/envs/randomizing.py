@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ddpg_lightning.config.checks import is_range
+from ddpg_lightning.config.forms import is_range
 
 OPTIONS = "reset_options"
 

@@ -13,7 +13,7 @@ import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
-from ddpg_lightning.config.loading import overlaid
+from ddpg_lightning.config.draws import overlaid
 from ddpg_lightning.config.schema import EnvConfig
 from ddpg_lightning.envs import layers, silence
 from ddpg_lightning.envs.global_state import WorkingFolder, seed_generators

@@ -8,8 +8,8 @@ from typing import Any
 
 import gymnasium
 
-from ddpg_lightning.config.checks import OWN_NAME
 from ddpg_lightning.config.plugins import check_arguments, find_callable
+from ddpg_lightning.config.values import OWN_NAME
 from ddpg_lightning.envs.residual import Residual
 from ddpg_lightning.envs.see_through import Observer
 from ddpg_lightning.envs.spaces.actions import action_adapter

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from ddpg_lightning.config.checks import names_code
+from ddpg_lightning.config.forms import names_code
 from ddpg_lightning.config.loading import load_config
 from ddpg_lightning.config.schema import EnvConfig
 from ddpg_lightning.envs.controllers import ControllerMaker

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ddpg_lightning.config.bounds import Bound, bounds_of
-from ddpg_lightning.config.checks import BUILT_IN, BUILT_IN_METRICS
+from ddpg_lightning.config.forms import BUILT_IN, BUILT_IN_METRICS
 from ddpg_lightning.config.loading import load_config, override_items
 from ddpg_lightning.config.plugins import PASSED
 from ddpg_lightning.config.schema import Config, EnvConfig

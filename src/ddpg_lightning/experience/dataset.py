@@ -256,7 +256,9 @@ class ExperienceDataset(IterableDataset):
             observations = np.array(inputs)[:, -len(episode.observation) :]
             actions, rewards = episode.actions[first:], episode.rewards[first:]
             ending = episode.observation, episode.terminated
-            more = {"measures": np.array(episode.measures[first:])} if self.costs else {}
+            more: dict[str, Any] = (
+                {"measures": np.array(episode.measures[first:])} if self.costs else {}
+            )
             for index, cost in enumerate(self.costs if episode.ended and not first else []):
                 cost.level_episode(more["measures"][:, index])
             self.replay.add(observations, actions, rewards, *ending, begins=begins, **more)

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from ddpg_lightning.config.checks import OWN_NAME
 from ddpg_lightning.config.plugins import GIVEN
+from ddpg_lightning.config.values import OWN_NAME
 from ddpg_lightning.envs.wrapping import modules_named
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.storage.run_folder import RunFolder
