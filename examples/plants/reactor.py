@@ -21,7 +21,7 @@ class Reactor(gymnasium.Env):
     action_space = spaces.Box(*COOLANT_KELVIN, (1,))
 
     def __init__(self, feed=0.0, stretch=1, first=0.85, second=0.9, third=0.87):
-        steps = STEPS * stretch
+        steps = 3 * round(STEPS * stretch / 3)
         set_points = np.append(np.repeat([first, second, third], steps // 3), third)
         self.plant = pcgym.make_env(
             {
