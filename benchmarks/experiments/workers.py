@@ -11,7 +11,7 @@ LEARNING = [
     Variant("2", TASKS["BipedalWalker-v3"].path, ["env.workers=2"], range(5)),
     Variant("8", TASKS["LunarLanderContinuous-v3"].path, ["env.workers=8"], range(5)),
 ]
-SLOW_SETTINGS = [f"env.id={__name__}:SlowPendulum", "stop.max_steps=16_000"]
+SLOW_SETTINGS = [f"env.id={__name__}:SlowPendulum", "stop.max_steps=8000"]
 SLOW_WIDTHS, SLOW_WORKERS = (64, 128), (1, 8)
 SLOW = [
     Variant(
