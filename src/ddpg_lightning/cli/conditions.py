@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ddpg_lightning.cli.scores import Scores, number, table_lines
+from ddpg_lightning.cli.scores import Scores, baseline_cells, number, table_lines
 from ddpg_lightning.config.forms import BUILT_IN_METRICS
 from ddpg_lightning.evaluation.trace import COLOURS
 from ddpg_lightning.storage.atomic import replacing
@@ -54,9 +54,8 @@ def conditions_text(conditions: list[Scores]) -> str:
     for scores in conditions:
         cells, sides = [f"{len(scores['returns']):,}", number(scores["mean"])], [scores]
         if has_baseline:
-            sides.append(rival := scores["baseline"])
-            interval = rival["interval"] and "[{:+.4g}, {:+.4g}]".format(*rival["interval"])
-            cells += [number(rival["mean"]), number(rival["difference"], "+.4g"), interval or "-"]
+            sides.append(scores["baseline"])
+            cells += baseline_cells(scores["baseline"])
         cells += [
             " / ".join(number(each["metrics"][name]["mean"], ".4g") for each in sides)
             for name in names

@@ -130,15 +130,19 @@ def table_lines(rows: Sequence[Sequence[str]]) -> list[str]:
     ]
 
 
+def baseline_cells(figure: Scores) -> list[str]:
+    """Its mean, the difference, and that difference's interval."""
+    interval = figure["interval"] and "[{:+.4g}, {:+.4g}]".format(*figure["interval"])
+    return [number(figure["mean"]), number(figure["difference"], "+.4g"), interval or "-"]
+
+
 def comparison_lines(scores: Scores) -> list[str]:
     baseline = scores["baseline"]
     pairs = [("return", scores, baseline)]
     pairs += [(name, each, baseline["metrics"][name]) for name, each in scores["metrics"].items()]
     rows = [["", "agent", "baseline", "difference", "95% interval"]]
     for name, ours, theirs in pairs:
-        interval = theirs["interval"] and "[{:+.4g}, {:+.4g}]".format(*theirs["interval"])
-        figures = number(ours["mean"]), number(theirs["mean"]), number(theirs["difference"], "+.4g")
-        rows.append([one_line(name), *figures, interval or "-"])
+        rows.append([one_line(name), number(ours["mean"]), *baseline_cells(theirs)])
     table = table_lines(rows)
     heading = f"Against the baseline {one_line(baseline['name'])}"
     if not baseline["paired"]:

@@ -74,9 +74,8 @@ class EnvMaker:
 
     def __call__(self, draws: dict[str, Any]) -> gymnasium.Env:
         """The environment without `env.wrappers`; `wrap` puts those on."""
-        kwargs = copy.deepcopy(
-            overlaid(self.kwargs, draws)
-        )  # a constructor may change what it is given
+        # A constructor may change what it is given.
+        kwargs = copy.deepcopy(overlaid(self.kwargs, draws))
         try:
             if self.spec is None:
                 env = self.creator(**kwargs)

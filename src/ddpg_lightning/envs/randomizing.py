@@ -1,11 +1,9 @@
 """`env.randomize`: the arguments and reset options that an episode's seed draws."""
 
-import zlib
 from typing import Any
 
-import numpy as np
-
 from ddpg_lightning.config.forms import is_range
+from ddpg_lightning.envs.streams import random_stream
 
 OPTIONS = "reset_options"
 
@@ -21,5 +19,5 @@ def draw(ranges: Any, seed: int, name: str) -> Any:
     if isinstance(ranges, dict):
         return {key: draw(each, seed, f"{name}.{key}") for key, each in ranges.items()}
     # A stream for each name, so that fixing one value leaves the others as they were.
-    rng = np.random.default_rng([seed, zlib.crc32(name.encode())])
+    rng = random_stream(seed, name)
     return float(rng.uniform(*ranges)) if is_range(ranges) else ranges[rng.integers(len(ranges))]

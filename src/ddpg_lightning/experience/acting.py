@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ddpg_lightning.envs.simulator import Simulator
+from ddpg_lightning.envs.spaces.actions import DiscreteActions
 from ddpg_lightning.errors import RunError
 from ddpg_lightning.experience.episode import Episode
 from ddpg_lightning.experience.exploration import Explorer
@@ -77,7 +78,7 @@ class Acting:
         memory, state, actions = self.memory, self.state, self.simulator.actions
         vector = memory.advance(state, self.observation, explore)
         action = actions.best(vector) if self.is_quiet else self.explorer.action(vector)
-        if memory.sees_action and not actions.is_continuous:  # the roulette may pick any
+        if memory.sees_action and isinstance(actions, DiscreteActions):  # the roulette may pick any
             memory.held(state)[:] = actions.vector_of(action)
         self.step(episode, action)
         while not episode.ended and memory.is_holding(state):

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 from ddpg_lightning.config.schema import NoiseConfig, ScalingConfig
 from ddpg_lightning.envs.pool.pool import Pool
 from ddpg_lightning.envs.simulator import LONGEST_EPISODE, Description
+from ddpg_lightning.envs.streams import random_stream
 from ddpg_lightning.errors import SimulatorError
 from ddpg_lightning.experience.acting import Acting, RewardClip, Start
 from ddpg_lightning.experience.episode import Episode
 from ddpg_lightning.experience.exploration import Explorer
-from ddpg_lightning.experience.seeds import EpisodeSeeds, random_stream
+from ddpg_lightning.experience.seeds import EpisodeSeeds
 from ddpg_lightning.experience.traits import Traits
 from ddpg_lightning.policy.memory import Memory
 

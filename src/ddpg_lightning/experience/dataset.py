@@ -28,6 +28,7 @@ from ddpg_lightning.envs.global_state import generator_states, restore_generator
 from ddpg_lightning.envs.metrics import reduction_of
 from ddpg_lightning.envs.pool.pool import pool_for
 from ddpg_lightning.envs.recording import Recording
+from ddpg_lightning.envs.streams import random_stream
 from ddpg_lightning.errors import (
     InputError,
     Interrupted,
@@ -46,7 +47,6 @@ from ddpg_lightning.experience.priorities import Priorities
 from ddpg_lightning.experience.replay import Layout, Replay
 from ddpg_lightning.experience.scaling import Scaling
 from ddpg_lightning.experience.schedule import Schedule
-from ddpg_lightning.experience.seeds import random_stream
 from ddpg_lightning.experience.traits import Traits, traits_of, warmup
 from ddpg_lightning.experience.transitions import Transitions
 from ddpg_lightning.experience.worker_collector import WorkerCollector

@@ -1,12 +1,6 @@
-"""Independent random streams and episode seeds, all from the run's one seed."""
+"""Episode seeds, all from the run's one seed."""
 
-import zlib
-
-import numpy as np
-
-
-def random_stream(seed: int, name: str) -> np.random.Generator:
-    return np.random.default_rng([seed, zlib.crc32(name.encode())])
+from ddpg_lightning.envs.streams import random_stream
 
 
 class EpisodeSeeds:

@@ -7,12 +7,12 @@ from typing import Any
 
 from ddpg_lightning.config.schema import NoiseConfig
 from ddpg_lightning.envs.pool.held import Held
+from ddpg_lightning.envs.streams import random_stream
 from ddpg_lightning.errors import SimulatorError
 from ddpg_lightning.experience.acting import Acting, RewardClip, Start
 from ddpg_lightning.experience.collector import OVERRUN_STEPS, Collector, Turn
 from ddpg_lightning.experience.episode import Episode
 from ddpg_lightning.experience.exploration import Explorer
-from ddpg_lightning.experience.seeds import random_stream
 from ddpg_lightning.experience.traits import Traits
 from ddpg_lightning.policy.memory import Memory
 from ddpg_lightning.policy.operations import Operation, numpy_actor

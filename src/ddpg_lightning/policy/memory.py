@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ddpg_lightning.config.schema import PolicyConfig
-from ddpg_lightning.envs.spaces.actions import ActionAdapter, BoxActions
+from ddpg_lightning.envs.spaces.actions import ActionAdapter, BoxActions, DiscreteActions
 from ddpg_lightning.envs.spaces.observations import ObservationAdapter
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.text import count_of, did_you_mean, nearest
@@ -57,8 +57,9 @@ class Memory:
         ]
         if self.sees_action:
             held, actions = self.held(state), self.actions
-            is_choice = state[0] and not actions.is_continuous
-            parts.append(actions.vector_of(actions.best(held)) if is_choice else held)
+            if state[0] and isinstance(actions, DiscreteActions):
+                held = actions.vector_of(actions.best(held))
+            parts.append(held)
         return np.concatenate([*parts, observation])
 
     def advance(

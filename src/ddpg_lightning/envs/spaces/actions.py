@@ -26,10 +26,6 @@ class ActionAdapter(ABC):
     def best(self, vector: np.ndarray) -> Any:
         """The action that a vector stands for: inside the space, and in its dtype."""
 
-    @abstractmethod
-    def vector_of(self, action: Any) -> np.ndarray:
-        """The plainest vector that stands for an action."""
-
     def conformed(self, action: Any) -> Any:
         """Somebody else's action in the space's shape and dtype, or ValueError."""
         numbers = self.numbers_of(action)
@@ -76,10 +72,6 @@ class BoxActions(ActionAdapter):
         action = np.minimum(np.maximum(action, self.low), self.high)
         return action.astype(self.space.dtype).reshape(self.space.shape)
 
-    def vector_of(self, action: Any) -> np.ndarray:
-        offset = np.ravel(action) + self.is_integer / 2 - self.middle
-        return np.divide(offset, self.half_range, out=0 * offset, where=self.half_range > 0)
-
     def conformed(self, action: Any) -> np.ndarray:
         """Clipped to the bounds, as an actuator would."""
         numbers = np.clip(self.numbers_of(action), self.space.low, self.space.high)
@@ -87,6 +79,10 @@ class BoxActions(ActionAdapter):
 
 
 class DiscreteActions(ActionAdapter):
+    @abstractmethod
+    def vector_of(self, action: Any) -> np.ndarray:
+        """The plainest vector that stands for an action."""
+
     @abstractmethod
     def equivalent(self, vectors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """For each vector of [..., size], a uniform draw among those with the same `best`."""
