@@ -26,8 +26,8 @@ def update_seconds(width: int, batch: int, layer_norm: bool) -> float:
     agent.configure_optimizers()
     block = [torch.randn(UPDATES, batch, size) for size in (OBSERVATION, ACTION)]
     targets = torch.randn(CRITICS, UPDATES, batch)
-    errors = torch.empty(UPDATES, batch)
-    return least_seconds(lambda: fused.fit(agent, *block, targets, errors)) / UPDATES
+    outputs = torch.empty(targets.shape)
+    return least_seconds(lambda: fused.fit(agent, *block, targets, outputs)) / UPDATES
 
 
 def products_seconds(width: int, batch: int) -> float:

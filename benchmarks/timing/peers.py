@@ -61,7 +61,9 @@ def steps_per_second(library: str, width: int, batch: int, burst: int, seconds: 
 
 
 def versions() -> dict[str, str]:
-    return {name: metadata.version(name) for name in ("stable-baselines3", "sbx-rl", "jax")}
+    return {
+        name: metadata.version(name) for name in ("stable-baselines3", "sbx-rl", "jax", "rltools")
+    }
 
 
 if __name__ == "__main__":

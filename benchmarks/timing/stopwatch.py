@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterator
 from unittest import mock
 
-from ddpg_lightning.agent.backends.fused.loop import FusedLoop
 from ddpg_lightning.agent.module import DDPGAgent
 from ddpg_lightning.envs.simulator import Simulator
 from ddpg_lightning.experience.dataset import ExperienceDataset
@@ -15,8 +14,7 @@ PARTS = {
     "environment": [(Simulator, "step"), (Simulator, "reset")],
     "acting": [(ExperienceDataset, "collect")],
     "sampling": [(ExperienceDataset, "sample")],
-    "targets": [(DDPGAgent, "td_targets")],
-    "inner loop": [(FusedLoop, "fit")],
+    "targets and updates": [(DDPGAgent, "training_step")],
 }
 THE_REST = "Lightning and callbacks"
 

@@ -8,22 +8,31 @@ from publishing.markdown import figure, median_and_range, table
 from timing.effort import Effort, interleaved
 from timing.machine import usable_cores
 from timing.peers_environment import peers_python
-from timing.work import IN_BLOCKS, LARGE, SIZES, SMALL, td3
+from timing.work import ENV, IN_BLOCKS, LARGE, SIZES, SMALL, robust, td3
 from timing.worker import Worker
 
 OURS = {"in blocks": IN_BLOCKS, "strict": [], "torch, in blocks": [*IN_BLOCKS, "backend=torch"]}
 BURSTS = {"every step": 1, "bursts of 64": 64}
-PEERS = "SB3", "SBX"
+PEERS = "RLtools", "SB3", "SBX"
 
 
 def against_peers(effort: Effort) -> Iterator[str]:
-    with Worker("ours") as ours, Worker("peers", peers_python()) as peers:
+    with (
+        Worker("ours") as ours,
+        Worker("peers", peers_python()) as peers,
+        Worker("rltools_peer", peers_python(), RL_TOOLS_DISABLE_MKL="1") as openblas,
+        Worker("rltools_peer", peers_python()) as mkl,
+    ):
         measures = {}
         for size in SIZES:
             for name, more in OURS.items():
                 work = {"overrides": td3(size, *more), "seconds": effort.seconds}
                 measures[f"ours, {name}", size] = partial(ours, "steps_per_second", **work)
-            for library in PEERS:
+            for name, worker in ("OpenBLAS", openblas), ("MKL", mkl):
+                measures[f"RLtools, {name}", size] = partial(
+                    worker, "steps_per_second", seconds=effort.seconds, **size._asdict()
+                )
+            for library in PEERS[1:]:
                 for name, burst in BURSTS.items():
                     work = {"library": library, "burst": burst, "seconds": effort.seconds}
                     measures[f"{library}, {name}", size] = partial(
@@ -33,10 +42,14 @@ def against_peers(effort: Effort) -> Iterator[str]:
         versions = ", ".join(" ".join(pair) for pair in peers("versions").items())
 
     def ratio(mode: str, library: str, size: tuple) -> float:
-        faster = max(median(speeds[f"{library}, {name}", size]) for name in BURSTS)
+        faster = max(
+            median(each)
+            for (name, at), each in speeds.items()
+            if at == size and name.startswith(library)
+        )
         return median(speeds[f"ours, {mode}", size]) / faster
 
-    yield "### Against Stable-Baselines3 and SBX"
+    yield "### Against RLtools, Stable-Baselines3 and SBX"
     yield f"Steps per second on one core: the median of {effort.rounds}, and the range."
     yield f"The peers are {versions}."
     header = ["hidden, batch", *map(str, SIZES)]
@@ -88,26 +101,32 @@ def against_products(effort: Effort) -> Iterator[str]:
 
 
 def threads(effort: Effort) -> Iterator[str]:
-    yield "### Two threads against one"
+    yield "### Two cores against one"
     if usable_cores() < 2:
         yield "Not measured: it needs two cores."
         return
-    with Worker("ours", cores=2) as ours:
+    runs = {
+        "`robust` on the lander": robust(ENV),
+        "`robust` on the walker, with the embedding": robust("BipedalWalker-v3"),
+        f"`td3` at {SMALL}, in blocks": td3(SMALL, *IN_BLOCKS),
+        f"`td3` at {LARGE}, in blocks, `threads=2`": td3(LARGE, *IN_BLOCKS),
+    }
+    with Worker("ours") as one_core, Worker("ours", cores=2) as two_cores:
         measures = {
-            (size, count): partial(
-                ours,
+            (name, cores): partial(
+                worker,
                 "steps_per_second",
-                overrides=td3(size, *IN_BLOCKS, f"threads={count}"),
-                seconds=effort.seconds,
+                overrides=[*overrides, *["threads=2"] * (cores == 2 and "threads" in name)],
+                seconds=2 * effort.seconds,
             )
-            for size in (SMALL, LARGE)
-            for count in (1, 2)
+            for name, overrides in runs.items()
+            for cores, worker in enumerate([one_core, two_cores], 1)
         }
         speeds = interleaved(measures, effort.rounds)
     rows = []
-    for size in SMALL, LARGE:
-        one, two = speeds[size, 1], speeds[size, 2]
+    for name in runs:
+        one, two = speeds[name, 1], speeds[name, 2]
         gain = f"{median(two) / median(one):.2f}×"
-        rows.append([str(size), median_and_range(one), median_and_range(two), gain])
-    yield "Steps per second, in blocks, with two cores to run on."
-    yield table(["hidden, batch", "`threads=1`", "`threads=2`", "ratio"], rows)
+        rows.append([name, median_and_range(one), median_and_range(two), gain])
+    yield "Steps per second, at one update for each step."
+    yield table(["run", "one core", "two cores", "ratio"], rows)

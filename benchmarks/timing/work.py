@@ -19,6 +19,9 @@ class Size(NamedTuple):
 SMALL, MEDIUM, LARGE = SIZES = Size(64, 128), Size(128, 128), Size(256, 256)
 
 
+UNEVALUATED = "stop.threshold=null", "evaluation.episodes=1", "evaluation.every_steps=1000000000"
+
+
 def td3(size: Size, *more: str) -> list[str]:
     """Overrides for strict `td3`, which evaluates only outside the timed stretch."""
     return [
@@ -27,8 +30,12 @@ def td3(size: Size, *more: str) -> list[str]:
         f"network.hidden=[{size.width},{size.width}]",
         f"replay.batch_size={size.batch}",
         f"warmup_steps={WARMUP_STEPS}",
-        "stop.threshold=null",
-        "evaluation.episodes=1",
-        "evaluation.every_steps=1000000000",
+        *UNEVALUATED,
         *more,
     ]
+
+
+def robust(env: str) -> list[str]:
+    """With no extra updates for short episodes."""
+    pace = f"warmup_steps={WARMUP_STEPS}", "warmup_episodes=null", "updates.per_episode=0"
+    return [f"env.id={env}", *pace, *UNEVALUATED]

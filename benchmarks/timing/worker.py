@@ -24,12 +24,14 @@ def pin(cores: int) -> Callable[[], None] | None:
 class Worker:
     """Calls the functions that a module of this folder serves."""
 
-    def __init__(self, module: str, python: Path | str = sys.executable, cores: int = 1) -> None:
+    def __init__(
+        self, module: str, python: Path | str = sys.executable, cores: int = 1, **variables: str
+    ) -> None:
         self.module = module
         self.process = subprocess.Popen(
             [python, "-m", f"timing.{module}"],
             cwd=BENCHMARKS,
-            env=os.environ | dict.fromkeys(THREAD_VARIABLES, str(cores)),
+            env=os.environ | dict.fromkeys(THREAD_VARIABLES, str(cores)) | variables,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -58,7 +60,8 @@ class Worker:
 def serve(*functions: Callable) -> None:
     by_name = {function.__name__: function for function in functions}
     # Whatever a library prints must stay out of the answers.
-    answers, sys.stdout = sys.stdout, sys.stderr
+    answers = os.fdopen(os.dup(sys.stdout.fileno()), "w")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     print(json.dumps("ready"), file=answers, flush=True)
     for line in sys.stdin:
         name, arguments = json.loads(line)

@@ -69,7 +69,7 @@ def test_the_schedules_reach_the_parts():
     parts = small_parts(ANNEALED, "gamma=0.98")
     fit(parts)  # its last episode begins at step 180
     assert parts.dataset.gamma == pytest.approx(0.9)
-    assert parts.agent.smoothed(torch.zeros(9999)).std() == pytest.approx(0.05, rel=0.05)
+    assert parts.agent.smoothing_now()[0] == pytest.approx(0.05, rel=0.05)
     assert parts.dataset.collector.explorer.size == 0.5
     assert parts.agent.critic_optimizer.param_groups[0]["lr"] == pytest.approx(1e-3 / 2**0.5)
 

@@ -3,6 +3,7 @@
 import functools
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any
 
 import pytorch_lightning as pl
@@ -38,10 +39,20 @@ class Agent(pl.LightningModule, ABC):
         self.dataset, dataset.agent = dataset, self
         self.block_size = block_size  # updates between two moves of the slow copies
         self.updates = 0
+        # `SoftUpdate` lends its move where nothing watches single blocks. Short ones then come
+        # several to a batch, since a step of Lightning's costs as much as two small updates.
+        self.between_blocks: Callable[[], None] | None = None
         # Stock callbacks need what this turns on. It costs 4 ms an episode, and ours do not.
         self.is_monitored = True
         # Of this epoch: each block's number of updates, and its losses.
         self.block_losses: list[tuple[int, BlockLosses]] = []
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Lightning sets this twice for each hook, and torch would look for a parameter each time.
+        if name == "_current_fx_name":
+            vars(self)[name] = value
+        else:
+            super().__setattr__(name, value)
 
     @abstractmethod
     def fit_block(self, block: Transitions) -> BlockLosses:
@@ -89,11 +100,16 @@ class Agent(pl.LightningModule, ABC):
             self.dataset.pool.close()
 
     def training_step(self, block: Transitions, batch_idx: int) -> None:
-        losses = self.fit_block(block)
+        for index, each in enumerate(block.blocks(self.updates, self.block_size)):
+            if index and self.between_blocks:
+                self.between_blocks()
+            self.record(len(each.rewards), self.fit_block(each))
+
+    def record(self, updates: int, losses: BlockLosses) -> None:
         if self.is_monitored and not self.block_losses:
             self.count_global_step()
-        self.updates += len(block.rewards)
-        self.block_losses.append((len(block.rewards), losses))
+        self.updates += updates
+        self.block_losses.append((updates, losses))
         for name, loss in ("critic", losses.critic), ("actor", losses.actor or 0.0):
             if not math.isfinite(loss):
                 raise self.diverged(f"the {name} loss is not finite ({loss})")

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
+from ddpg_lightning.agent.base import descend
 from ddpg_lightning.agent.networks import ELU, StackedMLP, mlp
 
 LEARNING_RATE, EVERY = 5e-4, 2  # it learns on every second update
@@ -45,3 +46,9 @@ class Encoder(nn.Module):
         goal = to_unit_size(in_torch(self.f, successors)).detach()
         predicted = in_torch(self.g, actions, to_unit_size(in_torch(self.f, observations)))
         return (predicted - goal).square().mean()
+
+
+def fit_encoder(encoder: Encoder, optimizer: torch.optim.Optimizer, *steps: Tensor) -> None:
+    """`steps` are observations, actions and their successors, each [U, batch, ...]."""
+    for batch in zip(*steps, strict=True):
+        descend(optimizer, encoder.loss(*batch))

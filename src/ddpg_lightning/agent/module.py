@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 import torch
@@ -68,7 +68,7 @@ class DDPGAgent(Agent):
         actor: NetworkFactory | None = None,
         critic: NetworkFactory | None = None,
         backend: str = "auto",
-        threads: int = 1,
+        threads: int | None = None,
     ) -> None:
         super().__init__(dataset, block_size)
         inputs, actions = dataset.input_size, dataset.action_size
@@ -112,6 +112,7 @@ class DDPGAgent(Agent):
         self.asked_backend, self.threads = backend, threads
         self.backend = choose_backend(backend, self.obstacle_to_fusing())
         self.fused: Any = None
+        self.fit_short_blocks: Callable[[Transitions], BlockLosses] | None = None
         penalty = max(1e-3, 10 * getattr(actor_loss, "saturation", 0))
         self.remedies = {
             "saturated": f"actor.saturation_penalty={penalty:g}",
@@ -121,45 +122,50 @@ class DDPGAgent(Agent):
 
     # From a block to its gradients.
 
+    def training_step(self, block: Transitions, batch_idx: int) -> None:
+        if self.rate_follows_task:
+            self.set_actor_rate()
+        if self.fit_short_blocks:
+            self.record(len(block.rewards), self.fit_short_blocks(block))
+        else:
+            super().training_step(block, batch_idx)
+
     def fit_block(self, block: Transitions) -> BlockLosses:
         """The slow copies stand still through a block, so one pass gives all of its targets."""
         self.head.cover(*self.dataset.scaling.scaled_returns)
         if not self.updates:
             self.start_values()
-        if self.rate_follows_task:
-            self.set_actor_rate()
         flat, shape = block.flatten(), block.rewards.shape
         targets = self.td_targets(flat).reshape(-1, *shape)
         actions = self.embedded(self.slow_encoder, flat.observations, flat.actions)
-        actions, errors = actions.unflatten(0, shape), torch.empty_like(block.rewards)
+        actions, outputs = actions.unflatten(0, shape), targets.new_empty(targets.shape)
         if self.cost_critics:
             self.multipliers = torch.tensor([cost.multiplier.value for cost in self.dataset.costs])
             self.fit_cost_critics(block, actions, self.cost_targets(flat).unflatten(1, shape))
-        if self.fused:  # the same updates, in one compiled call
-            losses = self.fused.fit(self, block.observations, actions, targets, errors)
+        beside = self.encoder_work(len(block.rewards))
+        if self.fused:  # the same updates, compiled
+            losses = self.fused.fit(self, block.observations, actions, targets, outputs, beside)
         else:
-            losses = self.fit_in_torch(block, actions, targets, errors)
-        self.dataset.prioritise(block.indices, errors)
-        if self.encoder:
-            self.fit_encoder(self.encoder, len(block.rewards))
+            losses = self.fit_in_torch(block, actions, targets, outputs)
+            for task in beside:
+                task()
+        self.dataset.prioritise(block.indices, outputs, targets)
         return losses
 
     def fit_in_torch(
-        self, block: Transitions, actions: Tensor, targets: Tensor, errors: Tensor
+        self, block: Transitions, actions: Tensor, targets: Tensor, outputs: Tensor
     ) -> BlockLosses:
-        """It fills `errors` with each transition's largest, over the critics."""
-        outputs, critic_losses, actor_losses = [], [], []
+        """It fills `outputs` with the critics' own, before each step."""
+        critic_losses, actor_losses = [], []
         for index, batch in enumerate(block.minibatches()):
-            output, loss = self.update_critics(
+            outputs[:, index], loss = self.update_critics(
                 batch.observations, actions[index], targets[:, index]
             )
-            outputs.append(output)
             critic_losses.append(loss)
             if (update := self.updates + index + 1) % self.actor_every == 0:
                 actor_losses.append(self.update_actor(batch, turn=update // self.actor_every))
 
-        fitted = torch.cat(outputs, dim=1), targets.flatten(1)
-        torch.amax((fitted[0] - fitted[1]).abs(), dim=0, out=errors.view(-1))
+        fitted = outputs.flatten(1), targets.flatten(1)
         return BlockLosses(
             torch.stack(critic_losses).mean().item() / self.critic_count,
             torch.stack(actor_losses).mean().item() if actor_losses else None,
@@ -249,16 +255,15 @@ class DDPGAgent(Agent):
         descend(self.actor_optimizer, loss)
         return loss.detach()
 
-    def fit_encoder(self, encoder: Encoder, updates: int) -> None:
-        """On single steps, which it draws for itself."""
-        if turns := (self.updates + updates) // embedding.EVERY - self.updates // embedding.EVERY:
-            steps = self.dataset.sample_single_steps(turns)
-            inputs = steps.observations, steps.actions, steps.next_observations
-            if self.fused:
-                self.fused.fit_encoder(encoder, self.encoder_optimizer, *inputs)
-            else:
-                for batch in zip(*inputs, strict=True):
-                    descend(self.encoder_optimizer, encoder.loss(*batch))
+    def encoder_work(self, updates: int) -> list[Callable[[], None]]:
+        """On single steps, drawn for it alone. Nothing else in a block reads what it changes."""
+        turns = (self.updates + updates) // embedding.EVERY - self.updates // embedding.EVERY
+        if not (self.encoder and turns):
+            return []
+        steps = self.dataset.sample_single_steps(turns)
+        fit = self.fused.fit_encoder if self.fused else embedding.fit_encoder
+        inputs = steps.observations, steps.actions, steps.next_observations
+        return [functools.partial(fit, self.encoder, self.encoder_optimizer, *inputs)]
 
     # Forward passes, without gradients.
 
@@ -273,10 +278,10 @@ class DDPGAgent(Agent):
         with torch.no_grad():
             return actor(observations).tanh()
 
-    def smoothed(self, actions: Tensor) -> Tensor:
+    def smoothing_now(self) -> tuple[float, float | None]:
         (sigma, clip), dataset = self.smoothing, self.dataset
         sigma = dataset.traits.smoothing(dataset.action_size) if sigma is None else sigma
-        return with_noise(actions, dataset.collector.explorer.size * sigma, clip)
+        return dataset.collector.explorer.size * sigma, clip
 
     def q_of(self, critics: nn.Module, observations: Tensor, actions: Tensor) -> Tensor:
         encoder = self.slow_encoder if critics is self.critics else self.target_encoder
@@ -320,17 +325,23 @@ class DDPGAgent(Agent):
         if self.backend == "fused" and self.trainer.strategy.root_device.type != "cpu":
             self.backend = choose_backend(self.asked_backend, "it runs only on the CPU")
         if self.backend == "fused":
-            from ddpg_lightning.agent.backends.fused.loop import FusedLoop  # needs Numba's JIT
+            # These need Numba's JIT.
+            from ddpg_lightning.agent.backends.fused import short_blocks
+            from ddpg_lightning.agent.backends.fused.loop import FusedLoop
 
             self.fused = FusedLoop(self.threads)
             self.fused.warm_up(has_encoder=self.encoder is not None)
+            if type(self) is DDPGAgent:
+                self.fit_short_blocks = short_blocks.prepared(self.fused, self)
 
     @functools.cached_property
     def target_networks(self) -> TargetNetworks:
         actor, ema = functools.partial(self.actions_of, self.target_actor), self.ema_critics
         return TargetNetworks(
             actor=actor,
-            smoothed_actor=lambda observations: self.smoothed(actor(observations)),
+            smoothed_actor=lambda observations: with_noise(
+                actor(observations), *self.smoothing_now()
+            ),
             critics=functools.partial(self.q_of, self.target_critics),
             ema_critics=None if ema is None else functools.partial(self.q_of, ema),
         )

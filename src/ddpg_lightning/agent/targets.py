@@ -59,10 +59,13 @@ class BuiltInTarget:
 
     def __call__(self, batch: Transitions, networks: TargetNetworks) -> Tensor:
         after = batch.next_observations, networks.smoothed_actor(batch.next_observations)
-        rule = self.rule
-        if rule == "adaptive":  # caution pays where a mistake can end the episode
-            rule = "min" if self.terminates() else "mean"
-        values = reduce_critics(networks.critics(*after), rule)
+
+        values = reduce_critics(networks.critics(*after), self.rule_now())
         if networks.ema_critics is not None:
             values = blend_with_ema(values, networks.ema_critics(*after), self.ema_share)
         return bootstrap(batch.rewards, batch.discounts, values)
+
+    def rule_now(self) -> str:
+        if self.rule == "adaptive":  # caution pays where a mistake can end the episode
+            return "min" if self.terminates() else "mean"
+        return self.rule

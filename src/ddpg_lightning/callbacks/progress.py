@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections import deque
 from typing import Any
 
 import pytorch_lightning as pl
@@ -28,6 +29,7 @@ class Progress(pl.Callback):
     def __init__(self, evaluation: Evaluation, budget: BudgetStop, title: str) -> None:
         self.evaluation, self.budget, self.title = evaluation, budget, title
         self.recent_return = RunningMean(window=RECENT_EPISODES, nan_strategy="disable")
+        self.unshown: deque[float] = deque(maxlen=RECENT_EPISODES)  # an update of the mean is dear
         self.has_return = False
         self.live: Live | None = None
         self.next_show = 0.0
@@ -45,8 +47,7 @@ class Progress(pl.Callback):
             self.show()
 
     def on_train_epoch_end(self, trainer: pl.Trainer, agent: Any) -> None:
-        for episode in self.dataset.round:
-            self.recent_return.update(torch.tensor(episode.total_reward))
+        self.unshown.extend(episode.total_reward for episode in self.dataset.round)
         self.has_return = True
         self.on_tick(trainer, agent)
 
@@ -75,6 +76,8 @@ class Progress(pl.Callback):
 
     def status(self) -> str:
         dataset, best = self.dataset, self.evaluation.history.best_return
+        while self.unshown:
+            self.recent_return.update(torch.tensor(self.unshown.popleft()))
         recent = short(self.recent_return.compute().item()) if self.has_return else "-"
         threshold = self.evaluation.goal.threshold
         baseline = self.evaluation.history.baseline_at_best

@@ -31,6 +31,23 @@ class SoftUpdate(pl.Callback):
         self.moves, self.copies = [], []
         for rate, slow, online in agent.slow_copies():
             self.follow(slow, online, self.rates[rate])
+        agent.between_blocks = None if self.are_blocks_watched(trainer, agent) else self.move
+
+    def on_train_end(self, trainer: pl.Trainer, agent: Any) -> None:
+        agent.between_blocks = None
+
+    def are_blocks_watched(self, trainer: Any, agent: Any) -> bool:
+        others = (each for each in trainer.callbacks if each is not self)
+        return (
+            type(self) is not SoftUpdate
+            or not type(agent).__module__.startswith("ddpg_lightning.")
+            or isinstance(trainer.limit_train_batches, int)
+            or any(
+                getattr(getattr(each, hook), "__func__", None) is not getattr(pl.Callback, hook)
+                for each in others
+                for hook in ("on_train_batch_start", "on_train_batch_end")
+            )
+        )
 
     def follow(self, slow: nn.Module, online: nn.Module, rate: float) -> None:
         for behind, ahead in zip(slow.parameters(), online.parameters(), strict=True):
@@ -41,7 +58,10 @@ class SoftUpdate(pl.Callback):
         self, trainer: pl.Trainer, agent: Any, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
         if agent.updates % agent.block_size == 0:
-            for behind, ahead, rate in self.moves:
-                behind.lerp_(ahead, rate)
-            for behind, ahead in self.copies:
-                behind.copy_(ahead)
+            self.move()
+
+    def move(self) -> None:
+        for behind, ahead, rate in self.moves:
+            behind.lerp_(ahead, rate)
+        for behind, ahead in self.copies:
+            behind.copy_(ahead)

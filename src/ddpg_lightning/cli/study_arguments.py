@@ -77,7 +77,7 @@ def read_variants(
 
 def start_workers(args: argparse.Namespace, variants: Sequence["Variant"]) -> "Workers":
     configs = [variant.config for variant in variants]
-    threads = max(config["threads"] for config in configs)
+    threads = max(config["threads"] or 1 for config in configs)
     accelerators = {config["accelerator"] for config in configs}
     if args.ray is None:
         from ddpg_lightning.studies.workers.local import LocalWorkers

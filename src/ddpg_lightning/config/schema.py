@@ -410,7 +410,12 @@ class Config:
         "The inner loop: `fused`, `torch`, or `auto` for fused wherever it applies.",
         words=("auto", "torch", "fused"),
     )
-    threads: int = key(1, "CPU threads.", least=1, most=256)
+    threads: int | None = key(
+        None,
+        "CPU threads. `null` takes a second core for work that it leaves bit for bit as on one.",
+        least=1,
+        most=256,
+    )
     accelerator: str = key(
         "cpu", "Lightning's accelerator.", words=("cpu", "gpu", "cuda", "mps", "auto")
     )

@@ -55,6 +55,7 @@ from ddpg_lightning.policy.operations import Actor, Operation
 from ddpg_lightning.storage.part_state import restored, state_of, storable
 
 SCALING_SAMPLE = 2048
+SHORT_BLOCK, DRAWN_TOGETHER = 16, 64  # updates
 TICK_SECONDS = 0.25
 # Of the episode under way, outside the replay. Working on them takes a few times as much.
 NUMBERS_HELD = 2_000_000
@@ -63,6 +64,7 @@ NUMBERS_HELD = 2_000_000
 class Learner(Protocol):
     updates: int
     block_size: int
+    between_blocks: Callable[[], None] | None
 
     @property
     def device(self) -> Any: ...
@@ -310,11 +312,15 @@ class ExperienceDataset(IterableDataset):
         if self.second_buffer:
             self.second_buffer.admit(self.transitions, self.td_errors)
         done, earned = agent.updates, self.schedule.updates_earned(self.steps)
+        # Short blocks are drawn together, unless each one's errors must steer the next draw.
+        span = agent.block_size
+        span *= max(1, DRAWN_TOGETHER // span) if span < SHORT_BLOCK and not self.priorities else 1
         while done < earned and overrun < OVERRUN_STEPS * self.schedule.updates.per_step:
-            updates = min(earned - done, agent.block_size - done % agent.block_size)
+            updates = min(earned - done, span - done % span)
             overrun += updates * self.is_out_of_time()
             self.tick()
-            yield self.sample(updates, done)
+            drawn = self.sample(updates, done)
+            yield from [drawn] if agent.between_blocks else drawn.blocks(done, agent.block_size)
             done += updates
 
     def sample(self, updates: int, updates_done: int) -> Transitions:
@@ -338,8 +344,10 @@ class ExperienceDataset(IterableDataset):
         )
         return torch.from_numpy(costs).to(indices.device)
 
-    def prioritise(self, indices: Tensor, errors: Tensor) -> None:
+    def prioritise(self, indices: Tensor, outputs: Tensor, targets: Tensor) -> None:
+        """By each transition's largest error, over the critics."""
         if self.priorities:
+            errors = (outputs - targets).abs().amax(dim=0)
             self.priorities.update(indices.cpu().numpy().ravel(), errors.cpu().numpy().ravel())
 
     def as_block(self, block: Transitions, updates: int) -> Transitions:

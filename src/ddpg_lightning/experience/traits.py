@@ -52,7 +52,9 @@ def are_rare(rewards: np.ndarray) -> bool:
     """Most steps pay about the least. A constant prize is for lasting, and no search finds more."""
     if rewards.min() == rewards.max():
         return bool(rewards[0] <= 0)
-    low, median = np.quantile(rewards, [LOW_QUANTILE, 0.5])
+    # As np.quantile gives, which costs more than a short episode.
+    places = (len(rewards) - 1) * np.array([LOW_QUANTILE, 0.5])
+    low, median = np.interp(places, np.arange(len(rewards)), np.sort(rewards))
     return bool(rewards.mean(dtype=np.float64) - low > RARITY * (median - low))
 
 

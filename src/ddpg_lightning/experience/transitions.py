@@ -1,5 +1,6 @@
 """Transitions, as the agent and the user's own parts get them."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -22,3 +23,18 @@ class Transitions(NamedTuple):
 
     def minibatches(self) -> Iterator["Transitions"]:
         return map(Transitions._make, zip(*self, strict=True))
+
+    def blocks(self, done: int, block_size: int) -> list["Transitions"]:
+        bounds = block_bounds(done, len(self.rewards), block_size)
+        if len(bounds) == 1:
+            return [self]
+        return [Transitions(*(tensor[start:stop] for tensor in self)) for start, stop in bounds]
+
+
+def block_bounds(done: int, updates: int, block_size: int) -> list[tuple[int, int]]:
+    """The next updates, cut wherever the targets are due to move."""
+    return list(
+        itertools.pairwise(
+            [0, *range(block_size - done % block_size, updates, block_size), updates]
+        )
+    )

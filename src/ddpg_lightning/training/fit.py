@@ -139,7 +139,7 @@ def prepared(config: Config, resumed: Resumed | None = None) -> Iterator[Parts]:
         undo.callback(torch.set_num_threads, torch.get_num_threads())
         parts = undo.enter_context(contextlib.closing(assemble_from(config, resumed)))
         # The fused loop has threads of its own, which those of torch and BLAS would fight.
-        torch.set_num_threads(config.threads if parts.agent.backend == "torch" else 1)
+        torch.set_num_threads((config.threads or 1) if parts.agent.backend == "torch" else 1)
         undo.enter_context(threadpoolctl.threadpool_limits(1, user_api="blas"))
         yield parts
 

@@ -1,8 +1,14 @@
 """The slow import of torch and Lightning, for a process whose job is to train."""
 
+import contextlib
 import functools
 import gc
 import importlib
+from collections.abc import Iterator
+
+# Lightning imports torchmetrics, which imports much of these if it finds them, to plot its metrics
+# and to score audio. That is a quarter of the wait.
+UNUSED_BY_METRICS = ("scipy", "matplotlib")
 
 
 @functools.cache
@@ -10,7 +16,25 @@ def import_training() -> None:
     """It makes a million lasting objects, which the collector would search again and again."""
     gc.disable()
     try:
+        with reported_missing(UNUSED_BY_METRICS):
+            importlib.import_module("torchmetrics")
         importlib.import_module("ddpg_lightning.training.api")
         gc.freeze()
     finally:
         gc.enable()
+
+
+@contextlib.contextmanager
+def reported_missing(packages: tuple[str, ...]) -> Iterator[None]:
+    from lightning_utilities.core import imports
+
+    is_found, is_met = imports.package_available, imports.RequirementCache.__bool__
+    vars(imports)["package_available"] = lambda name: name not in packages and is_found(name)
+    imports.RequirementCache.__bool__ = lambda self: (
+        self.requirement not in packages and is_met(self)
+    )  # type: ignore[method-assign]
+    try:
+        yield
+    finally:
+        vars(imports)["package_available"] = is_found
+        imports.RequirementCache.__bool__ = is_met  # type: ignore[method-assign]

@@ -36,7 +36,7 @@ def random_case(seed):
         count=draw.choice([1, 2, 3, 5]),
         batch=draw.choice([1, 2, 15, 17, 64, 65, 130]),
         loss=["mse", "huber", "consensus"][seed % 3],
-        threads=draw.choice([1, 1, 2, 3]),
+        threads=draw.choice([None, 1, 2, 3]),
     )
     config.network.layer_norm = draw.random() < 0.5
     config.loss.alpha, config.loss.eta = draw.random(), draw.random()
@@ -88,8 +88,8 @@ def make_learner(config, sizes=(5, 2), seed=0, **adam):
 
 def fit(fused, agent, observations, actions, targets, done):
     """One block, on the fused back end, or on torch where that is None."""
-    agent.updates, agent.errors = done, torch.empty(targets.shape[1:])
-    block = Transitions(observations, observations, actions, *[agent.errors] * 3)
+    agent.updates, agent.outputs = done, torch.empty(targets.shape)
+    block = Transitions(observations, observations, actions, *[agent.outputs[0]] * 3)
     if agent.encoder:
         flat = agent.slow_encoder(observations.flatten(0, 1), actions.flatten(0, 1))
         actions = flat.unflatten(0, actions.shape[:2])
@@ -100,8 +100,8 @@ def fit(fused, agent, observations, actions, targets, done):
     if agent.head.bins > 1:
         targets = agent.head.to_output(targets)
     if fused:
-        return fused.fit(agent, observations, actions, targets, agent.errors)
-    return agent.fit_in_torch(block, actions, targets, agent.errors)
+        return fused.fit(agent, observations, actions, targets, agent.outputs)
+    return agent.fit_in_torch(block, actions, targets, agent.outputs)
 
 
 def make_block(config, updates, sizes=(5, 2)):
@@ -138,6 +138,7 @@ def eager_threads(monkeypatch):
     """Share out even the smallest work."""
     monkeypatch.setattr(loop, "LEAST_SHARE", 1)
     monkeypatch.setattr(loop, "LEAST_THREADED_CALL", 0)
+    monkeypatch.setattr(loop, "LEAST_UPDATES_APART", 2)
 
 
 @pytest.mark.usefixtures("eager_threads")
@@ -166,7 +167,7 @@ def test_losses_parameters_and_adam_agree_over_several_blocks(seed):
         expected = fit(None, reference, *block, done)
         actual = fit(fused_loop, fused, *block, done)
         torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-5)
-        assert_close(fused.errors, reference.errors)
+        assert_close(fused.outputs, reference.outputs)
         done += updates
     assert_same_state(fused, reference)
 

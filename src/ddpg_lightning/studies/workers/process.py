@@ -22,7 +22,8 @@ class WorkerProcess:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             start_new_session=True,
-            env=os.environ | ({"CUDA_VISIBLE_DEVICES": gpu} if gpu else {}),
+            env={"OMP_NUM_THREADS": "1", **os.environ}
+            | ({"CUDA_VISIBLE_DEVICES": gpu} if gpu else {}),
         )
         self._requests = cast(IO[bytes], self._process.stdin)
         self._answers = cast(IO[bytes], self._process.stdout)

@@ -24,6 +24,9 @@ class Adam(NamedTuple):
     beta2: float
     epsilon: float
 
+    def after(self, steps: int) -> "Adam":
+        return Adam(self.mean, self.square, self.steps + steps, *self[3:])
+
 
 def adam_state(optimizer: torch.optim.Optimizer, weights: Tensor) -> dict[str, Tensor]:
     """The optimiser's state, made as its own first step would make it."""

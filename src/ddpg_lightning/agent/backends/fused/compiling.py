@@ -29,6 +29,12 @@ def kernel(function: Function) -> Function:
     return function
 
 
+def inlined(function: Function) -> Function:
+    """A kernel that is compiled into each caller, so that constant arguments cost nothing."""
+    register_jitable(forceinline=True, **OPTIONS)(function)
+    return function
+
+
 @functools.cache
 def compiled(function: Callable) -> Callable:
     """`function` as machine code, typed by its annotations, that runs without the GIL."""

@@ -52,7 +52,7 @@ class Objective(NamedTuple):
     actor_loss: ActorLoss
     actor_every: int
     climbed: int  # how many critics the actor climbs at once
-    in_turn: bool
+    in_turn: int  # among how many; 1 keeps to the first
     support: Floats  # of a categorical head
     bounds: int  # how many cost critics there are
     costs: Model
@@ -120,16 +120,8 @@ def add_critic_gradients(
         if bins > 1:
             softmax(output, bins)
         scratch.outputs[i] = mean_place(output, bins) if bins > 1 else output[0]
-
-    worst = repeat(0)
-    for i in range(shape.members):
-        error = scratch.slopes[i] - scratch.outputs[i]
-        error = if_less(error, 0, 0 - error, error)
-        worst = if_less(error, worst, worst, error)
-    scratch.delta[0] = worst
-    store_panel(
-        scratch.delta, panel.samples, 1, block.errors + (panel.update * block.batch + panel.first)
-    )
+        first = (i * block.updates + panel.update) * block.batch + panel.first
+        store_panel(scratch.outputs + i, panel.samples, 1, block.outputs + first)
 
     weight = share_of_batch(panel, block.batch)
     critic_slopes(

@@ -15,6 +15,7 @@ from ddpg_lightning.agent.backends.fused.layout import (
     Panel,
     Samples,
     Scratch,
+    Side,
     scratch_of,
 )
 from ddpg_lightning.agent.backends.fused.network import forward, load_panel, store_panel
@@ -31,6 +32,7 @@ def fit_block(
     critic_adam: Adam,
     objective: Objective,
     block: Block,
+    side: Side,
     scratch: Scratch,
 ) -> None:
     """For each minibatch, step the critics and then, if it is due, the actor.
@@ -40,11 +42,15 @@ def fit_block(
     every, phase = objective.actor_every, 0
     for update in range(block.updates):
         number = block.done + update + 1
-        first_climbed = number // every % critics.shape.members if objective.in_turn else 0
-        for turn in range(2 if number % every == 0 else 1):
+        is_due, actor_step = number % every == 0, number // every - block.done // every
+        climbed, first_climbed = critics, number // every % objective.in_turn
+        copies = side.copies + (actor_step - 1) * objective.climbed * critics.shape.parameters
+        if not side.has_critics:
+            climbed, first_climbed = Model(critics.shape, copies), 0
+        for turn in range(0 if side.has_critics else 1, 2 if is_due and side.has_actor else 1):
             actors_turn = turn == 1
             model, adam = (actor, actor_adam) if actors_turn else (critics, critic_adam)
-            step = number // every - block.done // every if actors_turn else update + 1
+            step = actor_step if actors_turn else update + 1
             size = model.shape.members * model.shape.parameters
 
             phase += 1
@@ -58,7 +64,7 @@ def fit_block(
                     panel = Panel(update, row, min(WIDTH, block.batch - row))
                     if actors_turn:
                         add_actor_gradient(
-                            actor, critics, g, first_climbed, objective, block, panel, own, sums
+                            actor, climbed, g, first_climbed, objective, block, panel, own, sums
                         )
                     else:
                         add_critic_gradients(critics, objective, block, panel, own, sums)
@@ -72,6 +78,11 @@ def fit_block(
                 adam_step(adam, step, model.weights, gradient, first, stop)
                 share = next_share(worker, phase)
 
+        if is_due and not side.has_actor and 0 <= side.member - first_climbed < objective.climbed:
+            copy = copies + (side.member - first_climbed) * critics.shape.parameters
+            for index in range(critics.shape.parameters):
+                copy[index] = critics.weights[index]
+
 
 def predict(
     worker: Worker,
@@ -84,22 +95,36 @@ def predict(
     out: Floats,
 ) -> None:
     """out[member, sample] = the network on an observation and an action, which may be empty."""
-    shape = model.shape
     share = first_share(worker, 1)
     while share >= 0:
-        tape = tapes + share * shape.tape_rows
-        first, stop = part(panels_in(count), share, worker.shares)
-        for member in range(shape.members):
-            for row in range(first * WIDTH, stop * WIDTH, WIDTH):
-                panel = Panel(0, row, min(WIDTH, count - row))
-                load_panel(observations, panel, tape)
-                load_panel(actions, panel, tape + observations.features)
-                output = forward(shape, model.weights + member * shape.parameters, tape)
-                if squash:
-                    tanh(output, output, shape.outputs)
-                destination = out + (member * count + row) * shape.outputs
-                store_panel(output, panel.samples, shape.outputs, destination)
+        panels = part(panels_in(count), share, worker.shares)
+        tape = tapes + share * model.shape.tape_rows
+        predict_panels(model, observations, actions, count, panels, squash, tape, out)
         share = next_share(worker, 1)
+
+
+@kernel
+def predict_panels(
+    model: Model,
+    observations: Samples,
+    actions: Samples,
+    count: int,
+    panels: tuple[int, int],
+    squash: bool,
+    tape: Rows,
+    out: Floats,
+) -> None:
+    shape = model.shape
+    for member in range(shape.members):
+        for row in range(panels[0] * WIDTH, panels[1] * WIDTH, WIDTH):
+            panel = Panel(0, row, min(WIDTH, count - row))
+            load_panel(observations, panel, tape)
+            load_panel(actions, panel, tape + observations.features)
+            output = forward(shape, model.weights + member * shape.parameters, tape)
+            if squash:
+                tanh(output, output, shape.outputs)
+            destination = out + (member * count + row) * shape.outputs
+            store_panel(output, panel.samples, shape.outputs, destination)
 
 
 @kernel

@@ -12,7 +12,8 @@ from ddpg_lightning.agent.backends.fused.compiling import kernel
 from ddpg_lightning.agent.backends.fused.simd import WIDTH, Doubles, Floats, Integers, Rows
 from ddpg_lightning.agent.networks import Layer
 
-ROW_BYTES = 4 * WIDTH
+FLOAT_BYTES = 4
+ROW_BYTES = FLOAT_BYTES * WIDTH
 CACHE_LINE_BYTES = 128
 
 
@@ -80,6 +81,22 @@ class Panel(NamedTuple):
     samples: int
 
 
+class Side(NamedTuple):
+    """Which of a block's updates a job makes.
+
+    The critics never read the actor within a block. So each can make all of its updates alone, and
+    leave a copy of its weights at each turn of the actor, which then makes all of its own.
+    """
+
+    has_critics: bool
+    has_actor: bool
+    member: int  # the critic, where it is alone
+    copies: Floats  # [the actor's turns, the critics that it climbs, parameters]
+
+
+WHOLE = Side(True, True, 0, 0)
+
+
 class Block(NamedTuple):
     observations: Samples
     actions: Samples  # and then any embedding
@@ -87,7 +104,7 @@ class Block(NamedTuple):
     updates: int
     batch: int
     done: int
-    errors: Floats  # [updates, batch], to be filled
+    outputs: Floats  # [critics, updates, batch], to be filled
     sums: Doubles  # [shares, SUMS_STRIDE]
 
 
@@ -175,9 +192,12 @@ class Workspace:
             parameters // WIDTH + 2,
         ]
         *starts, stride = itertools.accumulate(rows, initial=0)
-        self.memory = Memory(shares * stride)
+        self.shares, self.memory = shares, Memory(shares * stride)
         self.scratch = Scratch._make(
             [*(self.memory.address + start * ROW_BYTES for start in starts), stride]
         )
         self.sums = np.zeros((shares, SUMS_STRIDE))
         self.sums_address = self.sums.ctypes.data
+
+    def totals(self) -> list[float]:
+        return self.sums[:, : len(SUMS)].sum(axis=0).tolist()

@@ -9,14 +9,22 @@ from ddpg_lightning.agent.backends.fused.activations import (
 )
 from ddpg_lightning.agent.backends.fused.compiling import kernel
 from ddpg_lightning.agent.backends.fused.layout import Panel, Samples, Scratch, Shape, layer_at
-from ddpg_lightning.agent.backends.fused.products import add_weight_gradient, input_gradient, linear
-from ddpg_lightning.agent.backends.fused.simd import WIDTH, Floats, Rows, as_floats, repeat
+from ddpg_lightning.agent.backends.fused.products import (
+    add_weight_gradient,
+    input_gradient,
+    linear,
+    transpose,
+)
+from ddpg_lightning.agent.backends.fused.simd import LANES, WIDTH, Floats, Rows, as_floats, repeat
 
 
 @kernel
 def load_panel(source: Samples, panel: Panel, rows: Rows) -> None:
     """Copy a panel's samples, a feature to a row. Lanes with no sample hold zero."""
     start = source.start + (panel.update * source.update_step + panel.first * source.sample_step)
+    if panel.samples == WIDTH and source.features >= LANES and source.feature_step == 1:
+        transpose(start, source.sample_step, WIDTH, source.features, as_floats(rows), WIDTH)
+        return
     for feature in range(source.features):
         rows[feature] = repeat(0)
         lanes, column = as_floats(rows + feature), start + feature * source.feature_step
@@ -27,6 +35,9 @@ def load_panel(source: Samples, panel: Panel, rows: Rows) -> None:
 @kernel
 def store_panel(panel: Rows, samples: int, features: int, destination: Floats) -> None:
     """A panel → [samples, features]."""
+    if min(samples, features) >= LANES:
+        transpose(as_floats(panel), WIDTH, features, samples, destination, features)
+        return
     for feature in range(features):
         for sample in range(samples):
             destination[sample * features + feature] = as_floats(panel)[feature * WIDTH + sample]

@@ -6,69 +6,60 @@ no packing, whatever the layer's shape. W is [inputs + 1, outputs], its last row
 ends in a row of ones.
 """
 
-from ddpg_lightning.agent.backends.fused.compiling import kernel
+from ddpg_lightning.agent.backends.fused.compiling import inlined, kernel
 from ddpg_lightning.agent.backends.fused.simd import (
     LANES,
+    TILE_ROWS,
     WIDTH,
     Floats,
     Rows,
-    Vector,
     as_floats,
-    as_rows,
-    multiply_add,
     repeat,
+    tile,
     total,
     transpose_square,
 )
 
-
-@kernel
-def four_sums(
-    a: Floats, row_step: int, step: int, b: Rows, length: int
-) -> tuple[Vector, Vector, Vector, Vector]:
-    """Σ_k a[r, k] b[k] for four rows r. The sums stay in registers, and share each load of b."""
-    first = second = third = fourth = repeat(0)
-    for k in range(length):
-        column, vector = a + k * step, b[k]
-        first = multiply_add(column[0], vector, first)
-        second = multiply_add(column[row_step], vector, second)
-        third = multiply_add(column[2 * row_step], vector, third)
-        fourth = multiply_add(column[3 * row_step], vector, fourth)
-    return first, second, third, fourth
+full_tile, four_rows, one_row = tile(TILE_ROWS), tile(4), tile(1)
 
 
-@kernel
-def one_sum(a: Floats, step: int, b: Rows, length: int) -> Vector:
-    """Σ_k a[k] b[k]"""
-    result = repeat(0)
-    for k in range(length):
-        result = multiply_add(a[k * step], b[k], result)
-    return result
-
-
-@kernel
+@inlined
 def multiply(
-    a: Floats, row_step: int, step: int, b: Rows, length: int, out: Rows, count: int
+    a: Floats,
+    row_step: int,
+    step: int,
+    b: Rows,
+    length: int,
+    out: Floats,
+    out_step: int,
+    count: int,
+    adds: bool,
 ) -> None:
-    """out[r] = Σ_k a[r, k] b[k], where a[r, k] lies at r · row_step + k · step."""
-    tiled = count - count % 4
-    for r in range(0, tiled, 4):
-        sums = four_sums(a + r * row_step, row_step, step, b, length)
-        out[r], out[r + 1], out[r + 2], out[r + 3] = sums
-    for r in range(tiled, count):
-        out[r] = one_sum(a + r * row_step, step, b, length)
+    """out[r] = Σ_k a[r, k] b[k], or += that, where a[r, k] lies at r · row_step + k · step."""
+    row = 0
+    while row < count:
+        left, source, place = count - row, a + row * row_step, out + row * out_step
+        if left >= TILE_ROWS and not 8 <= left <= 9:  # two fours beat a six and single rows
+            full_tile(source, row_step, step, b, length, place, out_step, adds)
+            row += TILE_ROWS
+        elif left >= 4:
+            four_rows(source, row_step, step, b, length, place, out_step, adds)
+            row += 4
+        else:
+            one_row(source, row_step, step, b, length, place, out_step, adds)
+            row += 1
 
 
 @kernel
 def linear(weights: Floats, inputs: int, outputs: int, x: Rows, z: Rows) -> None:
     """z_o = Σ_i W_io x_i"""
-    multiply(weights, 1, outputs, x, inputs + 1, z, outputs)
+    multiply(weights, 1, outputs, x, inputs + 1, as_floats(z), WIDTH, outputs, False)
 
 
 @kernel
 def input_gradient(weights: Floats, inputs: int, outputs: int, dz: Rows, dx: Rows) -> None:
     """∂L/∂x_i = Σ_o W_io ∂L/∂z_o"""
-    multiply(weights, outputs, 1, dz, outputs, dx, inputs)
+    multiply(weights, outputs, 1, dz, outputs, as_floats(dx), WIDTH, inputs, False)
 
 
 @kernel
@@ -86,27 +77,20 @@ def add_weight_gradient(
             # The sum runs over samples, so here a Vector must hold WIDTH outputs of one sample.
             for padding in range(start + columns, start + WIDTH):
                 dz[padding] = repeat(0)
-            transpose(as_floats(dz + start), as_floats(square))
-            add_columns(gradient + start, outputs, as_floats(x), inputs + 1, square)
+            transpose(as_floats(dz + start), WIDTH, WIDTH, WIDTH, as_floats(square), WIDTH)
+            # Lanes past a row's end add zero to what follows.
+            multiply(
+                as_floats(x), WIDTH, 1, square, WIDTH, gradient + start, outputs, inputs + 1, True
+            )
 
 
 @kernel
-def add_columns(gradient: Floats, stride: int, x: Floats, count: int, dz: Rows) -> None:
-    """gradient[i, :WIDTH] += Σ_s x[i, s] dz[s]. Lanes past a row's end add zero to what follows."""
-    tiled = count - count % 4
-    for i in range(0, tiled, 4):
-        first, second, third, fourth = four_sums(x + i * WIDTH, WIDTH, 1, dz, WIDTH)
-        as_rows(gradient + i * stride)[0] += first
-        as_rows(gradient + (i + 1) * stride)[0] += second
-        as_rows(gradient + (i + 2) * stride)[0] += third
-        as_rows(gradient + (i + 3) * stride)[0] += fourth
-    for i in range(tiled, count):
-        as_rows(gradient + i * stride)[0] += one_sum(x + i * WIDTH, 1, dz, WIDTH)
-
-
-@kernel
-def transpose(source: Floats, destination: Floats) -> None:
-    """Transpose WIDTH × WIDTH floats."""
-    for row in range(0, WIDTH, LANES):
-        for column in range(0, WIDTH, LANES):
-            transpose_square(source + (row * WIDTH + column), destination + (column * WIDTH + row))
+def transpose(
+    source: Floats, source_step: int, rows: int, columns: int, destination: Floats, step: int
+) -> None:
+    """Of LANES rows and columns or more. The last square of each overlaps the one before."""
+    for top in range(0, rows, LANES):
+        for left in range(0, columns, LANES):
+            row, column = min(top, rows - LANES), min(left, columns - LANES)
+            place = destination + (column * step + row)
+            transpose_square(source + (row * source_step + column), source_step, place, step)

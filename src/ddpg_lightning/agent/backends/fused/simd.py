@@ -22,17 +22,27 @@ from numba.extending import (
 )
 
 
-def register_lanes_and_width() -> tuple[int, int]:
-    """Floats in a register, and in a Vector, of which four must fill half the registers."""
+def shape_of_tiles() -> tuple[int, int, int]:
+    """Floats in a register, floats in a Vector, and the Vectors that a product sums at once.
+
+    Those sums must stay in registers, and be enough to hide the latency of each addition.
+    """
     features = config.CPU_FEATURES
     if features is None:
         features = binding.get_host_cpu_features().flatten()
+    import os
+
+    if "TILE" in os.environ:
+        return eval(os.environ["TILE"])
     if "+avx512f" in features:
-        return 16, 64
-    return (8, 16) if "+avx" in features else (4, 16)
+        return 16, 64, 4
+    if "+avx" in features:
+        return 8, 16, 6
+    has_32_registers = binding.get_process_triple().startswith(("aarch64", "arm64"))
+    return (4, 16, 4) if has_32_registers else (4, 8, 4)
 
 
-LANES, WIDTH = register_lanes_and_width()
+LANES, WIDTH, TILE_ROWS = shape_of_tiles()
 
 FLOAT, INDEX = ir.FloatType(), ir.IntType(32)
 VECTOR = ir.VectorType(FLOAT, WIDTH)
@@ -121,11 +131,6 @@ def reinterpret(context: Any, builder: Any, signature: Any, arguments: Any) -> A
 
 
 @intrinsic
-def as_rows(typing: Any, pointer: Any) -> Any:
-    return rows(floats), reinterpret
-
-
-@intrinsic
 def as_floats(typing: Any, pointer: Any) -> Any:
     return floats(rows), reinterpret
 
@@ -137,13 +142,16 @@ def shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(first, second, ir.VectorType(INDEX, len(lanes))(lanes))
 
 
+def repeated(builder: Any, number: Any) -> Any:
+    first = builder.insert_element(VECTOR(None), number, INDEX(0))
+    return shuffle(builder, first, first, [0] * WIDTH)
+
+
 def as_vectors(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
     vectors = []
     for value, numba_type in zip(arguments, signature.args, strict=True):
         if numba_type != vector:
-            number = context.cast(builder, value, numba_type, types.float32)
-            value = builder.insert_element(VECTOR(None), number, INDEX(0))
-            value = shuffle(builder, value, value, [0] * WIDTH)
+            value = repeated(builder, context.cast(builder, value, numba_type, types.float32))
         vectors.append(value)
     return vectors
 
@@ -185,7 +193,7 @@ def llvm_function(name: str) -> Callable:
 
 @intrinsic
 def repeat(typing: Any, number: Any) -> Any:
-    return vector(number), elementwise(lambda builder, repeated: repeated)
+    return vector(number), elementwise(lambda builder, lanes: lanes)
 
 
 @intrinsic
@@ -241,17 +249,19 @@ def total(typing: Any, x: Any) -> Any:
 
 
 @intrinsic
-def transpose_square(typing: Any, source: Any, destination: Any) -> Any:
-    """Transpose LANES × LANES floats, whose rows lie WIDTH apart on both sides."""
+def transpose_square(
+    typing: Any, source: Any, source_step: Any, destination: Any, step: Any
+) -> Any:
+    """Transpose LANES × LANES floats. Each step is from one row to the next."""
 
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        def row(start: Any, index: int) -> Any:
-            address = builder.gep(start, [INDEX(index * WIDTH)])
+        def row(start: Any, step: Any, index: int) -> Any:
+            address = builder.gep(start, [builder.mul(step, step.type(index))])
             return builder.bitcast(address, ir.VectorType(FLOAT, LANES).as_pointer())
 
         half = LANES // 2
         zipped = [lane + side for lane in range(LANES) for side in (0, LANES)]
-        square = [builder.load(row(arguments[0], index), align=4) for index in range(LANES)]
+        square = [builder.load(row(*arguments[:2], index), align=4) for index in range(LANES)]
         # log₂ LANES perfect shuffles of the rows swap an element's row and column bits.
         for _ in range(LANES.bit_length() - 1):
             square = [
@@ -260,7 +270,58 @@ def transpose_square(typing: Any, source: Any, destination: Any) -> Any:
                 for lanes in (zipped[:LANES], zipped[LANES:])
             ]
         for index, values in enumerate(square):
-            builder.store(values, row(arguments[1], index), align=4)
+            builder.store(values, row(*arguments[2:], index), align=4)
         return context.get_dummy_value()
 
-    return types.none(floats, floats), lower
+    return types.none(floats, types.int64, floats, types.int64), lower
+
+
+def tile(count: int) -> Any:
+    """out[r] = Σ_k a[r · row_step + k · step] b[k] for `count` rows r, or out[r] += that.
+
+    The sums stay in registers, and share each load of b. out's rows lie `out_step` floats apart.
+    """
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        a, row_step, step, b, length, out, out_step, adds = arguments
+        kind = ir.FunctionType(VECTOR, [VECTOR] * 3)
+        fused = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{WIDTH}f32")
+        sums = [cgutils.alloca_once_value(builder, VECTOR(None)) for _ in range(count)]
+        with cgutils.for_range(builder, length) as loop:
+            column = builder.gep(a, [builder.mul(loop.index, step)])
+            shared = builder.load(builder.gep(b, [loop.index]), align=4)
+            for row, held in enumerate(sums):
+                number = builder.load(builder.gep(column, [builder.mul(row_step, step.type(row))]))
+                terms = repeated(builder, number), shared, builder.load(held)
+                builder.store(builder.call(fused, terms), held)
+        places = [
+            builder.bitcast(builder.gep(out, [builder.mul(out_step, step.type(row))]), b.type)
+            for row in range(count)
+        ]
+        # Row by row, since one may reach into the next.
+        with builder.if_else(adds) as (adding, setting):
+            with adding:
+                for place, held in zip(places, sums, strict=True):
+                    added = builder.fadd(builder.load(place, align=4), builder.load(held))
+                    builder.store(added, place, align=4)
+            with setting:
+                for place, held in zip(places, sums, strict=True):
+                    builder.store(builder.load(held), place, align=4)
+        return context.get_dummy_value()
+
+    @intrinsic
+    def sums(
+        typing: Any,
+        a: Any,
+        row_step: Any,
+        step: Any,
+        b: Any,
+        length: Any,
+        out: Any,
+        out_step: Any,
+        adds: Any,
+    ) -> Any:
+        whole = types.int64
+        return types.none(floats, whole, whole, rows, whole, floats, whole, types.boolean), lower
+
+    return sums

@@ -6,10 +6,12 @@ So a thread that starts late, or never, holds nobody up. A share has its own wor
 result does not depend on which thread took it.
 """
 
+import ctypes
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -92,6 +94,17 @@ def usable_cores() -> int:
     return os.cpu_count() or 1
 
 
+def default_threads() -> int:
+    """Studies, Ray and clusters' schedulers set that variable where each job has one core."""
+    return 1 if os.environ.get("OMP_NUM_THREADS") == "1" else 2
+
+
+def alone(job: Callable, *arguments: Any) -> None:
+    """Run a job in one share, on this thread."""
+    counters = (ctypes.c_int64 * 2)()
+    job(Worker(ctypes.addressof(counters), 1, 0), *arguments)
+
+
 class Team:
     def __init__(self, threads: int) -> None:
         self.helpers = min(threads, usable_cores()) - 1
@@ -102,17 +115,27 @@ class Team:
     def run(self, job: Callable, shares: int, wake_helpers: bool, *arguments: Any) -> None:
         """Run `job(worker, *arguments)` to its end."""
         self.counters.fill(0)
-        helping = []
+        count = min(shares, 1 + self.helpers * wake_helpers)
+        workers = [Worker(self.address, shares, share) for share in range(count)]
+        self.together([partial(job, worker, *arguments) for worker in workers], wake_helpers)
+
+    def together(self, tasks: Sequence[Callable[[], None]], wake_helpers: bool = True) -> None:
+        """Tasks that share nothing. This thread takes those that no helper has begun."""
+        if not (wake_helpers and self.helpers):
+            for task in tasks:
+                task()
+            return
         try:
-            for share in range(1, min(shares, 1 + self.helpers * wake_helpers)):
-                helping.append(
-                    self.pool.submit(job, Worker(self.address, shares, share), *arguments)
-                )
-            job(Worker(self.address, shares, 0), *arguments)
-            for helper in helping:
-                helper.result()
+            offered = [(task, self.pool.submit(task)) for task in tasks[1:]]
+            tasks[0]()
+            for task, offer in reversed(offered):
+                if offer.cancel():
+                    task()
+            for _, offer in offered:
+                if not offer.cancelled():
+                    offer.result()
         except BaseException:
             # After a signal too, no helper may outlive the tensors whose addresses it holds.
-            self.pool.shutdown()
-            self.pool = ThreadPoolExecutor(max(self.helpers, 1), thread_name_prefix="fused")
+            self.pool.shutdown(cancel_futures=True)
+            self.pool = ThreadPoolExecutor(self.helpers, thread_name_prefix="fused")
             raise
