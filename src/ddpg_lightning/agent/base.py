@@ -130,8 +130,9 @@ class Agent(pl.LightningModule, ABC):
         if not (scaling.observations and scaling.reward_size):
             remedy += ", and scaling.observations=true scaling.reward_size=0.1"
             remedy += " scaling.reward_span=null" if scaling.reward_span else ""
+        length = sum(episode.length for episode in dataset.round[-1:])
         return Diverged(
-            f"{what}, by update {self.updates:,}, after step {dataset.episode.length:,} of "
+            f"{what}, by update {self.updates:,}, after step {length:,} of "
             f"training episode {dataset.episodes:,}. Try a new run with {remedy}."
         )
 

@@ -64,6 +64,8 @@ class Curves(pl.Callback):
             curves["actions/saturated"] = saturated
         for cost in dataset.costs:
             curves[f"multipliers/{cost.bound.metric}_{cost.bound.side}"] = cost.multiplier.value
+        if dataset.guide:
+            curves["actions/radius"] = dataset.guide.radius
         if agent.critic_count > 1:
             curves["value/disagreement"] = values.spread
         if second := dataset.second_buffer:

@@ -8,7 +8,7 @@ from typing import Any, cast
 import torch
 from torch import Tensor, nn
 
-from ddpg_lightning.agent import embedding
+from ddpg_lightning.agent import embedding, imitation
 from ddpg_lightning.agent.actor_operations import ActorReader
 from ddpg_lightning.agent.backends.choosing import choose_backend
 from ddpg_lightning.agent.base import Agent, descend
@@ -102,6 +102,7 @@ class DDPGAgent(Agent):
             self.cost_critics = Critics(layers, cost_critics)
         self.target_cost_critics: Any = self.cost_critics and slow_copy(self.cost_critics)
         self.multipliers = torch.zeros(cost_critics)
+        self.advice: Tensor | None = None  # for the block under way, with its weights
         self.actor_reader = ActorReader(self.actor, inputs)
         self.td_target = BuiltInTarget() if td_target is None else td_target
         self.critic_loss, self.actor_loss = critic_loss, actor_loss
@@ -141,7 +142,8 @@ class DDPGAgent(Agent):
         actions, outputs = actions.unflatten(0, shape), targets.new_empty(targets.shape)
         if self.cost_critics:
             self.multipliers = torch.tensor([cost.multiplier.value for cost in self.dataset.costs])
-            self.fit_cost_critics(block, actions, self.cost_targets(flat).unflatten(1, shape))
+            self.learn_costs(block, actions)
+        self.advice = self.weighted_advice(block.observations[0])
         beside = self.encoder_work(len(block.rewards))
         if self.fused:  # the same updates, compiled
             losses = self.fused.fit(self, block.observations, actions, targets, outputs, beside)
@@ -163,7 +165,7 @@ class DDPGAgent(Agent):
             )
             critic_losses.append(loss)
             if (update := self.updates + index + 1) % self.actor_every == 0:
-                actor_losses.append(self.update_actor(batch, turn=update // self.actor_every))
+                actor_losses.append(self.update_actor(batch, update // self.actor_every, index))
 
         fitted = outputs.flatten(1), targets.flatten(1)
         return BlockLosses(
@@ -189,6 +191,23 @@ class DDPGAgent(Agent):
         annealed = self.critic_optimizer.param_groups[0]["lr"] / self.learning_rates[1]
         rate = self.dataset.traits.actor_learning_rate(self.dataset.action_size)
         self.actor_optimizer.param_groups[0]["lr"] = annealed * rate
+
+    def weighted_advice(self, observations: Tensor) -> Tensor | None:
+        guide, advice = self.dataset.guide, self.dataset.advice
+        if guide is None or advice is None:
+            return None
+        actions = self.actions_of(self.target_actor, observations)
+        slope = imitation.usual_slope(functools.partial(self.values, observations), actions)
+        return imitation.weighted(advice, guide.radius, slope)
+
+    def learn_costs(self, block: Transitions, actions: Tensor) -> None:
+        if (measured := self.dataset.measured(block)) is not None:
+            flat, shape = measured.flatten(), block.rewards.shape
+            if measured is not block:
+                actions = self.embedded(
+                    self.slow_encoder, flat.observations, flat.actions
+                ).unflatten(0, shape)
+            self.fit_cost_critics(measured, actions, self.cost_targets(flat).unflatten(1, shape))
 
     def cost_targets(self, batch: Transitions) -> Tensor:
         """[bounds, N]"""
@@ -235,7 +254,7 @@ class DDPGAgent(Agent):
         )
         return outputs.detach(), losses.detach().sum()
 
-    def update_actor(self, batch: Transitions, turn: int) -> Tensor:
+    def update_actor(self, batch: Transitions, turn: int, index: int) -> Tensor:
         climbed = {"first": 0, "each": turn % self.critic_count, "mean": None}[self.ascends]
 
         def critics(observations: Tensor, actions: Tensor) -> Tensor:
@@ -251,6 +270,10 @@ class DDPGAgent(Agent):
         if loss.numel() != 1:
             raise InputError(
                 f"actor.loss.name: the loss has shape {list(loss.shape)}. Average it to one number."
+            )
+        if self.advice is not None:
+            loss = loss + imitation.imitation_loss(
+                self.actor(batch.observations).tanh(), self.advice[index]
             )
         descend(self.actor_optimizer, loss)
         return loss.detach()

@@ -5,6 +5,10 @@ from typing import Any
 import pytorch_lightning as pl
 
 from ddpg_lightning.config.schema import AnnealConfig
+from ddpg_lightning.experience.dataset import ExperienceDataset
+from ddpg_lightning.experience.traits import traits_of
+
+FIRST_GAMMA = 0.93
 
 
 def fading(steps: int, pace: int) -> float:
@@ -24,11 +28,26 @@ class Annealing(pl.Callback):
 
     def on_train_epoch_start(self, trainer: pl.Trainer, agent: Any) -> None:
         config, dataset, steps = self.config, agent.dataset, agent.dataset.steps
-        if config.first_gamma is not None:
+        if isinstance(config.first_gamma, str):
+            dataset.gamma = self.adaptive_gamma(dataset)
+        elif config.first_gamma is not None:
             dataset.gamma = discount(steps, config.first_gamma, self.gamma, config.gamma_steps)
         if config.noise_steps:
-            dataset.collector.explorer.size = fading(steps, config.noise_steps)
+            dataset.collector.explorer.annealed = fading(steps, config.noise_steps)
         if config.rate_steps:
             for optimizer in trainer.optimizers:
                 rate = optimizer.defaults["lr"] * fading(steps, config.rate_steps)
                 optimizer.param_groups[0]["lr"] = rate
+
+    def adaptive_gamma(self, dataset: ExperienceDataset) -> float:
+        """Where rewards are rare, a long horizon buries what an action does in the errors of Q."""
+        last, episodes = self.gamma, dataset.replay.episodes
+        if dataset.hindsight and len(episodes):  # no goal lies further off than an episode is long
+            lengths = (episodes.arrays["stop"] - episodes.arrays["first"])[: len(episodes)]
+            last = min(
+                last,
+                max(FIRST_GAMMA, 1 - 1 / max(lengths.max(), dataset.simulator.time_limit or 0)),
+            )
+        elif not traits_of(dataset.replay).is_short_sighted(dataset.collector.explorer.actuators):
+            return last
+        return discount(dataset.steps, min(FIRST_GAMMA, last), last, self.config.gamma_steps)

@@ -103,17 +103,21 @@ class Evaluation(pl.Callback):
     def on_train_start(self, trainer: pl.Trainer, agent: Any) -> None:
         agent.dataset.failures.counts["evaluation"] = len(self.history.failed_seeds)
         # One may have been cut off just before the checkpoint.
-        if agent.dataset.episodes and agent.dataset.steps >= self.schedule.due_at_step:
+        dataset = agent.dataset
+        if dataset.episodes and dataset.steps >= self.schedule.due_at_step and not dataset.is_led:
             self.evaluate(trainer, agent, is_due=True)
 
     def on_train_epoch_end(self, trainer: pl.Trainer, agent: Any) -> None:
+        is_watched = any(getattr(each, "monitor", None) == MONITORED for each in trainer.callbacks)  # type: ignore[attr-defined]
+        if agent.dataset.is_led and not is_watched:  # the actor is not yet the controller's copy
+            return
         schedule, goal = self.schedule, self.goal.threshold
         promising = goal if isinstance(goal, int | float) else schedule.promising_return
         is_promising = any(episode.total_reward >= promising for episode in agent.dataset.round)
         schedule.consider(
             agent.dataset.steps, self.cost_of_a_seed(), self.scoring_range(), is_promising
         )
-        if any(getattr(each, "monitor", None) == MONITORED for each in trainer.callbacks):  # type: ignore[attr-defined]
+        if is_watched:
             schedule.keep_fresh(self.history.last_at_step)
         if agent.dataset.steps >= schedule.due_at_step:
             self.evaluate(trainer, agent, is_due=True)

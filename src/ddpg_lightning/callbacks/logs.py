@@ -43,12 +43,13 @@ class Logs(pl.Callback):
         self.folder.summary.unlink(missing_ok=True)
         self.dataset, self.logged = agent.dataset, agent.dataset.round
         self.rewind()
-        metrics = agent.dataset.env.metrics
+        metrics = agent.dataset.simulator.metrics
         baseline = ["baseline"] if self.evaluation.baseline else []
         headers = [*EPISODE_COLUMNS], [*EVALUATION_COLUMNS, *baseline]
         for table, columns in zip(self.tables, headers, strict=True):
             if not table.path.exists():
                 table.append(*columns, *distinct_names(metrics, columns))
+            table.keep_to_header()
         self.write_policy(agent)
         self.events.begin(self.folder.path, agent.dataset.steps)
         self.events.log_config(self.config_text, agent.dataset.steps)
@@ -76,7 +77,7 @@ class Logs(pl.Callback):
                 episode.total_reward,
                 seconds,
                 *episode.metrics.values(),
-            )
+            )[: self.episodes.width]
             for number, steps, episode in self.dataset.numbered_round()
             if self.dataset.round is not self.logged
         ]

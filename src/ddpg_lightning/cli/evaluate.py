@@ -46,6 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="the first episode, step by step: .csv or .png; may be repeated",
     )
+    add("--data", type=Path, metavar="FILE", help="write every episode to a .csv that data= reads")
     add("--columns", metavar="A,B", help="the trace's columns, by name; * is a wildcard")
     add(
         "--grid",
@@ -192,8 +193,10 @@ def checked_seeds(args: argparse.Namespace) -> range:
 def prepare_outputs(args: argparse.Namespace) -> None:
     from ddpg_lightning.evaluation.video import has_display, prepare_filming
 
-    if args.grid and (args.render or args.video or args.trace):
-        raise InputError("--render, --video and --trace show one condition, so they take no --grid")
+    if args.grid and (args.render or args.video or args.trace or args.data):
+        raise InputError(
+            "--render, --video, --trace and --data show one condition, so they take no --grid"
+        )
     for flag, needed in ("plot", "grid"), ("columns", "trace"):
         if getattr(args, flag) and not getattr(args, needed):
             raise InputError(f"--{flag} needs --{needed}")
@@ -201,6 +204,8 @@ def prepare_outputs(args: argparse.Namespace) -> None:
         raise InputError("--render opens a window, but there is no display here. Try --video.")
     for path in args.trace:
         check_output(path, "--trace", ("csv", "png"))
+    if args.data:
+        check_output(args.data, "--data", ("csv",))
     if args.video:
         prepare_filming(check_output(args.video, "--video", ("mp4", "gif")))
 
@@ -212,6 +217,7 @@ def write_outputs(
         chosen_columns,
         set_points,
         trace_episode,
+        write_episodes,
         write_plot,
         write_table,
     )
@@ -219,13 +225,15 @@ def write_outputs(
 
     if args.video:
         film(agent, seeds[:MOST_FILMED], args.video)
+    players = {"agent": agent, **({"baseline": baseline} if baseline else {})}
+    if args.data:
+        write_episodes(players, seeds, args.data)
     if args.trace:
-        players = {"agent": agent, "baseline": baseline}
-        traces = {who: trace_episode(each, seeds[0]) for who, each in players.items() if each}
+        traces = {who: trace_episode(each, seeds[0]) for who, each in players.items()}
         names = chosen_columns(list(traces["agent"]), args.columns)
     for path in args.trace:
         if path.suffix.lower() == ".csv":
             write_table(traces, names, path)
         else:
             write_plot(traces, names, set_points(agent), path, f"{agent.env.id}, seed {seeds[0]}")
-    return [*filter(None, [args.video]), *args.trace]
+    return [*filter(None, [args.video, args.data]), *args.trace]

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ddpg_lightning.config.forms import (
+    COLUMNS,
     LISTS,
     METRICS,
     NAMED_LISTS,
@@ -61,6 +62,8 @@ def checked_leaves(entries: Any, prefix: str) -> Iterator[tuple[list[str], Any]]
         key = f"{prefix}{name}"
         if key.count(".") >= MAX_DEPTH:
             raise InputError(f"{key[:60]}… is past the limit of {MAX_DEPTH} levels of nesting")
+        if key == "data" and not isinstance(value, Mapping):
+            key = "data.files"
         if key in SECTIONS or key in FREE_FORM:
             if value is not None and not isinstance(value, Mapping):
                 example = next((known for known in KEYS if known.startswith(f"{key}.")), None)
@@ -84,8 +87,11 @@ def checked_leaves(entries: Any, prefix: str) -> Iterator[tuple[list[str], Any]]
                 yield key.split("."), checked_draw(key, value)
         elif key.startswith(METRICS):  # the rest is one name, even if it holds dots
             yield ["env", "metrics", key.removeprefix(METRICS)], checked_metric(key, value)
+        elif key.startswith(COLUMNS):
+            name = checked_value(key, value, str, {})
+            yield ["data", "columns", key.removeprefix(COLUMNS)], name
         elif key in KEYS:
-            value = named(value) if key in ("env.id", "baseline") else value
+            value = named(value) if key in ("env.id", "baseline", "imitate") else value
             yield key.split("."), checked_value(key, value, KEYS[key].type, KEYS[key].metadata)
         elif any(key.startswith(f"{free}.") for free in FREE_FORM):
             check_plain_data(key, value)

@@ -21,6 +21,7 @@ METRICS, REQUIRE, RANDOMIZE = (
     "require.",
     ("env.randomize.", "evaluation.env.randomize."),
 )
+COLUMNS = "data.columns."
 MOST_LISTED = 1000
 # Keys that list names with their arguments, and a name that each takes.
 NAMED_LISTS = {
@@ -129,7 +130,19 @@ def checked_moves(key: str, value: Any) -> Any:
     return checked_value(key, value, annotation, {"above": 0, "items": (1, MOST_LISTED)})
 
 
+def checked_files(key: str, value: Any) -> list[str]:
+    """A lone one needs no list."""
+    files = [] if value is None else value if isinstance(value, list) else [value]
+    if not all(isinstance(each, str) and each for each in files):
+        raise InputError(
+            f"data is a file or a list of them, as in [a.csv, b.csv]; got {shown(value)}"
+        )
+    check_plain_data(key, files)
+    return files
+
+
 LISTS = {
+    "data.files": checked_files,
     "env.names": checked_names,
     "policy.track": checked_pairs,
     "policy.max_move": checked_moves,

@@ -30,7 +30,7 @@ PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets"
 
 
 CRITICS_BEFORE_VERSION_3 = {"activation": "relu", "embedding": 0, "bins": None}
-TYPED_AS_IS = ("run_dir", "env.id", "init_from", "baseline")
+TYPED_AS_IS = ("run_dir", "env.id", "init_from", "baseline", "imitate")
 
 Source = str | Path | Mapping[str, Any] | Config | None
 Overrides = Sequence[str] | Mapping[str, Any]
@@ -154,7 +154,8 @@ def parse_override(text: str) -> tuple[str, Any]:
             f"'{text}' has no value. Write {key if known else nearest_key(key) or 'KEY'}=VALUE, "
             "with no spaces."
         )
-    if key in TYPED_AS_IS and value != "null":
+    is_one_file = key in ("data", "data.files") and value[0] not in "[{"
+    if (key in TYPED_AS_IS or is_one_file) and value != "null":
         return key, value  # a name such as 007 or a#b stays as typed
     return key, parse_yaml(value, f"the value of {key}")
 
@@ -193,6 +194,7 @@ def merged(layers: list[dict[str, Any]]) -> Config:
         config.env.id = layer.get("env", {}).get("id", config.env.id)
         config.env.wrappers = layer.get("env", {}).get("wrappers", config.env.wrappers)
         config.baseline = layer.get("baseline", config.baseline)
+        config.imitate = layer.get("imitate", config.imitate)
         config.env.metrics |= layer.get("env", {}).get("metrics", {})
         held_out = config.evaluation.env
         held_out.wrappers = (
@@ -201,6 +203,16 @@ def merged(layers: list[dict[str, Any]]) -> Config:
     settle_bounds(config)
     settle_draws(config.env, layers[-1].get("env", {}))
     make_way(config, preset.get("critics", {}), layers)
+    # Whoever sets γ means it from the start. A saved config names both keys.
+    says = [
+        layer for layer in layers if "gamma" in layer or "first_gamma" in layer.get("anneal", {})
+    ]
+    if (
+        says
+        and "first_gamma" not in says[-1].get("anneal", {})
+        and config.anneal.first_gamma == "adaptive"
+    ):
+        config.anneal.first_gamma = None
     check_whole(config)
     return config
 
@@ -265,6 +277,10 @@ def check_whole(config: Config) -> None:
             "require has no cost critics for network.shared or replay.dual.enabled. Use "
             "algorithm=robust."
         )
+    if (config.imitate or config.data.files) and config.network.shared:
+        raise InputError("network.shared cannot learn from imitate or data. Use algorithm=robust.")
+    if config.imitate and config.init_from:
+        raise InputError("imitate and init_from would each give the first actor. Set one to null.")
     if config.policy.max_move and any(each["name"] == "Residual" for each in config.env.wrappers):
         raise InputError(
             "under Residual, policy.max_move could limit only the correction, and not the "

@@ -343,7 +343,23 @@ class ReplayConfig:
         0.0, "The exponent of a step's TD error in its chance of being drawn.", least=0, most=1
     )
     batch_size: int = key(128, "Transitions in one update.", least=1, most=65_536)
+    hindsight: bool | str = key(
+        "auto",
+        "Also learn from each step as if a later `achieved_goal` had been its goal. `auto` does so "
+        "wherever the environment allows it.",
+        words=("auto",),
+    )
     dual: DualReplayConfig = field(default_factory=DualReplayConfig)
+
+
+@dataclass
+class DataConfig:
+    files: list[Any] = key(
+        [],
+        "Logged steps to learn from: CSV files, folders or patterns of them, or `minari:ID`. "
+        "`data=FILE` is short for this.",
+    )
+    columns: dict[str, Any] = key({}, "A CSV's own name for a column, under our name for it.")
 
 
 @dataclass
@@ -363,8 +379,13 @@ class ScalingConfig:
 
 @dataclass
 class AnnealConfig:
-    first_gamma: float | None = key(
-        None, "γ starts here, and moves to `gamma`. `null` holds it.", least=0, most=1
+    first_gamma: float | str | None = key(
+        None,
+        "γ starts here, and moves to `gamma`. `null` holds it. `adaptive` is 0.93 under hindsight, "
+        "or while several actuators find rare rewards and no termination.",
+        least=0,
+        most=1,
+        words=("adaptive",),
     )
     gamma_steps: int = key(1_000_000, "The steps which that takes.", least=1)
     noise_steps: int | None = key(
@@ -388,6 +409,10 @@ class Config:
     init_from: str | None = key(None, "A run, policy file or checkpoint to start from.")
     baseline: str | None = key(
         None, "What to compare with: your controller as `module:callable`, a run, or `random`."
+    )
+    imitate: str | None = key(
+        None,
+        "A controller or a run, as for `baseline`, that plays the warm-up and teaches the actor.",
     )
     require: dict[str, Any] = key(
         {}, "Bounds on a metric's mean over episodes, as in `{too_hot: {max: 0}}`. Also `min`."
@@ -423,6 +448,7 @@ class Config:
         [], "More loggers, named as wrappers are: `csv`, `mlflow`, `wandb` or `module:Name`."
     )
     env: EnvConfig = field(default_factory=EnvConfig)
+    data: DataConfig = field(default_factory=DataConfig)
     stop: StopConfig = field(default_factory=StopConfig)
     evaluation: EvaluationConfig = field(default_factory=EvaluationConfig)
     policy: PolicyConfig = field(default_factory=PolicyConfig)

@@ -19,9 +19,11 @@ MOST_STEPS, SIZING_STEPS = 10_000, 100
 SEEDS = 3  # a brittle simulator may happen to fail on the first
 
 
-def open_training(pool: Pool, config: EnvConfig, seed: int) -> Description:
+def open_training(
+    pool: Pool, config: EnvConfig, seed: int, for_controller: bool = False
+) -> Description:
     """Gives each worker an instance, as `training`, and tries the first."""
-    pool.provide("training", partial(new_simulator, config, seed))
+    pool.provide("training", partial(new_simulator, config, seed, for_controller))
     for built in pool.run([describe] * pool.size):
         if isinstance(built, SimulatorError):
             raise built
@@ -34,9 +36,9 @@ def open_training(pool: Pool, config: EnvConfig, seed: int) -> Description:
     return built
 
 
-def new_simulator(config: EnvConfig, seed: int, held: Held) -> Simulator:
+def new_simulator(config: EnvConfig, seed: int, for_controller: bool, held: Held) -> Simulator:
     seed_generators(seed)  # a constructor may draw from them
-    return Simulator(config)
+    return Simulator(config, for_controller=for_controller)
 
 
 def describe(held: Held) -> Description:
@@ -69,7 +71,7 @@ def try_episode(simulator: Simulator, seed: int) -> None:
     """One step finds a wrong API. It plays on only to look for a metric's key."""
     actions, keys, rng = (
         simulator.actions,
-        simulator.metrics.keys,
+        simulator.metrics.keys & simulator.config.metrics.keys(),
         np.random.default_rng(0),
     )
     with simulator.playing(seed, CHECK):

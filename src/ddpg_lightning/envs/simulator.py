@@ -13,14 +13,17 @@ import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
 
+from ddpg_lightning.config.bounds import SUCCESS
 from ddpg_lightning.config.draws import overlaid
 from ddpg_lightning.config.schema import EnvConfig
 from ddpg_lightning.envs import layers, silence
 from ddpg_lightning.envs.global_state import WorkingFolder, seed_generators
+from ddpg_lightning.envs.goals import GoalPlaces, find_goals, goal_owner
 from ddpg_lightning.envs.journal import Heading, Journal, place_of, with_seed
 from ddpg_lightning.envs.making import OLD_API_REMEDY, EnvMaker
 from ddpg_lightning.envs.metrics import MetricLog, Step
 from ddpg_lightning.envs.randomizing import drawn
+from ddpg_lightning.envs.residual import Residual
 from ddpg_lightning.envs.see_through import Clock, Observer
 from ddpg_lightning.envs.spaces.actions import ActionAdapter, action_adapter, refuse_narrowed
 from ddpg_lightning.envs.spaces.observations import ObservationAdapter
@@ -59,6 +62,10 @@ class Description(NamedTuple):
     time_limit: int | None
     factory_wrappers: tuple[str, ...]
     wrappers_change_actions: bool
+    plant_spaces: tuple[Any, Any] | None  # of observations and actions, under any `env.wrappers`
+    is_residual: bool
+    goals: GoalPlaces | str | None
+    metrics: list[str]
 
 
 # By the id of its environment, so that a factory which gives one instance twice is noticed.
@@ -93,6 +100,10 @@ class Simulator:
             self.observations = ObservationAdapter(self.space("observation_space"))
             self.actions = action_adapter(copy.deepcopy(self.space("action_space")))
             layers.refuse_normalising(self.env)
+        if goal_owner(self.env) is not None:
+            self.metrics = MetricLog(
+                config.metrics | {SUCCESS: config.metrics.get(SUCCESS, "last")}
+            )
         self.inner_actions = copy.deepcopy(getattr(self.plant.unwrapped, "action_space", None))
         thresholds = [spec.reward_threshold for spec in self.specs()]
         self.threshold = next((float(each) for each in thresholds if each is not None), None)
@@ -150,9 +161,17 @@ class Simulator:
     def description(self) -> "Description":
         spaces = self.observations, self.actions
         own = self.plant.action_space
-        changed = own != self.env.action_space and is_usable(own)
+        changed = (own != self.env.action_space and is_usable(own)) or self.make.wrap.has_skipped
         return Description(
-            *spaces, self.threshold, self.time_limit, self.factory_wrappers(), changed
+            *spaces,
+            self.threshold,
+            self.time_limit,
+            self.factory_wrappers(),
+            changed,
+            (self.plant.observation_space, own) if self.config.wrappers else None,
+            any(isinstance(each, Residual) for each in layers.wrappers_around(self.env)),
+            find_goals(self.env),
+            list(self.metrics.reductions),
         )
 
     def factory_wrappers(self) -> tuple[str, ...]:
@@ -250,7 +269,8 @@ class Simulator:
             observation, *_, info = layers.true_ending(result)
         if ends or getattr(self.inner, "action_space", None) is not self.checked_space:
             self.check_bounds()
-        if self.config.metrics:
+        self.info = info
+        if self.metrics.reductions:
             self.measure(Step(observation, applied, info, bool(terminated)))
         flat, number = self.flatten(observation), self.checked_reward(reward)
         return Outcome(flat, number, bool(terminated), bool(ends) or is_at_limit)

@@ -23,7 +23,7 @@ class Wrapping:
     """Finds the wrappers once, and then wraps instances."""
 
     def __init__(self, entries: list[dict[str, Any]]) -> None:
-        self.entries = entries
+        self.entries, self.has_skipped = entries, False
         self.classes = [find_wrapper(entry["name"]) for entry in entries]
         for index, (entry, wrapper) in enumerate(zip(entries, self.classes, strict=True)):
             check_arguments(wrapper, ("env",), entry["args"], f"env.wrappers[{index}].args")
@@ -48,6 +48,7 @@ class Wrapping:
             if wrapped.action_space != env.action_space and is_usable(env.action_space):
                 if not isinstance(wrapped, gymnasium.ActionWrapper):
                     warn_of_skipping(entry["name"])
+                self.has_skipped = True
                 continue
             if wrapped.observation_space != env.observation_space:
                 view = view or observer

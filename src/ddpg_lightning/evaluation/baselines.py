@@ -19,24 +19,26 @@ from ddpg_lightning.storage.run_folder import RunFolder
 log = logging.getLogger(__name__)
 
 
-def baseline_player(name: str, env: EnvConfig, trained_with: list[Any] | None = None) -> Player:
+def baseline_player(
+    name: str, env: EnvConfig, trained_with: list[Any] | None = None, key: str = "baseline"
+) -> Player:
     """Another run plays `env` through its own wrappers, unless ours are held out of training."""
     if name == "random":
         return RandomPlayer(env)
     if is_missing(name):
         raise InputError(
-            f"baseline: '{name}' is no run folder or policy file, seen from here. It may also be "
-            "module:callable, or random. If it has moved, pass baseline=PATH. Except on resuming, "
-            "baseline=null leaves out one that a config names."
+            f"{key}: '{name}' is no run folder or policy file, seen from here. It may also be "
+            f"module:callable, or random. If it has moved, pass {key}=PATH. Except on resuming, "
+            f"{key}=null leaves out one that a config names."
         )
     if not os.path.exists(path := Path(name).expanduser()):
-        return ControllerPlayer(env, ControllerMaker(name, "baseline"))
+        return ControllerPlayer(env, ControllerMaker(name, key))
     policy, folder = load_policy(path), RunFolder(path)
     if folder.config.is_file():
         wrappers = load_config(folder.config).env.wrappers
     elif named := modules_named(wrappers := policy.env.wrappers):
         raise InputError(
-            f"baseline: {path} was trained with {named[0]}, and a bare file may not import code. "
+            f"{key}: {path} was trained with {named[0]}, and a bare file may not import code. "
             "Name its run folder."
         )
     if trained_with is not None and trained_with != env.wrappers:
@@ -46,7 +48,7 @@ def baseline_player(name: str, env: EnvConfig, trained_with: list[Any] | None = 
                 "trained with other env.wrappers"
             )
         wrappers = env.wrappers
-    if env.id:  # a study's check of the name alone has no environment
+    if env.id and key == "baseline":  # a study's check of the name alone has no environment
         warn_of_other_wrappers(env.wrappers, wrappers)
     return PolicyPlayer(dataclasses.replace(env, wrappers=wrappers), policy, "the baseline")
 

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -34,29 +35,71 @@ Trace = dict[str, list[Any]]
 
 
 def trace_episode(player: Player, seed: int) -> Trace:
-    """A row holds an observation, the action applied there, and what that step gave."""
-    rows = []
+    rows: list[list[tuple[str, Any]]] = []
+    player.play([seed], lambda *step: rows.append(row_of(player, *step)), is_traced=True)
+    return {name: [row[index][1] for row in rows] for index, name in enumerate(names_of(rows[0]))}
 
-    def watch(simulator: Simulator, outcome: Outcome) -> None:
-        env = simulator.traced
-        observed = list(components(env.observation_space, env.acted_on, "observation"))
-        if len(given := player.env.names) == len(observed):
-            observed = [
-                (name or label, value) for name, (label, value) in zip(given, observed, strict=True)
-            ]
-        elif given and player.env.wrappers:  # they are of what the wrappers make of it
-            outer = cast(Observer, simulator.env)
-            seen = list(components(outer.observation_space, outer.acted_on, "observation"))
-            pairs = zip(given, seen, strict=True) if len(given) == len(seen) else ()
-            observed += [(name, value) for name, (_, value) in pairs if name]
-        applied = components(env.action_space, env.applied, "action")
-        log = simulator.metrics
-        metrics = [(name, log.latest[name]) for name in log.reductions if name not in log.built_in]
-        rows.append([*observed, *applied, ("reward", outcome.reward), *metrics])
 
-    player.play([seed], watch, is_traced=True)
-    names = distinct_names([name for name, _ in rows[0]], taken=["player", "step"])
-    return {name: [row[index][1] for row in rows] for index, name in enumerate(names)}
+def row_of(player: Player, simulator: Simulator, outcome: Outcome) -> list[tuple[str, Any]]:
+    """An observation, the action applied there, and what that step gave."""
+    env, log = simulator.traced, simulator.metrics
+    applied = components(env.action_space, env.applied, "action")
+    metrics = [(name, log.latest[name]) for name in log.reductions if name not in log.built_in]
+    return [
+        *observed(player, simulator, "acted_on"),
+        *applied,
+        ("reward", outcome.reward),
+        *metrics,
+    ]
+
+
+def observed(player: Player, simulator: Simulator, when: str) -> list[tuple[str, Any]]:
+    env, given = simulator.traced, player.env.names
+    cells = list(components(env.observation_space, getattr(env, when), "observation"))
+    if len(given) == len(cells):
+        return [(name or label, value) for name, (label, value) in zip(given, cells, strict=True)]
+    if given and player.env.wrappers:  # they are of what the wrappers make of it
+        outer = cast(Observer, simulator.env)
+        seen = list(components(outer.observation_space, getattr(outer, when), "observation"))
+        pairs = zip(given, seen, strict=True) if len(given) == len(seen) else ()
+        cells += [(name, value) for name, (_, value) in pairs if name]
+    return cells
+
+
+def names_of(row: list[tuple[str, Any]]) -> list[str]:
+    return distinct_names([name for name, _ in row], taken=["player", "step"])
+
+
+def action_labels(space: spaces.Space) -> list[str]:
+    return component_labels("action", math.prod(space.shape or ()))
+
+
+def marks_beside(names: list[str]) -> list[str]:
+    """The columns that show where episodes end."""
+    return distinct_names(["episode", "terminated", "truncated"], taken=names)
+
+
+def write_episodes(players: dict[str, Player], seeds: Sequence[int], path: Path) -> None:
+    """In the form that `data` reads. After each episode, a row holds its last observation."""
+
+    def write(who: str, simulator: Simulator, outcome: Outcome) -> None:
+        row = row_of(players[who], simulator, outcome)
+        rows: list[list[Any]] = []
+        if not file.tell():
+            episode, terminated, _ = marks_beside(names := names_of(row))
+            rows.append(["player", episode, "step", *names, terminated])
+        place = who, simulator.seed
+        rows.append(
+            [*place, simulator.steps - 1, *(value for _, value in row), int(outcome.terminated)]
+        )
+        if outcome.ends:
+            last = [value for _, value in observed(players[who], simulator, "seen")]
+            rows.append([*place, simulator.steps, *last, *[None] * (len(row) + 1 - len(last))])
+        file.write(csv_text(rows).encode())
+
+    with replacing(path) as file:
+        for who, player in players.items():
+            player.play(seeds, partial(write, who), is_traced=True)
 
 
 def components(space: spaces.Space, value: Any, whole: str) -> Iterator[tuple[str, Any]]:

@@ -1,17 +1,21 @@
 """Plays training episodes on one simulator: the actor, the noise, and the record of each step."""
 
+import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ddpg_lightning.envs.goals import DESIRED, GoalJudge
 from ddpg_lightning.envs.simulator import Simulator
 from ddpg_lightning.envs.spaces.actions import DiscreteActions
+from ddpg_lightning.envs.streams import random_stream
 from ddpg_lightning.errors import RunError
 from ddpg_lightning.experience.episode import Episode
 from ddpg_lightning.experience.exploration import Explorer
+from ddpg_lightning.experience.other_goals import Step, judged, step_of
 from ddpg_lightning.experience.traits import Traits
 from ddpg_lightning.policy.memory import Memory
 from ddpg_lightning.policy.operations import Actor
@@ -26,25 +30,43 @@ class RewardClip:
         return min(max(reward, self.lowest), self.highest)
 
 
+# From a simulator and an episode's seed, to a function from a flat observation to an action.
+Teacher = Callable[[Simulator, int], Callable[[np.ndarray], Any]]
+JUDGED_TOGETHER = 2000  # decisions
+
+
+def no_correction(simulator: Simulator, seed: int) -> Callable[[np.ndarray], Any]:
+    """Under `Residual`, this plays as its controller does."""
+    return lambda _: simulator.actions.best(np.zeros(simulator.actions.size))
+
+
+class Rules(NamedTuple):
+    """What holds for all episodes."""
+
+    memory: Memory
+    clipped: RewardClip
+    bounded: Sequence[str]  # the metric of each bound
+    teacher: Teacher | None
+    has_hindsight: bool
+
+
 class Start(NamedTuple):
     seed: int
     number: int
     cap: int  # stands in for a time limit
     traits: Traits
-    is_quiet: bool = False  # with no noise, to show how the actor keeps its bounds
+    is_quiet: bool  # with no noise, to show how the actor keeps its bounds
+    is_led: bool  # by the teacher
+    reach: float  # from the teacher's advice
+    calm: float
 
 
 class Acting:
-    def __init__(
-        self,
-        simulator: Simulator,
-        explorer: Explorer,
-        memory: Memory,
-        clipped: RewardClip,
-        bounded: Sequence[str],
-    ) -> None:
-        self.simulator, self.explorer, self.clipped = simulator, explorer, clipped
-        self.memory, self.bounded = memory, bounded
+    def __init__(self, simulator: Simulator, explorer: Explorer, rules: Rules) -> None:
+        self.simulator, self.explorer = simulator, explorer
+        self.memory, self.clipped, self.bounded, self.teacher, self.has_hindsight = rules
+        if self.teacher:
+            explorer.keep_near()
 
     def begin(self, episode: Episode, start: Start) -> None:
         simulator = self.simulator
@@ -52,27 +74,37 @@ class Acting:
         simulator.cap = start.cap
         self.explorer.reset(start.traits)
         self.state, self.observation = np.zeros(self.memory.state_size), first
-        self.is_quiet = start.is_quiet
+        self.start, self.is_quiet, self.explorer.calm = start, start.is_quiet, start.calm
+        self.advise = self.teacher and self.teacher(simulator, start.seed)
+        self.unjudged: list[list[Step]] = []
+        self.judged = 0
+        if self.has_hindsight:
+            self.desired = copy.deepcopy(simulator.raw_observation[DESIRED])
+            self.goal_rng = random_stream(start.seed, "other goals")
         episode.observation = self.memory.frame(self.state, first)
 
     def decide(self, episode: Episode, actor: Actor | None) -> None:
         """Choose an action, and step for as long as it is held. No actor plays the warm-up."""
 
         def explore(inputs: np.ndarray) -> np.ndarray:
-            intended = None
-            if actor:
+            intended = advice = self.advice()
+            if actor and not self.start.is_led:
                 episode.intended_actions.append(intended := actor(inputs))
             vector = (
                 intended
                 if self.is_quiet and intended is not None
                 else self.explorer.explore(intended)
             )
+            if advice is not None:
+                vector = vector.clip(advice - self.start.reach, advice + self.start.reach)
+                episode.advice.append(advice)
             if math.isnan(np.dot(vector, vector)):
                 source = "actor" if intended is not None and np.isnan(intended).any() else "noise"
                 raise RunError(f"the {source}'s output is NaN, {self.simulator.place()}")
             episode.inputs.append(inputs.copy())
             episode.actions.append(vector)
             episode.rewards.append(0.0)
+            self.unjudged += [[]] * self.has_hindsight
             return vector
 
         memory, state, actions = self.memory, self.state, self.simulator.actions
@@ -83,6 +115,7 @@ class Acting:
         self.step(episode, action)
         while not episode.ended and memory.is_holding(state):
             memory.advance(state, self.observation, explore)
+            self.advice()  # a controller may keep a state
             self.step(episode, action)
         episode.observation = memory.frame(state, self.observation)
         if self.bounded:
@@ -90,6 +123,20 @@ class Acting:
         episode.mark()
         if episode.ended:
             episode.metrics = self.simulator.metrics.reduced()
+        if episode.ended or len(self.unjudged) >= JUDGED_TOGETHER:
+            self.judge(episode)
+
+    def advice(self) -> np.ndarray | None:
+        if not self.advise:
+            return None
+        wanted = self.simulator.actions.vector_of(self.advise(self.observation))
+        return self.memory.choice_for(self.state, wanted).clip(-1, 1)
+
+    def judge(self, episode: Episode) -> None:
+        if decisions := self.unjudged:
+            goals = judged(decisions, GoalJudge(self.simulator.env), self.clipped, self.goal_rng)
+            episode.judged.append((self.judged, goals))
+            self.judged, self.unjudged = self.judged + len(decisions), []
 
     def step(self, episode: Episode, action: Any) -> None:
         # A copy, since an environment may change its action in place.
@@ -98,4 +145,8 @@ class Acting:
         episode.step_rewards.append(reward)
         episode.rewards[-1] += self.clipped(reward)
         episode.recording.add(action, outcome)
+        if self.has_hindsight:
+            seen = self.simulator.raw_observation, self.simulator.info, reward, episode.terminated
+            self.unjudged[-1].append(step := step_of(self.desired, *seen))
+            self.desired = step.desired
         episode.is_capped = self.simulator.is_capped

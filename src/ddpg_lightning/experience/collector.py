@@ -10,9 +10,10 @@ from ddpg_lightning.envs.pool.pool import Pool
 from ddpg_lightning.envs.simulator import LONGEST_EPISODE, Description
 from ddpg_lightning.envs.streams import random_stream
 from ddpg_lightning.errors import SimulatorError
-from ddpg_lightning.experience.acting import Acting, RewardClip, Start
+from ddpg_lightning.experience.acting import Acting, RewardClip, Rules, Start, Teacher
 from ddpg_lightning.experience.episode import Episode
 from ddpg_lightning.experience.exploration import Explorer
+from ddpg_lightning.experience.guide import Guide
 from ddpg_lightning.experience.seeds import EpisodeSeeds
 from ddpg_lightning.experience.traits import Traits
 from ddpg_lightning.policy.memory import Memory
@@ -52,13 +53,15 @@ class Collector:
         memory: Memory,
         scaling: ScalingConfig,
         bounded: Sequence[str],
+        teacher: Teacher | None,
+        has_hindsight: bool,
     ) -> None:
         self.pool, self.memory, self.seeds = pool, memory, EpisodeSeeds(seed)
-        self.bounded = bounded  # the metric of each bound
         self.clipped = RewardClip(
             -math.inf if scaling.reward_min is None else scaling.reward_min,
             math.inf if scaling.reward_max is None else scaling.reward_max,
         )
+        self.rules = Rules(memory, self.clipped, bounded, teacher, has_hindsight)
         self.explorer = Explorer(noise, simulator.actions, random_stream(seed, "exploration"))
         self.episodes = self.steps = 0  # an episode counts once it is begun
         self.failures = self.unfinished = 0  # these gave their numbers back
@@ -70,16 +73,30 @@ class Collector:
     def open_episodes(self) -> list[Episode]:
         return [episode for episode in self.round if not episode.ended]
 
-    def begin_round(self, traits: Traits, has_learned: bool) -> None:
+    def begin_round(self, traits: Traits, has_learned: bool, guide: Guide | None) -> None:
         self.round, self.starts, self.overrun = [], {}, 0
+        is_led, reach = (guide.is_leading, guide.reach) if guide else (False, math.inf)
+        self.explorer.calm = guide.calm(float(self.explorer.config.sigma)) if guide else 1.0
         for _ in range(self.pool.size):
             seed = self.seeds.training(self.episodes + self.failures + self.unfinished)
             self.episodes += 1
             self.round.append(episode := Episode(seed))
             episode.is_quiet = (
-                has_learned and bool(self.bounded) and self.episodes % QUIET_EVERY == 0
+                has_learned
+                and not is_led
+                and bool(self.rules.bounded)
+                and self.episodes % QUIET_EVERY == 0
             )
-            self.starts[episode] = Start(seed, self.episodes, self.cap, traits, episode.is_quiet)
+            self.starts[episode] = Start(
+                seed,
+                self.episodes,
+                self.cap,
+                traits,
+                episode.is_quiet,
+                is_led,
+                reach,
+                self.explorer.calm,
+            )
 
     def play(self, turn: Turn) -> list[SimulatorError]:
         """Gives the errors of the episodes that failed, which have left the round."""
@@ -91,9 +108,7 @@ class Collector:
         earlier = self.steps - episode.length
         try:
             if start := self.starts.pop(episode, None):
-                self.acting = Acting(
-                    simulator, self.explorer, self.memory, self.clipped, self.bounded
-                )
+                self.acting = Acting(simulator, self.explorer, self.rules)
                 self.acting.begin(episode, start)
             with simulator.folder:
                 while not episode.ended and self.steps < until_step:

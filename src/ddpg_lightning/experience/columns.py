@@ -35,6 +35,12 @@ class Columns:
             self.grow(name, len(self))
             self.arrays[name][slots] = values[count - len(slots) :]
 
+    def put(self, name: str, first: int, values: np.ndarray) -> None:
+        """Into rows that have been added. Those that are gone are passed over."""
+        rows = first + np.arange(len(values))
+        is_held = rows >= self.added - len(self)
+        self.arrays[name][rows[is_held] % self.capacity] = values[is_held]
+
     def grow(self, name: str, rows: int) -> None:
         length, *width = self.arrays[name].shape
         if rows > length:

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import math
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -36,6 +37,7 @@ from ddpg_lightning.errors import (
     UserCodeError,
     closed_on_error,
 )
+from ddpg_lightning.evaluation.players import ControllerPlayer
 from ddpg_lightning.experience import migration, sampling
 from ddpg_lightning.experience.clock import Clock, Stopwatch
 from ddpg_lightning.experience.collector import OVERRUN_STEPS, Collector, Turn
@@ -43,10 +45,14 @@ from ddpg_lightning.experience.costs import Cost, n_step_costs
 from ddpg_lightning.experience.dual_replay import SecondBuffer
 from ddpg_lightning.experience.episode import Episode
 from ddpg_lightning.experience.failures import Failures
+from ddpg_lightning.experience.guide import ControllerGuide, Guide
+from ddpg_lightning.experience.hindsight import hindsight_for
+from ddpg_lightning.experience.other_goals import GOALS, REWARD, Judged
 from ddpg_lightning.experience.priorities import Priorities
 from ddpg_lightning.experience.replay import Layout, Replay
 from ddpg_lightning.experience.scaling import Scaling
 from ddpg_lightning.experience.schedule import Schedule
+from ddpg_lightning.experience.teachers import player_to_imitate, teacher_of
 from ddpg_lightning.experience.traits import Traits, traits_of, warmup
 from ddpg_lightning.experience.transitions import Transitions
 from ddpg_lightning.experience.worker_collector import WorkerCollector
@@ -55,6 +61,9 @@ from ddpg_lightning.policy.operations import Actor, Operation
 from ddpg_lightning.storage.part_state import restored, state_of, storable
 
 SCALING_SAMPLE = 2048
+# Goal tasks have short episodes, and may take many. Extra updates would soon be most of the time.
+HINDSIGHT_EXTRA_STEPS = 30_000
+LEAST_OWN_STEPS = 500  # that fill half of a batch
 SHORT_BLOCK, DRAWN_TOGETHER = 16, 64  # updates
 TICK_SECONDS = 0.25
 # Of the episode under way, outside the replay. Working on them takes a few times as much.
@@ -100,7 +109,12 @@ class ExperienceDataset(IterableDataset):
         scaling: ScalingConfig | None = None,
         pace: PolicyConfig | None = None,
         bounds: Sequence[Bound] = (),
+        hindsight: bool | str = "auto",
+        imitate: Any = None,
+        is_guided: bool = True,
+        has_logs: bool = False,
     ) -> None:
+        """`is_guided` is off where `Residual`'s controller is not to be imitated."""
         self.seed, self.gamma, self.batch_size = seed, gamma, batch_size
         self.set_n_step, self.traits = n_step, Traits()
         noise = noise if isinstance(noise, NoiseConfig) else NoiseConfig(sigma=noise)
@@ -109,9 +123,13 @@ class ExperienceDataset(IterableDataset):
         seed_generators(seed)
         torch.manual_seed(seed)  # for the agent that is built next
         self.env = env if isinstance(env, EnvConfig) else EnvConfig(named(env))
+        player = player_to_imitate(named(imitate), self.env)
         self.pool = pool_for(self.env)
         with closed_on_error(self.pool):
-            self.simulator = open_training(self.pool, self.env, seed)
+            self.simulator = open_training(
+                self.pool, self.env, seed, isinstance(player, ControllerPlayer)
+            )
+            teacher = teacher_of(player, self.simulator, is_guided)
             observations, actions = self.simulator.observations, self.simulator.actions
             self.memory = memory = Memory(self.pace, observations, actions, self.env.names)
             if self.pace.max_move and self.simulator.wrappers_change_actions:
@@ -124,12 +142,36 @@ class ExperienceDataset(IterableDataset):
                 memory.integral_bounds = INTEGRAL_STEPS * sizes
             self.input_size, self.action_size = memory.input_size, actions.size
             dtype = np.float64 if observations.needs_float64 else np.float32
-            layout = Layout(memory.frame_size, actions.size, dtype, self.pace.stack, len(bounds))
+            self.hindsight = hindsight_for(
+                hindsight, self.simulator.goals, memory, random_stream(seed, "hindsight")
+            )
+            self.guide = Guide() if has_logs else None
+            if teacher:
+                self.guide = ControllerGuide(warmup_steps, warmup_episodes, actions.is_continuous)
+                warmup_steps = 0  # the actor learns while the controller plays
+            goals = (GOALS, 3) if self.hindsight else ()
+            layout = Layout(
+                memory.frame_size,
+                actions.size,
+                dtype,
+                self.pace.stack,
+                len(bounds),
+                goals,
+                bool(self.guide),
+            )
             self.replay = replay(layout, capacity, random_stream(seed, "replay"))
             collector = WorkerCollector if self.env.workers else Collector
             bounded = [bound.metric for bound in bounds]
             self.collector = collector(
-                self.pool, self.simulator, seed, noise, memory, scaling, bounded
+                self.pool,
+                self.simulator,
+                seed,
+                noise,
+                memory,
+                scaling,
+                bounded,
+                teacher,
+                bool(self.hindsight),
             )
         self.bounds = bounds
         self.costs = [
@@ -145,6 +187,13 @@ class ExperienceDataset(IterableDataset):
             warmup_steps, warmup_episodes = warmup(self.action_size, warmup_episodes)
         self.schedule = Schedule(updates or UpdatesConfig(), warmup_steps, warmup_episodes)
         self.scaling = Scaling(scaling, self.input_size, dtype)
+        if self.hindsight:
+            self.scaling.goals, self.schedule.extra_until = (
+                self.hindsight.places,
+                HINDSIGHT_EXTRA_STEPS,
+            )
+        self.logged_steps = 0  # the replay's first
+        self.advice: Tensor | None = None  # for the latest block: [U, batch, action + 1]
         self.steps_held = max(1, NUMBERS_HELD // (self.input_size * self.pool.size))
         self.redraw_rng = random_stream(seed, "redraw")
         self.clock = Clock()
@@ -172,7 +221,11 @@ class ExperienceDataset(IterableDataset):
 
     @property
     def n_step(self) -> int:
-        return self.set_n_step or self.traits.n_step
+        return self.set_n_step or (1 if self.hindsight else self.traits.n_step)
+
+    @property
+    def is_led(self) -> bool:
+        return bool(self.guide and self.guide.is_leading)
 
     @property
     def round(self) -> list[Episode]:
@@ -200,9 +253,12 @@ class ExperienceDataset(IterableDataset):
         self.failure, self.home = None, os.getcwd()
         collector, schedule, refreshed_at = self.collector, self.schedule, None
         collector.round = []
+        if self.logged_steps and not self.episodes and self.updates_owed() > 0:
+            self.refresh()
+            yield from self.blocks()
         while not collector.round:  # until one episode has not failed
             schedule.begin_episode(self.episodes, self.steps)
-            collector.begin_round(traits_of(self.replay), has_learned=self.agent.updates > 0)
+            collector.begin_round(traits_of(self.replay), self.agent.updates > 0, self.guide)
             while collector.open_episodes:
                 pause = schedule.next_pause(self.steps)
                 while collector.open_episodes and self.steps < pause:
@@ -248,6 +304,8 @@ class ExperienceDataset(IterableDataset):
             if episode in played:
                 self.schedule.begin_episode(number - 1, steps - episode.length)
                 self.schedule.end_episode(steps, episode.length)
+                if self.guide:
+                    self.guide.end_episode(episode.total_reward, steps, episode.is_quiet)
                 for cost in self.costs if episode.is_quiet else ():
                     cost.multiplier.update(episode.metrics.get(cost.bound.metric))
         if any(episode.is_capped for episode in played):
@@ -263,8 +321,18 @@ class ExperienceDataset(IterableDataset):
             )
             for index, cost in enumerate(self.costs if episode.ended and not first else []):
                 cost.level_episode(more["measures"][:, index])
+            if advice := episode.advice[first:]:
+                more["advice"] = np.pad(advice, [(0, 0), (0, 1)], constant_values=1)
             self.replay.add(observations, actions, rewards, *ending, begins=begins, **more)
             episode.stored += len(inputs)
+        while episode.judged:
+            decision, judged = episode.judged.pop(0)
+            self.store_goals(self.replay.steps.added - episode.stored + decision, judged)
+
+    def store_goals(self, first: int, judged: Judged) -> None:
+        assert self.hindsight
+        self.hindsight.store(self.replay, first, judged)
+        self.scaling.observe_relabelled(judged.goals[..., REWARD], self.gamma)
 
     def observe(self, episode: Episode) -> None:
         if inputs := episode.inputs[episode.observed :]:
@@ -281,7 +349,10 @@ class ExperienceDataset(IterableDataset):
     def refresh(self) -> None:
         for episode in self.round:
             self.observe(episode)
-        self.scaling.refresh(self.episodes, self.sample_observations)
+        self.scaling.refresh(
+            max(self.episodes, self.replay.episodes.added if self.logged_steps else 0),
+            self.sample_observations,
+        )
         self.traits = traits_of(self.replay)
 
     def is_over_budget(self) -> bool:
@@ -312,9 +383,10 @@ class ExperienceDataset(IterableDataset):
         if self.second_buffer:
             self.second_buffer.admit(self.transitions, self.td_errors)
         done, earned = agent.updates, self.schedule.updates_earned(self.steps)
-        # Short blocks are drawn together, unless each one's errors must steer the next draw.
+        # Short blocks are drawn together, unless each needs more than its transitions.
         span = agent.block_size
-        span *= max(1, DRAWN_TOGETHER // span) if span < SHORT_BLOCK and not self.priorities else 1
+        if span < SHORT_BLOCK and not (self.priorities or self.guide):
+            span *= DRAWN_TOGETHER // span
         while done < earned and overrun < OVERRUN_STEPS * self.schedule.updates.per_step:
             updates = min(earned - done, span - done % span)
             overrun += updates * self.is_out_of_time()
@@ -324,17 +396,49 @@ class ExperienceDataset(IterableDataset):
             done += updates
 
     def sample(self, updates: int, updates_done: int) -> Transitions:
-        """Draw, sum n steps, and scale."""
+        """Draw, sum n steps, relabel, and scale."""
         draw = self.priorities.draw if self.priorities else self.replay.draw_indices
-        block = self.transitions(draw(updates * self.batch_size))
+        indices = draw(updates * self.batch_size)
+        own = self.replay.steps.added - self.logged_steps
+        if LEAST_OWN_STEPS <= own < self.logged_steps:  # or large logs would drown them
+            indices[::2] = self.own_indices(len(indices[::2]))
+        block, relabelled = self.relabelled(indices.copy(), self.n_step)
         if self.second_buffer:
             self.second_buffer.mix_into(block, self.batch_size, updates_done)
+        if self.guide:
+            advice = self.replay.steps.take("advice", indices)
+            advice[relabelled] = advice[block.indices != indices] = 0
+            self.advice = (
+                torch.from_numpy(advice).view(updates, self.batch_size, -1).to(self.agent.device)
+            )
         return self.as_block(block, updates)
+
+    def own_indices(self, count: int) -> np.ndarray:
+        """Of steps that were not logged."""
+        added = self.replay.steps.added
+        return self.replay.rng.integers(
+            max(self.logged_steps, added - len(self.replay)), added, count
+        )
+
+    def relabelled(self, indices: np.ndarray, n: int) -> tuple[Transitions, np.ndarray]:
+        """With the rows that have another goal."""
+        block = sampling.n_step_transitions(self.replay, indices, self.gamma, n)
+        if not self.hindsight:
+            return block, indices[:0]
+        return block, self.hindsight.relabel(block, self.replay, self.gamma, n)
 
     def sample_single_steps(self, updates: int) -> Transitions:
         indices = self.replay.draw_indices(updates * self.batch_size)
+        return self.as_block(self.relabelled(indices, 1)[0], updates)
+
+    def measured(self, block: Transitions) -> Transitions | None:
+        """A block whose costs are known: not logged, and under the real goals."""
+        if not (self.hindsight or self.logged_steps):
+            return block
+        if self.replay.steps.added == self.logged_steps:
+            return None
         return self.as_block(
-            sampling.n_step_transitions(self.replay, indices, self.gamma, 1), updates
+            self.transitions(self.own_indices(block.indices.numel())), len(block.indices)
         )
 
     def costs_at(self, indices: Tensor) -> Tensor:
@@ -372,6 +476,9 @@ class ExperienceDataset(IterableDataset):
             "second_buffer": self.second_buffer and self.second_buffer.state_dict(),
             "priorities": self.priorities and self.priorities.steps.state_dict(),
             "costs": [cost.state_dict() for cost in self.costs],
+            "hindsight": self.hindsight and self.hindsight.state_dict(),
+            "guide": self.guide and self.guide.state_dict(),
+            "logged_steps": self.logged_steps,
             "integral_bounds": self.memory.integral_bounds.tolist(),
             "redraw_rng": self.redraw_rng.bit_generator.state,
             "generators": generator_states(),
@@ -401,6 +508,7 @@ class ExperienceDataset(IterableDataset):
                 self.second_buffer.load_state_dict(state["second_buffer"])
         for cost, saved in zip(self.costs, state.get("costs", []), strict=True):
             cost.load_state_dict(saved)
+        self.restore_helpers(state)
         self.memory.integral_bounds[:] = state.get("integral_bounds", [])
         self.redraw_rng.bit_generator.state = state["redraw_rng"]
         self.recording = state["recording"] and Recording(**restored(state["recording"]))
@@ -409,3 +517,17 @@ class ExperienceDataset(IterableDataset):
             episode = Episode.from_unsaved(unsaved)
             self.store(episode, begins=True)
             self.observe(episode)
+
+    def restore_helpers(self, state: dict[str, Any]) -> None:
+        """A run that began without hindsight, or without a guide, goes on so."""
+        self.logged_steps, collector = state.get("logged_steps", 0), self.collector
+        if self.hindsight and state.get("hindsight"):
+            self.hindsight.load_state_dict(state["hindsight"])
+        elif self.hindsight:
+            self.hindsight = self.scaling.goals = None
+            self.schedule.extra_until = math.inf
+            collector.rules = collector.rules._replace(has_hindsight=False)
+        if self.guide and state.get("guide"):
+            self.guide.load_state_dict(state["guide"])
+        elif self.guide:
+            self.guide, collector.rules = None, collector.rules._replace(teacher=None)

@@ -7,11 +7,12 @@ import numpy as np
 
 from ddpg_lightning.envs.metrics import Figures
 from ddpg_lightning.envs.recording import Recording
+from ddpg_lightning.experience.other_goals import Judged
 
 SATURATED = 0.99
 INPUTS_KEPT = 256
-KEPT = ("inputs", "actions", "rewards", "measures")
-GROWING = (*KEPT, "step_rewards", "intended_actions")
+KEPT = ("inputs", "actions", "rewards", "measures", "advice")
+GROWING = (*KEPT, "step_rewards", "intended_actions", "judged")
 LATEST = ("observation", "recording", "metrics", "terminated", "ended", "is_capped")
 
 
@@ -28,6 +29,10 @@ class Episode:
         self.rewards: list[float] = []  # as training sees them
         self.measures: list[list[float]] = []  # of the metrics that `require` bounds
         self.intended_actions: list[np.ndarray] = []  # the actor's, before noise
+        self.advice: list[np.ndarray] = []  # the controller's vector, under `imitate`
+        self.judged: list[
+            tuple[int, Judged]
+        ] = []  # other goals, by their first decision, until stored
         # The decisions that the replay has and that the scaling has seen, and the steps stored.
         self.stored = self.observed = self.steps_stored = 0
         self.mark()
@@ -61,7 +66,7 @@ class Episode:
     def from_unsaved(cls, state: dict[str, Any]) -> "Episode":
         episode = cls(0)
         episode.observation = state["observation"]
-        vars(episode).update({name: list(state[name]) for name in KEPT})
+        vars(episode).update({name: list(state.get(name, [])) for name in KEPT})
         episode.stored, episode.terminated = state["stored"], state["terminated"]
         return episode
 

@@ -18,15 +18,25 @@ class Explorer:
     ) -> None:
         self.config, self.actions, self.rng = config, actions, rng
         self.warmup_noise = WarmupNoise(actions.size, rng)
-        actuators = actions.size if actions.is_continuous else 1
+        self.actuators = actions.size if actions.is_continuous else 1
         share = config.uniform_share
-        self.uniform_share = traits.uniform_share(actuators) if share is None else share
-        self.size = 1.0  # of the noise and the uniform share, as annealing leaves them
+        self.uniform_share = traits.uniform_share(self.actuators) if share is None else share
+        # Shares of the noise and of the uniform actions: those that annealing and a guide leave.
+        self.annealed = self.calm = 1.0
         self.noise: Noise
         if config.name == "gaussian":
             self.noise = GaussianNoise(actions.size, rng, float(config.sigma), config.sigma_octaves)
         else:
             self.noise = build_part("noise", config, actions.size, rng, methods=["reset", "sample"])
+
+    @property
+    def size(self) -> float:
+        return self.annealed * self.calm
+
+    def keep_near(self) -> None:
+        """A controller has found the way already, and a wild action could only trip the plant."""
+        if self.actions.is_continuous and self.config.uniform_share is None:
+            self.uniform_share = 0.0
 
     def reset(self, seen: traits.Traits) -> None:
         correlations = self.config.correlations or seen.correlations(self.actions.size)

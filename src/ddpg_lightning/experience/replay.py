@@ -16,6 +16,8 @@ class Layout(NamedTuple):
     dtype: Any = np.float32  # of an observation
     stack: int = 1
     measures: int = 0  # one for each bound of `require`
+    goals: tuple[int, ...] = ()  # the shape of a step's other goals
+    has_advice: bool = False  # an action to imitate, and then its weight
 
 
 class Replay:
@@ -27,7 +29,10 @@ class Replay:
             (layout.dtype, (layout.observation_size,)),
             ("f4", (layout.action_size,)),
         )
-        more = {"measures": ("f8", (layout.measures,))} if layout.measures else {}
+        more: dict[str, Any] = {"measures": ("f8", (layout.measures,))} if layout.measures else {}
+        more |= {"goals": ("f4", layout.goals)} if layout.goals else {}
+        more |= {"advice": ("f4", (layout.action_size + 1,))} if layout.has_advice else {}
+        self.blanks = more
         self.steps = Columns(
             0, observation=observation, action=action, reward="f4", episode="u4", **more
         )
@@ -76,20 +81,33 @@ class Replay:
         **more: Any,
     ) -> None:
         """Steps of one episode. Until more come, it is as if a time limit had ended it there."""
-        steps, episodes = self.steps, self.episodes
-        first = steps.added
+        episodes, first = self.episodes, None
         if not begins:  # its row is written again
             episodes.added -= 1
             first = episodes.arrays["first"][episodes.added % episodes.capacity]
-        episode = np.full(len(rewards), episodes.added)
-        steps.append(
-            observation=observations, action=actions, reward=rewards, episode=episode, **more
-        )
+        rows = {"observation": observations, "action": actions, "reward": rewards, **more}
+        self.add_episodes(rows, [len(rewards)], [last_observation], [terminated], first)
+
+    def add_episodes(
+        self,
+        rows: dict[str, Any],
+        lengths: Any,
+        last_observations: Any,
+        terminated: Any,
+        first: int | None = None,
+    ) -> None:
+        """`rows` has their steps by column, in order. Optional columns may be left out."""
+        steps, episodes = self.steps, self.episodes
+        stops = steps.added + np.cumsum(lengths)
+        firsts = [steps.added if first is None else first, *stops[:-1]]
+        numbers = np.repeat(episodes.added + np.arange(len(stops)), lengths)
+        blanks = {
+            name: np.zeros(len(numbers), self.blanks[name])
+            for name in self.blanks.keys() - rows.keys()
+        }
+        steps.append(**rows, **blanks, episode=numbers)
         episodes.append(
-            first=[first],
-            stop=[steps.added],
-            last_observation=[last_observation],
-            terminated=[terminated],
+            first=firsts, stop=stops, last_observation=last_observations, terminated=terminated
         )
 
     def state_dict(self) -> dict[str, Any]:

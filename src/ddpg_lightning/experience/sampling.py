@@ -33,6 +33,15 @@ def n_step_transitions(replay: Replay, indices: np.ndarray, gamma: float, n: int
     return Transitions(observations, next_observations, actions, rewards, discounts, indices)
 
 
+def frames_ahead(replay: Replay, indices: np.ndarray, ahead: np.ndarray) -> np.ndarray:
+    """What was seen so many steps later, which must be within the same episode."""
+    episode, later = replay.steps.take("episode", indices).astype(np.int64), indices + ahead
+    frames = replay.steps.take("observation", later)
+    (ends,) = (later == replay.episodes.take("stop", episode)).nonzero()
+    frames[ends] = replay.episodes.take("last_observation", episode[ends])
+    return frames
+
+
 def stacks(replay: Replay, indices: np.ndarray, episode: np.ndarray) -> np.ndarray:
     """What the policy saw at these steps. An episode's first observation fills its stack."""
     if replay.layout.stack > 1:

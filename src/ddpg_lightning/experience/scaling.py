@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from ddpg_lightning.config.schema import ScalingConfig
+from ddpg_lightning.envs.goals import GoalPlaces
 from ddpg_lightning.experience.transitions import Transitions
 from ddpg_lightning.policy.operations import Operation
 
@@ -28,6 +29,7 @@ ROUNDING_ULPS = 4
 WILD_WIDTHS, TAIL = 20, 0.025
 # So few readings can make up most of the variance only from this many deviations away.
 SUSPECT_DEVIATIONS = 4
+FIXED_GOAL_SHARE = 0.3
 RECENT_REWARDS, LONGEST_HORIZON = 100, 1000
 
 
@@ -43,6 +45,7 @@ class Scaling:
         self.total_reward = self.total_reward_size = 0.0
         self.reward_goal: float | None = None  # the return that `reward_span` reaches up to
         self.is_spanned = False
+        self.goals: GoalPlaces | None = None  # under hindsight
         self.returns = 0.0, 0.0  # the lowest and the highest, discounted
         self.centre, self.reward_scale = np.zeros(size), 1.0
         self.scale = np.full(size, 0.0 if config.observations else 1.0)
@@ -76,6 +79,13 @@ class Scaling:
         ]
         self.returns = min(returns), max(returns)
 
+    def observe_relabelled(self, rewards: np.ndarray, gamma: float) -> None:
+        """[steps, goals]. They may be the only ones that are not 0."""
+        self.reward_count += len(rewards)
+        self.total_reward_size += float(np.abs(rewards).mean(axis=1).sum())
+        lasting = float(rewards.max()) / max(1 - gamma, 1 / LONGEST_HORIZON)
+        self.returns = min(self.returns[0], float(rewards.min())), max(self.returns[1], lasting)
+
     @property
     def scaled_returns(self) -> tuple[float, float]:
         return self.reward_scale * self.returns[0], self.reward_scale * self.returns[1]
@@ -86,12 +96,15 @@ class Scaling:
             mean, std = self.mean, np.sqrt(self.squared_deviations / self.count)
             if (np.maximum(self.high - mean, mean - self.low) > SUSPECT_DEVIATIONS * std).any():
                 mean, std = self.without_wild_readings(mean, std, sample().astype(np.float64))
+            spans = self.high - self.low
+            if self.goals:
+                mean, std, spans = self.with_goals_pooled(self.goals, mean, std, spans)
             # Rounded as the replay will round it, so that acting and learning see the same input.
             self.centre = mean.astype(self.dtype).astype(np.float64)
             # A component that has never varied is hidden: its first change could be of any size.
             limits = np.finfo(self.dtype)
             rounding = ROUNDING_ULPS * limits.eps * np.abs(mean)
-            varies = (self.high - self.low > rounding) & (std > limits.tiny)
+            varies = (spans > rounding) & (std > limits.tiny)
             self.scale = np.divide(1, std, out=np.zeros_like(std), where=varies)
         if self.config.reward_size and self.total_reward_size:
             self.reward_scale = self.config.reward_size * self.reward_count / self.total_reward_size
@@ -116,6 +129,25 @@ class Scaling:
         share = np.clip(growth / 2 - 1, 0, 1)
         self.floor, self.ceiling = np.where(share > 0, [floor, ceiling], [[-np.inf], [np.inf]])
         return (1 - share) * mean + share * usual_mean, (1 - share) * std + share * usual_std
+
+    def with_goals_pooled(
+        self, goals: GoalPlaces, mean: np.ndarray, std: np.ndarray, spans: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Achieved goals stand in for desired ones, so the two share one scale."""
+        both, mean, std, spans = np.array(goals), mean.copy(), std.copy(), spans.copy()
+        is_fixed = spans[goals.desired] == 0
+        mean[both], std[both] = (
+            mean[both].mean(0),
+            np.sqrt(np.square(std[both]).mean(0) + mean[both].var(0)),
+        )
+        spans[both] = self.high[both].max(0) - self.low[both].min(0)
+        self.floor[both], self.ceiling[both] = self.floor[both].min(0), self.ceiling[both].max(0)
+        if is_fixed.any() and not is_fixed.all():
+            # A jitter about a fixed component, blown up, would tell real goals from the others.
+            desired = std[goals.desired]
+            least = FIXED_GOAL_SHARE * desired[~is_fixed].min()
+            std[goals.desired] = np.where(is_fixed, np.maximum(desired, least), desired)
+        return mean, std, spans
 
     def span_rewards(self, span: float, untrained: float) -> None:
         """c = span / (the goal − the untrained return), set once. Else span / |that return|."""

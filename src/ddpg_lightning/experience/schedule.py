@@ -14,7 +14,8 @@ class Schedule:
         self.updates = updates
         self.warmup_steps, self.warmup_episodes = warmup_steps, warmup_episodes
         self.max_wait = updates.max_wait or math.inf
-        self.extra_updates = 0.0  # earned by short episodes
+        self.extra_updates = 0.0  # earned by short episodes, or by logs
+        self.extra_until = math.inf  # the last step at which a short episode earns them
 
     def next_pause(self, steps: int) -> float:
         """The step at which collecting stops for updates, unless the episode ends first."""
@@ -26,7 +27,7 @@ class Schedule:
             self.warmup_steps = min(self.warmup_steps, steps)
 
     def end_episode(self, steps: int, length: int) -> None:
-        if steps - length >= self.warmup_steps:
+        if self.warmup_steps <= steps - length <= self.extra_until:
             least = min(self.updates.per_episode, MOST_UPDATES_PER_STEP * length)
             self.extra_updates += max(0, least - length * self.updates.per_step)
 

@@ -26,6 +26,10 @@ class Traits(NamedTuple):
         """With many actions the actor finds the critics' errors, and a fall makes those dear."""
         return self.terminates and action_size >= MANY_ACTUATORS
 
+    def is_short_sighted(self, actuators: int) -> bool:
+        """One actuator must often swing for long, and a termination is often a far goal."""
+        return self.rewards_are_rare and not self.terminates and actuators > 1
+
     def smoothing(self, action_size: int) -> float:
         return 0.2 if self.is_delicate(action_size) else 0.1
 

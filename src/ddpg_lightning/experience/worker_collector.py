@@ -1,7 +1,6 @@
 """Plays a round on workers: one episode on each, which it sends back as it goes."""
 
 import time
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -9,12 +8,12 @@ from ddpg_lightning.config.schema import NoiseConfig
 from ddpg_lightning.envs.pool.held import Held
 from ddpg_lightning.envs.streams import random_stream
 from ddpg_lightning.errors import SimulatorError
-from ddpg_lightning.experience.acting import Acting, RewardClip, Start
+from ddpg_lightning.experience.acting import Acting, Rules, Start
 from ddpg_lightning.experience.collector import OVERRUN_STEPS, Collector, Turn
 from ddpg_lightning.experience.episode import Episode
 from ddpg_lightning.experience.exploration import Explorer
+from ddpg_lightning.experience.guide import Guide
 from ddpg_lightning.experience.traits import Traits
-from ddpg_lightning.policy.memory import Memory
 from ddpg_lightning.policy.operations import Operation, numpy_actor
 from ddpg_lightning.storage.part_state import restored, storable
 
@@ -30,11 +29,11 @@ class WorkerCollector(Collector):
         self.noise_states: dict[int, Any] = {}
         self.slots: list[Episode] = []
 
-    def begin_round(self, traits: Traits, has_learned: bool) -> None:
+    def begin_round(self, traits: Traits, has_learned: bool, guide: Guide | None) -> None:
         if not self.slots:  # only now, since resuming may change the memory's bounds
-            settings = self.explorer.config, self.memory, self.clipped, self.bounded
+            settings = self.explorer.config, self.rules
             self.pool.provide("acting", partial(new_acting, *settings))
-        super().begin_round(traits, has_learned)
+        super().begin_round(traits, has_learned, guide)
         self.slots = list(self.round)
 
     def play(self, turn: Turn) -> list[SimulatorError]:
@@ -42,7 +41,7 @@ class WorkerCollector(Collector):
         operations = turn.agent.online_operations() if self.steps >= turn.acts_from else None
         steps, size, playing = (
             min(turn.most_steps, OVERRUN_STEPS),
-            self.explorer.size,
+            self.explorer.annealed,
             self.open_episodes,
         )
         jobs = [
@@ -86,12 +85,10 @@ class WorkerCollector(Collector):
 # In the worker.
 
 
-def new_acting(
-    noise: NoiseConfig, memory: Memory, clipped: RewardClip, bounded: Sequence[str], held: Held
-) -> Acting:
+def new_acting(noise: NoiseConfig, rules: Rules, held: Held) -> Acting:
     simulator = held["training"]
     explorer = Explorer(noise, simulator.actions, random_stream(0, "exploration"))
-    return Acting(simulator, explorer, memory, clipped, bounded)
+    return Acting(simulator, explorer, rules)
 
 
 def play_on(
@@ -109,7 +106,7 @@ def play_on(
     explorer, simulator, noise = acting.explorer, acting.simulator, acting.explorer.noise
     if start:
         stream = random_stream(start.seed, "exploration")
-        explorer.rng.bit_generator.state, explorer.size = stream.bit_generator.state, noise_size
+        explorer.rng.bit_generator.state, explorer.annealed = stream.bit_generator.state, noise_size
         if noise_state is not None:
             noise.load_state_dict(noise_state)
         held["episode"] = Episode(start.seed)
@@ -121,6 +118,7 @@ def play_on(
                 held.send(episode.drain())
                 sent_at = time.monotonic()
             acting.decide(episode, actor)
+        acting.judge(episode)  # these steps are stored apart from the next
     episode.metrics = simulator.metrics.reduced()
     held.send(episode.drain())
     return noise.state_dict() if hasattr(noise, "state_dict") else None

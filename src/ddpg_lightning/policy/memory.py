@@ -62,6 +62,10 @@ class Memory:
             parts.append(held)
         return np.concatenate([*parts, observation])
 
+    def choice_for(self, state: np.ndarray, vector: np.ndarray) -> np.ndarray:
+        """What the actor must give for this vector to be acted on."""
+        return vector if self.moves is None else (vector - self.held(state)) / self.moves
+
     def advance(
         self, state: np.ndarray, observation: np.ndarray, decide: Callable[[np.ndarray], np.ndarray]
     ) -> np.ndarray:

@@ -1,5 +1,7 @@
 """A CSV file that grows by rows, and outlasts a spreadsheet that holds it open."""
 
+import contextlib
+import csv
 import logging
 from pathlib import Path
 
@@ -13,10 +15,19 @@ class CsvLog:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.waiting = ""
+        self.width: int | None = None
+
+    def keep_to_header(self) -> None:
+        """A run that an earlier release began may have a column fewer."""
+        with (
+            contextlib.suppress(OSError),
+            self.path.open(encoding="utf-8", errors="replace", newline="") as file,
+        ):
+            self.width = len(next(csv.reader(file), [])) or None
 
     def append(self, *cells: float | str | None) -> None:
         was_held = bool(self.waiting)
-        self.waiting += csv_text([cells])
+        self.waiting += csv_text([cells[: self.width]])
         self.flush()
         if self.waiting and not was_held:
             log.warning("%s is open in another program. Its rows wait until it is free.", self.path)

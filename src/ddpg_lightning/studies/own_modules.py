@@ -38,8 +38,9 @@ def _own_names(settings: Settings) -> Iterator[tuple[str, str]]:
     for key, value in settings.items():
         if key.startswith("env.metrics.") and OWN_NAME.fullmatch(value):
             yield value, key
-    if OWN_NAME.fullmatch(settings["baseline"] or ""):
-        yield settings["baseline"], "baseline"
+    for key in "baseline", "imitate":
+        if OWN_NAME.fullmatch(settings.get(key) or ""):
+            yield settings[key], key
 
 
 def runtime_env(modules: list[Path], study: Path) -> dict[str, Any]:

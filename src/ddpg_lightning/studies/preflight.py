@@ -17,11 +17,15 @@ def check_configs(configs: Sequence[dict[str, Any]]) -> None:
     """Finds each environment and own part, and checks its arguments. Building can be slow."""
     from ddpg_lightning.envs.making import EnvMaker
     from ddpg_lightning.evaluation.baselines import baseline_player
+    from ddpg_lightning.logged.sources import find_sources
 
     for env in {fingerprint(flatten(each["env"])): each["env"] for each in configs}.values():
         EnvMaker(EnvConfig(**env))
-    for name in {config["baseline"] for config in configs} - {None}:
-        baseline_player(name, EnvConfig())
+    for key in "baseline", "imitate":
+        for name in {config[key] for config in configs} - {None}:
+            baseline_player(name, EnvConfig(), key=key)
+    for files in {tuple(config["data"]["files"]) for config in configs}:
+        find_sources(files)
     for source in {config["init_from"] for config in configs} - {None}:
         files_to_start_from(source)
     for config, section in itertools.product(configs, GIVEN):

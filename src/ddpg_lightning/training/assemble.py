@@ -36,8 +36,10 @@ from ddpg_lightning.evaluation.players import PolicyPlayer
 from ddpg_lightning.evaluation.video import try_filming
 from ddpg_lightning.experience.clock import Clock
 from ddpg_lightning.experience.dataset import ExperienceDataset
+from ddpg_lightning.logged.sources import find_sources
 from ddpg_lightning.storage.migration import RUN_KEY
 from ddpg_lightning.training.init_from import start_from, with_saved_critics
+from ddpg_lightning.training.join_logs import join_logs
 from ddpg_lightning.training.memory_plan import fit_in_memory
 from ddpg_lightning.training.parts import build_agent, build_dataset
 
@@ -108,6 +110,8 @@ def assemble_from(written: Config, resumed: Resumed | None = None) -> Parts:
     probing_seconds = time.perf_counter() - started
     config = written if probed is None else settle_auto_keys(written, probed)
     stop, rates = config.stop, config.soft_update
+    if not resumed:
+        find_sources(config.data.files)  # before a slow simulator is built
     dataset = build_dataset(config)
     evaluation = Evaluation(
         env := evaluation_env(config),
@@ -120,6 +124,10 @@ def assemble_from(written: Config, resumed: Resumed | None = None) -> Parts:
         agent = build_agent(config, dataset)
         if config.init_from and not resumed:
             start_from(config.init_from, agent, config)
+        if config.data.files and not resumed:
+            join_logs(config.data, dataset)
+        if dataset.hindsight and not resumed:
+            log.warning("This environment has goals, so it trains with hindsight relabelling.")
         if probed is not None:  # its steps count, but store nothing and earn nothing
             dataset.collector.steps += sum(probed.lengths)
             dataset.schedule.warmup_steps += sum(probed.lengths)

@@ -53,7 +53,7 @@ def most_steps_stored(config: Config, time_limit: int | None) -> float:
         OVERRUN_STEPS, time_limit or math.inf
     )
     by_episodes = ((config.stop.max_episodes or math.inf) + at_once - 1) * (time_limit or math.inf)
-    return min(by_steps, by_episodes)
+    return math.inf if config.data.files else min(by_steps, by_episodes)
 
 
 def fit_in_memory(config: Config, dataset: ExperienceDataset, steps_held: int) -> None:

@@ -42,6 +42,10 @@ def build_dataset(config: Config) -> ExperienceDataset:
         scaling=config.scaling,
         pace=config.policy,
         bounds=bounds_of(config.require),
+        hindsight=config.replay.hindsight,
+        imitate=config.imitate,
+        is_guided=not (config.init_from or config.network.shared),
+        has_logs=bool(config.data.files),
     )
     threshold = config.stop.threshold
     dataset.scaling.reward_goal = (

@@ -77,8 +77,9 @@ def plan_resumption(folder: RunFolder, overrides: Overrides) -> Resumption:
             f"a resumed run cannot change {keys[0]}, since its scores would not compare. "
             f"Start a new run, with {shell_command(f'init_from={folder.path}')}"
         )
-    has_moved = saved.baseline and config.baseline and is_missing(saved.baseline)
-    changeable = (*CHANGEABLE, "baseline") if has_moved else CHANGEABLE
+    names = {key: (getattr(saved, key), getattr(config, key)) for key in ("baseline", "imitate")}
+    moved = [key for key, (old, new) in names.items() if old and new and is_missing(old)]
+    changeable = (*CHANGEABLE, *moved)
     if refused := [key for key in changed if not key.startswith(changeable)]:
         allowed = ", ".join(key.replace(".", ".*") for key in CHANGEABLE)
         raise InputError(

@@ -97,6 +97,9 @@ def fit(fused, agent, observations, actions, targets, done):
         agent.fused = fused
         agent.fit_cost_critics(block, actions, targets[0] * agent.multipliers[:, None, None])
         agent.fused = None
+    if agent.actor_every > 1:
+        agent.advice = observations[..., :1].cos().abs().repeat(1, 1, agent.dataset.action_size + 1)
+        agent.advice[..., 0] -= 0.5
     if agent.head.bins > 1:
         targets = agent.head.to_output(targets)
     if fused:

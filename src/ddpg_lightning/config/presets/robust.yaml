@@ -14,5 +14,6 @@ noise:
   uniform_share: null
   warmup: gaussian
   discrete: redraw
+anneal: {first_gamma: adaptive, gamma_steps: 300_000}
 replay: {name: recent, capacity: 1_000_000, batch_size: 128}
 scaling: {observations: true, reward_size: 0.1}

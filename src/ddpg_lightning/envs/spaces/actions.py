@@ -26,6 +26,17 @@ class ActionAdapter(ABC):
     def best(self, vector: np.ndarray) -> Any:
         """The action that a vector stands for: inside the space, and in its dtype."""
 
+    @abstractmethod
+    def vectors_of(self, actions: np.ndarray) -> np.ndarray:
+        """The plainest vectors that stand for actions: [N, components] → [N, size]."""
+
+    @abstractmethod
+    def limits(self) -> tuple[np.ndarray, np.ndarray, bool]:
+        """Each component's lowest and highest value, and whether they are whole numbers."""
+
+    def vector_of(self, action: Any) -> np.ndarray:
+        return self.vectors_of(np.reshape(action, (1, -1)))[0]
+
     def conformed(self, action: Any) -> Any:
         """Somebody else's action in the space's shape and dtype, or ValueError."""
         numbers = self.numbers_of(action)
@@ -72,6 +83,13 @@ class BoxActions(ActionAdapter):
         action = np.minimum(np.maximum(action, self.low), self.high)
         return action.astype(self.space.dtype).reshape(self.space.shape)
 
+    def vectors_of(self, actions: np.ndarray) -> np.ndarray:
+        offsets = actions + self.is_integer / 2 - self.middle
+        return offsets / np.where(self.half_range > 0, self.half_range, 1)
+
+    def limits(self) -> tuple[np.ndarray, np.ndarray, bool]:
+        return self.low, self.high, self.is_integer
+
     def conformed(self, action: Any) -> np.ndarray:
         """Clipped to the bounds, as an actuator would."""
         numbers = np.clip(self.numbers_of(action), self.space.low, self.space.high)
@@ -79,10 +97,6 @@ class BoxActions(ActionAdapter):
 
 
 class DiscreteActions(ActionAdapter):
-    @abstractmethod
-    def vector_of(self, action: Any) -> np.ndarray:
-        """The plainest vector that stands for an action."""
-
     @abstractmethod
     def equivalent(self, vectors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """For each vector of [..., size], a uniform draw among those with the same `best`."""
@@ -102,10 +116,14 @@ class ChoiceActions(DiscreteActions):
     def best(self, vector: np.ndarray) -> Any:
         return self.action([vector[options].argmax() for options in self.options])
 
-    def vector_of(self, action: Any) -> np.ndarray:
-        vector = np.full(self.size, -1.0)
-        vector[np.ravel(action) - self.starts + [each.start for each in self.options]] = 1
-        return vector
+    def vectors_of(self, actions: np.ndarray) -> np.ndarray:
+        vectors = np.full((len(actions), self.size), -1.0)
+        places = actions.astype(int) - self.starts + [each.start for each in self.options]
+        np.put_along_axis(vectors, places, 1, axis=1)
+        return vectors
+
+    def limits(self) -> tuple[np.ndarray, np.ndarray, bool]:
+        return np.array(self.starts), option_counts(self.space) + self.starts - 1, True
 
     def roulette(self, vector: np.ndarray, rng: np.random.Generator) -> Any:
         """p ∝ a + 1.00001 (the article, §4)."""
@@ -142,8 +160,11 @@ class BinaryActions(DiscreteActions):
     def best(self, vector: np.ndarray) -> np.ndarray:
         return (vector > 0).astype(self.space.dtype).reshape(self.space.shape)
 
-    def vector_of(self, action: Any) -> np.ndarray:
-        return 2.0 * np.ravel(action) - 1
+    def vectors_of(self, actions: np.ndarray) -> np.ndarray:
+        return 2.0 * actions - 1
+
+    def limits(self) -> tuple[np.ndarray, np.ndarray, bool]:
+        return np.zeros(self.size), np.ones(self.size), True
 
     def roulette(self, vector: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A switch is on with probability (a + 1) / 2."""

@@ -153,9 +153,9 @@ def add_actor_gradient(
     scratch: Scratch,
     sums: Doubles,
 ) -> None:
-    """L = −Q̄(s, a) + Σ λ C(s, a) + penalty · mean z², with a = tanh z.
+    """L = −Q̄(s, a) + Σ λ C(s, a) + w ‖a − a*‖² + penalty · mean z², with a = tanh z.
 
-    ∂L/∂z = (1 − a²) (Σ λ ∂C/∂a − ∂Q̄/∂a) + 2 penalty · z / action size
+    ∂L/∂z = (1 − a²) (Σ λ ∂C/∂a − ∂Q̄/∂a + 2 w (a − a*)) + 2 penalty · z / action size
     """
     observation_size, action_size = actor.shape.inputs, actor.shape.outputs
     load_panel(block.observations, panel, scratch.actor_tape)
@@ -201,6 +201,14 @@ def add_actor_gradient(
         more = input_slopes(g.shape, g.weights, delta, 0, action_size, scratch)
         for j in range(action_size):
             slopes[j] += more[j]
+
+    if block.advice.features:
+        advice = scratch.delta
+        load_panel(block.advice, panel, advice)
+        for j in range(action_size):
+            pull = weight * advice[action_size] * (actions[j] - advice[j])
+            sums[ACTOR_LOSS] += total(pull * (actions[j] - advice[j]))
+            slopes[j] += 2 * pull
 
     penalty = weight * (objective.actor_loss.saturation / action_size)
     for j in range(action_size):

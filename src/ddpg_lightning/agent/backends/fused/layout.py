@@ -101,6 +101,7 @@ class Block(NamedTuple):
     observations: Samples
     actions: Samples  # and then any embedding
     targets: Samples  # a feature for each critic
+    advice: Samples  # an action and then its weight, or no features
     updates: int
     batch: int
     done: int

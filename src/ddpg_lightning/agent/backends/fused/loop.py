@@ -209,10 +209,14 @@ class FusedLoop:
         updates, batch, _ = observations.shape
         space = self.workspace(actor_plan, critic_plan, self.shares(critic_plan, batch), g_plan)
         space.sums.fill(0)
+        advice = learner.advice if objective.climbed else None
         block = Block(
             samples(observations, updates, batch, observation_size),
             samples(actions, updates, batch, action_size),
             target_samples(targets, critics.shape.members, updates, batch),
+            NO_ACTIONS
+            if advice is None
+            else samples(advice, updates, batch, actor.shape.outputs + 1),
             updates,
             batch,
             learner.updates,

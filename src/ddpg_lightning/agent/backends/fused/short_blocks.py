@@ -88,6 +88,7 @@ def prepared(fused: FusedLoop, learner: Any) -> Callable[[Transitions], BlockLos
         or learner.encoder
         or learner.cost_critics
         or dataset.priorities
+        or dataset.guide
         or fused.shares(describe(learner.critics)[0], dataset.batch_size) > 1
     ):
         return None
@@ -128,6 +129,7 @@ def fit_short_blocks(fused: FusedLoop, learner: Any, blocks: Transitions) -> Blo
             from_update(whole.observations, start),
             from_update(whole.actions, start),
             Samples(target.out, batch, 1, count, members),
+            whole.advice,
             stop - start,
             batch,
             done + start,

@@ -1,0 +1,95 @@
+"""An environment with goals, by Gymnasium-Robotics' convention."""
+
+import itertools
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from ddpg_lightning.envs import layers
+from ddpg_lightning.errors import UserCodeError
+
+ACHIEVED, DESIRED = KEYS = "achieved_goal", "desired_goal"
+
+
+class GoalPlaces(NamedTuple):
+    """In the flat observation."""
+
+    achieved: np.ndarray
+    desired: np.ndarray
+
+
+def goal_owner(env: Any) -> Any:
+    """The outermost layer that has goals and a `compute_reward` of its own, if any has."""
+    for layer in *layers.wrappers_around(env), env.unwrapped:
+        is_own = hasattr(type(layer), "compute_reward") or "compute_reward" in vars(layer)
+        if is_own and has_goals(getattr(layer, "observation_space", None)):
+            return layer
+    return None
+
+
+def has_goals(space: Any) -> bool:
+    return isinstance(space, spaces.Dict) and set(KEYS) <= space.spaces.keys()
+
+
+def find_goals(env: Any) -> GoalPlaces | str | None:
+    """Text says why an environment that has goals cannot be relabelled."""
+    if (owner := goal_owner(env)) is None:
+        return None
+    space = env.observation_space
+    if not has_goals(space) or any(space[key] != owner.observation_space[key] for key in KEYS):
+        return "a wrapper changes the goals in the observation"
+    for wrapper in itertools.takewhile(lambda each: each is not owner, layers.wrappers_around(env)):
+        if isinstance(wrapper, gymnasium.RewardWrapper):
+            return f"{type(wrapper).__name__} changes the reward, and compute_reward does not"
+    sizes = [spaces.flatdim(part) for part in space.values()]
+    places = dict(zip(space, np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1]), strict=True))
+    if len(places[ACHIEVED]) != len(places[DESIRED]):
+        return f"{ACHIEVED} and {DESIRED} differ in size"
+    return GoalPlaces(places[ACHIEVED], places[DESIRED])
+
+
+class GoalJudge:
+    """Asks the environment what a step would have given under some goal."""
+
+    def __init__(self, env: Any) -> None:
+        self.owner = goal_owner(env)
+        self.knows_endings = hasattr(self.owner, "compute_terminated")
+        self.takes_batches: bool | None = None
+
+    def reward(self, achieved: Any, desired: Any, info: Any) -> float:
+        return self.ask("compute_reward", achieved, desired, info)
+
+    def ends(self, achieved: Any, desired: Any, info: Any) -> bool:
+        if self.knows_endings:
+            try:
+                return bool(self.ask("compute_terminated", achieved, desired, info))
+            except UserCodeError as error:  # a base class may only declare it
+                if not isinstance(error.__cause__, NotImplementedError):
+                    raise
+                self.knows_endings = False
+        return False
+
+    def ask(self, name: str, achieved: Any, desired: Any, info: Any) -> float:
+        """Of one step. Some are written for batches alone, as Stable-Baselines3 calls them."""
+        function, first_error = getattr(self.owner, name), None
+        for as_batch in (False, True) if self.takes_batches is None else (self.takes_batches,):
+            arguments = achieved, desired, info
+            try:
+                answer = function(
+                    *(np.array([each]) for each in arguments) if as_batch else arguments
+                )
+                number = float(np.asarray(answer).item())
+            except Exception as error:
+                first_error = first_error or error
+                continue
+            if not np.isfinite(number):
+                first_error = ValueError(f"it gave {number}")
+                break
+            self.takes_batches = as_batch
+            return number
+        raise UserCodeError(
+            f"the environment's {name} raised {first_error!r}. "
+            "replay.hindsight=false trains without it."
+        ) from first_error

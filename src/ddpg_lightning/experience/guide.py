@@ -1,0 +1,72 @@
+"""How closely the actor is held to a controller, or to logged actions.
+
+The hold is a radius: how far, for actions in [−1, 1], a gradient of Q of the usual size may pull
+the actor from its advice. Under a controller it widens while training's returns keep up with the
+controller's own, and narrows when they fall behind.
+"""
+
+import math
+import statistics
+from typing import Any
+
+# The controller plays this many steps, or this many times `warmup_episodes` if that is sooner.
+LEAD_STEPS, LEAD_EPISODES_FACTOR = 3000, 3
+NARROWEST, NARROWEST_DISCRETE, WIDEST = 0.05, 0.5, 30.0
+REACH = 4  # radii
+# The narrowest radius grows by itself in this many steps, since no copy may be able to keep up.
+PATIENCE_STEPS = 20_000
+# The change of the radius's logarithm for each deviation by which a return is ahead.
+RATE, BENEFIT_OF_DOUBT, MOST_AHEAD, MOST_BEHIND = 0.15, 0.2, 1.0, 3.0
+LEAST_SPREAD = 0.02  # of the controller's mean return
+# Logs hold the actor only at the logged steps, and their radius doubles in this many of our own.
+LOGS_RADIUS, LOGS_DOUBLING_STEPS = 0.3, 5000
+
+
+class Guide:
+    """Of logs alone."""
+
+    is_leading = False  # whether a controller acts in the actor's place
+    reach = math.inf  # of an action that is played, from the advice
+
+    def __init__(self) -> None:
+        self.radius = LOGS_RADIUS
+
+    def calm(self, sigma: float) -> float:
+        """The share of exploration's noise that is used."""
+        return 1.0
+
+    def end_episode(self, total_reward: float, steps: int, is_quiet: bool) -> None:
+        self.radius = LOGS_RADIUS * 2 ** min(steps / LOGS_DOUBLING_STEPS, 20)
+
+    def state_dict(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+
+
+class ControllerGuide(Guide):
+    def __init__(self, steps: int | None, episodes: int | None, is_continuous: bool) -> None:
+        """`steps` and `episodes` are the warm-up's, as the config has them."""
+        self.lead_steps = LEAD_STEPS if steps is None else steps
+        self.lead_episodes = (episodes or math.inf) * (LEAD_EPISODES_FACTOR if steps is None else 1)
+        self.radius = self.narrowest = NARROWEST if is_continuous else NARROWEST_DISCRETE
+        self.is_leading, self.reach = True, REACH * self.radius
+        self.returns: list[float] = []  # the controller's
+
+    def calm(self, sigma: float) -> float:
+        return min(
+            1.0, min(math.sqrt(self.narrowest * self.radius), 2 * self.narrowest) / (sigma or 1)
+        )
+
+    def end_episode(self, total_reward: float, steps: int, is_quiet: bool) -> None:
+        if self.is_leading:
+            self.returns.append(total_reward)
+            self.is_leading = steps < self.lead_steps and len(self.returns) < self.lead_episodes
+        elif not is_quiet:
+            mean = statistics.fmean(self.returns)
+            spread = max(statistics.pstdev(self.returns), LEAST_SPREAD * abs(mean), 1e-12)
+            ahead = (total_reward - mean) / spread + BENEFIT_OF_DOUBT
+            radius = self.radius * math.exp(RATE * min(max(ahead, -MOST_BEHIND), MOST_AHEAD))
+            self.radius = min(max(radius, self.narrowest * (1 + steps / PATIENCE_STEPS)), WIDEST)
+            self.reach = REACH * self.radius

@@ -1,0 +1,94 @@
+"""Hindsight relabelling (Andrychowicz et al. 2017): a step also teaches the goals reached later."""
+
+import logging
+import math
+from typing import Any
+
+import numpy as np
+
+from ddpg_lightning.envs.goals import GoalPlaces
+from ddpg_lightning.errors import InputError
+from ddpg_lightning.experience import sampling
+from ddpg_lightning.experience.other_goals import AHEAD, CLOSENESS, GOALS, REWARD, Judged
+from ddpg_lightning.experience.replay import Replay
+from ddpg_lightning.experience.transitions import Transitions
+from ddpg_lightning.policy.memory import Memory
+
+log = logging.getLogger(__name__)
+
+SHARE = 0.8  # four other goals for each real one
+ENDINGS_KEPT = 100
+
+
+class Hindsight:
+    def __init__(self, places: GoalPlaces, memory: Memory, rng: np.random.Generator) -> None:
+        self.rng = rng
+        self.achieved = memory.context_size + places.achieved  # in a frame
+        starts = memory.frame_size * np.arange(memory.config.stack)[:, None]
+        # In the input, for each frame of its stack.
+        self.places = GoalPlaces(
+            starts + self.achieved, starts + memory.context_size + places.desired
+        )
+        self.closest_ongoing = -math.inf
+        self.endings: list[float] = []
+
+    @property
+    def ending_closeness(self) -> float:
+        """Reaching a goal terminates, if episodes have ended closer to theirs than any went on."""
+        return min(self.endings, default=math.inf)
+
+    def store(self, replay: Replay, first: int, judged: Judged) -> None:
+        """`first` is the index of its first step, which the replay has already."""
+        replay.steps.put("goals", first, judged.goals)
+        self.closest_ongoing = max(self.closest_ongoing, judged.closest_ongoing)
+        endings = {*self.endings, judged.closest_ending}
+        self.endings = sorted(each for each in endings if each > self.closest_ongoing)[
+            :ENDINGS_KEPT
+        ]
+
+    def relabel(self, block: Transitions, replay: Replay, gamma: float, n: int) -> np.ndarray:
+        """In place. Gives the rows that it changed.
+
+        These span one step whatever n is, since the later actions were aimed at the real goal.
+        """
+        count = len(block.indices)
+        drawn = replay.steps.take("goals", block.indices)[
+            np.arange(count), self.rng.integers(GOALS, size=count)
+        ]
+        (rows,) = ((self.rng.random(count) < SHARE) & (drawn[:, AHEAD] > 0)).nonzero()
+        drawn, indices = drawn[rows], block.indices[rows]
+        if n > 1 and len(rows):
+            block.next_observations[rows] = sampling.n_step_transitions(
+                replay, indices, gamma, 1
+            ).next_observations
+        goals = sampling.frames_ahead(replay, indices, drawn[:, AHEAD].astype(np.int64))[
+            :, self.achieved
+        ]
+        for observations in block.observations, block.next_observations:
+            observations[rows[:, None, None], self.places.desired] = goals[:, None]
+        block.rewards[rows] = drawn[:, REWARD]
+        block.discounts[rows] = gamma * (drawn[:, CLOSENESS] < np.float32(self.ending_closeness))
+        return rows
+
+    def state_dict(self) -> dict[str, Any]:
+        seen = {"closest_ongoing": self.closest_ongoing, "endings": self.endings}
+        return seen | {"rng": self.rng.bit_generator.state}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.closest_ongoing, self.endings = state["closest_ongoing"], list(state["endings"])
+        self.rng.bit_generator.state = state["rng"]
+
+
+def hindsight_for(
+    asked: bool | str, goals: GoalPlaces | str | None, memory: Memory, rng: np.random.Generator
+) -> Hindsight | None:
+    if isinstance(goals, GoalPlaces) and np.isin(memory.pairs, goals.desired).any():
+        goals = "policy.track sums an error from the real goal"
+    if asked and isinstance(goals, GoalPlaces):
+        return Hindsight(goals, memory, rng)
+    if asked is True:
+        reason = goals or "the environment lacks achieved_goal, desired_goal or compute_reward"
+        raise InputError(f"replay.hindsight=true cannot be used: {reason}")
+    if asked and goals:
+        log.warning("This environment has goals, but gets no hindsight relabelling: %s.", goals)
+    return None
