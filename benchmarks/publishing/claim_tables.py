@@ -1,11 +1,22 @@
 """The docs' tables of the experiments in claims.py, made from benchmarks/results."""
 
+import json
 import math
 import statistics
 from collections.abc import Sequence
 
 import numpy as np
-from experiments import ablation, article, hardcore, paper, peer, plants, wide_tasks, workers
+from experiments import (
+    ablation,
+    article,
+    hardcore,
+    paper,
+    peer,
+    plants,
+    starts,
+    wide_tasks,
+    workers,
+)
 from experiments.rows import Row, read_rows
 from experiments.tasks import RESULTS, TASKS
 from publishing.markdown import figure, table
@@ -148,6 +159,18 @@ def plants_table() -> str:
                 )
                 lines.append(["" if suffix else label, figure_name, theirs[0], ", ".join(ours)])
     return table(["plant", "mean of", "baseline", "agent, by seed"], lines)
+
+
+def starts_table() -> str:
+    rows, lines = read_rows(RESULTS / "starts.csv"), []
+    for name in starts.STARTS:
+        runs = [json.loads(run["figures"]) for run in runs_of(rows, variant=name)]
+        for index, figure_name in enumerate(runs[0] if runs else []):
+            cells = [list(run.values())[index] for run in runs] + ["not run"] * (
+                len(starts.SEEDS) - len(runs)
+            )
+            lines.append(["" if index else name, figure_name, *cells])
+    return table(["run", "figure", *(f"seed {seed}" for seed in starts.SEEDS)], lines)
 
 
 def hardcore_table() -> str:

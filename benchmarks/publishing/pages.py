@@ -10,6 +10,7 @@ PAGES = [
     for name in (
         "README.md",
         "docs/control.md",
+        "docs/head-start.md",
         "docs/results.md",
         "docs/slow-simulators.md",
         "docs/tutorial.md",
@@ -29,6 +30,7 @@ TABLES = {
     "plants": claim_tables.plants_table,
     "sb3": claim_tables.peer_table,
     "slow": claim_tables.slow_table,
+    "starts": claim_tables.starts_table,
     "wide": claim_tables.wide_table,
     "workers": claim_tables.workers_table,
 }

@@ -53,6 +53,7 @@ def edited(edit, text=CLEAN):
         CLEAN.replace(",", "\t").encode("utf-16"),
         f"Anlage 2; März, in °C\n;;\n{EUROPEAN};;;;;\n".encode("cp1252"),
         CLEAN.replace("\n", "\n\n"),
+        CLEAN.replace("terminated\n", "terminated\n-,-,m,V,EUR,\n") + "Total,4,1.4,-4.5,2.2,1\n",
         edited(lambda line: f'note,"a, b",{line},'),
         edited(lambda line: " " + line.replace(",", " , ")),
         edited(lambda line: ",".join(f'"{cell}"' for cell in line.split(";")), EUROPEAN),
@@ -62,6 +63,11 @@ def edited(edit, text=CLEAN):
 )
 def test_a_file_as_people_save_it(content, here):
     assert loaded(content) == pytest.approx(np.array(TRANSITIONS))
+
+
+@pytest.mark.parametrize("cell", ["1.250,5", "1 250,5", "1,250.5"])
+def test_thousands_that_leave_no_doubt(cell, here):
+    assert loaded(EUROPEAN.replace("0,48", cell))[3, 1] == 1250.5
 
 
 def test_columns_are_found_by_env_names_or_by_the_mapping(here):
@@ -91,6 +97,7 @@ TIMED = "Time,observation,action,reward\n" + "".join(
         (CLEAN.replace("0.48", '"1,480"'), "row 3, column 'reward': '1,480' could have decimals"),
         (EUROPEAN.replace("0,48", "1.480"), "row 3, column 'reward': '1.480' could have decimals"),
         (CLEAN.replace("step", "ACTION").replace("action", "Action"), "2 columns are named"),
+        (CLEAN.replace(",", "\t").replace("0.48", "1,480"), "'1,480' could have decimals"),
         (TIMED, "row 22, column 'Time'"),
         (CLEAN.partition("\n")[0], "has no step"),
         ("", "is empty"),

@@ -8,7 +8,8 @@ from ddpg_lightning.config.schema import AnnealConfig
 from ddpg_lightning.experience.dataset import ExperienceDataset
 from ddpg_lightning.experience.traits import traits_of
 
-FIRST_GAMMA = 0.93
+RARE_GAMMA, GOAL_GAMMA = 0.93, 0.98
+SHORTEST_EPISODE = 20
 
 
 def fading(steps: int, pace: int) -> float:
@@ -41,13 +42,14 @@ class Annealing(pl.Callback):
 
     def adaptive_gamma(self, dataset: ExperienceDataset) -> float:
         """Where rewards are rare, a long horizon buries what an action does in the errors of Q."""
-        last, episodes = self.gamma, dataset.replay.episodes
-        if dataset.hindsight and len(episodes):  # no goal lies further off than an episode is long
+        first = last = self.gamma
+        if dataset.hindsight:  # no goal lies further off than an episode is long
+            episodes = dataset.replay.episodes
             lengths = (episodes.arrays["stop"] - episodes.arrays["first"])[: len(episodes)]
-            last = min(
-                last,
-                max(FIRST_GAMMA, 1 - 1 / max(lengths.max(), dataset.simulator.time_limit or 0)),
-            )
-        elif not traits_of(dataset.replay).is_short_sighted(dataset.collector.explorer.actuators):
-            return last
-        return discount(dataset.steps, min(FIRST_GAMMA, last), last, self.config.gamma_steps)
+            longest = int(lengths.max(initial=SHORTEST_EPISODE))
+            first, last = min(GOAL_GAMMA, 1 - 2 / longest), min(last, 1 - 1 / longest)
+        elif traits_of(dataset.replay).is_short_sighted(dataset.collector.explorer.actuators):
+            first = RARE_GAMMA
+        return (
+            last if first >= last else discount(dataset.steps, first, last, self.config.gamma_steps)
+        )

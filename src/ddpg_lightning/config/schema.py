@@ -381,8 +381,8 @@ class ScalingConfig:
 class AnnealConfig:
     first_gamma: float | str | None = key(
         None,
-        "γ starts here, and moves to `gamma`. `null` holds it. `adaptive` is 0.93 under hindsight, "
-        "or while several actuators find rare rewards and no termination.",
+        "γ starts here, and moves to `gamma`. `null` holds it. `adaptive` starts lower only "
+        "under hindsight, or while several actuators find rare rewards and no termination.",
         least=0,
         most=1,
         words=("adaptive",),

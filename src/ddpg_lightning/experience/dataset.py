@@ -63,6 +63,7 @@ from ddpg_lightning.storage.part_state import restored, state_of, storable
 SCALING_SAMPLE = 2048
 # Goal tasks have short episodes, and may take many. Extra updates would soon be most of the time.
 HINDSIGHT_EXTRA_STEPS = 30_000
+EVENTFUL_WEIGHT = 10  # in the scaling, which must suit what is drawn
 LEAST_OWN_STEPS = 500  # that fill half of a batch
 SHORT_BLOCK, DRAWN_TOGETHER = 16, 64  # updates
 TICK_SECONDS = 0.25
@@ -331,7 +332,11 @@ class ExperienceDataset(IterableDataset):
 
     def store_goals(self, first: int, judged: Judged) -> None:
         assert self.hindsight
-        self.hindsight.store(self.replay, first, judged)
+        eventful = self.hindsight.store(self.replay, first, judged)
+        if len(eventful := eventful[eventful >= self.replay.steps.added - len(self.replay)]):
+            self.scaling.observe_inputs(
+                self.transitions(eventful).observations.astype(float), EVENTFUL_WEIGHT
+            )
         self.scaling.observe_relabelled(judged.goals[..., REWARD], self.gamma)
 
     def observe(self, episode: Episode) -> None:
@@ -370,9 +375,11 @@ class ExperienceDataset(IterableDataset):
                 raise
 
     def sample_observations(self, most: int = SCALING_SAMPLE) -> np.ndarray:
-        return self.transitions(
-            self.replay.spread(min(most, max(100, self.steps_held)))
-        ).observations
+        indices = self.replay.spread(min(most, max(100, self.steps_held)))
+        if self.hindsight:
+            chances = np.arange(len(indices)) / len(indices)
+            indices = self.hindsight.favour_eventful(indices, self.replay, chances)
+        return self.transitions(indices).observations
 
     def updates_owed(self) -> int:
         return self.schedule.updates_earned(self.steps) - self.agent.updates
@@ -398,7 +405,7 @@ class ExperienceDataset(IterableDataset):
     def sample(self, updates: int, updates_done: int) -> Transitions:
         """Draw, sum n steps, relabel, and scale."""
         draw = self.priorities.draw if self.priorities else self.replay.draw_indices
-        indices = draw(updates * self.batch_size)
+        indices = self.favoured(draw(updates * self.batch_size))
         own = self.replay.steps.added - self.logged_steps
         if LEAST_OWN_STEPS <= own < self.logged_steps:  # or large logs would drown them
             indices[::2] = self.own_indices(len(indices[::2]))
@@ -412,6 +419,11 @@ class ExperienceDataset(IterableDataset):
                 torch.from_numpy(advice).view(updates, self.batch_size, -1).to(self.agent.device)
             )
         return self.as_block(block, updates)
+
+    def favoured(self, indices: np.ndarray) -> np.ndarray:
+        if not (hindsight := self.hindsight):
+            return indices
+        return hindsight.favour_eventful(indices, self.replay, hindsight.rng.random(len(indices)))
 
     def own_indices(self, count: int) -> np.ndarray:
         """Of steps that were not logged."""
@@ -428,7 +440,7 @@ class ExperienceDataset(IterableDataset):
         return block, self.hindsight.relabel(block, self.replay, self.gamma, n)
 
     def sample_single_steps(self, updates: int) -> Transitions:
-        indices = self.replay.draw_indices(updates * self.batch_size)
+        indices = self.favoured(self.replay.draw_indices(updates * self.batch_size))
         return self.as_block(self.relabelled(indices, 1)[0], updates)
 
     def measured(self, block: Transitions) -> Transitions | None:

@@ -9,6 +9,7 @@ import numpy as np
 from ddpg_lightning.envs.goals import GoalPlaces
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.experience import sampling
+from ddpg_lightning.experience.columns import Columns
 from ddpg_lightning.experience.other_goals import AHEAD, CLOSENESS, GOALS, REWARD, Judged
 from ddpg_lightning.experience.replay import Replay
 from ddpg_lightning.experience.transitions import Transitions
@@ -18,6 +19,9 @@ log = logging.getLogger(__name__)
 
 SHARE = 0.8  # four other goals for each real one
 ENDINGS_KEPT = 100
+# A step is eventful if one of its other goals lies this far off, of the range of closeness seen.
+EVENTFUL_DISTANCE = 0.05
+EVENTFUL_SHARE, EVENTFUL_KEPT = 0.5, 500_000
 
 
 class Hindsight:
@@ -31,20 +35,45 @@ class Hindsight:
         )
         self.closest_ongoing = -math.inf
         self.endings: list[float] = []
+        self.closeness_range: list[float] = []
+        self.eventful = Columns(EVENTFUL_KEPT, index="i8")
 
     @property
     def ending_closeness(self) -> float:
         """Reaching a goal terminates, if episodes have ended closer to theirs than any went on."""
         return min(self.endings, default=math.inf)
 
-    def store(self, replay: Replay, first: int, judged: Judged) -> None:
-        """`first` is the index of its first step, which the replay has already."""
+    def store(self, replay: Replay, first: int, judged: Judged) -> np.ndarray:
+        """`first` is the index of its first step, which the replay has. Gives the eventful ones."""
         replay.steps.put("goals", first, judged.goals)
         self.closest_ongoing = max(self.closest_ongoing, judged.closest_ongoing)
         endings = {*self.endings, judged.closest_ending}
         self.endings = sorted(each for each in endings if each > self.closest_ongoing)[
             :ENDINGS_KEPT
         ]
+        closeness = judged.goals[..., CLOSENESS]
+        if not (seen := self.closeness_range + closeness[np.isfinite(closeness)].tolist()):
+            return np.zeros(0, int)
+        self.closeness_range = low, high = [min(seen), max(seen)]
+        (rows,) = (closeness < high - EVENTFUL_DISTANCE * (high - low)).any(axis=1).nonzero()
+        if len(rows):
+            self.eventful.append(index=first + rows)
+        return first + rows
+
+    def favour_eventful(
+        self, indices: np.ndarray, replay: Replay, chances: np.ndarray
+    ) -> np.ndarray:
+        """Where most episodes move nothing, such as a puck, the steps that did fill half a batch.
+
+        `chances` are in [0, 1), one for each index.
+        """
+        share = (count := len(self.eventful)) / replay.steps.added
+        if not 0 < share < EVENTFUL_SHARE:
+            return indices
+        places = chances * (count * (1 - share) / (EVENTFUL_SHARE - share))
+        drawn = self.eventful.arrays["index"].take(places.astype(int), mode="clip")
+        is_held = drawn >= replay.steps.added - len(replay)
+        return np.where((places < count) & is_held, drawn, indices)
 
     def relabel(self, block: Transitions, replay: Replay, gamma: float, n: int) -> np.ndarray:
         """In place. Gives the rows that it changed.
@@ -71,11 +100,14 @@ class Hindsight:
         return rows
 
     def state_dict(self) -> dict[str, Any]:
-        seen = {"closest_ongoing": self.closest_ongoing, "endings": self.endings}
+        seen: dict[str, Any] = {"closest_ongoing": self.closest_ongoing, "endings": self.endings}
+        seen |= {"closeness_range": self.closeness_range, "eventful": self.eventful.state_dict()}
         return seen | {"rng": self.rng.bit_generator.state}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.closest_ongoing, self.endings = state["closest_ongoing"], list(state["endings"])
+        self.closeness_range = list(state["closeness_range"])
+        self.eventful.load_state_dict(state["eventful"])
         self.rng.bit_generator.state = state["rng"]
 
 

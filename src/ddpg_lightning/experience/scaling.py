@@ -52,17 +52,21 @@ class Scaling:
         self.prepare()
 
     def observe(self, observations: np.ndarray, rewards: np.ndarray) -> None:
-        """Merge a batch into the moments (Chan, Golub and LeVeque's pairwise rule)."""
-        added, mean = len(observations), observations.mean(axis=0)
-        shift, total = mean - self.mean, self.count + added
-        self.squared_deviations += np.square(observations - mean).sum(axis=0)
-        self.squared_deviations += np.square(shift) * (self.count * added / total)
-        self.mean += shift * (added / total)
-        self.count, self.reward_count = total, self.reward_count + added
-        self.low = np.minimum(self.low, observations.min(axis=0))
-        self.high = np.maximum(self.high, observations.max(axis=0))
+        self.observe_inputs(observations)
+        self.reward_count += len(observations)
         self.total_reward += float(rewards.sum())
         self.total_reward_size += float(np.abs(rewards).sum())
+
+    def observe_inputs(self, observations: np.ndarray, times: int = 1) -> None:
+        """Merge a batch into the moments (Chan, Golub and LeVeque's pairwise rule)."""
+        added, mean = times * len(observations), observations.mean(axis=0)
+        shift, total = mean - self.mean, self.count + added
+        self.squared_deviations += times * np.square(observations - mean).sum(axis=0)
+        self.squared_deviations += np.square(shift) * (self.count * added / total)
+        self.mean += shift * (added / total)
+        self.count = total
+        self.low = np.minimum(self.low, observations.min(axis=0))
+        self.high = np.maximum(self.high, observations.max(axis=0))
 
     def observe_returns(self, rewards: list[float], gamma: float, terminated: bool) -> None:
         """Short of a termination, the latest rewards are taken to go on."""
@@ -141,7 +145,8 @@ class Scaling:
             np.sqrt(np.square(std[both]).mean(0) + mean[both].var(0)),
         )
         spans[both] = self.high[both].max(0) - self.low[both].min(0)
-        self.floor[both], self.ceiling[both] = self.floor[both].min(0), self.ceiling[both].max(0)
+        self.floor[both] = np.minimum(self.floor[goals.achieved], self.low[goals.desired])
+        self.ceiling[both] = np.maximum(self.ceiling[goals.achieved], self.high[goals.desired])
         if is_fixed.any() and not is_fixed.all():
             # A jitter about a fixed component, blown up, would tell real goals from the others.
             desired = std[goals.desired]

@@ -44,7 +44,8 @@ def read_csv(
         for name in ours
         if name in columns or name not in columns.values() or name in needed
     }
-    table = Table(path, names, [*needed, *columns])
+    if not len(table := Table(path, names, [*needed, *columns])):
+        raise InputError(f"data: {path} has no step")
 
     applied, rewards = (
         np.column_stack([table.numbers(name) for name in acting]),
@@ -54,7 +55,7 @@ def read_csv(
     terminates, is_cut = (flags(table, name) for name in (terminated, truncated))
     is_closing = np.isnan(applied).all(axis=1) & np.isnan(rewards)  # it has the last observation
     begins = beginnings(table, ["player", episode], terminates | is_cut, is_closing)
-    is_last = np.append(begins[1:], True)[: len(table)]
+    is_last = np.append(begins[1:], True)
     for name, numbers in zip([*acting, reward], [*applied.T, rewards], strict=True):
         table.refuse(np.isnan(numbers) & ~(is_closing & is_last), name, f"is empty. {GAP}")
     if "step" not in table:
@@ -87,7 +88,7 @@ def beginnings(
 ) -> np.ndarray:
     begins = np.arange(len(table)) == 0
     begins[1:] |= ends[:-1] & ~is_closing[1:]
-    begins[1:] |= is_closing[:-1] & (ends | np.append(False, ends[:-1])[: len(ends)])[:-1]
+    begins[1:] |= is_closing[:-1] & (ends | np.append(False, ends[:-1]))[:-1]
     for name in filter(table.__contains__, labels):
         codes, _ = pandas.factorize(table.cells(name).ffill())  # merged cells name it once
         begins[1:] |= codes[1:] != codes[:-1]

@@ -18,7 +18,10 @@ from ddpg_lightning.text import did_you_mean, nearest, one_line
 SEPARATORS = ",;\t|"
 HEAD_BYTES, HEAD_LINES, LONGEST_LINE = 2**16, 200, 2**20
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-DECIMAL_COMMA = re.compile(r"\s*[-+]?\d*,\d+([eE][-+]?\d+)?\s*")
+THOUSANDS = r"[-+]?[1-9]\d?\d?[.,]\d\d\d"  # or three decimals
+# A space between groups of digits, or one mark where the other follows.
+GROUPING = r"(?<=\d)(?:[\s'’](?=\d{3})|,(?=(?:\d{3},)*\d{3}\.)|\.(?=(?:\d{3}\.)*\d{3},))"
+TOTAL = re.compile(r"\s*(grand )?(totals?|sum|average|mean):?\s*", re.IGNORECASE)
 FLAGS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 
 
@@ -43,10 +46,22 @@ class Table:
         except OSError as error:
             raise InputError(f"data: cannot read {path}: {error.strerror}") from None
         spare = frame.pop(len(self.header))
-        frame = frame.dropna(how="all")
+        frame = self.without_captions(frame.dropna(how="all"))
         self.frame, self.lines = frame, frame.index.to_numpy() + self.header_line + 1
         if len(long := spare.dropna()):
             raise self.too_long(int(long.index[0]) + self.header_line + 1)
+
+    def without_captions(self, frame: Any) -> Any:
+        """A row of units may follow the header, and one of totals may close the table."""
+        if len(frame) and not any(
+            re.search(r"^\W*\d", str(frame.iloc[0][place])) for place in self.places.values()
+        ):
+            frame = frame.iloc[1:]
+        while len(frame) and any(
+            TOTAL.fullmatch(str(cell)) for cell in frame.iloc[-1].dropna().iloc[:1]
+        ):
+            frame = frame.iloc[:-1]
+        return frame
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -121,11 +136,7 @@ class Table:
             for place, cell in enumerate(cells_of(line, self.separator))
             if place in self.places.values()
         ]
-        self.decimal = (
-            ","
-            if self.separator != "," and any(DECIMAL_COMMA.fullmatch(cell) for cell in cells)
-            else "."
-        )
+        self.decimal = decimal_mark(cells, self.separator)
         file.seek(0)
         for _ in range(self.header_line):
             file.readline(LONGEST_LINE)
@@ -165,17 +176,20 @@ class Table:
         """NaN where a cell is empty."""
         cells = self.cells(name)
         if cells.dtype.kind not in "fiub":
-            texts = cells.astype("string").str.strip().str.lower().replace(FLAGS).replace("", None)
+            texts = (
+                cells.astype("string[python]")
+                .str.strip()
+                .str.lower()
+                .replace(FLAGS)
+                .replace("", None)
+            )
             is_text = cells.map(lambda cell: isinstance(cell, str))  # pandas has read the others
-            cells = pandas.to_numeric(
-                texts.str.replace(",", ".").str.replace("−", "-"), errors="coerce"
-            ).astype(float)
+            texts = texts.str.replace("−", "-").str.replace(GROUPING, "", regex=True)
+            cells = pandas.to_numeric(texts.str.replace(",", "."), errors="coerce").astype(float)
             self.refuse((cells.isna() & texts.notna()).to_numpy(), name, "is not a number")
+            doubtful = "." if self.decimal == "," else ","
             is_grouped = (
-                texts.str.fullmatch(
-                    rf"[-+]?[1-9]\d?\d?[{'.' if self.decimal == ',' else ','}]\d\d\d"
-                )
-                & is_text
+                texts.str.fullmatch(THOUSANDS) & texts.str.contains(doubtful, regex=False) & is_text
             )
             is_plain = texts.str.contains(",", regex=False) & ~is_grouped & (self.decimal == ".")
             if not is_plain.any():
@@ -199,6 +213,14 @@ class Table:
             raise InputError(
                 f"{self.at(self.lines[row])}, column '{column}': {shown} {problem}.{more}"
             )
+
+
+def decimal_mark(cells: Sequence[str], separator: str) -> str:
+    """A semicolon stands between cells where a comma is taken, so it settles a doubt."""
+    numbers = [cell.strip() for cell in cells if re.fullmatch(r"\s*[-+]?\d*[.,]\d+\s*", cell)]
+    marks = {"," if "," in each else "." for each in numbers if not re.fullmatch(THOUSANDS, each)}
+    is_taken = separator == ";" and not marks and any("," in each for each in numbers)
+    return "," if separator != "," and (marks == {","} or is_taken) else "."
 
 
 def cells_of(line: str, separator: str) -> list[str]:
