@@ -102,3 +102,12 @@ def test_a_policy_file_leaves_the_rewards_scale_to_the_new_run(old):
     fit(parts)
     sizes = np.abs(parts.dataset.replay.steps.arrays["reward"][:100])
     assert parts.dataset.scaling.reward_scale * sizes.mean() == pytest.approx(0.1)
+
+
+def test_it_says_when_the_policy_is_no_head_start(old, caplog):
+    small_parts(METERED, "init_from=old")
+    assert "init_from" not in caplog.text
+    small_parts(METERED, "init_from=old", "env.kwargs.price=-1")
+    assert "may be slower than starting anew" in caplog.text
+    scaling = small_parts(METERED, "init_from=old", "env.kwargs.price=1e-4").dataset.scaling
+    assert (scaling.reward_count, "critics start anew" in caplog.text) == (0, True)

@@ -86,8 +86,8 @@ STARTS = {
     "FetchReach, 10,000 steps": Start(
         None, ["env.id=gymnasium_robotics:FetchReach-v4", "stop.max_steps=10_000"], success
     ),
-    "FetchPush, 200,000 steps": Start(
-        None, ["env.id=gymnasium_robotics:FetchPush-v4", "stop.max_steps=200_000"], success
+    "FetchPush, 150,000 steps": Start(
+        None, ["env.id=gymnasium_robotics:FetchPush-v4", "stop.max_steps=150_000"], success
     ),
     "parking, 30,000 steps": Start(
         None, ["env.id=highway_env:parking-v0", "stop.max_steps=30_000"], success

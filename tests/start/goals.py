@@ -59,6 +59,12 @@ class Doubled(gymnasium.RewardWrapper):
         return 2 * reward
 
 
+class Tenth(gymnasium.Wrapper):
+    def step(self, action):
+        observation, reward, *rest = self.env.step(action)
+        return observation, reward / 10, *rest
+
+
 class Bits(gymnasium.Env):
     """The hindsight paper's task: chance all but never finds the goal."""
 

@@ -70,7 +70,13 @@ def test_a_goal_that_never_varies_is_scaled_as_the_achieved_ones_are():
 
 
 def test_it_solves_the_bits_with_no_setting(command, caplog):
-    settings = "env.id=tests.start.goals:Bits", "stop.max_steps=3500", "network.hidden=[64,64]"
+    settings = (
+        "env.id=tests.start.goals:Bits",
+        "stop.max_steps=3500",
+        "network.hidden=[64,64]",
+        "critics.embedding=0",
+        "evaluation.every_steps=9999",
+    )
     assert command("train", *settings, "run_dir=run").code == 0
     assert caplog.text.count("hindsight") == 1
     assert rows("run/evaluations.csv")[-1]["is_success"] > 0.5
@@ -99,7 +105,9 @@ def test_a_run_that_began_without_it_goes_on_without_it(here):
 @pytest.mark.parametrize(
     ("setting", "reason"),
     [
-        ("env.wrappers=tests.start.goals:Doubled", "Doubled changes the reward"),
+        ("env.wrappers=tests.start.goals:Doubled", "changes the reward"),
+        ("env.wrappers=tests.start.goals:Tenth", "changes the reward"),
+        ("env.wrappers={name: DelayObservation, args: {delay: 1}}", "changes the goals"),
         ("env.wrappers=FlattenObservation", "changes the goals"),
         ("policy.track=[0,2]", "policy.track"),
     ],
@@ -107,5 +115,8 @@ def test_a_run_that_began_without_it_goes_on_without_it(here):
 def test_it_stays_off_where_it_would_be_wrong(setting, reason, caplog):
     assert small_parts(POINT, setting).dataset.hindsight is None
     assert reason in caplog.text
-    with pytest.raises(InputError, match=reason):
-        small_parts(POINT, setting, "replay.hindsight=true")
+    if "reward" in reason:  # the user may know that it only adds a cost
+        assert small_parts(POINT, setting, "replay.hindsight=true").dataset.hindsight
+    else:
+        with pytest.raises(InputError, match=reason):
+            small_parts(POINT, setting, "replay.hindsight=true")

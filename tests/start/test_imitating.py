@@ -94,6 +94,10 @@ def test_a_run_resumes_exactly_and_can_be_imitated_on_workers(train_small):
     assert_carried_on("whole", "parts")
     train_small(*LEDGE, "imitate=whole", "env.workers=1", "run_dir=copy", "stop.max_episodes=4")
     assert {row["length"] for row in rows("copy/episodes.csv")} == {25}
+    with pytest.raises(InputError, match="It had none, and this has ClipReward"):
+        small_parts(
+            *LEDGE, "imitate=whole", "env.wrappers={name: ClipReward, args: {min_reward: 0}}"
+        )
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 from ddpg_lightning import InputError, resume
 from ddpg_lightning.training.join_logs import teaching_weights
 from tests.helpers import assert_carried_on, rows, small_parts
-from tests.start.test_imitating import HERE, LEDGE
+from tests.start.test_imitating import HERE, LEDGE, Ledge
 
 CLEAN = """\
 episode,step,observation,action,reward,terminated
@@ -76,9 +76,19 @@ def test_columns_are_found_by_env_names_or_by_the_mapping(here):
     assert loaded(content, *mapped) == pytest.approx(np.array(TRANSITIONS))
 
 
-TIMED = "Time,observation,action,reward\n" + "".join(
-    f"2026-03-01 10:{minute:02}:00,0,0,0\n" for minute in [*range(20), 25]
+def timed(times):
+    return "Time,observation,action,reward\n" + "".join(f"{time},0,0,0\n" for time in times)
+
+
+TIMED = timed(f"2026-03-01 10:{minute:02}:00" for minute in [*range(20), 25])
+
+
+@pytest.mark.parametrize(
+    "days", [("03/01/2026 ", "03/02/2026 "), ("01.03.2026 ", "02.03.2026 "), ("", "")]
 )
+def test_midnight_is_no_gap(days, here):
+    times = [f"{days[0]}23:5{minute}" for minute in range(10)] + [f"{days[1]}00:00"]
+    assert loaded(timed(times)).shape == (5, 10)
 
 
 @pytest.mark.parametrize(
@@ -99,6 +109,11 @@ TIMED = "Time,observation,action,reward\n" + "".join(
         (CLEAN.replace("step", "ACTION").replace("action", "Action"), "2 columns are named"),
         (CLEAN.replace(",", "\t").replace("0.48", "1,480"), "'1,480' could have decimals"),
         (TIMED, "row 22, column 'Time'"),
+        (TIMED.replace("reward\n", "reward\nUTC,1/min,V,-\n"), "row 23, column 'Time'"),
+        (TIMED.replace("2026-03-01 10:03:00", ""), "row 5, column 'Time'"),
+        (timed(range(9, 0, -1)), "Sort the oldest first"),
+        (CLEAN.replace("1,1,0.35,1,0.48,0", "#N/A," * 6), "'#N/A' is not a number"),
+        ("observation;action;reward\n990;0;0\n1.250;0;0\n", "row 3, column 'observation'"),
         (CLEAN.partition("\n")[0], "has no step"),
         ("", "is empty"),
     ],
@@ -197,3 +212,18 @@ def test_a_minari_dataset_with_goals(here, monkeypatch):
         small_parts("data=bits-v0")
     with pytest.raises(InputError, match="minari download other-v0"):
         small_parts("data=minari:other-v0")
+
+
+def test_a_simulator_that_resets_itself_is_logged_to_its_true_end(train_small, command):
+    train_small(*LEDGE, "stop.max_episodes=1", "run_dir=run")
+    command("evaluate", "run", "--episodes=2", "--data=plain.csv")
+    command("evaluate", "run", "--episodes=2", "--data=own.csv", f"--env={__name__}:ResetsItself")
+    assert Path("own.csv").read_text() == Path("plain.csv").read_text()
+
+
+class ResetsItself(Ledge):
+    def step(self, action):
+        observation, reward, *ends, _ = super().step(action)
+        if any(ends):
+            return self.reset()[0], reward, *ends, {"final_obs": observation}
+        return observation, reward, *ends, {}

@@ -106,6 +106,7 @@ class DDPGAgent(Agent):
         self.actor_reader = ActorReader(self.actor, inputs)
         self.td_target = BuiltInTarget() if td_target is None else td_target
         self.critic_loss, self.actor_loss = critic_loss, actor_loss
+        self.set_actor_loss = actor_loss if type(actor_loss) is ActorLoss else None
         self.actor_every, self.ascends = actor_every, ascends
         self.smoothing = smoothing, smoothing_clip
         self.learning_rates = actor_learning_rate or critic_learning_rate, critic_learning_rate
@@ -126,6 +127,10 @@ class DDPGAgent(Agent):
     def training_step(self, block: Transitions, batch_idx: int) -> None:
         if self.rate_follows_task:
             self.set_actor_rate()
+        if self.dataset.hindsight and self.set_actor_loss:
+            self.actor_loss = ActorLoss(
+                self.dataset.traits.saturation_penalty(self.set_actor_loss.saturation)
+            )
         if self.fit_short_blocks:
             self.record(len(block.rewards), self.fit_short_blocks(block))
         else:

@@ -1,6 +1,9 @@
 """An environment with goals, by Gymnasium-Robotics' convention."""
 
+import contextlib
+import copy
 import itertools
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -8,9 +11,11 @@ import numpy as np
 from gymnasium import spaces
 
 from ddpg_lightning.envs import layers
+from ddpg_lightning.envs.endings import true_ending
 from ddpg_lightning.errors import UserCodeError
 
 ACHIEVED, DESIRED = KEYS = "achieved_goal", "desired_goal"
+CHANGED_GOALS = "a wrapper changes the goals in the observation"
 
 
 class GoalPlaces(NamedTuple):
@@ -18,6 +23,7 @@ class GoalPlaces(NamedTuple):
 
     achieved: np.ndarray
     desired: np.ndarray
+    is_reward_wrapped: bool = False
 
 
 def goal_owner(env: Any) -> Any:
@@ -33,21 +39,50 @@ def has_goals(space: Any) -> bool:
     return isinstance(space, spaces.Dict) and set(KEYS) <= space.spaces.keys()
 
 
-def find_goals(env: Any) -> GoalPlaces | str | None:
+def wrappers_over_goals(env: Any) -> list[Any]:
+    owner = goal_owner(env)
+    outer = itertools.takewhile(lambda each: each is not owner, layers.wrappers_around(env))
+    return [each for each in outer if not isinstance(each, layers.TRANSPARENT)]
+
+
+@contextlib.contextmanager
+def watched(layer: Any) -> Iterator[list[Any]]:
+    """Gives a list that takes the observation and the reward of each of its steps."""
+    step, own, results = layer.step, vars(layer).get("step"), []
+
+    def noted(action: Any) -> Any:
+        results.append(copy.deepcopy(true_ending(result := step(action))[:2]))
+        return result
+
+    vars(layer)["step"] = noted
+    try:
+        yield results
+    finally:
+        del vars(layer)["step"]
+        vars(layer).update({"step": own} if own else {})
+
+
+def have_same_goals(first: Any, second: Any) -> bool:
+    return all(np.allclose(first[key], second[key], rtol=1e-5, atol=1e-7) for key in KEYS)
+
+
+def find_goals(env: Any, changes_reward: bool = False) -> GoalPlaces | str | None:
     """Text says why an environment that has goals cannot be relabelled."""
     if (owner := goal_owner(env)) is None:
         return None
     space = env.observation_space
     if not has_goals(space) or any(space[key] != owner.observation_space[key] for key in KEYS):
-        return "a wrapper changes the goals in the observation"
-    for wrapper in itertools.takewhile(lambda each: each is not owner, layers.wrappers_around(env)):
-        if isinstance(wrapper, gymnasium.RewardWrapper):
-            return f"{type(wrapper).__name__} changes the reward, and compute_reward does not"
+        return CHANGED_GOALS
+    if not all(space[key].shape is not None for key in KEYS):
+        return "a goal is not an array"
+    changes_reward |= any(
+        isinstance(each, gymnasium.RewardWrapper) for each in wrappers_over_goals(env)
+    )
     sizes = [spaces.flatdim(part) for part in space.values()]
     places = dict(zip(space, np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1]), strict=True))
     if len(places[ACHIEVED]) != len(places[DESIRED]):
         return f"{ACHIEVED} and {DESIRED} differ in size"
-    return GoalPlaces(places[ACHIEVED], places[DESIRED])
+    return GoalPlaces(places[ACHIEVED], places[DESIRED], changes_reward)
 
 
 class GoalJudge:

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import gymnasium
-import numpy as np
 from gymnasium import wrappers
 
+from ddpg_lightning.envs.endings import true_ending
 from ddpg_lightning.envs.see_through import SeeThrough
 from ddpg_lightning.errors import InputError
 
@@ -17,8 +17,6 @@ TRANSPARENT = (
     *(SeeThrough, wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker),
     *(wrappers.RecordEpisodeStatistics, wrappers.RecordVideo, wrappers.Autoreset),
 )
-# Gymnasium's name, its earlier one, and Stable-Baselines3's.
-FINAL_OBSERVATION_KEYS = ("final_obs", "final_observation", "terminal_observation")
 
 
 def wrappers_around(env: Any) -> Iterator[Any]:
@@ -40,29 +38,6 @@ def acting_wrappers(env: Any) -> list[Any]:
 
 def time_limits_around(env: Any) -> list[Any]:
     return [each for each in wrappers_around(env) if isinstance(each, wrappers.TimeLimit)]
-
-
-def is_like(value: Any, observation: Any) -> bool:
-    if isinstance(observation, dict):
-        return isinstance(value, dict) and observation.keys() <= value.keys()
-    if isinstance(observation, tuple):
-        return isinstance(value, tuple | list) and len(value) == len(observation)
-    is_numeric = isinstance(value, np.ndarray | np.number | list | tuple | int | float)
-    return is_numeric and np.size(value) == np.size(observation)
-
-
-def true_ending(result: Any) -> Any:
-    """A simulator that resets itself gives the next episode's start, and the true end in `info`."""
-    match result:
-        case (observation, reward, terminated, truncated, dict(info)) if terminated or truncated:
-            rest = {key: info[key] for key in info if key not in FINAL_OBSERVATION_KEYS}
-            finals = (
-                info[key] for key in FINAL_OBSERVATION_KEYS if is_like(info.get(key), observation)
-            )
-            if isinstance(final_info := rest.pop("final_info", None), dict):
-                rest |= final_info
-            return next(finals, observation), reward, terminated, truncated, rest
-    return result
 
 
 @dataclasses.dataclass

@@ -52,7 +52,15 @@ def functions_of(metrics: Mapping[str, Any]) -> dict[str, str]:
 class MetricLog:
     """A step at which a metric is missing, None or NaN is left out."""
 
-    def __init__(self, settings: Mapping[str, Any]) -> None:
+    def __init__(
+        self, settings: Mapping[str, Any], unasked: Mapping[str, str] | None = None
+    ) -> None:
+        """`unasked` are keys of `info` that are passed over where they are not a number."""
+        self.unasked = (unasked or {}).keys() - settings.keys()
+        settings = {
+            **settings,
+            **{name: how for name, how in (unasked or {}).items() if name in self.unasked},
+        }
         self.reductions = {name: reduction_of(name, each) for name, each in settings.items()}
         self.built_in = {name for name, each in settings.items() if each == BUILT_IN}
         self.functions = {
@@ -111,6 +119,8 @@ class MetricLog:
             number = float(np.asarray(value).item())
         except (TypeError, ValueError):
             number = math.inf
+        if math.isinf(number) and name in self.unasked:
+            return None
         if math.isinf(number):
             source = f"info[{name!r}]" if name in self.keys else f"metric {name!r}"
             raise ValueError(f"{source} is not one finite number but {value!r:.60}")

@@ -5,6 +5,8 @@ from typing import Any
 
 import gymnasium
 
+from ddpg_lightning.envs.endings import true_ending
+
 
 class SeeThrough(gymnasium.Wrapper):
     def __getattr__(self, name: str) -> Any:
@@ -37,5 +39,5 @@ class Observer(SeeThrough):
     def step(self, action: Any) -> Any:
         self.acted_on, self.applied = self.seen, copy.deepcopy(action)
         result = self.env.step(action)
-        self.seen = copy.deepcopy(result[0])
+        self.seen = copy.deepcopy(true_ending(result)[0])
         return result

@@ -17,6 +17,7 @@ from ddpg_lightning.config.bounds import SUCCESS
 from ddpg_lightning.config.draws import overlaid
 from ddpg_lightning.config.schema import EnvConfig
 from ddpg_lightning.envs import layers, silence
+from ddpg_lightning.envs.endings import true_ending
 from ddpg_lightning.envs.global_state import WorkingFolder, seed_generators
 from ddpg_lightning.envs.goals import GoalPlaces, find_goals, goal_owner
 from ddpg_lightning.envs.journal import Heading, Journal, place_of, with_seed
@@ -101,9 +102,7 @@ class Simulator:
             self.actions = action_adapter(copy.deepcopy(self.space("action_space")))
             layers.refuse_normalising(self.env)
         if goal_owner(self.env) is not None:
-            self.metrics = MetricLog(
-                config.metrics | {SUCCESS: config.metrics.get(SUCCESS, "last")}
-            )
+            self.metrics = MetricLog(config.metrics, unasked={SUCCESS: "last"})
         self.inner_actions = copy.deepcopy(getattr(self.plant.unwrapped, "action_space", None))
         thresholds = [spec.reward_threshold for spec in self.specs()]
         self.threshold = next((float(each) for each in thresholds if each is not None), None)
@@ -266,7 +265,7 @@ class Simulator:
         ends, is_at_limit = terminated or truncated, self.steps >= (self.time_limit or self.cap)
         self.is_capped = is_at_limit and not ends and not self.time_limit
         if ends:
-            observation, *_, info = layers.true_ending(result)
+            observation, *_, info = true_ending(result)
         if ends or getattr(self.inner, "action_space", None) is not self.checked_space:
             self.check_bounds()
         self.info = info

@@ -185,7 +185,9 @@ class ExperienceDataset(IterableDataset):
                 dual, self.replay, random_stream(seed, "second buffer")
             )
         if warmup_steps is None:
-            warmup_steps, warmup_episodes = warmup(self.action_size, warmup_episodes)
+            warmup_steps, warmup_episodes = warmup(
+                self.action_size, warmup_episodes, bool(self.hindsight)
+            )
         self.schedule = Schedule(updates or UpdatesConfig(), warmup_steps, warmup_episodes)
         self.scaling = Scaling(scaling, self.input_size, dtype)
         if self.hindsight:
@@ -258,8 +260,10 @@ class ExperienceDataset(IterableDataset):
             self.refresh()
             yield from self.blocks()
         while not collector.round:  # until one episode has not failed
+            traits = traits_of(self.replay, self.hindsight)
+            schedule.has_little_to_learn = traits.goals_are_still
             schedule.begin_episode(self.episodes, self.steps)
-            collector.begin_round(traits_of(self.replay), self.agent.updates > 0, self.guide)
+            collector.begin_round(traits, self.agent.updates > 0, self.guide)
             while collector.open_episodes:
                 pause = schedule.next_pause(self.steps)
                 while collector.open_episodes and self.steps < pause:
@@ -358,7 +362,7 @@ class ExperienceDataset(IterableDataset):
             max(self.episodes, self.replay.episodes.added if self.logged_steps else 0),
             self.sample_observations,
         )
-        self.traits = traits_of(self.replay)
+        self.traits = traits_of(self.replay, self.hindsight)
 
     def is_over_budget(self) -> bool:
         return self.is_out_of_steps() or self.is_out_of_time()

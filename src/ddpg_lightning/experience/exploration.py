@@ -19,8 +19,7 @@ class Explorer:
         self.config, self.actions, self.rng = config, actions, rng
         self.warmup_noise = WarmupNoise(actions.size, rng)
         self.actuators = actions.size if actions.is_continuous else 1
-        share = config.uniform_share
-        self.uniform_share = traits.uniform_share(self.actuators) if share is None else share
+        self.set_uniform_share = config.uniform_share
         # Shares of the noise and of the uniform actions: those that annealing and a guide leave.
         self.annealed = self.calm = 1.0
         self.noise: Noise
@@ -36,9 +35,11 @@ class Explorer:
     def keep_near(self) -> None:
         """A controller has found the way already, and a wild action could only trip the plant."""
         if self.actions.is_continuous and self.config.uniform_share is None:
-            self.uniform_share = 0.0
+            self.set_uniform_share = 0.0
 
     def reset(self, seen: traits.Traits) -> None:
+        share = self.set_uniform_share
+        self.uniform_share = seen.uniform_share(self.actuators) if share is None else share
         correlations = self.config.correlations or seen.correlations(self.actions.size)
         if self.config.name == "gaussian":
             cast(GaussianNoise, self.noise).correlations = correlations

@@ -35,6 +35,7 @@ class Hindsight:
         )
         self.closest_ongoing = -math.inf
         self.endings: list[float] = []
+        self.steps_seen = 0
         self.closeness_range: list[float] = []
         self.eventful = Columns(EVENTFUL_KEPT, index="i8")
 
@@ -51,6 +52,7 @@ class Hindsight:
         self.endings = sorted(each for each in endings if each > self.closest_ongoing)[
             :ENDINGS_KEPT
         ]
+        self.steps_seen += len(judged.goals)
         closeness = judged.goals[..., CLOSENESS]
         if not (seen := self.closeness_range + closeness[np.isfinite(closeness)].tolist()):
             return np.zeros(0, int)
@@ -60,6 +62,10 @@ class Hindsight:
             self.eventful.append(index=first + rows)
         return first + rows
 
+    def eventful_share(self) -> float:
+        """Of the steps whose other goals are known."""
+        return self.eventful.added / self.steps_seen if self.steps_seen else 1.0
+
     def favour_eventful(
         self, indices: np.ndarray, replay: Replay, chances: np.ndarray
     ) -> np.ndarray:
@@ -67,7 +73,7 @@ class Hindsight:
 
         `chances` are in [0, 1), one for each index.
         """
-        share = (count := len(self.eventful)) / replay.steps.added
+        share, count = self.eventful_share(), len(self.eventful)
         if not 0 < share < EVENTFUL_SHARE:
             return indices
         places = chances * (count * (1 - share) / (EVENTFUL_SHARE - share))
@@ -101,12 +107,17 @@ class Hindsight:
 
     def state_dict(self) -> dict[str, Any]:
         seen: dict[str, Any] = {"closest_ongoing": self.closest_ongoing, "endings": self.endings}
-        seen |= {"closeness_range": self.closeness_range, "eventful": self.eventful.state_dict()}
+        seen |= {
+            "closeness_range": self.closeness_range,
+            "steps_seen": self.steps_seen,
+            "eventful": self.eventful.state_dict(),
+        }
         return seen | {"rng": self.rng.bit_generator.state}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.closest_ongoing, self.endings = state["closest_ongoing"], list(state["endings"])
         self.closeness_range = list(state["closeness_range"])
+        self.steps_seen = state["steps_seen"]
         self.eventful.load_state_dict(state["eventful"])
         self.rng.bit_generator.state = state["rng"]
 
@@ -116,6 +127,11 @@ def hindsight_for(
 ) -> Hindsight | None:
     if isinstance(goals, GoalPlaces) and np.isin(memory.pairs, goals.desired).any():
         goals = "policy.track sums an error from the real goal"
+    if isinstance(goals, GoalPlaces) and goals.is_reward_wrapped and asked == "auto":
+        goals = (
+            "a wrapper changes the reward, and compute_reward does not. If it only adds what does "
+            "not depend on the goal, set replay.hindsight=true"
+        )
     if asked and isinstance(goals, GoalPlaces):
         return Hindsight(goals, memory, rng)
     if asked is True:

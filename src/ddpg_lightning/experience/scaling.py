@@ -138,7 +138,7 @@ class Scaling:
         self, goals: GoalPlaces, mean: np.ndarray, std: np.ndarray, spans: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Achieved goals stand in for desired ones, so the two share one scale."""
-        both, mean, std, spans = np.array(goals), mean.copy(), std.copy(), spans.copy()
+        both, mean, std, spans = np.array(goals[:2]), mean.copy(), std.copy(), spans.copy()
         is_fixed = spans[goals.desired] == 0
         mean[both], std[both] = (
             mean[both].mean(0),

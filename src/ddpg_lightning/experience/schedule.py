@@ -15,6 +15,8 @@ class Schedule:
         self.warmup_steps, self.warmup_episodes = warmup_steps, warmup_episodes
         self.max_wait = updates.max_wait or math.inf
         self.extra_updates = 0.0  # earned by short episodes, or by logs
+        # While this holds, short episodes neither end the warm-up nor earn extra updates.
+        self.has_little_to_learn = False
         self.extra_until = math.inf  # the last step at which a short episode earns them
 
     def next_pause(self, steps: int) -> float:
@@ -23,11 +25,15 @@ class Schedule:
         return min(steps + self.max_wait, (steps // every + 1) * every if every else math.inf)
 
     def begin_episode(self, episodes: int, steps: int) -> None:
-        if self.warmup_episodes and episodes >= self.warmup_episodes:
+        if (
+            self.warmup_episodes
+            and episodes >= self.warmup_episodes
+            and not self.has_little_to_learn
+        ):
             self.warmup_steps = min(self.warmup_steps, steps)
 
     def end_episode(self, steps: int, length: int) -> None:
-        if self.warmup_steps <= steps - length <= self.extra_until:
+        if self.warmup_steps <= steps - length <= self.extra_until and not self.has_little_to_learn:
             least = min(self.updates.per_episode, MOST_UPDATES_PER_STEP * length)
             self.extra_updates += max(0, least - length * self.updates.per_step)
 

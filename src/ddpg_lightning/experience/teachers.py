@@ -18,7 +18,15 @@ def player_to_imitate(name: str | None, env: EnvConfig) -> Player | None:
         raise InputError(
             "under Residual the agent starts as Residual's controller. Set imitate=null."
         )
-    return baseline_player(name, env, key="imitate") if name and not corrected else None
+    player = baseline_player(name, env, key="imitate") if name and not corrected else None
+    if player and player.env.wrappers != env.wrappers:
+        theirs, ours = (
+            ", ".join(each["name"] for each in one.wrappers) or "none" for one in (player.env, env)
+        )
+        raise InputError(
+            f"imitate: that run needs the same env.wrappers. It had {theirs}, and this has {ours}."
+        )
+    return player
 
 
 def teacher_of(player: Player | None, simulator: Description, is_guided: bool) -> Teacher | None:

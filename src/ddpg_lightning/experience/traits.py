@@ -1,21 +1,26 @@
 """What the replay shows of the task, and the values that `robust` takes from that."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ddpg_lightning.experience.replay import Replay
 
+if TYPE_CHECKING:  # it needs torch, which a worker does without
+    from ddpg_lightning.experience.hindsight import Hindsight
+
 REWARDS_READ, WARMUP_STEPS = 2048, 5000
 # Rewards are rare if their mean lies this many times as far above the low ones as their median.
 RARITY, LOW_QUANTILE = 3, 0.1
 SHORT_CORRELATIONS, ALL_CORRELATIONS = (0.0, 0.5), (0.0, 0.8, 0.97)
+STILL_SHARE = 0.3
 FEW_ACTUATORS, MANY_ACTUATORS = 2, 5
 
 
 class Traits(NamedTuple):
     terminates: bool = False
     rewards_are_rare: bool = False
+    goals_are_still: bool = False  # most episodes leave the achieved goal where it was
 
     @property
     def n_step(self) -> int:
@@ -30,6 +35,14 @@ class Traits(NamedTuple):
         """One actuator must often swing for long, and a termination is often a far goal."""
         return self.rewards_are_rare and not self.terminates and actuators > 1
 
+    def saturation_penalty(self, usual: float) -> float:
+        """While Q is flat the actor drifts, and would carry an arm far from what it is to push."""
+        return max(usual, 0.05) if usual and self.goals_are_still else usual
+
+    def uniform_share(self, actuators: int) -> float:
+        """With many, a random action is seldom a useful one, and it trips a gait."""
+        return 0.3 if self.goals_are_still else 0.1 if actuators <= FEW_ACTUATORS else 0.0
+
     def smoothing(self, action_size: int) -> float:
         return 0.2 if self.is_delicate(action_size) else 0.1
 
@@ -41,15 +54,10 @@ class Traits(NamedTuple):
         return ALL_CORRELATIONS if self.rewards_are_rare or action_size == 1 else SHORT_CORRELATIONS
 
 
-def warmup(action_size: int, episodes: int | None) -> tuple[int, int | None]:
+def warmup(action_size: int, episodes: int | None, has_goals: bool) -> tuple[int, int | None]:
     """Steps and episodes. With many actions, a short one lets the first poor gait take hold."""
     factor = 2 if action_size >= MANY_ACTUATORS else 1
-    return factor * WARMUP_STEPS, episodes and factor * episodes
-
-
-def uniform_share(actuators: int) -> float:
-    """With many, a random action is seldom a useful one, and it trips a gait."""
-    return 0.1 if actuators <= FEW_ACTUATORS else 0.0
+    return (2 if has_goals else factor) * WARMUP_STEPS, episodes and factor * episodes
 
 
 def are_rare(rewards: np.ndarray) -> bool:
@@ -62,9 +70,11 @@ def are_rare(rewards: np.ndarray) -> bool:
     return bool(rewards.mean(dtype=np.float64) - low > RARITY * (median - low))
 
 
-def traits_of(replay: Replay) -> Traits:
+def traits_of(replay: Replay, hindsight: "Hindsight | None" = None) -> Traits:
     if not len(replay):
         return Traits()
     terminations = replay.episodes.arrays["terminated"][: len(replay.episodes)]
+    if hindsight:  # which leaves no reward rare
+        return Traits(bool(terminations.any()), False, hindsight.eventful_share() < STILL_SHARE)
     rewards = replay.steps.take("reward", replay.spread(REWARDS_READ))
     return Traits(bool(terminations.any()), are_rare(rewards))

@@ -1,10 +1,11 @@
 """Cuts a table into episodes, and checks each of its cells."""
 
-import contextlib
 import math
+import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas
@@ -20,7 +21,7 @@ from ddpg_lightning.text import did_you_mean, distinct_names, nearest
 CLOCKS = "time", "timestamp"
 ROUNDING = 1e-4  # of an action's range, by which a printed number may pass its bound
 GAP = "Fill it in, or begin a new episode after it"
-REGULAR_SHARE = 0.9
+REGULAR_SHARE, DAY_SECONDS = 0.75, 86_400
 
 
 def read_csv(
@@ -44,7 +45,7 @@ def read_csv(
         for name in ours
         if name in columns or name not in columns.values() or name in needed
     }
-    if not len(table := Table(path, names, [*needed, *columns])):
+    if not len(table := Table(path, names, [*needed, *columns], ["player", marks[0]])):
         raise InputError(f"data: {path} has no step")
 
     applied, rewards = (
@@ -90,7 +91,9 @@ def beginnings(
     begins[1:] |= ends[:-1] & ~is_closing[1:]
     begins[1:] |= is_closing[:-1] & (ends | np.append(False, ends[:-1]))[:-1]
     for name in filter(table.__contains__, labels):
-        codes, _ = pandas.factorize(table.cells(name).ffill())  # merged cells name it once
+        codes, _ = pandas.factorize(
+            table.cells(name).str.strip().ffill()
+        )  # merged cells name it once
         begins[1:] |= codes[1:] != codes[:-1]
     if "step" in table:
         steps = table.numbers("step")
@@ -103,19 +106,38 @@ def beginnings(
 
 def refuse_skipped_time(table: Table, name: str, begins: np.ndarray) -> None:
     """Only a clock that can be read, and that ticks evenly, shows where rows are missing."""
-    with contextlib.suppress(TypeError, ValueError), warnings.catch_warnings(action="ignore"):
-        cells = table.cells(name)
-        if cells.dtype.kind not in "fiu":
-            cells = pandas.to_datetime(
-                cells, utc=True, dayfirst=not str(cells.iloc[0])[:4].isdigit()
-            )
-            cells = (cells - cells.iloc[0]).dt.total_seconds()
-    if cells.dtype.kind in "fiu" and not begins.all():
-        moves = np.diff(cells.to_numpy(float), prepend=math.nan)
-        usual = np.median(moves[~begins])
-        is_usual = np.abs(moves - usual) < usual / 2
-        if is_usual[~begins].mean() >= REGULAR_SHARE:
-            table.refuse(~begins & ~is_usual, name, f"is not one step after the row before. {GAP}")
+    doubts = []
+    for seconds in readings_of(table.cells(name)):
+        moves = np.diff(seconds, prepend=math.nan)
+        if (known := moves[~begins & ~np.isnan(moves)]).size:
+            usual = np.median(known)
+            is_even = np.abs(moves - usual) < abs(usual) / 2
+            if is_even[~begins].mean() >= REGULAR_SHARE:
+                doubts.append((~begins & ~is_even, usual))
+    if doubts:
+        is_wrong, usual = min(doubts, key=lambda each: each[0].sum())
+        table.refuse(~begins & (usual < 0), name, "is before the row above. Sort the oldest first")
+        table.refuse(is_wrong, name, f"is not one step after the row before. {GAP}")
+
+
+def readings_of(cells: Any) -> Iterator[np.ndarray]:
+    """In seconds, or the column's own unit. NaN where a cell cannot be read in that way."""
+    if cells.dtype.kind in "fiu":
+        yield cells.to_numpy(float)
+        return
+    texts = cells.astype(str).str.strip()
+    if pandas.to_numeric(texts.iloc[:9].str.replace(",", "."), errors="coerce").notna().any():
+        yield pandas.to_numeric(texts.str.replace(",", "."), errors="coerce").to_numpy(float)
+        return
+    has_no_date = re.fullmatch(r"\d\d?:[\d:.]+", str(texts.iloc[0]))
+    for is_day_first in (
+        (False,) if has_no_date or str(texts.iloc[0])[:4].isdigit() else (False, True)
+    ):
+        with warnings.catch_warnings(action="ignore"):
+            dated = "2000-01-01 " + texts if has_no_date else texts
+            times = pandas.to_datetime(dated, utc=True, dayfirst=is_day_first, errors="coerce")
+        seconds = (times - times.min()).dt.total_seconds().to_numpy(float)
+        yield np.unwrap(seconds, period=DAY_SECONDS) if has_no_date else seconds
 
 
 def refuse_outside(

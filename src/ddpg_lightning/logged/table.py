@@ -21,6 +21,7 @@ ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 THOUSANDS = r"[-+]?[1-9]\d?\d?[.,]\d\d\d"  # or three decimals
 # A space between groups of digits, or one mark where the other follows.
 GROUPING = r"(?<=\d)(?:[\s'’](?=\d{3})|,(?=(?:\d{3},)*\d{3}\.)|\.(?=(?:\d{3}\.)*\d{3},))"
+NO_READING = {"#n/a", "nan", "na", "null", "bad"}
 TOTAL = re.compile(r"\s*(grand )?(totals?|sum|average|mean):?\s*", re.IGNORECASE)
 FLAGS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 
@@ -33,7 +34,8 @@ def plain(name: str) -> str:
 class Table:
     """`names` gives the file's name of each column of ours. Empty rows are left out."""
 
-    def __init__(self, path: Path, names: Mapping[str, str], needed: Sequence[str]) -> None:
+    def __init__(self, path: Path, names: Mapping[str, str], needed: Sequence[str], labels: Sequence[str]) -> None:
+        """`labels` are read as text."""
         self.path, self.names = path, names
         try:
             with path.open("rb") as raw:
@@ -42,9 +44,10 @@ class Table:
                 ).best()
             with path.open(encoding=match.encoding if match else "utf_8", errors="replace") as file:
                 head = self.find_header(file, needed)
-                frame = self.read_rows(file, head)
+                frame = self.read_rows(file, head, labels)
         except OSError as error:
             raise InputError(f"data: cannot read {path}: {error.strerror}") from None
+        self.numeric = [self.places[name] for name in needed if name not in labels]
         spare = frame.pop(len(self.header))
         frame = self.without_captions(frame.dropna(how="all"))
         self.frame, self.lines = frame, frame.index.to_numpy() + self.header_line + 1
@@ -53,10 +56,10 @@ class Table:
 
     def without_captions(self, frame: Any) -> Any:
         """A row of units may follow the header, and one of totals may close the table."""
-        if len(frame) and not any(
-            re.search(r"^\W*\d", str(frame.iloc[0][place])) for place in self.places.values()
-        ):
-            frame = frame.iloc[1:]
+        if len(frame):
+            first = [str(cell).strip() for cell in frame.iloc[0][self.numeric].dropna()]
+            has_number = any(re.fullmatch(r"[-+−]?[\d.,\s]*\d[.,]?([eE][-+]?\d+)?", cell) for cell in first)
+            frame = frame if has_number or NO_READING & set(map(str.lower, first)) else frame.iloc[1:]
         while len(frame) and any(
             TOTAL.fullmatch(str(cell)) for cell in frame.iloc[-1].dropna().iloc[:1]
         ):
@@ -129,14 +132,18 @@ class Table:
             )
         return places[0] if places else None
 
-    def read_rows(self, file: IO[str], head: list[str]) -> Any:
-        cells = [
-            cell
-            for line in head
-            for place, cell in enumerate(cells_of(line, self.separator))
-            if place in self.places.values()
-        ]
-        self.decimal = decimal_mark(cells, self.separator)
+    def read_rows(self, file: IO[str], head: list[str], labels: Sequence[str]) -> Any:
+        rows = [cells_of(line, self.separator) for line in head]
+        self.sample = {
+            name: [row[place].strip() for row in rows if place < len(row)]
+            for name, place in self.places.items()
+            if name not in labels
+        }
+        cells = list(itertools.chain(*self.sample.values()))
+        self.marks = sure_marks(cells)
+        # A semicolon stands between cells where the comma is taken.
+        is_taken = self.separator == ";" and not self.marks and any("," in each for each in cells)
+        self.decimal = "," if self.separator != "," and (self.marks == {","} or is_taken) else "."
         file.seek(0)
         for _ in range(self.header_line):
             file.readline(LONGEST_LINE)
@@ -152,6 +159,9 @@ class Table:
                     index_col=False,
                     skip_blank_lines=False,
                     skipinitialspace=True,
+                    keep_default_na=False,
+                    na_values=[""],
+                    dtype={self.places[name]: str for name in labels if name in self},
                 )
             except pandas.errors.ParserWarning:
                 raise self.too_long(self.header_line + 1) from None
@@ -174,6 +184,7 @@ class Table:
 
     def numbers(self, name: str) -> np.ndarray:
         """NaN where a cell is empty."""
+        self.refuse_doubtful_marks(name)
         cells = self.cells(name)
         if cells.dtype.kind not in "fiub":
             texts = (
@@ -202,6 +213,16 @@ class Table:
         self.refuse(np.abs(numbers) > np.finfo(np.float32).max, name, "is too large")
         return numbers
 
+    def refuse_doubtful_marks(self, name: str) -> None:
+        """As in 990 and 1.250, where nothing else shows that the point is the decimal mark."""
+        sample = self.sample.get(name, [])
+        for cell in filter(re.compile(THOUSANDS).fullmatch, sample):
+            mark, has_whole = cell[-4], any(re.fullmatch(r"[-+]?\d\d+", each) for each in sample)
+            is_usual = (self.separator, mark) == (",", ".")
+            if mark not in self.marks and (self.marks or (has_whole and not is_usual)):
+                is_it = self.cells(name).astype(str).str.strip().isin([cell, str(float(cell.replace(",", ".")))])
+                self.refuse(is_it.to_numpy(), name, "could have decimals or thousands")
+
     def refuse(self, is_wrong: np.ndarray, name: str, problem: str) -> None:
         """At the first row that is wrong."""
         if is_wrong.any():
@@ -215,10 +236,10 @@ class Table:
             )
 
 
-def decimal_mark(cells: Sequence[str], separator: str) -> str:
-    """A semicolon stands between cells where a comma is taken, so it settles a doubt."""
-    numbers = [cell.strip() for cell in cells if re.fullmatch(r"\s*[-+]?\d*[.,]\d+\s*", cell)]
-    marks = {"," if "," in each else "." for each in numbers if not re.fullmatch(THOUSANDS, each)}
+def sure_marks(cells: Sequence[str]) -> set[str]:
+    """The decimal marks of those numbers that can be read in one way only."""
+    numbers = [cell for cell in cells if re.fullmatch(r"[-+]?\d*[.,]\d+", cell)]
+    return {"," if "," in each else "." for each in numbers if not re.fullmatch(THOUSANDS, each)} for each in numbers if not re.fullmatch(THOUSANDS, each)}
     is_taken = separator == ";" and not marks and any("," in each for each in numbers)
     return "," if separator != "," and (marks == {","} or is_taken) else "."
 

@@ -1,6 +1,7 @@
 """`init_from`: a new run that starts from another's saved policy, and its critics if it has any."""
 
 import json
+import logging
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from ddpg_lightning.storage.checkpoint import read_checkpoint, read_whole_checkp
 from ddpg_lightning.storage.migration import RUN_KEY
 from ddpg_lightning.storage.run_folder import files_to_start_from
 from ddpg_lightning.text import shell_command
+from ddpg_lightning.training.usefulness import try_policy
 
 # These decide what the weights mean.
 MUST_AGREE = ("effort", "network.", "critics.", "policy.stack", "scaling.")
@@ -32,6 +34,9 @@ MAY_DIFFER = ("scaling.reward_min", "scaling.reward_max", "critics.learning_rate
 KIND_OF_CRITICS = ("critics.activation", "critics.embedding", "critics.bins")
 # A policy file does not say on how many observations its scaling rests.
 ASSUMED_OBSERVATIONS = 20_000
+MOST_REWARD_RATIO = 100
+
+log = logging.getLogger(__name__)
 
 
 def with_saved_critics(config: Config) -> Config:
@@ -55,12 +60,20 @@ def start_from(source: str, agent: Agent, config: Config) -> None:
         raise InputError(f"init_from: that policy's {misfit} in {config.env.id}")
     refuse_other_memory(policy, agent.dataset.memory)
     agent.dataset.memory.integral_bounds[:] = policy.memory.integral_bounds
+    reward_size = try_policy(policy, agent.dataset.pool)
     if checkpoint_file:
         checkpoint = read_whole_checkpoint(checkpoint_file)
         if text := checkpoint[RUN_KEY].get("config"):
             refuse_other_networks(config_from_dict(parse_yaml(text, source)), config)
-        load_networks(agent, checkpoint["state_dict"])
-        scaling.load_state_dict(checkpoint[RUN_KEY]["experience"]["scaling"])
+        if has_other_rewards(
+            state := checkpoint[RUN_KEY]["experience"]["scaling"], reward_size, config
+        ):
+            log.warning(
+                "init_from: the rewards are of quite another size here, so the critics start anew."
+            )
+        else:
+            load_networks(agent, checkpoint["state_dict"])
+            scaling.load_state_dict(state)
     (centre, scale), operations = policy.operations[0].arrays, unchain(policy.operations)
     is_scaled = bool(centre.any() or (scale != 1).any())
     if is_scaled != config.scaling.observations or not all(
@@ -69,6 +82,16 @@ def start_from(source: str, agent: Agent, config: Config) -> None:
         raise InputError(f"init_from: that policy's actor needs {settings_of(policy, is_scaled)}.")
     if is_scaled:
         scaling.adopt(centre, scale, scaling.count or ASSUMED_OBSERVATIONS)
+
+
+def has_other_rewards(scaling: dict[str, Any], size: float | None, config: Config) -> bool:
+    """The other run's statistics would take very long to forget."""
+    before = scaling["total_reward_size"] / max(1, scaling.get("reward_count", scaling["count"]))
+    if not (size and before):
+        return False
+    return (
+        not 1 / MOST_REWARD_RATIO < size * config.policy.action_repeat / before < MOST_REWARD_RATIO
+    )
 
 
 def refuse_other_memory(policy: Policy, memory: Memory) -> None:

@@ -37,6 +37,10 @@ def join_logs(data: DataConfig, dataset: ExperienceDataset) -> None:
         actions=vectors, rewards=logs.rewards.clip(clipped.lowest, clipped.highest)
     )
     logs = as_decisions(logs, dataset.memory)
+    if too_far := np.count_nonzero((np.abs(logs.actions) > 1.001).any(axis=1)):
+        log.warning(
+            "%s move further than policy.max_move allows.", count_of(too_far, "logged step")
+        )
     steps, schedule = len(logs.rewards), dataset.schedule
     returns = np.add.reduceat(logs.rewards, logs.starts)
     weights = teaching_weights(returns, logs.lengths, logs.terminated).repeat(logs.lengths)

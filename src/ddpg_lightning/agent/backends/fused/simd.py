@@ -30,10 +30,7 @@ def shape_of_tiles() -> tuple[int, int, int]:
     features = config.CPU_FEATURES
     if features is None:
         features = binding.get_host_cpu_features().flatten()
-    import os
 
-    if "TILE" in os.environ:
-        return eval(os.environ["TILE"])
     if "+avx512f" in features:
         return 16, 64, 4
     if "+avx" in features:
