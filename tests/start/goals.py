@@ -65,17 +65,22 @@ class Tenth(gymnasium.Wrapper):
         return observation, reward / 10, *rest
 
 
-class Bits(gymnasium.Env):
-    """The hindsight paper's task: chance all but never finds the goal."""
+class Stretched(gymnasium.ObservationWrapper):
+    def observation(self, observation):
+        return {key: 2 * each for key, each in observation.items()}
 
-    action_space = spaces.Discrete(10)
+
+class Bits(gymnasium.Env):
+    """The hindsight paper's task: chance seldom finds the goal."""
+
+    action_space = spaces.Discrete(8)
     observation_space = spaces.Dict(
-        {key: spaces.MultiBinary(10) for key in ("achieved_goal", "desired_goal")}
+        {key: spaces.MultiBinary(8) for key in ("achieved_goal", "desired_goal")}
     )
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        (self.bits, self.goal), self.steps = self.np_random.integers(2, size=(2, 10)), 0
+        (self.bits, self.goal), self.steps = self.np_random.integers(2, size=(2, 8)), 0
         return {"achieved_goal": self.bits, "desired_goal": self.goal}, {}
 
     def step(self, action):

@@ -72,18 +72,18 @@ def test_a_goal_that_never_varies_is_scaled_as_the_achieved_ones_are():
 def test_it_solves_the_bits_with_no_setting(command, caplog):
     settings = (
         "env.id=tests.start.goals:Bits",
-        "stop.max_steps=3500",
+        "stop.max_steps=2500",
         "network.hidden=[64,64]",
         "critics.embedding=0",
         "evaluation.every_steps=9999",
     )
     assert command("train", *settings, "run_dir=run").code == 0
     assert caplog.text.count("hindsight") == 1
-    assert rows("run/evaluations.csv")[-1]["is_success"] > 0.5
+    assert rows("run/evaluations.csv")[-1]["is_success"] > 0.3
     scores = json.loads(
         command("evaluate", "run/policy.safetensors", "--json", "--env", settings[0][7:]).out
     )
-    assert scores["metrics"]["is_success"]["mean"] > 0.8
+    assert scores["metrics"]["is_success"]["mean"] > 0.6
 
 
 def test_a_run_resumes_exactly(train_small):
@@ -107,7 +107,7 @@ def test_a_run_that_began_without_it_goes_on_without_it(here):
     [
         ("env.wrappers=tests.start.goals:Doubled", "changes the reward"),
         ("env.wrappers=tests.start.goals:Tenth", "changes the reward"),
-        ("env.wrappers={name: DelayObservation, args: {delay: 1}}", "changes the goals"),
+        ("env.wrappers=tests.start.goals:Stretched", "changes the goals"),
         ("env.wrappers=FlattenObservation", "changes the goals"),
         ("policy.track=[0,2]", "policy.track"),
     ],

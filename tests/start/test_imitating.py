@@ -48,11 +48,11 @@ def test_the_hold_loosens_on_good_episodes_and_tightens_on_bad_ones():
     guide = ControllerGuide(steps=20, episodes=None, is_continuous=True)
     for steps, total in (10, 9.0), (20, 11.0):
         assert guide.is_leading
-        guide.end_episode(total, steps, is_quiet=False)
+        guide.end_episode(total, steps, is_noiseless=False)
     for _ in range(10):
-        guide.end_episode(12.0, 20, is_quiet=False)
+        guide.end_episode(12.0, 20, is_noiseless=False)
     assert guide.radius == pytest.approx(0.05 * np.exp(1.5))
-    guide.end_episode(-100.0, 20, is_quiet=False)
+    guide.end_episode(-100.0, 20, is_noiseless=False)
     assert guide.radius == pytest.approx(0.05 * np.exp(1.05))
 
 

@@ -192,7 +192,7 @@ def test_a_minari_dataset_with_goals(here, monkeypatch):
     from tests.start.goals import Bits
 
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(here))
-    bits = np.eye(3, 10, dtype=np.int8).cumsum(axis=0, dtype=np.int8)
+    bits = np.eye(3, 8, dtype=np.int8).cumsum(axis=0, dtype=np.int8)
     episode = EpisodeBuffer(
         observations={"achieved_goal": bits, "desired_goal": np.ones_like(bits)},
         actions=np.array([1, 2]),

@@ -22,7 +22,7 @@ from ddpg_lightning.policy.operations import Actor, Operation, chain
 from ddpg_lightning.policy.policy import Policy, Seen
 from ddpg_lightning.storage.checkpoint import bytes_to_tensor
 from ddpg_lightning.storage.migration import RUN_KEY, migrate
-from ddpg_lightning.storage.versions import VERSIONS, refuse_newer
+from ddpg_lightning.versions import VERSIONS, refuse_newer
 
 # A policy keeps this many real observations, on which its exports are checked.
 SAMPLES_KEPT = 64

@@ -179,58 +179,6 @@ class DDPGAgent(Agent):
             *(critic_term(name, *fitted).mean().item() for name in CONSENSUS_TERMS),
         )
 
-    def start_values(self) -> None:
-        """Where every reward is a cost, good values lie near 0, far from the mean of the bins."""
-        scaling = self.dataset.scaling
-        are_costs = -scaling.total_reward == scaling.total_reward_size > 0
-        if (
-            are_costs
-            and isinstance(self.head, CategoricalHead)
-            and not self.dataset.warms_up_with_actor
-        ):
-            for critics in filter(None, [self.critics, self.target_critics, self.ema_critics]):
-                bias = cast(Tensor, critics.weights).data[:, -self.head.bins :]
-                bias += self.head.near_zero().to(bias)
-
-    def set_actor_rate(self) -> None:
-        annealed = self.critic_optimizer.param_groups[0]["lr"] / self.learning_rates[1]
-        rate = self.dataset.traits.actor_learning_rate(self.dataset.action_size)
-        self.actor_optimizer.param_groups[0]["lr"] = annealed * rate
-
-    def weighted_advice(self, observations: Tensor) -> Tensor | None:
-        guide, advice = self.dataset.guide, self.dataset.advice
-        if guide is None or advice is None:
-            return None
-        actions = self.actions_of(self.target_actor, observations)
-        slope = imitation.usual_slope(functools.partial(self.values, observations), actions)
-        return imitation.weighted(advice, guide.radius, slope)
-
-    def learn_costs(self, block: Transitions, actions: Tensor) -> None:
-        if (measured := self.dataset.measured(block)) is not None:
-            flat, shape = measured.flatten(), block.rewards.shape
-            if measured is not block:
-                actions = self.embedded(
-                    self.slow_encoder, flat.observations, flat.actions
-                ).unflatten(0, shape)
-            self.fit_cost_critics(measured, actions, self.cost_targets(flat).unflatten(1, shape))
-
-    def cost_targets(self, batch: Transitions) -> Tensor:
-        """[bounds, N]"""
-        after = batch.next_observations
-        actions = self.embedded(
-            self.target_encoder, after, self.actions_of(self.target_actor, after)
-        )
-        next_costs = self.outputs_of(self.target_cost_critics, after, actions)
-        return bootstrap(self.dataset.costs_at(batch.indices), batch.discounts, next_costs)
-
-    def fit_cost_critics(self, block: Transitions, actions: Tensor, targets: Tensor) -> None:
-        if self.fused:
-            self.fused.fit_cost_critics(self, block.observations, actions, targets)
-        else:
-            for index, observations in enumerate(block.observations):
-                costs = self.cost_critics(observations, actions[index])
-                descend(self.cost_optimizer, SQUARED_ERROR(costs, targets[:, index]).sum())
-
     def td_targets(self, batch: Transitions) -> Tensor:
         """What each critic's output is fitted to, [K, N]."""
         targets = self.td_target(batch, self.target_networks)
@@ -292,6 +240,60 @@ class DDPGAgent(Agent):
         fit = self.fused.fit_encoder if self.fused else embedding.fit_encoder
         inputs = steps.observations, steps.actions, steps.next_observations
         return [functools.partial(fit, self.encoder, self.encoder_optimizer, *inputs)]
+
+    # What only some runs have.
+
+    def start_values(self) -> None:
+        """Where every reward is a cost, good values lie near 0, far from the mean of the bins."""
+        scaling = self.dataset.scaling
+        are_costs = -scaling.total_reward == scaling.total_reward_size > 0
+        if (
+            are_costs
+            and isinstance(self.head, CategoricalHead)
+            and not self.dataset.warms_up_with_actor
+        ):
+            for critics in filter(None, [self.critics, self.target_critics, self.ema_critics]):
+                bias = cast(Tensor, critics.weights).data[:, -self.head.bins :]
+                bias += self.head.near_zero().to(bias)
+
+    def set_actor_rate(self) -> None:
+        annealed = self.critic_optimizer.param_groups[0]["lr"] / self.learning_rates[1]
+        rate = self.dataset.traits.actor_learning_rate(self.dataset.action_size)
+        self.actor_optimizer.param_groups[0]["lr"] = annealed * rate
+
+    def weighted_advice(self, observations: Tensor) -> Tensor | None:
+        guide, advice = self.dataset.guide, self.dataset.advice
+        if guide is None or advice is None:
+            return None
+        actions = self.actions_of(self.target_actor, observations)
+        slope = imitation.usual_slope(functools.partial(self.values, observations), actions)
+        return imitation.weighted(advice, guide.radius, slope)
+
+    def learn_costs(self, block: Transitions, actions: Tensor) -> None:
+        if (measured := self.dataset.measured(block)) is not None:
+            flat, shape = measured.flatten(), block.rewards.shape
+            if measured is not block:
+                actions = self.embedded(
+                    self.slow_encoder, flat.observations, flat.actions
+                ).unflatten(0, shape)
+            self.fit_cost_critics(measured, actions, self.cost_targets(flat).unflatten(1, shape))
+
+    def cost_targets(self, batch: Transitions) -> Tensor:
+        """[bounds, N]"""
+        after = batch.next_observations
+        actions = self.embedded(
+            self.target_encoder, after, self.actions_of(self.target_actor, after)
+        )
+        next_costs = self.outputs_of(self.target_cost_critics, after, actions)
+        return bootstrap(self.dataset.costs_at(batch.indices), batch.discounts, next_costs)
+
+    def fit_cost_critics(self, block: Transitions, actions: Tensor, targets: Tensor) -> None:
+        if self.fused:
+            self.fused.fit_cost_critics(self, block.observations, actions, targets)
+        else:
+            for index, observations in enumerate(block.observations):
+                costs = self.cost_critics(observations, actions[index])
+                descend(self.cost_optimizer, SQUARED_ERROR(costs, targets[:, index]).sum())
 
     # Forward passes, without gradients.
 

@@ -104,12 +104,18 @@ class Evaluation(pl.Callback):
         agent.dataset.failures.counts["evaluation"] = len(self.history.failed_seeds)
         # One may have been cut off just before the checkpoint.
         dataset = agent.dataset
-        if dataset.episodes and dataset.steps >= self.schedule.due_at_step and not dataset.is_led:
+        if (
+            dataset.episodes
+            and dataset.steps >= self.schedule.due_at_step
+            and not dataset.teacher_acts
+        ):
             self.evaluate(trainer, agent, is_due=True)
 
     def on_train_epoch_end(self, trainer: pl.Trainer, agent: Any) -> None:
         is_watched = any(getattr(each, "monitor", None) == MONITORED for each in trainer.callbacks)  # type: ignore[attr-defined]
-        if agent.dataset.is_led and not is_watched:  # the actor is not yet the controller's copy
+        if (
+            agent.dataset.teacher_acts and not is_watched
+        ):  # the actor is not yet the controller's copy
             return
         schedule, goal = self.schedule, self.goal.threshold
         promising = goal if isinstance(goal, int | float) else schedule.promising_return
@@ -193,7 +199,7 @@ class Evaluation(pl.Callback):
         seeds = (seed for seed in every_seed if seed not in history.failed_seeds)
         to_beat = schedule.to_beat if is_due else history.best_rank(threshold)
         trial = Trial(threshold, test, self.scoring_range()[1], to_beat, agent.dataset.bounds)
-        trial.is_a_glance = bool(is_budgeted and test and not schedule.is_promising)
+        trial.stops_after_one = bool(is_budgeted and test and not schedule.is_promising)
         trial.known_deterministic = schedule.is_deterministic
         player, watch = self.player_and_watch(policy)
         while trial.is_scoring or (trial.is_testing and not self.is_overdue()):
@@ -246,7 +252,7 @@ class Evaluation(pl.Callback):
         self.history.failed_seeds += failures
         for error in failures.values():
             error.add_note("Evaluation leaves that seed out, and counts it as failed.")
-        self.dataset.failures.meet(list(failures.values()), "evaluation")
+        self.dataset.failures.record(list(failures.values()), "evaluation")
 
     def check_repeating(self) -> None:
         assert self.evaluator

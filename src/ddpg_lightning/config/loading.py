@@ -21,8 +21,8 @@ from ddpg_lightning.config.plugins import VECTOR_REMEDY, is_vector_env
 from ddpg_lightning.config.schema import CONFIG_VERSION, Config, EnvConfig
 from ddpg_lightning.config.yaml_text import dump_yaml, parse_yaml, read_yaml
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.storage.versions import refuse_newer
 from ddpg_lightning.text import did_you_mean, nearest
+from ddpg_lightning.versions import refuse_newer
 
 log = logging.getLogger(__name__)
 
@@ -202,7 +202,7 @@ def merged(layers: list[dict[str, Any]]) -> Config:
         )
     settle_bounds(config)
     settle_draws(config.env, layers[-1].get("env", {}))
-    make_way(config, preset.get("critics", {}), layers)
+    fit_critics_to_parts(config, preset.get("critics", {}), layers)
     # Whoever sets γ means it from the start. A saved config names both keys.
     says = [
         layer for layer in layers if "gamma" in layer or "first_gamma" in layer.get("anneal", {})
@@ -217,7 +217,9 @@ def merged(layers: list[dict[str, Any]]) -> Config:
     return config
 
 
-def make_way(config: Config, preset: dict[str, Any], layers: list[dict[str, Any]]) -> None:
+def fit_critics_to_parts(
+    config: Config, preset: dict[str, Any], layers: list[dict[str, Any]]
+) -> None:
     """A preset's bins and embedding yield to the parts that expect a plain critic."""
     has_own_critic = ":" in config.network.critic.name
     cannot_bin = has_own_critic or config.loss.name != "mse" or config.target.compression

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from ddpg_lightning.storage.versions import VERSIONS
+from ddpg_lightning.versions import VERSIONS
 
 CONFIG_VERSION = VERSIONS["config"]
 DEFAULT_MINUTES = 60

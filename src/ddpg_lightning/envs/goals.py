@@ -85,7 +85,7 @@ def find_goals(env: Any, changes_reward: bool = False) -> GoalPlaces | str | Non
     return GoalPlaces(places[ACHIEVED], places[DESIRED], changes_reward)
 
 
-class GoalJudge:
+class GoalReward:
     """Asks the environment what a step would have given under some goal."""
 
     def __init__(self, env: Any) -> None:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.storage.versions import VERSIONS, refuse_newer
+from ddpg_lightning.versions import VERSIONS, refuse_newer
 
 
 class Heading(NamedTuple):

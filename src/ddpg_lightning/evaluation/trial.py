@@ -35,7 +35,7 @@ class Trial:
     bounds: Sequence[Bound] = ()
     agent: Score = field(default_factory=Score)
     baseline: Score = field(default_factory=Score)  # empty where there is none
-    is_a_glance: bool = False  # then one poor episode is enough to drop it
+    stops_after_one: bool = False  # then one poor episode is enough to drop it
     known_deterministic: bool = False  # earlier trials have shown the simulator to be
     failures: int = 0
     steps: int = 0  # that it has played, the baseline's too
@@ -60,7 +60,7 @@ class Trial:
         """Until its next decision."""
         played = self.agent.episodes
         stops = [self.scoring_episodes] if self.is_scoring else []
-        stops += [1] if self.is_a_glance or self.known_deterministic else []
+        stops += [1] if self.stops_after_one or self.known_deterministic else []
         stops += [self.test.next_look(played)] if self.test and self.test.is_open else []
         return min(stop for stop in stops if stop > played) - played
 
@@ -122,7 +122,7 @@ class Trial:
     def is_scoring(self) -> bool:
         """A policy that may be the best plays on, so that luck in a few does not crown it."""
         played = self.agent.episodes
-        fewest = 1 if self.is_a_glance else SCREENING[0]
+        fewest = 1 if self.stops_after_one else SCREENING[0]
         is_screened_out = self.test and played >= fewest and self.rank <= self.to_beat
         is_settled = is_screened_out or self.is_cut_short or self.is_deterministic
         return played < self.scoring_episodes and not (is_settled or self.is_given_up)
@@ -139,6 +139,6 @@ class Trial:
             is_enough = self.merit >= number and self.compliance == 0
             if self.is_deterministic and (not is_enough or self.agent.episodes >= SCREENING[1]):
                 self.test.settle(is_enough)
-            elif self.is_a_glance and not is_enough and self.rank <= self.to_beat:
+            elif self.stops_after_one and not is_enough and self.rank <= self.to_beat:
                 self.test.settle(False)
-            self.is_a_glance &= not self.test.is_open
+            self.stops_after_one &= not self.test.is_open

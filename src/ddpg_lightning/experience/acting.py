@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ddpg_lightning.envs.goals import DESIRED, GoalJudge
+from ddpg_lightning.envs.goals import DESIRED, GoalReward
 from ddpg_lightning.envs.simulator import Simulator
 from ddpg_lightning.envs.spaces.actions import DiscreteActions
 from ddpg_lightning.envs.streams import random_stream
 from ddpg_lightning.errors import RunError
 from ddpg_lightning.experience.episode import Episode
 from ddpg_lightning.experience.exploration import Explorer
-from ddpg_lightning.experience.other_goals import Step, judged, step_of
+from ddpg_lightning.experience.other_goals import Step, draw_other_goals, step_of
 from ddpg_lightning.experience.traits import Traits
 from ddpg_lightning.policy.memory import Memory
 from ddpg_lightning.policy.operations import Actor
@@ -32,7 +32,7 @@ class RewardClip:
 
 # From a simulator and an episode's seed, to a function from a flat observation to an action.
 Teacher = Callable[[Simulator, int], Callable[[np.ndarray], Any]]
-JUDGED_TOGETHER = 2000  # decisions
+PAIRED_TOGETHER = 2000  # decisions
 
 
 def no_correction(simulator: Simulator, seed: int) -> Callable[[np.ndarray], Any]:
@@ -55,10 +55,10 @@ class Start(NamedTuple):
     number: int
     cap: int  # stands in for a time limit
     traits: Traits
-    is_quiet: bool  # with no noise, to show how the actor keeps its bounds
-    is_led: bool  # by the teacher
+    is_noiseless: bool  # with no noise, to show how the actor keeps its bounds
+    teacher_acts: bool  # by the teacher
     reach: float  # from the teacher's advice
-    calm: float
+    noise_scale: float
 
 
 class Acting:
@@ -74,10 +74,14 @@ class Acting:
         simulator.cap = start.cap
         self.explorer.reset(start.traits)
         self.state, self.observation = np.zeros(self.memory.state_size), first
-        self.start, self.is_quiet, self.explorer.calm = start, start.is_quiet, start.calm
+        self.start, self.is_noiseless, self.explorer.noise_scale = (
+            start,
+            start.is_noiseless,
+            start.noise_scale,
+        )
         self.advise = self.teacher and self.teacher(simulator, start.seed)
-        self.unjudged: list[list[Step]] = []
-        self.judged = 0
+        self.unpaired: list[list[Step]] = []
+        self.paired = 0
         if self.has_hindsight:
             self.desired = copy.deepcopy(simulator.raw_observation[DESIRED])
             self.goal_rng = random_stream(start.seed, "other goals")
@@ -88,11 +92,11 @@ class Acting:
 
         def explore(inputs: np.ndarray) -> np.ndarray:
             intended = advice = self.advice()
-            if actor and not self.start.is_led:
+            if actor and not self.start.teacher_acts:
                 episode.intended_actions.append(intended := actor(inputs))
             vector = (
                 intended
-                if self.is_quiet and intended is not None
+                if self.is_noiseless and intended is not None
                 else self.explorer.explore(intended)
             )
             if advice is not None:
@@ -104,12 +108,12 @@ class Acting:
             episode.inputs.append(inputs.copy())
             episode.actions.append(vector)
             episode.rewards.append(0.0)
-            self.unjudged += [[]] * self.has_hindsight
+            self.unpaired += [[]] * self.has_hindsight
             return vector
 
         memory, state, actions = self.memory, self.state, self.simulator.actions
         vector = memory.advance(state, self.observation, explore)
-        action = actions.best(vector) if self.is_quiet else self.explorer.action(vector)
+        action = actions.best(vector) if self.is_noiseless else self.explorer.action(vector)
         if memory.sees_action and isinstance(actions, DiscreteActions):  # the roulette may pick any
             memory.held(state)[:] = actions.vector_of(action)
         self.step(episode, action)
@@ -123,8 +127,8 @@ class Acting:
         episode.mark()
         if episode.ended:
             episode.metrics = self.simulator.metrics.reduced()
-        if episode.ended or len(self.unjudged) >= JUDGED_TOGETHER:
-            self.judge(episode)
+        if episode.ended or len(self.unpaired) >= PAIRED_TOGETHER:
+            self.pair_with_goals(episode)
 
     def advice(self) -> np.ndarray | None:
         if not self.advise:
@@ -132,11 +136,13 @@ class Acting:
         wanted = self.simulator.actions.vector_of(self.advise(self.observation))
         return self.memory.choice_for(self.state, wanted).clip(-1, 1)
 
-    def judge(self, episode: Episode) -> None:
-        if decisions := self.unjudged:
-            goals = judged(decisions, GoalJudge(self.simulator.env), self.clipped, self.goal_rng)
-            episode.judged.append((self.judged, goals))
-            self.judged, self.unjudged = self.judged + len(decisions), []
+    def pair_with_goals(self, episode: Episode) -> None:
+        if decisions := self.unpaired:
+            goals = draw_other_goals(
+                decisions, GoalReward(self.simulator.env), self.clipped, self.goal_rng
+            )
+            episode.other_goals.append((self.paired, goals))
+            self.paired, self.unpaired = self.paired + len(decisions), []
 
     def step(self, episode: Episode, action: Any) -> None:
         # A copy, since an environment may change its action in place.
@@ -147,6 +153,6 @@ class Acting:
         episode.recording.add(action, outcome)
         if self.has_hindsight:
             seen = self.simulator.raw_observation, self.simulator.info, reward, episode.terminated
-            self.unjudged[-1].append(step := step_of(self.desired, *seen))
+            self.unpaired[-1].append(step := step_of(self.desired, *seen))
             self.desired = step.desired
         episode.is_capped = self.simulator.is_capped

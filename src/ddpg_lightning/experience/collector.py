@@ -26,7 +26,7 @@ FIRST_CAP = 10_000
 # given more budget later matches a longer one.
 OVERRUN_STEPS = 2000
 # Bounds are on the actor without noise, and training may not read the evaluations.
-QUIET_EVERY = 3
+NOISELESS_EVERY = 3
 COUNTS = ("episodes", "failures", "unfinished", "steps", "cap")
 
 
@@ -75,27 +75,29 @@ class Collector:
 
     def begin_round(self, traits: Traits, has_learned: bool, guide: Guide | None) -> None:
         self.round, self.starts, self.overrun = [], {}, 0
-        is_led, reach = (guide.is_leading, guide.reach) if guide else (False, math.inf)
-        self.explorer.calm = guide.calm(float(self.explorer.config.sigma)) if guide else 1.0
+        teacher_acts, reach = (guide.is_leading, guide.reach) if guide else (False, math.inf)
+        self.explorer.noise_scale = (
+            guide.noise_scale(float(self.explorer.config.sigma)) if guide else 1.0
+        )
         for _ in range(self.pool.size):
             seed = self.seeds.training(self.episodes + self.failures + self.unfinished)
             self.episodes += 1
             self.round.append(episode := Episode(seed))
-            episode.is_quiet = (
+            episode.is_noiseless = (
                 has_learned
-                and not is_led
+                and not teacher_acts
                 and bool(self.rules.bounded)
-                and self.episodes % QUIET_EVERY == 0
+                and self.episodes % NOISELESS_EVERY == 0
             )
             self.starts[episode] = Start(
                 seed,
                 self.episodes,
                 self.cap,
                 traits,
-                episode.is_quiet,
-                is_led,
+                episode.is_noiseless,
+                teacher_acts,
                 reach,
-                self.explorer.calm,
+                self.explorer.noise_scale,
             )
 
     def play(self, turn: Turn) -> list[SimulatorError]:

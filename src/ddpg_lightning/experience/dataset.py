@@ -2,16 +2,14 @@
 
 import contextlib
 import itertools
-import math
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 from torch.utils.data import IterableDataset
 
 from ddpg_lightning.config.bounds import Bound
@@ -25,7 +23,7 @@ from ddpg_lightning.config.schema import (
     UpdatesConfig,
 )
 from ddpg_lightning.envs.checks import error_sizes, open_training
-from ddpg_lightning.envs.global_state import generator_states, restore_generators, seed_generators
+from ddpg_lightning.envs.global_state import seed_generators
 from ddpg_lightning.envs.metrics import reduction_of
 from ddpg_lightning.envs.pool.pool import pool_for
 from ddpg_lightning.envs.recording import Recording
@@ -38,18 +36,19 @@ from ddpg_lightning.errors import (
     closed_on_error,
 )
 from ddpg_lightning.evaluation.players import ControllerPlayer
-from ddpg_lightning.experience import migration, sampling
+from ddpg_lightning.experience import saving
 from ddpg_lightning.experience.clock import Clock, Stopwatch
 from ddpg_lightning.experience.collector import OVERRUN_STEPS, Collector, Turn
-from ddpg_lightning.experience.costs import Cost, n_step_costs
+from ddpg_lightning.experience.costs import Cost
 from ddpg_lightning.experience.dual_replay import SecondBuffer
 from ddpg_lightning.experience.episode import Episode
 from ddpg_lightning.experience.failures import Failures
 from ddpg_lightning.experience.guide import ControllerGuide, Guide
 from ddpg_lightning.experience.hindsight import hindsight_for
-from ddpg_lightning.experience.other_goals import GOALS, REWARD, Judged
+from ddpg_lightning.experience.other_goals import GOALS, REWARD, OtherGoals
 from ddpg_lightning.experience.priorities import Priorities
 from ddpg_lightning.experience.replay import Layout, Replay
+from ddpg_lightning.experience.sampler import Sampler
 from ddpg_lightning.experience.scaling import Scaling
 from ddpg_lightning.experience.schedule import Schedule
 from ddpg_lightning.experience.teachers import player_to_imitate, teacher_of
@@ -57,39 +56,18 @@ from ddpg_lightning.experience.traits import Traits, traits_of, warmup
 from ddpg_lightning.experience.transitions import Transitions
 from ddpg_lightning.experience.worker_collector import WorkerCollector
 from ddpg_lightning.policy.memory import INTEGRAL_STEPS, Memory
-from ddpg_lightning.policy.operations import Actor, Operation
-from ddpg_lightning.storage.part_state import restored, state_of, storable
 
-SCALING_SAMPLE = 2048
 # Goal tasks have short episodes, and may take many. Extra updates would soon be most of the time.
 HINDSIGHT_EXTRA_STEPS = 30_000
 EVENTFUL_WEIGHT = 10  # in the scaling, which must suit what is drawn
-LEAST_OWN_STEPS = 500  # that fill half of a batch
 SHORT_BLOCK, DRAWN_TOGETHER = 16, 64  # updates
 TICK_SECONDS = 0.25
 # Of the episode under way, outside the replay. Working on them takes a few times as much.
 NUMBERS_HELD = 2_000_000
 
 
-class Learner(Protocol):
-    updates: int
-    block_size: int
-    between_blocks: Callable[[], None] | None
-
-    @property
-    def device(self) -> Any: ...
-
-    def online_actor(self) -> Actor: ...
-
-    def online_operations(self) -> list[Operation]: ...
-
-    def td_errors(self, batch: Transitions) -> Tensor: ...
-
-
-class ExperienceDataset(IterableDataset):
+class ExperienceDataset(Sampler, IterableDataset):
     """Pass it to the agent, and to `Trainer.fit` as it is, with no DataLoader."""
-
-    agent: Learner  # set by the agent that is built on it
 
     def __init__(
         self,
@@ -195,8 +173,6 @@ class ExperienceDataset(IterableDataset):
                 self.hindsight.places,
                 HINDSIGHT_EXTRA_STEPS,
             )
-        self.logged_steps = 0  # the replay's first
-        self.advice: Tensor | None = None  # for the latest block: [U, batch, action + 1]
         self.steps_held = max(1, NUMBERS_HELD // (self.input_size * self.pool.size))
         self.redraw_rng = random_stream(seed, "redraw")
         self.clock = Clock()
@@ -223,11 +199,7 @@ class ExperienceDataset(IterableDataset):
         return self.collector.steps
 
     @property
-    def n_step(self) -> int:
-        return self.set_n_step or (1 if self.hindsight else self.traits.n_step)
-
-    @property
-    def is_led(self) -> bool:
+    def teacher_acts(self) -> bool:
         return bool(self.guide and self.guide.is_leading)
 
     @property
@@ -294,7 +266,7 @@ class ExperienceDataset(IterableDataset):
             raise
         self.store_round([episode for episode in playing if episode in self.round])
         try:
-            self.failures.meet(failures, "training")
+            self.failures.record(failures, "training")
         except SimulatorError as error:
             self.failure = error
             raise
@@ -310,8 +282,8 @@ class ExperienceDataset(IterableDataset):
                 self.schedule.begin_episode(number - 1, steps - episode.length)
                 self.schedule.end_episode(steps, episode.length)
                 if self.guide:
-                    self.guide.end_episode(episode.total_reward, steps, episode.is_quiet)
-                for cost in self.costs if episode.is_quiet else ():
+                    self.guide.end_episode(episode.total_reward, steps, episode.is_noiseless)
+                for cost in self.costs if episode.is_noiseless else ():
                     cost.multiplier.update(episode.metrics.get(cost.bound.metric))
         if any(episode.is_capped for episode in played):
             self.collector.raise_cap(self.env.id)
@@ -330,18 +302,18 @@ class ExperienceDataset(IterableDataset):
                 more["advice"] = np.pad(advice, [(0, 0), (0, 1)], constant_values=1)
             self.replay.add(observations, actions, rewards, *ending, begins=begins, **more)
             episode.stored += len(inputs)
-        while episode.judged:
-            decision, judged = episode.judged.pop(0)
-            self.store_goals(self.replay.steps.added - episode.stored + decision, judged)
+        while episode.other_goals:
+            decision, others = episode.other_goals.pop(0)
+            self.store_goals(self.replay.steps.added - episode.stored + decision, others)
 
-    def store_goals(self, first: int, judged: Judged) -> None:
+    def store_goals(self, first: int, others: OtherGoals) -> None:
         assert self.hindsight
-        eventful = self.hindsight.store(self.replay, first, judged)
-        if len(eventful := eventful[eventful >= self.replay.steps.added - len(self.replay)]):
+        eventful = self.hindsight.store(self.replay, first, others)
+        if len(eventful := eventful[eventful >= self.replay.oldest]):
             self.scaling.observe_inputs(
                 self.transitions(eventful).observations.astype(float), EVENTFUL_WEIGHT
             )
-        self.scaling.observe_relabelled(judged.goals[..., REWARD], self.gamma)
+        self.scaling.observe_relabelled(others.goals[..., REWARD], self.gamma)
 
     def observe(self, episode: Episode) -> None:
         if inputs := episode.inputs[episode.observed :]:
@@ -378,13 +350,6 @@ class ExperienceDataset(IterableDataset):
                 self.failure = error
                 raise
 
-    def sample_observations(self, most: int = SCALING_SAMPLE) -> np.ndarray:
-        indices = self.replay.spread(min(most, max(100, self.steps_held)))
-        if self.hindsight:
-            chances = np.arange(len(indices)) / len(indices)
-            indices = self.hindsight.favour_eventful(indices, self.replay, chances)
-        return self.transitions(indices).observations
-
     def updates_owed(self) -> int:
         return self.schedule.updates_earned(self.steps) - self.agent.updates
 
@@ -406,144 +371,9 @@ class ExperienceDataset(IterableDataset):
             yield from [drawn] if agent.between_blocks else drawn.blocks(done, agent.block_size)
             done += updates
 
-    def sample(self, updates: int, updates_done: int) -> Transitions:
-        """Draw, sum n steps, relabel, and scale."""
-        draw = self.priorities.draw if self.priorities else self.replay.draw_indices
-        indices = self.favoured(draw(updates * self.batch_size))
-        own = self.replay.steps.added - self.logged_steps
-        if LEAST_OWN_STEPS <= own < self.logged_steps:  # or large logs would drown them
-            indices[::2] = self.own_indices(len(indices[::2]))
-        block, relabelled = self.relabelled(indices.copy(), self.n_step)
-        if self.second_buffer:
-            self.second_buffer.mix_into(block, self.batch_size, updates_done)
-        if self.guide:
-            advice = self.replay.steps.take("advice", indices)
-            advice[relabelled] = advice[block.indices != indices] = 0
-            self.advice = (
-                torch.from_numpy(advice).view(updates, self.batch_size, -1).to(self.agent.device)
-            )
-        return self.as_block(block, updates)
-
-    def favoured(self, indices: np.ndarray) -> np.ndarray:
-        if not (hindsight := self.hindsight):
-            return indices
-        return hindsight.favour_eventful(indices, self.replay, hindsight.rng.random(len(indices)))
-
-    def own_indices(self, count: int) -> np.ndarray:
-        """Of steps that were not logged."""
-        added = self.replay.steps.added
-        return self.replay.rng.integers(
-            max(self.logged_steps, added - len(self.replay)), added, count
-        )
-
-    def relabelled(self, indices: np.ndarray, n: int) -> tuple[Transitions, np.ndarray]:
-        """With the rows that have another goal."""
-        block = sampling.n_step_transitions(self.replay, indices, self.gamma, n)
-        if not self.hindsight:
-            return block, indices[:0]
-        return block, self.hindsight.relabel(block, self.replay, self.gamma, n)
-
-    def sample_single_steps(self, updates: int) -> Transitions:
-        indices = self.favoured(self.replay.draw_indices(updates * self.batch_size))
-        return self.as_block(self.relabelled(indices, 1)[0], updates)
-
-    def measured(self, block: Transitions) -> Transitions | None:
-        """A block whose costs are known: not logged, and under the real goals."""
-        if not (self.hindsight or self.logged_steps):
-            return block
-        if self.replay.steps.added == self.logged_steps:
-            return None
-        return self.as_block(
-            self.transitions(self.own_indices(block.indices.numel())), len(block.indices)
-        )
-
-    def costs_at(self, indices: Tensor) -> Tensor:
-        """[bounds, N]"""
-        costs = n_step_costs(
-            self.costs, self.replay, indices.cpu().numpy(), self.gamma, self.n_step
-        )
-        return torch.from_numpy(costs).to(indices.device)
-
-    def prioritise(self, indices: Tensor, outputs: Tensor, targets: Tensor) -> None:
-        """By each transition's largest error, over the critics."""
-        if self.priorities:
-            errors = (outputs - targets).abs().amax(dim=0)
-            self.priorities.update(indices.cpu().numpy().ravel(), errors.cpu().numpy().ravel())
-
-    def as_block(self, block: Transitions, updates: int) -> Transitions:
-        block.actions[:] = self.collector.explorer.redrawn(block.actions, self.redraw_rng)
-        scaled = self.scaling.apply(block)
-        return sampling.as_tensors(scaled, self.agent.device, updates, self.batch_size)
-
-    def transitions(self, indices: np.ndarray) -> Transitions:
-        return sampling.n_step_transitions(self.replay, indices, self.gamma, self.n_step)
-
-    def td_errors(self, raw: Transitions) -> np.ndarray:
-        batch = sampling.as_tensors(self.scaling.apply(raw), self.agent.device, -1)
-        return self.agent.td_errors(batch).cpu().numpy()
-
     # Not named state_dict: Lightning would save that, and then never load it.
     def snapshot(self) -> dict[str, Any]:
-        return {
-            "collector": self.collector.state_dict(),
-            "schedule": self.schedule.state_dict(),
-            "scaling": self.scaling.state_dict(),
-            "replay": self.replay.state_dict(),
-            "second_buffer": self.second_buffer and self.second_buffer.state_dict(),
-            "priorities": self.priorities and self.priorities.steps.state_dict(),
-            "costs": [cost.state_dict() for cost in self.costs],
-            "hindsight": self.hindsight and self.hindsight.state_dict(),
-            "guide": self.guide and self.guide.state_dict(),
-            "logged_steps": self.logged_steps,
-            "integral_bounds": self.memory.integral_bounds.tolist(),
-            "redraw_rng": self.redraw_rng.bit_generator.state,
-            "generators": generator_states(),
-            "seconds": self.clock.seconds,
-            "recording": state_of(self.recording),
-            "unsaved": storable(
-                [each.unsaved() for each in self.round if each.whole[0] > each.observed]
-            ),
-        }
+        return saving.snapshot(self)
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.collector.load_state_dict(state["collector"])
-        self.failures.counts["training"] = self.collector.failures
-        self.schedule.load_state_dict(state["schedule"])
-        self.scaling.load_state_dict(state["scaling"])
-        if "rows" in state["replay"]:  # version 1
-            migration.restore_replay(self.replay, state["replay"], self.gamma, self.n_step)
-            if self.second_buffer:
-                migration.restore_second_buffer(self.second_buffer, state["second_buffer"])
-        else:
-            restore_generators(state["generators"])
-            self.replay.load_state_dict(state["replay"])
-            if self.priorities:
-                self.priorities.steps.capacity = self.replay.steps.capacity
-                self.priorities.steps.load_state_dict(state["priorities"])
-            if self.second_buffer:
-                self.second_buffer.load_state_dict(state["second_buffer"])
-        for cost, saved in zip(self.costs, state.get("costs", []), strict=True):
-            cost.load_state_dict(saved)
-        self.restore_helpers(state)
-        self.memory.integral_bounds[:] = state.get("integral_bounds", [])
-        self.redraw_rng.bit_generator.state = state["redraw_rng"]
-        self.recording = state["recording"] and Recording(**restored(state["recording"]))
-        self.clock = Clock(state["seconds"])
-        for unsaved in restored(state.get("unsaved", [])):
-            episode = Episode.from_unsaved(unsaved)
-            self.store(episode, begins=True)
-            self.observe(episode)
-
-    def restore_helpers(self, state: dict[str, Any]) -> None:
-        """A run that began without hindsight, or without a guide, goes on so."""
-        self.logged_steps, collector = state.get("logged_steps", 0), self.collector
-        if self.hindsight and state.get("hindsight"):
-            self.hindsight.load_state_dict(state["hindsight"])
-        elif self.hindsight:
-            self.hindsight = self.scaling.goals = None
-            self.schedule.extra_until = math.inf
-            collector.rules = collector.rules._replace(has_hindsight=False)
-        if self.guide and state.get("guide"):
-            self.guide.load_state_dict(state["guide"])
-        elif self.guide:
-            self.guide, collector.rules = None, collector.rules._replace(teacher=None)
+        saving.restore(self, state)

@@ -34,7 +34,7 @@ class SecondBuffer:
         """Judge the steps that arrived since the last updates, in one batch."""
         added = self.first.steps.added
         if self.judged < added:
-            new = transitions(np.arange(max(self.judged, added - len(self.first)), added))
+            new = transitions(np.arange(max(self.judged, self.first.oldest), added))
             admitted = td_errors(new) > self.config.threshold
             self.rows.append(**{name: each[admitted] for name, each in new._asdict().items()})
             self.judged = added

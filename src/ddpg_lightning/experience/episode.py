@@ -7,12 +7,12 @@ import numpy as np
 
 from ddpg_lightning.envs.metrics import Figures
 from ddpg_lightning.envs.recording import Recording
-from ddpg_lightning.experience.other_goals import Judged
+from ddpg_lightning.experience.other_goals import OtherGoals
 
 SATURATED = 0.99
 INPUTS_KEPT = 256
 KEPT = ("inputs", "actions", "rewards", "measures", "advice")
-GROWING = (*KEPT, "step_rewards", "intended_actions", "judged")
+GROWING = (*KEPT, "step_rewards", "intended_actions", "other_goals")
 LATEST = ("observation", "recording", "metrics", "terminated", "ended", "is_capped")
 
 
@@ -22,7 +22,7 @@ class Episode:
         self.recording = Recording(seed)
         self.step_rewards: list[float] = []  # the simulator's own
         self.metrics: Figures = {}
-        self.terminated = self.ended = self.is_capped = self.is_quiet = False
+        self.terminated = self.ended = self.is_capped = self.is_noiseless = False
         # These count decisions, each of which a repeated action makes several steps of.
         self.inputs: list[Any] = []  # stacked, where the policy stacks observations
         self.actions: list[np.ndarray] = []
@@ -30,8 +30,8 @@ class Episode:
         self.measures: list[list[float]] = []  # of the metrics that `require` bounds
         self.intended_actions: list[np.ndarray] = []  # the actor's, before noise
         self.advice: list[np.ndarray] = []  # the controller's vector, under `imitate`
-        self.judged: list[
-            tuple[int, Judged]
+        self.other_goals: list[
+            tuple[int, OtherGoals]
         ] = []  # other goals, by their first decision, until stored
         # The decisions that the replay has and that the scaling has seen, and the steps stored.
         self.stored = self.observed = self.steps_stored = 0

@@ -21,7 +21,7 @@ class Explorer:
         self.actuators = actions.size if actions.is_continuous else 1
         self.set_uniform_share = config.uniform_share
         # Shares of the noise and of the uniform actions: those that annealing and a guide leave.
-        self.annealed = self.calm = 1.0
+        self.annealed = self.noise_scale = 1.0
         self.noise: Noise
         if config.name == "gaussian":
             self.noise = GaussianNoise(actions.size, rng, float(config.sigma), config.sigma_octaves)
@@ -30,7 +30,7 @@ class Explorer:
 
     @property
     def size(self) -> float:
-        return self.annealed * self.calm
+        return self.annealed * self.noise_scale
 
     def keep_near(self) -> None:
         """A controller has found the way already, and a wild action could only trip the plant."""

@@ -13,7 +13,7 @@ class Failures:
         self.most, self.annotate = most, annotate
         self.counts = {"training": 0, "evaluation": 0}
 
-    def meet(self, errors: Sequence[SimulatorError], kind: str) -> None:
+    def record(self, errors: Sequence[SimulatorError], kind: str) -> None:
         """Reports each, and raises the last if that is one too many."""
         for error in errors:
             self.annotate(error)

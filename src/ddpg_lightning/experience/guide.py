@@ -31,11 +31,11 @@ class Guide:
     def __init__(self) -> None:
         self.radius = LOGS_RADIUS
 
-    def calm(self, sigma: float) -> float:
+    def noise_scale(self, sigma: float) -> float:
         """The share of exploration's noise that is used."""
         return 1.0
 
-    def end_episode(self, total_reward: float, steps: int, is_quiet: bool) -> None:
+    def end_episode(self, total_reward: float, steps: int, is_noiseless: bool) -> None:
         self.radius = LOGS_RADIUS * 2 ** min(steps / LOGS_DOUBLING_STEPS, 20)
 
     def state_dict(self) -> dict[str, Any]:
@@ -54,16 +54,16 @@ class ControllerGuide(Guide):
         self.is_leading, self.reach = True, REACH * self.radius
         self.returns: list[float] = []  # the controller's
 
-    def calm(self, sigma: float) -> float:
+    def noise_scale(self, sigma: float) -> float:
         return min(
             1.0, min(math.sqrt(self.narrowest * self.radius), 2 * self.narrowest) / (sigma or 1)
         )
 
-    def end_episode(self, total_reward: float, steps: int, is_quiet: bool) -> None:
+    def end_episode(self, total_reward: float, steps: int, is_noiseless: bool) -> None:
         if self.is_leading:
             self.returns.append(total_reward)
             self.is_leading = steps < self.lead_steps and len(self.returns) < self.lead_episodes
-        elif not is_quiet:
+        elif not is_noiseless:
             mean = statistics.fmean(self.returns)
             spread = max(statistics.pstdev(self.returns), LEAST_SPREAD * abs(mean), 1e-12)
             ahead = (total_reward - mean) / spread + BENEFIT_OF_DOUBT

@@ -10,7 +10,7 @@ from ddpg_lightning.envs.goals import GoalPlaces
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.experience import sampling
 from ddpg_lightning.experience.columns import Columns
-from ddpg_lightning.experience.other_goals import AHEAD, CLOSENESS, GOALS, REWARD, Judged
+from ddpg_lightning.experience.other_goals import AHEAD, CLOSENESS, GOALS, REWARD, OtherGoals
 from ddpg_lightning.experience.replay import Replay
 from ddpg_lightning.experience.transitions import Transitions
 from ddpg_lightning.policy.memory import Memory
@@ -44,16 +44,16 @@ class Hindsight:
         """Reaching a goal terminates, if episodes have ended closer to theirs than any went on."""
         return min(self.endings, default=math.inf)
 
-    def store(self, replay: Replay, first: int, judged: Judged) -> np.ndarray:
+    def store(self, replay: Replay, first: int, others: OtherGoals) -> np.ndarray:
         """`first` is the index of its first step, which the replay has. Gives the eventful ones."""
-        replay.steps.put("goals", first, judged.goals)
-        self.closest_ongoing = max(self.closest_ongoing, judged.closest_ongoing)
-        endings = {*self.endings, judged.closest_ending}
+        replay.steps.put("goals", first, others.goals)
+        self.closest_ongoing = max(self.closest_ongoing, others.closest_ongoing)
+        endings = {*self.endings, others.closest_ending}
         self.endings = sorted(each for each in endings if each > self.closest_ongoing)[
             :ENDINGS_KEPT
         ]
-        self.steps_seen += len(judged.goals)
-        closeness = judged.goals[..., CLOSENESS]
+        self.steps_seen += len(others.goals)
+        closeness = others.goals[..., CLOSENESS]
         if not (seen := self.closeness_range + closeness[np.isfinite(closeness)].tolist()):
             return np.zeros(0, int)
         self.closeness_range = low, high = [min(seen), max(seen)]
@@ -78,7 +78,7 @@ class Hindsight:
             return indices
         places = chances * (count * (1 - share) / (EVENTFUL_SHARE - share))
         drawn = self.eventful.arrays["index"].take(places.astype(int), mode="clip")
-        is_held = drawn >= replay.steps.added - len(replay)
+        is_held = drawn >= replay.oldest
         return np.where((places < count) & is_held, drawn, indices)
 
     def relabel(self, block: Transitions, replay: Replay, gamma: float, n: int) -> np.ndarray:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ddpg_lightning.config.bounds import SUCCESS
-from ddpg_lightning.envs.goals import ACHIEVED, DESIRED, GoalJudge
+from ddpg_lightning.envs.goals import ACHIEVED, DESIRED, GoalReward
 
 GOALS = 8  # for each decision
 FURTHEST = 200  # decisions ahead
@@ -30,7 +30,7 @@ class Step(NamedTuple):
     terminated: bool
 
 
-class Judged(NamedTuple):
+class OtherGoals(NamedTuple):
     goals: np.ndarray  # [decisions, GOALS, 3]
     # compute_reward under the real goal: the most at a step that went on, and at a termination
     # that may have been a success.
@@ -44,30 +44,25 @@ def step_of(before: Any, observation: Any, info: Any, reward: float, terminated:
         info = {
             key: each.copy() if isinstance(each, np.ndarray) else each for key, each in info.items()
         }
-    return Step(
-        before,
-        *(copy.deepcopy(observation[key]) for key in (ACHIEVED, DESIRED)),
-        info,
-        reward,
-        terminated,
-    )
+    achieved, desired = (copy.deepcopy(observation[key]) for key in (ACHIEVED, DESIRED))
+    return Step(before, achieved, desired, info, reward, terminated)
 
 
-def judged(
+def draw_other_goals(
     decisions: list[list[Step]],
-    judge: GoalJudge,
+    goal_reward: GoalReward,
     clipped: Callable[[float], float],
     rng: np.random.Generator,
-) -> Judged:
+) -> OtherGoals:
     count = len(decisions)
     left = np.minimum(count - np.arange(count), FURTHEST)
     goals = np.zeros((count, GOALS, 3), np.float32)
     aheads = 1 + (rng.random((count, GOALS)) * left[:, None]).astype(int)
     ongoing = ending = -math.inf
     for index, steps in enumerate(decisions):
-        real, last = [real_goal(step, judge) for step in steps], steps[-1]
+        real, last = [real_goal(step, goal_reward) for step in steps], steps[-1]
         desired, closeness = real[-1]
-        ends_anyway = last.terminated and not judge.ends(last.achieved, desired, last.info)
+        ends_anyway = last.terminated and not goal_reward.ends(last.achieved, desired, last.info)
         if not last.terminated:
             ongoing = max(ongoing, closeness)
         elif not isinstance(last.info, Mapping) or last.info.get(SUCCESS, True):
@@ -75,21 +70,21 @@ def judged(
         answers = {}
         for ahead in set(aheads[index].tolist()):
             goal = decisions[index + ahead - 1][-1].achieved
-            parts = [judge.reward(step.achieved, goal, step.info) for step in steps]
+            parts = [goal_reward.reward(step.achieved, goal, step.info) for step in steps]
             # What the step paid beyond compute_reward, such as a cost of effort, stays.
             reward = sum(
                 clipped(step.reward - own + part)
                 for step, (_, own), part in zip(steps, real, parts, strict=True)
             )
-            ends = ends_anyway or judge.ends(last.achieved, goal, last.info)
+            ends = ends_anyway or goal_reward.ends(last.achieved, goal, last.info)
             answers[ahead] = ahead, reward, math.inf if ends else parts[-1]
         goals[index] = [answers[ahead] for ahead in aheads[index].tolist()]
-    return Judged(goals, ongoing, ending)
+    return OtherGoals(goals, ongoing, ending)
 
 
-def real_goal(step: Step, judge: GoalJudge) -> tuple[Any, float]:
+def real_goal(step: Step, goal_reward: GoalReward) -> tuple[Any, float]:
     """With its reward. Where a step moves the goal, it may have paid by the old one or the new."""
     has_moved = not np.array_equal(step.desired_before, step.desired)
     goals = [step.desired_before, step.desired][: 1 + has_moved]
-    paid = [(goal, judge.reward(step.achieved, goal, step.info)) for goal in goals]
+    paid = [(goal, goal_reward.reward(step.achieved, goal, step.info)) for goal in goals]
     return min(paid, key=lambda each: abs(each[1] - step.reward))

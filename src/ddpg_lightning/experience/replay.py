@@ -54,12 +54,17 @@ class Replay:
     def __len__(self) -> int:
         return min(self.steps.added, self.capacity)
 
+    @property
+    def oldest(self) -> int:
+        """The index of the earliest step that is held."""
+        return self.steps.added - len(self)
+
     def draw(self, count: int) -> np.ndarray:
         """Positions of `count` steps, from 0 (the oldest) to len(self) − 1 (the newest)."""
         return self.rng.integers(len(self), size=count)
 
     def indices(self, positions: np.ndarray) -> np.ndarray:
-        return np.asarray(positions, np.int64) + (self.steps.added - len(self))
+        return np.asarray(positions, np.int64) + self.oldest
 
     def draw_indices(self, count: int) -> np.ndarray:
         return self.indices(self.draw(count))

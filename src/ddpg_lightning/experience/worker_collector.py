@@ -118,7 +118,7 @@ def play_on(
                 held.send(episode.drain())
                 sent_at = time.monotonic()
             acting.decide(episode, actor)
-        acting.judge(episode)  # these steps are stored apart from the next
+        acting.pair_with_goals(episode)  # these steps are stored apart from the next
     episode.metrics = simulator.metrics.reduced()
     held.send(episode.drain())
     return noise.state_dict() if hasattr(noise, "state_dict") else None

@@ -13,17 +13,15 @@ import numpy as np
 import pandas
 
 from ddpg_lightning.errors import InputError
+from ddpg_lightning.logged.spelling import NUMBER, Spelling
 from ddpg_lightning.text import did_you_mean, nearest, one_line
 
 SEPARATORS = ",;\t|"
 HEAD_BYTES, HEAD_LINES, LONGEST_LINE = 2**16, 200, 2**20
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-THOUSANDS = r"[-+]?[1-9]\d?\d?[.,]\d\d\d"  # or three decimals
-# A space between groups of digits, or one mark where the other follows.
-GROUPING = r"(?<=\d)(?:[\s'’](?=\d{3})|,(?=(?:\d{3},)*\d{3}\.)|\.(?=(?:\d{3}\.)*\d{3},))"
+IN_DOUBT = "could have decimals or thousands"
 NO_READING = {"#n/a", "nan", "na", "null", "bad"}
 TOTAL = re.compile(r"\s*(grand )?(totals?|sum|average|mean):?\s*", re.IGNORECASE)
-FLAGS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 
 
 def plain(name: str) -> str:
@@ -34,7 +32,9 @@ def plain(name: str) -> str:
 class Table:
     """`names` gives the file's name of each column of ours. Empty rows are left out."""
 
-    def __init__(self, path: Path, names: Mapping[str, str], needed: Sequence[str], labels: Sequence[str]) -> None:
+    def __init__(
+        self, path: Path, names: Mapping[str, str], needed: Sequence[str], labels: Sequence[str]
+    ) -> None:
         """`labels` are read as text."""
         self.path, self.names = path, names
         try:
@@ -58,8 +58,10 @@ class Table:
         """A row of units may follow the header, and one of totals may close the table."""
         if len(frame):
             first = [str(cell).strip() for cell in frame.iloc[0][self.numeric].dropna()]
-            has_number = any(re.fullmatch(r"[-+−]?[\d.,\s]*\d[.,]?([eE][-+]?\d+)?", cell) for cell in first)
-            frame = frame if has_number or NO_READING & set(map(str.lower, first)) else frame.iloc[1:]
+            has_number = any(map(NUMBER.fullmatch, first))
+            frame = (
+                frame if has_number or NO_READING & set(map(str.lower, first)) else frame.iloc[1:]
+            )
         while len(frame) and any(
             TOTAL.fullmatch(str(cell)) for cell in frame.iloc[-1].dropna().iloc[:1]
         ):
@@ -139,11 +141,7 @@ class Table:
             for name, place in self.places.items()
             if name not in labels
         }
-        cells = list(itertools.chain(*self.sample.values()))
-        self.marks = sure_marks(cells)
-        # A semicolon stands between cells where the comma is taken.
-        is_taken = self.separator == ";" and not self.marks and any("," in each for each in cells)
-        self.decimal = "," if self.separator != "," and (self.marks == {","} or is_taken) else "."
+        self.spelling = Spelling(itertools.chain(*self.sample.values()), self.separator)
         file.seek(0)
         for _ in range(self.header_line):
             file.readline(LONGEST_LINE)
@@ -154,7 +152,7 @@ class Table:
                 return pandas.read_csv(
                     file,
                     sep=self.separator,
-                    decimal=self.decimal,
+                    decimal="." if self.separator == "," else self.spelling.decimal,
                     names=range(len(self.header) + 1),  # one more, to catch a row that is too long
                     index_col=False,
                     skip_blank_lines=False,
@@ -184,44 +182,17 @@ class Table:
 
     def numbers(self, name: str) -> np.ndarray:
         """NaN where a cell is empty."""
-        self.refuse_doubtful_marks(name)
         cells = self.cells(name)
+        if doubtful := self.spelling.first_doubtful(self.sample.get(name, [])):
+            spelt = [doubtful, str(float(doubtful.replace(",", ".")))]  # pandas may have read it
+            self.refuse(cells.astype(str).str.strip().isin(spelt).to_numpy(), name, IN_DOUBT)
         if cells.dtype.kind not in "fiub":
-            texts = (
-                cells.astype("string[python]")
-                .str.strip()
-                .str.lower()
-                .replace(FLAGS)
-                .replace("", None)
-            )
-            is_text = cells.map(lambda cell: isinstance(cell, str))  # pandas has read the others
-            texts = texts.str.replace("−", "-").str.replace(GROUPING, "", regex=True)
-            cells = pandas.to_numeric(texts.str.replace(",", "."), errors="coerce").astype(float)
-            self.refuse((cells.isna() & texts.notna()).to_numpy(), name, "is not a number")
-            doubtful = "." if self.decimal == "," else ","
-            is_grouped = (
-                texts.str.fullmatch(THOUSANDS) & texts.str.contains(doubtful, regex=False) & is_text
-            )
-            is_plain = texts.str.contains(",", regex=False) & ~is_grouped & (self.decimal == ".")
-            if not is_plain.any():
-                self.refuse(
-                    is_grouped.fillna(False).to_numpy(bool),
-                    name,
-                    "could have decimals or thousands",
-                )
+            cells, is_wrong, is_doubtful = self.spelling.read(cells)
+            self.refuse(is_wrong.to_numpy(), name, "is not a number")
+            self.refuse(is_doubtful.to_numpy(bool), name, IN_DOUBT)
         numbers: np.ndarray = cells.to_numpy(float)
         self.refuse(np.abs(numbers) > np.finfo(np.float32).max, name, "is too large")
         return numbers
-
-    def refuse_doubtful_marks(self, name: str) -> None:
-        """As in 990 and 1.250, where nothing else shows that the point is the decimal mark."""
-        sample = self.sample.get(name, [])
-        for cell in filter(re.compile(THOUSANDS).fullmatch, sample):
-            mark, has_whole = cell[-4], any(re.fullmatch(r"[-+]?\d\d+", each) for each in sample)
-            is_usual = (self.separator, mark) == (",", ".")
-            if mark not in self.marks and (self.marks or (has_whole and not is_usual)):
-                is_it = self.cells(name).astype(str).str.strip().isin([cell, str(float(cell.replace(",", ".")))])
-                self.refuse(is_it.to_numpy(), name, "could have decimals or thousands")
 
     def refuse(self, is_wrong: np.ndarray, name: str, problem: str) -> None:
         """At the first row that is wrong."""
@@ -234,14 +205,6 @@ class Table:
             raise InputError(
                 f"{self.at(self.lines[row])}, column '{column}': {shown} {problem}.{more}"
             )
-
-
-def sure_marks(cells: Sequence[str]) -> set[str]:
-    """The decimal marks of those numbers that can be read in one way only."""
-    numbers = [cell for cell in cells if re.fullmatch(r"[-+]?\d*[.,]\d+", cell)]
-    return {"," if "," in each else "." for each in numbers if not re.fullmatch(THOUSANDS, each)} for each in numbers if not re.fullmatch(THOUSANDS, each)}
-    is_taken = separator == ";" and not marks and any("," in each for each in numbers)
-    return "," if separator != "," and (marks == {","} or is_taken) else "."
 
 
 def cells_of(line: str, separator: str) -> list[str]:

@@ -19,7 +19,7 @@ from ddpg_lightning.errors import InputError
 from ddpg_lightning.policy.operations import Operation
 from ddpg_lightning.policy.policy import Policy, Seen
 from ddpg_lightning.storage.run_folder import RunFolder
-from ddpg_lightning.storage.versions import VERSIONS, refuse_newer
+from ddpg_lightning.versions import VERSIONS, refuse_newer
 
 # The digest is of the whole file, with this in its place.
 BLANK_DIGEST = b"0" * 64

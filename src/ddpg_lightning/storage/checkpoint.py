@@ -10,7 +10,7 @@ import torch
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.storage.atomic import replacing
 from ddpg_lightning.storage.migration import RUN_KEY, migrate
-from ddpg_lightning.storage.versions import refuse_newer
+from ddpg_lightning.versions import refuse_newer
 
 
 def write_checkpoint(checkpoint: dict[str, Any], path: Path) -> None:

@@ -12,8 +12,8 @@ from typing import Any
 from ddpg_lightning.config.schema import Config
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.storage.locks import locked
-from ddpg_lightning.storage.versions import refuse_newer
 from ddpg_lightning.text import shell_command
+from ddpg_lightning.versions import refuse_newer
 
 STOPPED_BY_SIGNAL = "signal"
 

@@ -11,8 +11,8 @@ from typing import Any
 from ddpg_lightning.config.loading import stored_layer
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.storage.atomic import write_atomically
-from ddpg_lightning.storage.versions import VERSIONS, refuse_newer
 from ddpg_lightning.studies.reading import check_types
+from ddpg_lightning.versions import VERSIONS, refuse_newer
 
 MANIFEST_NAME = "variant.json"
 TUNE_DATABASE_NAME = "tune.db"

@@ -43,7 +43,7 @@ def cautions(parts: Parts) -> list[str]:
 
 def ending_early_pays(replay: Replay) -> bool:
     """Whether terminations with no prize beat lasting, or if none lasts, sooner is better."""
-    episodes, oldest = replay.episodes, replay.indices(np.zeros(1))[0]
+    episodes, oldest = replay.episodes, replay.oldest
     rows = np.arange(max(episodes.added - min(len(episodes), LATEST_EPISODES), 0), episodes.added)
     rows = rows[episodes.take("first", rows) >= oldest]
     first, stop, terminated = (

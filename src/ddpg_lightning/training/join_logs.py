@@ -9,13 +9,13 @@ import numpy as np
 from gymnasium import spaces
 
 from ddpg_lightning.config.schema import DataConfig
-from ddpg_lightning.envs.goals import DESIRED, GoalJudge
+from ddpg_lightning.envs.goals import DESIRED, GoalReward
 from ddpg_lightning.envs.spaces.actions import action_adapter
 from ddpg_lightning.envs.spaces.observations import ObservationAdapter
 from ddpg_lightning.envs.streams import random_stream
 from ddpg_lightning.errors import InputError, UserCodeError
 from ddpg_lightning.experience.dataset import ExperienceDataset
-from ddpg_lightning.experience.other_goals import Judged, judged, step_of
+from ddpg_lightning.experience.other_goals import OtherGoals, draw_other_goals, step_of
 from ddpg_lightning.logged.episodes import Episodes
 from ddpg_lightning.logged.playback import CHANGED_ACTIONS, Playback, as_decisions, through_wrappers
 from ddpg_lightning.logged.sources import find_sources, refuse_more_steps
@@ -39,7 +39,7 @@ def join_logs(data: DataConfig, dataset: ExperienceDataset) -> None:
     logs = as_decisions(logs, dataset.memory)
     if too_far := np.count_nonzero((np.abs(logs.actions) > 1.001).any(axis=1)):
         log.warning(
-            "%s move further than policy.max_move allows.", count_of(too_far, "logged step")
+            "%s move further than policy.max_move allows.", count_of(int(too_far), "logged step")
         )
     steps, schedule = len(logs.rewards), dataset.schedule
     returns = np.add.reduceat(logs.rewards, logs.starts)
@@ -119,7 +119,9 @@ def relabel_logs(logs: Episodes, dataset: ExperienceDataset) -> None:
         episode = frames[: kept + 1, -size:], rewards[:kept], terminated and len(rewards) <= kept
         try:
             goals = dataset.pool.call(
-                partial(judge_logged, *episode, dataset.collector.clipped, rng.integers(2**32))
+                partial(
+                    goals_of_logged, *episode, dataset.collector.clipped, int(rng.integers(2**32))
+                )
             )
         except UserCodeError:
             log.warning(
@@ -129,9 +131,9 @@ def relabel_logs(logs: Episodes, dataset: ExperienceDataset) -> None:
         dataset.store_goals(start, goals)
 
 
-def judge_logged(
+def goals_of_logged(
     flat: np.ndarray, rewards: np.ndarray, terminated: bool, clipped: Any, seed: int, held: Any
-) -> Judged:
+) -> OtherGoals:
     env = held["training"].env
     seen: list[Any] = [spaces.unflatten(env.observation_space, row) for row in flat]
     decisions = [
@@ -146,4 +148,4 @@ def judge_logged(
         ]
         for index, reward in enumerate(rewards)
     ]
-    return judged(decisions, GoalJudge(env), clipped, np.random.default_rng(seed))
+    return draw_other_goals(decisions, GoalReward(env), clipped, np.random.default_rng(seed))

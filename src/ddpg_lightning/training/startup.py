@@ -5,6 +5,7 @@ import functools
 import gc
 import importlib
 from collections.abc import Iterator
+from typing import Any
 
 # Lightning imports torchmetrics, which imports much of these if it finds them, to plot its metrics
 # and to score audio. That is a quarter of the wait.
@@ -30,11 +31,10 @@ def reported_missing(packages: tuple[str, ...]) -> Iterator[None]:
 
     is_found, is_met = imports.package_available, imports.RequirementCache.__bool__
     vars(imports)["package_available"] = lambda name: name not in packages and is_found(name)
-    imports.RequirementCache.__bool__ = lambda self: (
-        self.requirement not in packages and is_met(self)
-    )  # type: ignore[method-assign]
+    checker: Any = imports.RequirementCache
+    checker.__bool__ = lambda self: self.requirement not in packages and is_met(self)
     try:
         yield
     finally:
         vars(imports)["package_available"] = is_found
-        imports.RequirementCache.__bool__ = is_met  # type: ignore[method-assign]
+        checker.__bool__ = is_met

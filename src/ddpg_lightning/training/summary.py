@@ -6,9 +6,9 @@ from typing import Any
 
 from ddpg_lightning.config.loading import value_at
 from ddpg_lightning.evaluation.history import History
-from ddpg_lightning.storage.versions import VERSIONS
 from ddpg_lightning.training.assemble import Parts, auto_keys
 from ddpg_lightning.training.cautions import cautions
+from ddpg_lightning.versions import VERSIONS
 
 PACKAGES = ("ddpg-lightning", "torch", "pytorch-lightning", "gymnasium", "numpy", "numba")
 

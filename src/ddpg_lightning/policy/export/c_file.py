@@ -21,7 +21,7 @@ from ddpg_lightning.policy.export.description import (
 )
 from ddpg_lightning.policy.operations import Operation
 from ddpg_lightning.policy.policy import Policy
-from ddpg_lightning.storage.versions import VERSIONS
+from ddpg_lightning.versions import VERSIONS
 
 ELEMENTWISE = {"relu": "relu", "hardswish": "hardswish", "tanh": "squash"}
 # How the file fared in the parity check with float in place of double.

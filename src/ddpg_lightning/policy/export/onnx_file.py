@@ -21,8 +21,8 @@ from ddpg_lightning.policy.export.description import (
 )
 from ddpg_lightning.policy.operations import Operation
 from ddpg_lightning.policy.policy import Policy
-from ddpg_lightning.storage.versions import VERSIONS
 from ddpg_lightning.text import distinct_names
+from ddpg_lightning.versions import VERSIONS
 
 # The first with LayerNormalization, and the file version of its time, for older runtimes.
 OPSET, IR_VERSION = 17, 8

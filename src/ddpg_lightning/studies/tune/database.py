@@ -14,12 +14,12 @@ from sqlalchemy.exc import DatabaseError
 
 from ddpg_lightning.config.loading import stored_layer
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.storage.versions import VERSIONS, refuse_newer
 from ddpg_lightning.studies.manifest import TUNE_DATABASE_NAME
 from ddpg_lightning.studies.settings import describe_change
 from ddpg_lightning.studies.tune.scoring import Objective
 from ddpg_lightning.studies.tune.space import Space
 from ddpg_lightning.studies.variants import Variant
+from ddpg_lightning.versions import VERSIONS, refuse_newer
 
 STUDY_NAME = "tune"
 _TRIALS_BEFORE_PRUNING = 4

@@ -10,8 +10,8 @@ from typing import Any
 from ddpg_lightning.config.unused_keys import warn_of_keys_that_intel_ac_ignores
 from ddpg_lightning.config.yaml_text import read_yaml
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.storage.versions import refuse_newer
 from ddpg_lightning.studies.settings import FIXED_KEYS, flatten, is_under, with_values
+from ddpg_lightning.versions import refuse_newer
 
 DEFAULT_SPACE = Path(__file__).with_name("default_space.yaml")
 

@@ -258,7 +258,9 @@ def transpose_square(
 
         half = LANES // 2
         zipped = [lane + side for lane in range(LANES) for side in (0, LANES)]
-        square = [builder.load(row(*arguments[:2], index), align=4) for index in range(LANES)]
+        square = [
+            builder.load(row(arguments[0], arguments[1], index), align=4) for index in range(LANES)
+        ]
         # log₂ LANES perfect shuffles of the rows swap an element's row and column bits.
         for _ in range(LANES.bit_length() - 1):
             square = [
@@ -267,7 +269,7 @@ def transpose_square(
                 for lanes in (zipped[:LANES], zipped[LANES:])
             ]
         for index, values in enumerate(square):
-            builder.store(values, row(*arguments[2:], index), align=4)
+            builder.store(values, row(arguments[2], arguments[3], index), align=4)
         return context.get_dummy_value()
 
     return types.none(floats, types.int64, floats, types.int64), lower
