@@ -19,7 +19,7 @@ PATIENCE_STEPS = 20_000
 RATE, BENEFIT_OF_DOUBT, MOST_AHEAD, MOST_BEHIND = 0.15, 0.2, 1.0, 3.0
 LEAST_SPREAD = 0.02  # of the controller's mean return
 # Logs hold the actor only at the logged steps, and their radius doubles in this many of our own.
-LOGS_RADIUS, LOGS_DOUBLING_STEPS = 0.3, 5000
+LOGS_RADIUS, LOGS_DOUBLING_STEPS = 0.04, 1500
 
 
 class Guide:

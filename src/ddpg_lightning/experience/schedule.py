@@ -17,6 +17,7 @@ class Schedule:
         self.extra_updates = 0.0  # earned by short episodes, or by logs
         # While this holds, short episodes neither end the warm-up nor earn extra updates.
         self.has_little_to_learn = False
+        self.doubled_until = 0  # logs keep the critics from learning our own steps by heart
         self.extra_until = math.inf  # the last step at which a short episode earns them
 
     def next_pause(self, steps: int) -> float:
@@ -33,6 +34,8 @@ class Schedule:
             self.warmup_steps = min(self.warmup_steps, steps)
 
     def end_episode(self, steps: int, length: int) -> None:
+        if steps <= self.doubled_until:
+            self.extra_updates += length * self.updates.per_step
         if self.warmup_steps <= steps - length <= self.extra_until and not self.has_little_to_learn:
             least = min(self.updates.per_episode, MOST_UPDATES_PER_STEP * length)
             self.extra_updates += max(0, least - length * self.updates.per_step)
@@ -41,7 +44,9 @@ class Schedule:
         return math.floor((steps - self.warmup_steps) * self.updates.per_step + self.extra_updates)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"warmup_steps": self.warmup_steps, "extra_updates": self.extra_updates}
+        return {
+            name: getattr(self, name) for name in ("warmup_steps", "extra_updates", "doubled_until")
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

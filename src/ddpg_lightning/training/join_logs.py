@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 # Before the first episode: one for each logged step, within these.
 FEWEST_UPDATES, MOST_UPDATES = 2000, 10_000
+MOST_STEPS_DOUBLED = 60_000
 GOOD_QUANTILE, DEVIATIONS = 0.9, 0.75
 EPISODES_SIZED, STEPS_RELABELLED = 100, 30_000
 
@@ -64,7 +65,7 @@ def join_logs(data: DataConfig, dataset: ExperienceDataset) -> None:
         dataset.scaling.observe_returns(rewards.tolist(), dataset.gamma, logs.terminated[index])
     if dataset.hindsight:
         relabel_logs(logs, dataset)
-    schedule.warmup_steps = 0
+    schedule.warmup_steps, schedule.doubled_until = 0, min(2 * steps, MOST_STEPS_DOUBLED)
     schedule.extra_updates += min(max(steps, FEWEST_UPDATES), MOST_UPDATES)
     log.warning(
         "Learning from %s in %s, with a mean return of %.5g.",
