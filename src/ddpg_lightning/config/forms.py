@@ -135,7 +135,7 @@ def checked_files(key: str, value: Any) -> list[str]:
     files = [] if value is None else value if isinstance(value, list) else [value]
     if not all(isinstance(each, str) and each for each in files):
         raise InputError(
-            f"data is a file or a list of them, as in [a.csv, b.csv]; got {shown(value)}"
+            f"{key} is a file or a list of them, as in [a.csv, b.csv]; got {shown(value)}"
         )
     check_plain_data(key, files)
     return files

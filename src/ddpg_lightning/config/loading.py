@@ -18,7 +18,7 @@ from ddpg_lightning.config.bounds import settle_bounds
 from ddpg_lightning.config.checks import FREE_FORM, KEYS, checked_layer, nearest_key
 from ddpg_lightning.config.draws import overlaid, settle_draws, without_fixed
 from ddpg_lightning.config.plugins import VECTOR_REMEDY, is_vector_env
-from ddpg_lightning.config.schema import CONFIG_VERSION, Config, EnvConfig
+from ddpg_lightning.config.schema import CONFIG_VERSION, AnnealConfig, Config, EnvConfig
 from ddpg_lightning.config.yaml_text import dump_yaml, parse_yaml, read_yaml
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.text import did_you_mean, nearest
@@ -167,6 +167,7 @@ def stored_layer(data: Mapping[str, Any]) -> dict[str, Any]:
     # A run's config holds every key of its day, so only keys that are newer need a value.
     if layer.get("version", CONFIG_VERSION) < 3 and "critics" in layer:
         layer["critics"] = CRITICS_BEFORE_VERSION_3 | layer["critics"]
+        layer["anneal"] = dataclasses.asdict(AnnealConfig()) | layer.get("anneal", {})
     return layer | {"version": CONFIG_VERSION}
 
 

@@ -22,12 +22,12 @@ agent = types.SimpleNamespace(
     actor=actor, actor_loss=ActorLoss(), actor_optimizer=torch.optim.Adam([actor.weights]),
     critics=critics, critic_loss=CriticLoss(own_error=1.0),
     critic_optimizer=torch.optim.Adam([critics.weights]), updates=0, actor_every=1, ascends="mean",
-    multipliers=torch.zeros(0),
+    multipliers=torch.zeros(0), advice=None,
     slow_encoder=None, head=types.SimpleNamespace(support=torch.zeros(1)),
 )
 fused = loop.FusedLoop(threads=2)
 observations, actions = torch.randn(8, 200, 8), torch.randn(8, 200, 2)
-losses = fused.fit(agent, observations, actions, torch.randn(1, 8, 200), torch.empty(8, 200))
+losses = fused.fit(agent, observations, actions, torch.randn(1, 8, 200), torch.empty(1, 8, 200))
 values = fused.values(critics, observations[0], fused.actions(actor, observations[0]))
 digest = hashlib.sha256(values.numpy().tobytes() + repr(losses).encode()).hexdigest()
 used = [compiling.compiled(job).dispatcher.stats for job in (jobs.fit_block, jobs.predict)]
@@ -135,7 +135,7 @@ def test_with_nowhere_to_write_it_compiles_each_time(build, tmp_path, monkeypatc
 
 
 def test_the_narrowest_vectors_agree_with_torch_too():
-    """A generic CPU has registers of four floats, as Arm does."""
+    """A generic x86 CPU has registers of four floats."""
     agreement = str(Path(__file__).with_name("test_agreement.py"))
     chosen = "gradients_agree or forward_passes or tanh"
     arguments = "-m", "pytest", agreement, "-k", chosen, "--noconftest", "-p", "no:cacheprovider"
