@@ -22,6 +22,7 @@ EXPERIMENTS = {
     "slow": lambda: complete("slow", workers.SLOW),
     "wide": lambda: complete("wide", wide_tasks.variants(), wide_tasks.measure),
     "wide-effort": lambda: complete("wide", wide_tasks.variants(effort=4), wide_tasks.measure),
+    "wide-float32": lambda: complete("wide", wide_tasks.in_float32(), wide_tasks.measure),
     "workers": lambda: complete("workers", workers.LEARNING),
 }
 

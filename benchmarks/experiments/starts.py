@@ -73,6 +73,7 @@ class Start(NamedTuple):
     figures: Callable[[Path], Figures]
 
 
+PARKING = ["env.id=highway_env:parking-v0", "stop.max_steps=30_000"]
 MOTOR = [
     "env.id=examples.plants.motor:Motor",
     "env.max_episode_steps=500",
@@ -89,8 +90,9 @@ STARTS = {
     "FetchPush, 150,000 steps": Start(
         None, ["env.id=gymnasium_robotics:FetchPush-v4", "stop.max_steps=150_000"], success
     ),
-    "parking, 30,000 steps": Start(
-        None, ["env.id=highway_env:parking-v0", "stop.max_steps=30_000"], success
+    "parking, 30,000 steps": Start(None, PARKING, success),
+    "parking, with crashes forbidden": Start(
+        None, [*PARKING, "env.metrics.crashed=max", "require.crashed.max=0"], success
     ),
     "lander from the pilot": Start("lunar", [f"imitate={PILOT}"], steps_to_solve),
     "lander from the pilot, 50,000 steps": Start(

@@ -29,6 +29,7 @@ DMC = {
     "cartpole-swingup_sparse": Published(438, 715),
     "finger-turn_hard": Published(640, 639),
 }
+IN_BOTH_PRECISIONS = "cheetah-run", "walker-run"
 GYMNASIUM = {
     "HalfCheetah-v5": Published(9892, 10_835, 11_481),
     "Hopper-v5": Published(3502, 2469, 3674),
@@ -53,6 +54,14 @@ def variants(effort: int = 1) -> Iterator[Variant]:
         yield Variant(name_of(task, effort), None, [*settings, *common], SEEDS)
     for task in GYMNASIUM if effort == 1 else ():
         yield Variant(task, None, [f"env.id={task}", "stop.max_steps=300_000", *common], SEEDS)
+
+
+def in_float32() -> Iterator[Variant]:
+    """To show what bf16 costs."""
+    for variant in variants():
+        if variant.name in IN_BOTH_PRECISIONS:
+            overrides = [*variant.overrides, "precision=float32"]
+            yield variant._replace(name=f"{variant.name}, float32", overrides=overrides)
 
 
 def measure(run: Path) -> Row:

@@ -30,6 +30,7 @@ SAMPLES_KEPT = 64
 
 class Agent(pl.LightningModule, ABC):
     backend: str
+    precision = "float32"  # of the products' operands
     critic_count: int
     remedies: dict[str, str]  # settings to try, by symptom: `saturated`, `runaway`, `diverged`
 

@@ -3,8 +3,6 @@
 f embeds an observation, and g predicts from that and an action what f gives one step later.
 """
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor, nn
 
@@ -15,9 +13,6 @@ LEARNING_RATE, EVERY = 5e-4, 2  # it learns on every second update
 EPSILON = 1e-8
 # By default. It doubles the cost of an update, which few inputs do not repay.
 SIZE, FEWEST_INPUTS = 64, 11
-
-# One network's output, [N, outputs], on inputs that are joined.
-Forward = Callable[..., Tensor]
 
 
 def in_torch(network: StackedMLP, *inputs: Tensor) -> Tensor:
@@ -36,10 +31,10 @@ class Encoder(nn.Module):
         self.f = StackedMLP(mlp(observations, [width], size, True, ELU), starts_small=False)
         self.g = StackedMLP(mlp(actions + size, [width] * 2, size, True, ELU), starts_small=False)
 
-    def forward(self, observations: Tensor, actions: Tensor, run: Forward = in_torch) -> Tensor:
+    def forward(self, observations: Tensor, actions: Tensor) -> Tensor:
         """[a, g, f], which a critic reads in the action's place."""
-        state = to_unit_size(run(self.f, observations))
-        return torch.cat([actions, run(self.g, actions, state), state], dim=1)
+        state = to_unit_size(in_torch(self.f, observations))
+        return torch.cat([actions, in_torch(self.g, actions, state), state], dim=1)
 
     def loss(self, observations: Tensor, actions: Tensor, successors: Tensor) -> Tensor:
         """(g(a, f(s)) − f(s′))², with no gradient through s′."""

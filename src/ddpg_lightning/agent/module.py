@@ -12,7 +12,7 @@ from ddpg_lightning.agent import embedding, imitation
 from ddpg_lightning.agent.actor_operations import ActorReader
 from ddpg_lightning.agent.backends.choosing import choose_backend
 from ddpg_lightning.agent.base import Agent, descend
-from ddpg_lightning.agent.embedding import Encoder, in_torch
+from ddpg_lightning.agent.embedding import Encoder
 from ddpg_lightning.agent.heads import CategoricalHead, ValueHead, cross_entropy
 from ddpg_lightning.agent.learned_loss import LearnedConsensusLoss
 from ddpg_lightning.agent.losses import (
@@ -69,6 +69,7 @@ class DDPGAgent(Agent):
         critic: NetworkFactory | None = None,
         backend: str = "auto",
         threads: int | None = None,
+        precision: str = "float32",
     ) -> None:
         super().__init__(dataset, block_size)
         inputs, actions = dataset.input_size, dataset.action_size
@@ -111,7 +112,7 @@ class DDPGAgent(Agent):
         self.smoothing = smoothing, smoothing_clip
         self.learning_rates = actor_learning_rate or critic_learning_rate, critic_learning_rate
         self.rate_follows_task = actor_learning_rate is None
-        self.asked_backend, self.threads = backend, threads
+        self.asked_backend, self.asked_precision, self.threads = backend, precision, threads
         self.backend = choose_backend(backend, self.obstacle_to_fusing())
         self.fused: Any = None
         self.fit_short_blocks: Callable[[Transitions], BlockLosses] | None = None
@@ -300,7 +301,9 @@ class DDPGAgent(Agent):
     def embedded(self, encoder: Encoder | None, observations: Tensor, actions: Tensor) -> Tensor:
         if encoder is None:
             return actions
-        return encoder(observations, actions, self.fused.output if self.fused else in_torch)
+        if self.fused:
+            return self.fused.embedded(encoder, observations, actions)
+        return encoder(observations, actions)
 
     def actions_of(self, actor: nn.Module, observations: Tensor) -> Tensor:
         if self.fused:
@@ -316,6 +319,8 @@ class DDPGAgent(Agent):
     def q_of(self, critics: nn.Module, observations: Tensor, actions: Tensor) -> Tensor:
         encoder = self.slow_encoder if critics is self.critics else self.target_encoder
         actions = self.embedded(encoder, observations, actions)
+        if self.fused and self.head.bins > 1:
+            return self.fused.values(critics, observations, actions, self.head.support)
         return self.head.to_value(self.outputs_of(critics, observations, actions))
 
     def outputs_of(self, critics: nn.Module, observations: Tensor, actions: Tensor) -> Tensor:
@@ -356,9 +361,15 @@ class DDPGAgent(Agent):
             self.backend = choose_backend(self.asked_backend, "it runs only on the CPU")
         if self.backend == "fused":
             # These need Numba's JIT.
-            from ddpg_lightning.agent.backends.fused import short_blocks
+            from ddpg_lightning.agent.backends.fused import bf16, short_blocks
             from ddpg_lightning.agent.backends.fused.loop import FusedLoop
 
+            # Tasks too small for an embedding are quick anyhow, and often ask for precision.
+            if self.asked_precision == "auto" and self.encoder and bf16.IS_QUICKER:
+                self.precision = "bf16"
+                for network in self.modules():
+                    if isinstance(network, StackedMLP):
+                        network.in_bf16 = True
             self.fused = FusedLoop(self.threads)
             self.fused.warm_up(has_encoder=self.encoder is not None)
             if type(self) is DDPGAgent:

@@ -44,6 +44,8 @@ class StackedMLP(nn.Module):
     operation each, and the fused back end works on the same memory.
     """
 
+    in_bf16 = False  # whether the fused back end rounds the operands of its wide products
+
     def __init__(
         self, layers: tuple[Layer, ...], members: int = 1, starts_small: bool = True
     ) -> None:

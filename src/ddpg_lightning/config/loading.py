@@ -168,6 +168,7 @@ def stored_layer(data: Mapping[str, Any]) -> dict[str, Any]:
     if layer.get("version", CONFIG_VERSION) < 3 and "critics" in layer:
         layer["critics"] = CRITICS_BEFORE_VERSION_3 | layer["critics"]
         layer["anneal"] = dataclasses.asdict(AnnealConfig()) | layer.get("anneal", {})
+        layer.setdefault("precision", "float32")
     return layer | {"version": CONFIG_VERSION}
 
 

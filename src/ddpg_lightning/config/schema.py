@@ -435,6 +435,11 @@ class Config:
         "The inner loop: `fused`, `torch`, or `auto` for fused wherever it applies.",
         words=("auto", "torch", "fused"),
     )
+    precision: str = key(
+        "float32",
+        "`auto` lets the fused back end multiply in bf16, where that is much quicker.",
+        words=("float32", "auto"),
+    )
     threads: int | None = key(
         None,
         "CPU threads. `null` takes a second core for work that it leaves bit for bit as on one.",

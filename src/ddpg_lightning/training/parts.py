@@ -109,6 +109,7 @@ def build_agent(config: Config, dataset: ExperienceDataset) -> Agent:
         critic=own_network("network.critic", network.critic),
         backend=config.backend,
         threads=config.threads,
+        precision=config.precision,
     )
 
 

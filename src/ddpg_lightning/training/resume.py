@@ -29,6 +29,7 @@ CHANGEABLE = (
     "evaluation.",
     "checkpoint.",
     "backend",
+    "precision",
     "threads",
     "accelerator",
     "logger",

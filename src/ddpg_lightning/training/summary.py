@@ -39,6 +39,7 @@ def summarise(parts: Parts, stop_reason: str | None) -> dict[str, Any]:
         "cautions": cautions(parts),
         "baseline": baseline_summary(config.baseline, history),
         "backend": parts.agent.backend,
+        "precision": parts.agent.precision,
         "env": config.env.id,
         "algorithm": config.algorithm,
         "seed": config.seed,

@@ -180,17 +180,18 @@ def test_losses_parameters_and_adam_agree_over_several_blocks(seed):
 def test_forward_passes_agree(seed):
     config, sizes = random_case(seed)
     learner, fused = make_learner(config, sizes), FusedLoop(config.threads)
+    support = learner.head.support if learner.head.bins > 1 else None
     for count in 1, 63, 1000:
         observations, actions = torch.randn(count, sum(sizes)).split(sizes, dim=1)
         embedded = learner.embedded(learner.slow_encoder, observations, actions)
         if learner.encoder:
-            assert_close(learner.slow_encoder(observations, actions, fused.output), embedded)
+            assert_close(fused.embedded(learner.slow_encoder, observations, actions), embedded)
         actions = embedded
         for ours, theirs in [
             (fused.actions(learner.actor, observations), learner.actor(observations).tanh()),
             (
-                fused.values(learner.critics, observations, actions),
-                learner.critics(observations, actions),
+                fused.values(learner.critics, observations, actions, support),
+                learner.head.to_value(learner.critics(observations, actions)),
             ),
         ]:
             torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=2e-5)

@@ -1,6 +1,7 @@
 # The default: one set of values for every task and seed. A null is a rule that reads the task.
 warmup_steps: null
 warmup_episodes: 5
+precision: auto
 network: {hidden: [128, 128], layer_norm: true}
 actor: {learning_rate: null, every: 2, ascends: each, saturation_penalty: 1e-3}
 critics: {count: 2, learning_rate: 1e-3, activation: null, embedding: null, bins: 48}

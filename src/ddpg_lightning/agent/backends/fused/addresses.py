@@ -46,7 +46,7 @@ def target_samples(targets: Tensor, critics: int, updates: int, batch: int) -> S
 def describe(network: Any) -> tuple[Plan, Model]:
     """Addresses are read on each call, so tensors may be replaced between calls."""
     weights = network.weights
-    plan = plan_for(network.layers, weights.shape[0])
+    plan = plan_for(network.layers, weights.shape[0], network.in_bf16)
     return plan, Model(plan.shape, address(weights, plan.shape.members, plan.shape.parameters))
 
 

@@ -48,12 +48,19 @@ def cross_entropy_slopes(
 
 
 @kernel
-def value_slopes(logits: Rows, bins: int, support: Floats, weight: Vector, out: Rows) -> Vector:
-    """Gives Q = Σ p_j z_j. ∂Q/∂logit_j = p_j (z_j − Q)."""
+def mean_value(logits: Rows, bins: int, support: Floats) -> Vector:
+    """Q = Σ p_j z_j. It leaves p in the logits' place."""
     softmax(logits, bins)
     value = repeat(0)
     for j in range(bins):
         value = multiply_add(logits[j], support[j], value)
+    return value
+
+
+@kernel
+def value_slopes(logits: Rows, bins: int, support: Floats, weight: Vector, out: Rows) -> Vector:
+    """Gives Q. ∂Q/∂logit_j = p_j (z_j − Q)."""
+    value = mean_value(logits, bins, support)
     for j in range(bins):
         out[j] = weight * logits[j] * (support[j] - value)
     return value

@@ -1,6 +1,5 @@
-"""The compiled entry points: a block of updates, and a forward pass over many samples."""
+"""The compiled call that makes a block of updates."""
 
-from ddpg_lightning.agent.backends.fused.activations import tanh
 from ddpg_lightning.agent.backends.fused.adam import Adam, adam_step
 from ddpg_lightning.agent.backends.fused.compiling import kernel
 from ddpg_lightning.agent.backends.fused.gradients import (
@@ -13,13 +12,12 @@ from ddpg_lightning.agent.backends.fused.layout import (
     SUMS_STRIDE,
     Block,
     Panel,
-    Samples,
     Scratch,
     Side,
+    panels_in,
     scratch_of,
 )
-from ddpg_lightning.agent.backends.fused.network import forward, load_panel, store_panel
-from ddpg_lightning.agent.backends.fused.simd import WIDTH, Floats, Rows
+from ddpg_lightning.agent.backends.fused.simd import WIDTH, Floats
 from ddpg_lightning.agent.backends.fused.team import Worker, first_share, next_share, part
 
 
@@ -82,54 +80,6 @@ def fit_block(
             copy = copies + (side.member - first_climbed) * critics.shape.parameters
             for index in range(critics.shape.parameters):
                 copy[index] = critics.weights[index]
-
-
-def predict(
-    worker: Worker,
-    model: Model,
-    observations: Samples,
-    actions: Samples,
-    count: int,
-    squash: bool,
-    tapes: Rows,
-    out: Floats,
-) -> None:
-    """out[member, sample] = the network on an observation and an action, which may be empty."""
-    share = first_share(worker, 1)
-    while share >= 0:
-        panels = part(panels_in(count), share, worker.shares)
-        tape = tapes + share * model.shape.tape_rows
-        predict_panels(model, observations, actions, count, panels, squash, tape, out)
-        share = next_share(worker, 1)
-
-
-@kernel
-def predict_panels(
-    model: Model,
-    observations: Samples,
-    actions: Samples,
-    count: int,
-    panels: tuple[int, int],
-    squash: bool,
-    tape: Rows,
-    out: Floats,
-) -> None:
-    shape = model.shape
-    for member in range(shape.members):
-        for row in range(panels[0] * WIDTH, panels[1] * WIDTH, WIDTH):
-            panel = Panel(0, row, min(WIDTH, count - row))
-            load_panel(observations, panel, tape)
-            load_panel(actions, panel, tape + observations.features)
-            output = forward(shape, model.weights + member * shape.parameters, tape)
-            if squash:
-                tanh(output, output, shape.outputs)
-            destination = out + (member * count + row) * shape.outputs
-            store_panel(output, panel.samples, shape.outputs, destination)
-
-
-@kernel
-def panels_in(samples: int) -> int:
-    return (samples + WIDTH - 1) // WIDTH
 
 
 @kernel

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ddpg_lightning.agent.backends.fused import bf16
 from ddpg_lightning.agent.backends.fused.compiling import kernel
 from ddpg_lightning.agent.backends.fused.simd import WIDTH, Doubles, Floats, Integers, Rows
 from ddpg_lightning.agent.networks import Layer
@@ -29,6 +30,7 @@ class PlacedLayer(NamedTuple):
     x: int  # the input, then a row of ones
     z: int  # the product; LayerNorm leaves ẑ here, then 1/σ
     y: int  # the output: the next layer's x, and the same rows as z without LayerNorm
+    is_bf16: int
 
 
 LAYER_FIELDS = len(PlacedLayer._fields)
@@ -117,7 +119,14 @@ SUMS_STRIDE = CACHE_LINE_BYTES // 8
 @kernel
 def layer_at(shape: Shape, depth: int) -> PlacedLayer:
     row = shape.layers + depth * LAYER_FIELDS
-    return PlacedLayer(row[0], row[1], row[2], row[3], row[4], row[5], row[6], row[7], row[8])
+    return PlacedLayer(
+        row[0], row[1], row[2], row[3], row[4], row[5], row[6], row[7], row[8], row[9]
+    )
+
+
+@kernel
+def panels_in(samples: int) -> int:
+    return (samples + WIDTH - 1) // WIDTH
 
 
 @kernel
@@ -141,12 +150,13 @@ def scratch_of(first: Scratch, share: int) -> Scratch:
 class Plan:
     """The Shape of a network, with the table that it points to."""
 
-    def __init__(self, layers: tuple[Layer, ...], members: int) -> None:
+    def __init__(self, layers: tuple[Layer, ...], members: int, in_bf16: bool = False) -> None:
         placed, weights, x = [], 0, 0
         for layer in layers:
             norm, z = weights + sum(layer.piece_sizes[:2]), x + layer.inputs + 1
             y = z + layer.outputs + 1 if layer.is_normed else z
-            placed.append(PlacedLayer(*layer, weights, norm, x, z, y))
+            is_bf16 = in_bf16 and bf16.suits(layer.inputs, layer.outputs)
+            placed.append(PlacedLayer(*layer, weights, norm, x, z, y, is_bf16))
             weights, x = weights + sum(layer.piece_sizes), y
         self.table = np.array(placed, dtype=np.int64)
         self.widest = int(self.table[:, :2].max())

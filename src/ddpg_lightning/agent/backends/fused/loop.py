@@ -20,7 +20,7 @@ from ddpg_lightning.agent.backends.fused.addresses import (
 from ddpg_lightning.agent.backends.fused.compiling import compiled
 from ddpg_lightning.agent.backends.fused.encoder import fit_encoder
 from ddpg_lightning.agent.backends.fused.gradients import Model, Objective
-from ddpg_lightning.agent.backends.fused.jobs import fit_block, panels_in, predict
+from ddpg_lightning.agent.backends.fused.jobs import fit_block
 from ddpg_lightning.agent.backends.fused.layout import (
     ACTOR_LOSS,
     FLOAT_BYTES,
@@ -32,6 +32,15 @@ from ddpg_lightning.agent.backends.fused.layout import (
     Scratch,
     Side,
     Workspace,
+    panels_in,
+)
+from ddpg_lightning.agent.backends.fused.predicting import (
+    AS_IT_IS,
+    MEAN_OF_BINS,
+    TANH,
+    Reading,
+    embed,
+    predict,
 )
 from ddpg_lightning.agent.backends.fused.team import Team, alone, default_threads
 from ddpg_lightning.agent.losses import (
@@ -74,7 +83,7 @@ class FusedLoop:
         self.threads, self.most_shares = threads or default_threads(), threads or 1
         self.team = Team(self.threads)
         self.workspace = functools.cache(lambda *plans, owner=None: Workspace(*plans))
-        self.tapes = functools.cache(lambda plan: Memory(self.threads * plan.shape.tape_rows))
+        self.tapes = functools.cache(lambda rows: Memory(self.threads * rows))
         self.copies = torch.empty(0)
 
     def warm_up(self, has_encoder: bool = False) -> None:
@@ -83,34 +92,56 @@ class FusedLoop:
         compiled(predict)
         if has_encoder:
             compiled(fit_encoder)
+            compiled(embed)
 
     def actions(self, actor: nn.Module, observations: Tensor) -> Tensor:
-        return self.predict(actor, observations, None, squash=True)[0]
+        return self.predict(actor, Reading(TANH, 0), observations, None)[0]
 
-    def values(self, critics: nn.Module, observations: Tensor, actions: Tensor) -> Tensor:
-        return self.predict(critics, observations, actions).squeeze(2)
-
-    def output(self, network: nn.Module, first: Tensor, second: Tensor | None = None) -> Tensor:
-        return self.predict(network, first, second)[0]
+    def values(
+        self, critics: Any, observations: Tensor, actions: Tensor, support: Tensor | None = None
+    ) -> Tensor:
+        """[K, N]. Critics with bins need the value of each, as `support`."""
+        reading = Reading(AS_IT_IS, 0)
+        if support is not None:
+            reading = Reading(MEAN_OF_BINS, address(support, critics.layers[-1].outputs))
+        return self.predict(critics, reading, observations, actions).squeeze(2)
 
     def predict(
-        self, network: nn.Module, observations: Tensor, actions: Tensor | None, squash: bool = False
+        self, network: nn.Module, reading: Reading, observations: Tensor, actions: Tensor | None
     ) -> Tensor:
-        plan, model = describe(network)
-        out = torch.empty(
-            plan.shape.members, len(observations), plan.shape.outputs, dtype=torch.float32
-        )
-        count, action_size = observations.shape[0], 0 if actions is None else actions.shape[-1]
+        (plan, model), count = describe(network), len(observations)
+        size = 1 if reading.kind == MEAN_OF_BINS else plan.shape.outputs
+        out = torch.empty(plan.shape.members, count, size, dtype=torch.float32)
+        action_size = 0 if actions is None else actions.shape[-1]
         self.team.run(
             compiled(predict),
             min(self.threads, panels_in(count)),
             work(plan, count) >= LEAST_THREADED_CALL,
             model,
+            reading,
             samples(observations, count, plan.shape.inputs - action_size),
             NO_ACTIONS if actions is None else samples(actions, count, action_size),
             count,
-            squash,
-            self.tapes(plan).address,
+            self.tapes(plan.shape.tape_rows).address,
+            out.data_ptr(),
+        )
+        return out
+
+    def embedded(self, encoder: Any, observations: Tensor, actions: Tensor) -> Tensor:
+        f, g, count = describe(encoder.f)[1], describe(encoder.g)[1], len(observations)
+        out = torch.empty(count, g.shape.inputs + g.shape.outputs, dtype=torch.float32)
+        rows = out.shape[1] + max(f.shape.tape_rows, g.shape.tape_rows)
+        self.team.run(
+            compiled(embed),
+            min(self.threads, panels_in(count)),
+            work(g, count) >= LEAST_THREADED_CALL,
+            f,
+            g,
+            samples(observations, count, f.shape.inputs),
+            samples(actions, count, g.shape.inputs - f.shape.outputs),
+            count,
+            self.tapes(rows).address,
+            rows,
             out.data_ptr(),
         )
         return out
@@ -155,7 +186,10 @@ class FusedLoop:
 
     def fit_apart(self, learner: Any, job: Job, beside: Sequence[Task]) -> None:
         """Each critic alone, and then the actor. One network at a time also stays in the cache."""
-        plans = describe(learner.actor)[0], plan_for(learner.critics.layers, 1)
+        plans = (
+            describe(learner.actor)[0],
+            plan_for(learner.critics.layers, 1, learner.critics.in_bf16),
+        )
         block, adam, copies, tasks = job.block, job.critic_adam, self.copies.data_ptr(), []
         for member in range(job.critics.shape.members):
             space = self.workspace(*plans, 1, owner=member)

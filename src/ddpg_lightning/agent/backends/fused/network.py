@@ -1,5 +1,8 @@
 """One network's forward and backward pass, on one panel."""
 
+from typing import Any
+
+from ddpg_lightning.agent.backends.fused import bf16, products
 from ddpg_lightning.agent.backends.fused.activations import (
     activated,
     add_norm_gradient,
@@ -8,14 +11,19 @@ from ddpg_lightning.agent.backends.fused.activations import (
     through_activation,
 )
 from ddpg_lightning.agent.backends.fused.compiling import kernel
-from ddpg_lightning.agent.backends.fused.layout import Panel, Samples, Scratch, Shape, layer_at
-from ddpg_lightning.agent.backends.fused.products import (
-    add_weight_gradient,
-    input_gradient,
-    linear,
-    transpose,
+from ddpg_lightning.agent.backends.fused.layout import (
+    Panel,
+    PlacedLayer,
+    Samples,
+    Scratch,
+    Shape,
+    layer_at,
 )
+from ddpg_lightning.agent.backends.fused.products import transpose
 from ddpg_lightning.agent.backends.fused.simd import LANES, WIDTH, Floats, Rows, as_floats, repeat
+
+# Elsewhere no layer is in bf16, and its kernels would not compile.
+in_bf16: Any = bf16 if bf16.IS_QUICKER else products
 
 
 @kernel
@@ -56,7 +64,10 @@ def forward(shape: Shape, weights: Floats, tape: Rows) -> Rows:
         layer = layer_at(shape, depth)
         x, z = tape + layer.x, tape + layer.z
         x[layer.inputs] = repeat(1)
-        linear(weights + layer.weights, layer.inputs, layer.outputs, x, z)
+        if layer.is_bf16:
+            in_bf16.linear(weights + layer.weights, layer.inputs, layer.outputs, x, z)
+        else:
+            products.linear(weights + layer.weights, layer.inputs, layer.outputs, x, z)
         if layer.is_normed:
             normalise(weights + layer.norm, z, tape + layer.y, layer.outputs, layer.activation)
         elif layer.activation:
@@ -85,10 +96,13 @@ def backward(
                 add_norm_gradient(gradient + layer.norm, tape + layer.z, delta, outputs)
             norm_backward(weights + layer.norm, tape + layer.z, delta, outputs)
         if learn:
-            x = tape + layer.x
-            add_weight_gradient(gradient + layer.weights, inputs, outputs, x, delta, scratch.square)
+            place, x = gradient + layer.weights, tape + layer.x
+            if layer.is_bf16:
+                in_bf16.add_weight_gradient(place, inputs, outputs, x, delta, scratch.square)
+            else:
+                products.add_weight_gradient(place, inputs, outputs, x, delta, scratch.square)
         if depth > 0:
-            input_gradient(weights + layer.weights, inputs, outputs, delta, next_delta)
+            input_gradient(layer, weights + layer.weights, inputs, delta, next_delta)
             delta, next_delta = next_delta, delta
     return delta
 
@@ -98,6 +112,14 @@ def input_slopes(
     shape: Shape, weights: Floats, delta: Rows, first: int, count: int, scratch: Scratch
 ) -> Rows:
     """∂L/∂x for `count` of the inputs, from what `backward` gave."""
-    width = layer_at(shape, 0).outputs
-    input_gradient(weights + first * width, count, width, delta, scratch.input_slopes)
+    layer = layer_at(shape, 0)
+    input_gradient(layer, weights + first * layer.outputs, count, delta, scratch.input_slopes)
     return scratch.input_slopes
+
+
+@kernel
+def input_gradient(layer: PlacedLayer, weights: Floats, count: int, dz: Rows, dx: Rows) -> None:
+    if layer.is_bf16:
+        in_bf16.input_gradient(weights, count, layer.outputs, dz, dx)
+    else:
+        products.input_gradient(weights, count, layer.outputs, dz, dx)

@@ -15,9 +15,16 @@ from numpy import float32
 from ddpg_lightning.agent.backends.fused.addresses import address, describe
 from ddpg_lightning.agent.backends.fused.compiling import compiled, kernel
 from ddpg_lightning.agent.backends.fused.gradients import Model
-from ddpg_lightning.agent.backends.fused.jobs import fit_block, panels_in, predict_panels
-from ddpg_lightning.agent.backends.fused.layout import FLOAT_BYTES, Block, Samples, Scratch
+from ddpg_lightning.agent.backends.fused.jobs import fit_block
+from ddpg_lightning.agent.backends.fused.layout import (
+    FLOAT_BYTES,
+    Block,
+    Samples,
+    Scratch,
+    panels_in,
+)
 from ddpg_lightning.agent.backends.fused.loop import FusedLoop, finish, objective_of
+from ddpg_lightning.agent.backends.fused.predicting import AS_IT_IS, TANH, Reading, predict_panels
 from ddpg_lightning.agent.backends.fused.simd import Floats
 from ddpg_lightning.agent.backends.fused.team import alone
 from ddpg_lightning.agent.heads import ValueHead
@@ -54,13 +61,14 @@ def td_targets(target: Target, first: int, count: int, scratch: Scratch) -> None
     after = Samples(target.next_observations + first * inputs, 0, inputs, 1, inputs)
     panels, actions, out = (0, panels_in(count)), target.actions, target.out
     none, smoothed = Samples(actions, 0, 0, 0, 0), Samples(actions, 0, size, 1, size)
-    predict_panels(target.actor, after, none, count, panels, True, scratch.actor_tape, actions)
+    squashed, plain = Reading(TANH, out), Reading(AS_IT_IS, out)
+    predict_panels(target.actor, squashed, after, none, count, panels, scratch.actor_tape, actions)
     for i in range(count * size):
         actions[i] = within(actions[i] + within(target.noise[i], target.clip), 1.0)
     members, tape = target.critics.shape.members, scratch.critic_tapes
     for side in range(2 if target.ema_share else 1):
         model, values = (target.ema_critics, target.ema_values) if side else (target.critics, out)
-        predict_panels(model, after, smoothed, count, panels, False, tape, values)
+        predict_panels(model, plain, after, smoothed, count, panels, tape, values)
     for i in range(count):
         least, mean, ema = out[i], 0.0, 0.0
         for at in range(i, members * count, count):

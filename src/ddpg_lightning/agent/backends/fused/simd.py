@@ -21,19 +21,21 @@ from numba.extending import (
     unbox,
 )
 
+FEATURES = (
+    binding.get_host_cpu_features().flatten()
+    if config.CPU_FEATURES is None
+    else config.CPU_FEATURES
+)
+
 
 def shape_of_tiles() -> tuple[int, int, int]:
     """Floats in a register, floats in a Vector, and the Vectors that a product sums at once.
 
     Those sums must stay in registers, and be enough to hide the latency of each addition.
     """
-    features = config.CPU_FEATURES
-    if features is None:
-        features = binding.get_host_cpu_features().flatten()
-
-    if "+avx512f" in features:
+    if "+avx512f" in FEATURES:
         return 16, 64, 4
-    if "+avx" in features:
+    if "+avx" in FEATURES:
         return 8, 16, 6
     has_32_registers = binding.get_process_triple().startswith(("aarch64", "arm64"))
     return (4, 16, 4) if has_32_registers else (4, 8, 4)
@@ -176,16 +178,16 @@ for operation, in_place, instruction in [
 
 
 def elementwise(emit: Callable) -> Callable:
-    return lambda context, builder, *call: emit(builder, *as_vectors(context, builder, *call))
+    return lambda context, builder, *rest: emit(builder, *as_vectors(context, builder, *rest))
 
 
-def llvm_function(name: str) -> Callable:
-    def emit(builder: Any, *vectors: Any) -> Any:
-        kind = ir.FunctionType(VECTOR, [VECTOR] * len(vectors))
-        function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f32")
-        return builder.call(function, vectors)
+def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(result, [each.type for each in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
-    return elementwise(emit)
+
+def add_product(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    return call(builder, f"llvm.fmuladd.v{WIDTH}f32", VECTOR, a, b, c)
 
 
 @intrinsic
@@ -196,12 +198,14 @@ def repeat(typing: Any, number: Any) -> Any:
 @intrinsic
 def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
     """a·b + c, in one instruction where the CPU has it."""
-    return vector(a, b, c), llvm_function("fmuladd")
+    return vector(a, b, c), elementwise(add_product)
 
 
 @intrinsic
 def sqrt(typing: Any, x: Any) -> Any:
-    return vector(x), llvm_function("sqrt")
+    return vector(x), elementwise(
+        lambda builder, x: call(builder, f"llvm.sqrt.v{WIDTH}f32", VECTOR, x)
+    )
 
 
 @intrinsic
@@ -275,7 +279,7 @@ def transpose_square(
     return types.none(floats, types.int64, floats, types.int64), lower
 
 
-def tile(count: int) -> Any:
+def tile(count: int, add_product: Callable = add_product) -> Any:
     """out[r] = Σ_k a[r · row_step + k · step] b[k] for `count` rows r, or out[r] += that.
 
     The sums stay in registers, and share each load of b. out's rows lie `out_step` floats apart.
@@ -283,8 +287,6 @@ def tile(count: int) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         a, row_step, step, b, length, out, out_step, adds = arguments
-        kind = ir.FunctionType(VECTOR, [VECTOR] * 3)
-        fused = cgutils.get_or_insert_function(builder.module, kind, f"llvm.fmuladd.v{WIDTH}f32")
         sums = [cgutils.alloca_once_value(builder, VECTOR(None)) for _ in range(count)]
         with cgutils.for_range(builder, length) as loop:
             column = builder.gep(a, [builder.mul(loop.index, step)])
@@ -292,7 +294,7 @@ def tile(count: int) -> Any:
             for row, held in enumerate(sums):
                 number = builder.load(builder.gep(column, [builder.mul(row_step, step.type(row))]))
                 terms = repeated(builder, number), shared, builder.load(held)
-                builder.store(builder.call(fused, terms), held)
+                builder.store(add_product(builder, *terms), held)
         places = [
             builder.bitcast(builder.gep(out, [builder.mul(out_step, step.type(row))]), b.type)
             for row in range(count)
