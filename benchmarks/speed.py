@@ -13,6 +13,8 @@ from timing.peers_environment import peers_python
 
 SECTIONS = {
     "peers": throughput.against_peers,
+    "avx2": throughput.on_avx2,
+    "robust": throughput.default_recipe,
     "breakdown": throughput.breakdown,
     "products": throughput.against_products,
     "threads": throughput.threads,
@@ -30,7 +32,7 @@ def main() -> None:
     if unknown := set(arguments.sections) - SECTIONS.keys():
         parser.error(f"no section named {min(unknown)}; choose from {', '.join(SECTIONS)}")
     chosen = arguments.sections or list(SECTIONS)
-    if "peers" in chosen:
+    if {"peers", "avx2"} & set(chosen):
         peers_python()
 
     began = time.perf_counter()

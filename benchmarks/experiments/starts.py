@@ -73,7 +73,6 @@ class Start(NamedTuple):
     figures: Callable[[Path], Figures]
 
 
-PARKING = ["env.id=highway_env:parking-v0", "stop.max_steps=30_000"]
 MOTOR = [
     "env.id=examples.plants.motor:Motor",
     "env.max_episode_steps=500",
@@ -90,18 +89,17 @@ STARTS = {
     "FetchPush, 150,000 steps": Start(
         None, ["env.id=gymnasium_robotics:FetchPush-v4", "stop.max_steps=150_000"], success
     ),
-    "parking, 30,000 steps": Start(None, PARKING, success),
-    "parking, with crashes forbidden": Start(
-        None, [*PARKING, "env.metrics.crashed=max", "require.crashed.max=0"], success
+    "parking, 30,000 steps": Start(
+        None, ["env.id=highway_env:parking-v0", "stop.max_steps=30_000"], success
     ),
     "lander from the pilot": Start("lunar", [f"imitate={PILOT}"], steps_to_solve),
-    "lander from the pilot, 50,000 steps": Start(
+    "lander from the pilot, 100,000 steps": Start(
         None,
         [
             "env.id=LunarLanderContinuous-v3",
             f"imitate={PILOT}",
             f"baseline={PILOT}",
-            "stop={threshold: null, max_steps: 50_000}",
+            "stop={threshold: null, max_steps: 100_000}",
             "evaluation.every_steps=5000",
         ],
         partial(against_controller, controller=PILOT, seeds=range(500)),

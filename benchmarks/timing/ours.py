@@ -7,6 +7,7 @@ from unittest import mock
 from timing.inner_loop import products_seconds, update_seconds
 from timing.stopwatch import timed_parts
 from timing.stored_replay import memory_as_it_fills
+from timing.work import UNEVALUATED
 from timing.worker import scratch_folder, serve
 
 from ddpg_lightning import TimedCheckpoint, load_config, train
@@ -23,10 +24,21 @@ def steps_per_second(overrides: list[str], seconds: float) -> float:
     ends = [(steps, at) for steps, at in ends if steps >= config.warmup_steps]
     if len(ends) < 2:
         return steps_per_second(overrides, 2 * seconds)
-    if summary["updates"] != summary["steps"] - config.warmup_steps:
+    if summary["updates"] != (summary["steps"] - config.warmup_steps) * config.effort**0.5:
         raise RuntimeError(f"{summary['updates']} updates were made in {summary['steps']} steps.")
     (first_steps, first_seconds), (last_steps, last_seconds) = ends[0], ends[-1]
     return (last_steps - first_steps) / (last_seconds - first_seconds)
+
+
+def seconds_per_episode(episodes: int) -> float:
+    """Of `robust`, where each has one step and earns one update."""
+    overrides = "env.id=Pendulum-v1", "env.max_episode_steps=1", "updates.per_episode=0"
+    with scratch_folder() as folder:
+        budget = f"stop.max_episodes={episodes}", f"run_dir={folder}"
+        train(load_config(None, [*overrides, *UNEVALUATED, *budget]), progress=False)
+        with (folder / "episodes.csv").open() as file:
+            ends = [float(row["seconds"]) for row in csv.DictReader(file)][episodes // 2 :]
+    return (ends[-1] - ends[0]) / (len(ends) - 1)
 
 
 def seconds_by_part(overrides: list[str], seconds: float) -> dict[str, float]:
@@ -54,6 +66,7 @@ def checkpoint_seconds(overrides: list[str], episodes: int) -> list[float]:
 if __name__ == "__main__":
     serve(
         steps_per_second,
+        seconds_per_episode,
         seconds_by_part,
         checkpoint_seconds,
         memory_as_it_fills,

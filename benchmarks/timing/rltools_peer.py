@@ -15,6 +15,7 @@ STRIDE = 64
 @functools.cache
 def warmed_up(width: int, batch: int):
     blas = "openblas" if "RL_TOOLS_DISABLE_MKL" in os.environ else "mkl"
+    blas += "_avx2" * ("RL_TOOLS_COMPILER" in os.environ)
     loop = rltools.TD3(
         lambda: gymnasium.make(ENV),
         interface_name=f"{blas}_{width}_{batch}",

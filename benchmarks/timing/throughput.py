@@ -6,14 +6,20 @@ from statistics import median
 
 from publishing.markdown import figure, median_and_range, table
 from timing.effort import Effort, interleaved
-from timing.machine import usable_cores
+from timing.machine import describe_cpu, usable_cores
 from timing.peers_environment import peers_python
-from timing.work import ENV, IN_BLOCKS, LARGE, SIZES, SMALL, robust, td3
-from timing.worker import Worker
+from timing.work import ENV, IN_BLOCKS, LARGE, MEDIUM, SIZES, SMALL, robust, td3
+from timing.worker import BENCHMARKS, Worker
 
 OURS = {"in blocks": IN_BLOCKS, "strict": [], "torch, in blocks": [*IN_BLOCKS, "backend=torch"]}
 BURSTS = {"every step": 1, "bursts of 64": 64}
 PEERS = "RLtools", "SB3", "SBX"
+OURS_ON_AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"}
+RLTOOLS_ON_AVX2 = {
+    "RL_TOOLS_DISABLE_MKL": "1",
+    "RL_TOOLS_COMPILER": str(BENCHMARKS / "timing/avx2-c++"),
+    "OPENBLAS_CORETYPE": "Haswell",
+}
 
 
 def against_peers(effort: Effort) -> Iterator[str]:
@@ -64,6 +70,56 @@ def against_peers(effort: Effort) -> Iterator[str]:
         for peer in PEERS
     ]
     yield table(header, rows)
+
+
+def on_avx2(effort: Effort) -> Iterator[str]:
+    yield "### Both held to AVX2"
+    if "AVX" not in describe_cpu():
+        yield "Not measured: it needs AVX2."
+        return
+    with (
+        Worker("ours", **OURS_ON_AVX2) as ours,
+        Worker("rltools_peer", peers_python(), **RLTOOLS_ON_AVX2) as peer,
+    ):
+        measures = {
+            "ours": partial(
+                ours, "steps_per_second", overrides=td3(MEDIUM), seconds=effort.seconds
+            ),
+            "peer": partial(peer, "steps_per_second", seconds=effort.seconds, **MEDIUM._asdict()),
+        }
+        speeds = interleaved(measures, 2 * effort.rounds + 1).values()
+    ours_median, peer_median = map(median, speeds)
+    row = [str(MEDIUM), *map(median_and_range, speeds), figure(ours_median / peer_median)]
+    yield table(["steps per second", "ours, strict", "RLtools, OpenBLAS", "ratio"], [row])
+
+
+def default_recipe(effort: Effort) -> Iterator[str]:
+    cheetah = robust("HalfCheetah-v5")
+    runs = {
+        "HalfCheetah": cheetah,
+        "HalfCheetah, `effort=4`": [*cheetah, "effort=4"],
+    }
+    with Worker("ours") as ours:
+        measures = {
+            (name, precision): partial(
+                ours,
+                "steps_per_second",
+                overrides=[*overrides, f"precision={precision}"],
+                seconds=3 * effort.seconds,
+            )
+            for name, overrides in runs.items()
+            for precision in ("float32", "auto")
+        }
+        speeds = {key: median(each) for key, each in interleaved(measures, effort.rounds).items()}
+        episode = ours("seconds_per_episode", episodes=round(200 * effort.seconds))
+    rows = []
+    for name in runs:
+        plain, quick = speeds[name, "float32"], speeds[name, "auto"]
+        rows.append([name, f"{1e3 / plain:.2f}", f"{1e3 / quick:.2f}", f"{quick / plain:.2f}×"])
+    yield "### A step of `robust`"
+    yield "Milliseconds on one core, with the simulator's time."
+    yield table(["task", "`precision=float32`", "`auto`", "ratio"], rows)
+    yield f"An episode of one step and one update takes {1e3 * episode:.1f} ms."
 
 
 def breakdown(effort: Effort) -> Iterator[str]:

@@ -50,10 +50,17 @@ def test_the_hold_loosens_on_good_episodes_and_tightens_on_bad_ones():
         assert guide.is_leading
         guide.end_episode(total, steps, is_noiseless=False)
     for _ in range(10):
-        guide.end_episode(12.0, 20, is_noiseless=False)
+        guide.end_episode(13.0, 20, is_noiseless=False)
     assert guide.radius == pytest.approx(0.05 * np.exp(1.5))
     guide.end_episode(-100.0, 20, is_noiseless=False)
-    assert guide.radius == pytest.approx(0.05 * np.exp(1.05))
+    assert guide.radius == pytest.approx(0.05 * np.exp(0))
+
+
+def test_one_mishap_of_the_controller_does_not_excuse_a_worse_actor():
+    guide = ControllerGuide(steps=5, episodes=None, is_continuous=True)
+    for steps, total in enumerate([100.0, 102.0, 98.0, 101.0, -200.0, *[90.0] * 20], 1):
+        guide.end_episode(total, steps, is_noiseless=False)
+    assert guide.radius == pytest.approx(0.05, rel=0.01)
 
 
 @pytest.mark.parametrize(

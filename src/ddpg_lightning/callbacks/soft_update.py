@@ -6,6 +6,7 @@ import pytorch_lightning as pl
 from torch import Tensor, nn
 
 EMA_SPEED = 5
+AVERAGED_SHARE, LEAST_ACTOR_TAU = 0.05, 0.02
 
 
 def ema_rate(tau: float) -> float:
@@ -13,24 +14,30 @@ def ema_rate(tau: float) -> float:
     return 1 - (1 - tau) ** EMA_SPEED
 
 
+def averaging_rate(tau: float, blocks: int) -> float:
+    """Averages over the latest twentieth of the blocks. One actor's jitter makes some falls."""
+    return min(tau, max(LEAST_ACTOR_TAU, 1 / (AVERAGED_SHARE * blocks + 1)))
+
+
 class SoftUpdate(pl.Callback):
     """θ′ ← θ′ + τ (θ − θ′), after each whole block, whose updates are counted across episodes."""
 
     def __init__(
-        self, tau: float = 0.15, actor_tau: float | None = None, ema_tau: float | None = None
+        self, tau: float = 0.15, actor_tau: float | str | None = None, ema_tau: float | None = None
     ) -> None:
+        self.is_adaptive = actor_tau == "adaptive"
         self.rates = {
             "tau": tau,
-            "actor_tau": actor_tau or tau,
+            "actor_tau": tau if self.is_adaptive else float(actor_tau or tau),
             "ema_tau": ema_tau or ema_rate(tau),
         }
-        self.moves: list[tuple[Tensor, Tensor, float]] = []
+        self.moves: list[tuple[Tensor, Tensor, str]] = []
         self.copies: list[tuple[Tensor, Tensor]] = []
 
     def on_train_start(self, trainer: pl.Trainer, agent: Any) -> None:
-        self.moves, self.copies = [], []
+        self.agent, self.moves, self.copies = agent, [], []
         for rate, slow, online in agent.slow_copies():
-            self.follow(slow, online, self.rates[rate])
+            self.follow(slow, online, rate)
         agent.between_blocks = None if self.are_blocks_watched(trainer, agent) else self.move
 
     def on_train_end(self, trainer: pl.Trainer, agent: Any) -> None:
@@ -49,7 +56,7 @@ class SoftUpdate(pl.Callback):
             )
         )
 
-    def follow(self, slow: nn.Module, online: nn.Module, rate: float) -> None:
+    def follow(self, slow: nn.Module, online: nn.Module, rate: str) -> None:
         for behind, ahead in zip(slow.parameters(), online.parameters(), strict=True):
             self.moves.append((behind, ahead.detach(), rate))
         self.copies += zip(slow.buffers(), online.buffers(), strict=True)
@@ -61,7 +68,11 @@ class SoftUpdate(pl.Callback):
             self.move()
 
     def move(self) -> None:
+        rates, agent = self.rates, self.agent
+        if self.is_adaptive and agent.dataset.traits.terminates:
+            blocks = agent.updates // agent.block_size
+            rates = rates | {"actor_tau": averaging_rate(rates["tau"], blocks)}
         for behind, ahead, rate in self.moves:
-            behind.lerp_(ahead, rate)
+            behind.lerp_(ahead, rates[rate])
         for behind, ahead in self.copies:
             behind.copy_(ahead)

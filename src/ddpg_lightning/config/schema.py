@@ -258,7 +258,14 @@ class LossConfig:
 @dataclass
 class SoftUpdateConfig:
     tau: float = key(0.005, "τ: how far the targets move to the online networks.", above=0, most=1)
-    actor_tau: float | None = key(None, "The target actor's rate. `null` is τ.", above=0, most=1)
+    actor_tau: float | str | None = key(
+        None,
+        "The target actor's rate. `null` is τ. `adaptive` falls from τ to 0.02 where episodes "
+        "terminate.",
+        above=0,
+        most=1,
+        words=("adaptive",),
+    )
     every: int = key(1, "Updates between two moves: the length of a block.", least=1, most=10_000)
 
 

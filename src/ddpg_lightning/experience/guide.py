@@ -16,8 +16,9 @@ REACH = 4  # radii
 # The narrowest radius grows by itself in this many steps, since no copy may be able to keep up.
 PATIENCE_STEPS = 20_000
 # The change of the radius's logarithm for each deviation by which a return is ahead.
-RATE, BENEFIT_OF_DOUBT, MOST_AHEAD, MOST_BEHIND = 0.15, 0.2, 1.0, 3.0
-LEAST_SPREAD = 0.02  # of the controller's mean return
+RATE, BENEFIT_OF_DOUBT, MOST_AHEAD, MOST_BEHIND = 0.15, 0.2, 1.0, 10.0
+LEAST_SPREAD = 0.02  # of the controller's usual return
+NORMAL_SPREAD = 1.4826  # median deviations in a standard one
 # Logs hold the actor only at the logged steps, and their radius doubles in this many of our own.
 LOGS_RADIUS, LOGS_DOUBLING_STEPS = 0.04, 1500
 
@@ -64,9 +65,11 @@ class ControllerGuide(Guide):
             self.returns.append(total_reward)
             self.is_leading = steps < self.lead_steps and len(self.returns) < self.lead_episodes
         elif not is_noiseless:
-            mean = statistics.fmean(self.returns)
-            spread = max(statistics.pstdev(self.returns), LEAST_SPREAD * abs(mean), 1e-12)
-            ahead = (total_reward - mean) / spread + BENEFIT_OF_DOUBT
+            # Medians, so that one mishap of the controller does not excuse many of the actor's.
+            usual = statistics.median(self.returns)
+            deviation = statistics.median(abs(each - usual) for each in self.returns)
+            spread = max(NORMAL_SPREAD * deviation, LEAST_SPREAD * abs(usual), 1e-12)
+            ahead = (total_reward - usual) / spread + BENEFIT_OF_DOUBT
             radius = self.radius * math.exp(RATE * min(max(ahead, -MOST_BEHIND), MOST_AHEAD))
             self.radius = min(max(radius, self.narrowest * (1 + steps / PATIENCE_STEPS)), WIDEST)
             self.reach = REACH * self.radius

@@ -6,7 +6,7 @@ network: {hidden: [128, 128], layer_norm: true}
 actor: {learning_rate: null, every: 2, ascends: each, saturation_penalty: 1e-3}
 critics: {count: 2, learning_rate: 1e-3, activation: null, embedding: null, bins: 48}
 target: {name: adaptive, n_step: null, smoothing: null}
-soft_update: {tau: 0.3, every: 32}
+soft_update: {tau: 0.3, actor_tau: adaptive, every: 32}
 updates: {per_episode: 600, max_wait: 2000}
 noise:
   sigma: 0.2
