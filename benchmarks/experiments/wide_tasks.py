@@ -29,7 +29,7 @@ DMC = {
     "cartpole-swingup_sparse": Published(438, 715),
     "finger-turn_hard": Published(640, 639),
 }
-IN_BOTH_PRECISIONS = "cheetah-run", "walker-run"
+IN_BOTH_PRECISIONS = "walker-run", "finger-turn_hard"
 GYMNASIUM = {
     "HalfCheetah-v5": Published(9892, 10_835, 11_481),
     "Hopper-v5": Published(3502, 2469, 3674),

@@ -6,10 +6,14 @@ import gymnasium
 from experiments.sweeping import Variant
 from experiments.tasks import TASKS
 
-# The suite has the same seeds with no workers.
 LEARNING = [
-    Variant("2", TASKS["BipedalWalker-v3"].path, ["env.workers=2"], range(5)),
-    Variant("8", TASKS["LunarLanderContinuous-v3"].path, ["env.workers=8"], range(5)),
+    Variant(str(workers), TASKS[env].path, [f"env.workers={workers}"], range(seeds))
+    for env, workers, seeds in [
+        ("BipedalWalker-v3", 0, 5),
+        ("BipedalWalker-v3", 2, 5),
+        ("LunarLanderContinuous-v3", 0, 10),
+        ("LunarLanderContinuous-v3", 8, 5),
+    ]
 ]
 SLOW_SETTINGS = [f"env.id={__name__}:SlowPendulum", "stop.max_steps=8000"]
 SLOW_WIDTHS, SLOW_WORKERS = (64, 128), (1, 8)

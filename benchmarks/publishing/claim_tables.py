@@ -56,14 +56,18 @@ def ablation_table() -> str:
     for variant in ablation.VARIANTS:
         if not (runs := runs_of(rows, variant=variant)):
             continue
-        tasks = {task.path.stem: runs_of(runs, config=task.path.stem) for task in ablation.TASKS}
-        configs = [config for config in tasks if tasks[config]]
-        ratio = ratio_with_interval(episodes(variant, configs), episodes("robust", configs))
+        tasks = {config: runs_of(runs, config=config) for config in ablation.SMALL}
+        small, solved, ratio = [run for each in tasks.values() for run in each], "", ""
+        if configs := [config for config in tasks if tasks[config]]:
+            solved = f"{sum(map(is_solved, small))} of {len(small)}"
+        if configs and variant != "robust":
+            ratio = ratio_with_interval(episodes(variant, configs), episodes("robust", configs))
         medians = [median(each, "episodes") if each else "" for each in tasks.values()]
-        solved = f"{sum(map(is_solved, runs))} of {len(runs)}"
-        lines.append([variant, solved, "" if variant == "robust" else ratio, *medians])
+        scores = " / ".join(whole(float(run["score"])) for run in runs_of(runs, config=""))
+        lines.append([variant, solved, ratio, *medians, scores])
     header = ["variant", "solved", "episodes against `robust` [95%]"]
-    return table([*header, *(task.name for task in ablation.TASKS)], lines)
+    names = (name for name, _ in ablation.SMALL.values())
+    return table([*header, *names, "walker-run, by seed"], lines)
 
 
 def article_table() -> str:
@@ -112,6 +116,19 @@ def wide_table() -> str:
     return table(["task", "by seed", "mean", "minutes", "SimbaV2", "MR.Q", "FlashSAC"], lines)
 
 
+def precision_table() -> str:
+    rows = read_rows(RESULTS / "wide.csv")
+
+    def scores(variant: str) -> str:
+        each = [float(run["score"]) for run in runs_of(rows, variant=variant)]
+        return f"{whole(statistics.fmean(each))} ({' / '.join(map(whole, each))})"
+
+    lines = [
+        [task, scores(f"{task}, float32"), scores(task)] for task in wide_tasks.IN_BOTH_PRECISIONS
+    ]
+    return table(["mean score (by seed)", "float32", "bf16"], lines)
+
+
 def whole(score: float | None) -> str:
     return "" if score is None else f"{score:,.0f}"
 
@@ -128,9 +145,10 @@ def slow_table() -> str:
 
 
 def workers_table() -> str:
-    rows, suite, lines = read_rows(RESULTS / "workers.csv"), read_rows(RESULTS / "suite.csv"), []
+    rows, lines = read_rows(RESULTS / "workers.csv"), []
     for env in dict.fromkeys(row["env"] for row in rows):
-        alone, several = runs_of(suite, env=env), runs_of(rows, env=env)
+        alone = runs_of(rows, env=env, variant="0")
+        several = [run for run in runs_of(rows, env=env) if run not in alone]
         steps = [[[float(run["steps"]) for run in runs]] for runs in (several, alone)]
         for runs, count in (alone, "0"), (several, several[0]["variant"]):
             episodes = " ".join(

@@ -13,6 +13,7 @@ PAGES = [
         "docs/head-start.md",
         "docs/results.md",
         "docs/slow-simulators.md",
+        "docs/speed.md",
         "docs/tutorial.md",
         "policies/README.md",
     )
@@ -28,6 +29,7 @@ TABLES = {
     "other": claim_tables.other_table,
     "paper": claim_tables.paper_table,
     "plants": claim_tables.plants_table,
+    "precision": claim_tables.precision_table,
     "sb3": claim_tables.peer_table,
     "slow": claim_tables.slow_table,
     "starts": claim_tables.starts_table,

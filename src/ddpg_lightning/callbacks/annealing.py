@@ -10,6 +10,7 @@ from ddpg_lightning.experience.traits import traits_of
 
 RARE_GAMMA, GOAL_GAMMA = 0.93, 0.98
 SHORTEST_EPISODE = 20
+HORIZON_GROWTH = 4
 
 
 def fading(steps: int, pace: int) -> float:
@@ -43,13 +44,16 @@ class Annealing(pl.Callback):
     def adaptive_gamma(self, dataset: ExperienceDataset) -> float:
         """Where rewards are rare, a long horizon buries what an action does in the errors of Q."""
         first = last = self.gamma
+        traits, actuators = traits_of(dataset.replay), dataset.collector.explorer.actuators
         if dataset.hindsight:  # no goal lies further off than an episode is long
             episodes = dataset.replay.episodes
             lengths = (episodes.arrays["stop"] - episodes.arrays["first"])[: len(episodes)]
             longest = int(lengths.max(initial=SHORTEST_EPISODE))
             first, last = min(GOAL_GAMMA, 1 - 2 / longest), min(last, 1 - 1 / longest)
-        elif traits_of(dataset.replay).is_short_sighted(dataset.collector.explorer.actuators):
+        elif traits.is_short_sighted(actuators):
             first = RARE_GAMMA
+        elif traits.may_rush(actuators):
+            last = 1 - (1 - first) / HORIZON_GROWTH
         return (
             last if first >= last else discount(dataset.steps, first, last, self.config.gamma_steps)
         )

@@ -389,7 +389,8 @@ class AnnealConfig:
     first_gamma: float | str | None = key(
         None,
         "γ starts here, and moves to `gamma`. `null` holds it. `adaptive` starts lower only "
-        "under hindsight, or while several actuators find rare rewards and no termination.",
+        "under hindsight, or while several actuators find rare rewards and no termination. With "
+        "over two actuators and terminations, it rises from `gamma` to four times that horizon.",
         least=0,
         most=1,
         words=("adaptive",),

@@ -35,6 +35,10 @@ class Traits(NamedTuple):
         """One actuator must often swing for long, and a termination is often a far goal."""
         return self.rewards_are_rare and not self.terminates and actuators > 1
 
+    def may_rush(self, actuators: int) -> bool:
+        """A gait that sprints to a late fall pays, unless the horizon grows as the agent learns."""
+        return self.terminates and actuators > FEW_ACTUATORS
+
     def saturation_penalty(self, usual: float) -> float:
         """While Q is flat the actor drifts, and would carry an arm far from what it is to push."""
         return max(usual, 0.05) if usual and self.goals_are_still else usual

@@ -1,0 +1,51 @@
+"""`robust`'s rule for γ."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from ddpg_lightning import load_config
+from ddpg_lightning.callbacks.annealing import Annealing
+from ddpg_lightning.experience.replay import Layout, Replay
+
+RARE, DENSE = [0.0] * 49 + [1.0], np.linspace(0, 1, 50)
+
+
+def gammas(rewards, terminates, actuators, *overrides, hindsight=None):
+    """At the start, halfway, and past the end."""
+    config = load_config(None, ["env.id=any", *overrides])
+    replay = Replay(Layout(1, actuators, np.float32), 100, np.random.default_rng(0))
+    replay.add(np.zeros((50, 1)), np.zeros((50, actuators)), rewards, np.zeros(1), terminates)
+    collector = SimpleNamespace(explorer=SimpleNamespace(actuators=actuators))
+    dataset = SimpleNamespace(
+        replay=replay, collector=collector, hindsight=hindsight, gamma=config.gamma
+    )
+    for dataset.steps in 0, 150_000, 400_000:
+        annealing = Annealing(config.anneal, config.gamma)
+        annealing.on_train_epoch_start(None, SimpleNamespace(dataset=dataset))
+        yield dataset.gamma
+
+
+@pytest.mark.parametrize(
+    ("rewards", "terminates", "actuators", "expected"),
+    [
+        (RARE, False, 2, [0.93, 0.973542, 0.99]),
+        (RARE, False, 1, [0.99] * 3),
+        (DENSE, False, 6, [0.99] * 3),
+        (DENSE, True, 2, [0.99] * 3),
+        (DENSE, True, 3, [0.99, 0.995, 0.9975]),
+    ],
+)
+def test_it_follows_the_task(rewards, terminates, actuators, expected):
+    assert list(gammas(rewards, terminates, actuators)) == pytest.approx(expected)
+
+
+def test_under_hindsight_it_follows_the_episodes_length():
+    expected = [0.96, 0.971716, 0.98]
+    assert list(gammas(RARE, False, 4, hindsight=True)) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("rewards", "terminates"), [(RARE, False), (DENSE, True)])
+def test_a_gamma_that_is_set_holds(rewards, terminates):
+    assert list(gammas(rewards, terminates, 3, "gamma=0.95")) == [0.95] * 3
