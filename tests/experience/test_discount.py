@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from ddpg_lightning import load_config
-from ddpg_lightning.callbacks.annealing import Annealing
+from ddpg_lightning.callbacks.annealing import Annealing, horizon_growth
 from ddpg_lightning.experience.replay import Layout, Replay
 
 RARE, DENSE = [0.0] * 49 + [1.0], np.linspace(0, 1, 50)
@@ -39,6 +39,10 @@ def gammas(rewards, terminates, actuators, *overrides, hindsight=None):
 )
 def test_it_follows_the_task(rewards, terminates, actuators, expected):
     assert list(gammas(rewards, terminates, actuators)) == pytest.approx(expected)
+
+
+def test_the_horizon_grows_only_where_terminations_are_usual():
+    assert [horizon_growth(share) for share in (0.3, 0.5, 0.9)] == pytest.approx([1, 2.5, 4])
 
 
 def test_under_hindsight_it_follows_the_episodes_length():

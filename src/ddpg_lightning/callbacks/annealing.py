@@ -2,15 +2,17 @@
 
 from typing import Any
 
+import numpy as np
 import pytorch_lightning as pl
 
 from ddpg_lightning.config.schema import AnnealConfig
 from ddpg_lightning.experience.dataset import ExperienceDataset
-from ddpg_lightning.experience.traits import traits_of
+from ddpg_lightning.experience.traits import terminations, traits_of
 
 RARE_GAMMA, GOAL_GAMMA = 0.93, 0.98
 SHORTEST_EPISODE = 20
-HORIZON_GROWTH = 4
+# A longer horizon slows learning, so it grows only as far as terminations are the usual end.
+TERMINATED_SHARES, HORIZON_GROWTHS = (0.4, 0.6), (1, 4)
 
 
 def fading(steps: int, pace: int) -> float:
@@ -22,6 +24,10 @@ def discount(steps: int, first: float, last: float, duration: int) -> float:
     """1 − γ moves geometrically from the first value to the last."""
     done = min(1.0, steps / duration)
     return float(1 - (1 - first) ** (1 - done) * (1 - last) ** done)
+
+
+def horizon_growth(terminated_share: float) -> float:
+    return float(np.interp(terminated_share, TERMINATED_SHARES, HORIZON_GROWTHS))
 
 
 class Annealing(pl.Callback):
@@ -53,7 +59,7 @@ class Annealing(pl.Callback):
         elif traits.is_short_sighted(actuators):
             first = RARE_GAMMA
         elif traits.may_rush(actuators):
-            last = 1 - (1 - first) / HORIZON_GROWTH
+            last = 1 - (1 - first) / horizon_growth(terminations(dataset.replay).mean())
         return (
             last if first >= last else discount(dataset.steps, first, last, self.config.gamma_steps)
         )

@@ -390,7 +390,7 @@ class AnnealConfig:
         None,
         "γ starts here, and moves to `gamma`. `null` holds it. `adaptive` starts lower only "
         "under hindsight, or while several actuators find rare rewards and no termination. With "
-        "over two actuators and terminations, it rises from `gamma` to four times that horizon.",
+        "over two actuators, where most episodes terminate, it rises past `gamma`.",
         least=0,
         most=1,
         words=("adaptive",),

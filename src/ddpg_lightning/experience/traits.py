@@ -74,11 +74,16 @@ def are_rare(rewards: np.ndarray) -> bool:
     return bool(rewards.mean(dtype=np.float64) - low > RARITY * (median - low))
 
 
+def terminations(replay: Replay) -> np.ndarray:
+    """Whether each of its episodes terminated."""
+    return replay.episodes.arrays["terminated"][: len(replay.episodes)]
+
+
 def traits_of(replay: Replay, hindsight: "Hindsight | None" = None) -> Traits:
     if not len(replay):
         return Traits()
-    terminations = replay.episodes.arrays["terminated"][: len(replay.episodes)]
+    terminates = bool(terminations(replay).any())
     if hindsight:  # which leaves no reward rare
-        return Traits(bool(terminations.any()), False, hindsight.eventful_share() < STILL_SHARE)
+        return Traits(terminates, False, hindsight.eventful_share() < STILL_SHARE)
     rewards = replay.steps.take("reward", replay.spread(REWARDS_READ))
-    return Traits(bool(terminations.any()), are_rare(rewards))
+    return Traits(terminates, are_rare(rewards))
