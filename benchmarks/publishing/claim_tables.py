@@ -56,18 +56,14 @@ def ablation_table() -> str:
     for variant in ablation.VARIANTS:
         if not (runs := runs_of(rows, variant=variant)):
             continue
-        tasks = {config: runs_of(runs, config=config) for config in ablation.SMALL}
-        small, solved, ratio = [run for each in tasks.values() for run in each], "", ""
-        if configs := [config for config in tasks if tasks[config]]:
-            solved = f"{sum(map(is_solved, small))} of {len(small)}"
-        if configs and variant != "robust":
-            ratio = ratio_with_interval(episodes(variant, configs), episodes("robust", configs))
+        tasks = {task.path.stem: runs_of(runs, config=task.path.stem) for task in ablation.TASKS}
+        configs = [config for config in tasks if tasks[config]]
+        ratio = ratio_with_interval(episodes(variant, configs), episodes("robust", configs))
         medians = [median(each, "episodes") if each else "" for each in tasks.values()]
-        scores = " / ".join(whole(float(run["score"])) for run in runs_of(runs, config=""))
-        lines.append([variant, solved, ratio, *medians, scores])
+        solved = f"{sum(map(is_solved, runs))} of {len(runs)}"
+        lines.append([variant, solved, "" if variant == "robust" else ratio, *medians])
     header = ["variant", "solved", "episodes against `robust` [95%]"]
-    names = (name for name, _ in ablation.SMALL.values())
-    return table([*header, *names, "walker-run, by seed"], lines)
+    return table([*header, *(task.name for task in ablation.TASKS)], lines)
 
 
 def article_table() -> str:

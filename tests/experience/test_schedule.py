@@ -117,12 +117,14 @@ def test_the_target_actor_averages_over_more_blocks_as_a_run_goes_on():
     assert averaging_rate(0.005, 10_000) == 0.005
 
 
-@pytest.mark.parametrize(("terminates", "rate"), [(True, 0.1), (False, 0.3)])
-def test_it_does_so_only_where_episodes_terminate(terminates, rate):
+@pytest.mark.parametrize(
+    ("traits", "rate"), [(Traits(True), 0.1), (Traits(False), 0.3), (Traits(True, True), 0.3)]
+)
+def test_it_does_so_only_where_the_agent_may_fall(traits, rate):
     behind, ahead = torch.nn.Linear(1, 1).requires_grad_(False), torch.nn.Linear(1, 1)
     behind.bias.data[:], ahead.bias.data[:] = 0, 1
     update = SoftUpdate(0.3, "adaptive")
-    dataset = SimpleNamespace(traits=Traits(terminates))
+    dataset = SimpleNamespace(traits=traits)
     update.agent = SimpleNamespace(updates=180 * 32, block_size=32, dataset=dataset)
     update.follow(behind, ahead, "actor_tau")
     update.move()

@@ -53,7 +53,7 @@ def test_the_hold_loosens_on_good_episodes_and_tightens_on_bad_ones():
         guide.end_episode(13.0, 20, is_noiseless=False)
     assert guide.radius == pytest.approx(0.05 * np.exp(1.5))
     guide.end_episode(-100.0, 20, is_noiseless=False)
-    assert guide.radius == pytest.approx(0.05 * np.exp(0))
+    assert guide.radius == pytest.approx(0.05005)  # the floor, after 20 steps
 
 
 def test_one_mishap_of_the_controller_does_not_excuse_a_worse_actor():

@@ -69,7 +69,7 @@ class SoftUpdate(pl.Callback):
 
     def move(self) -> None:
         rates, agent = self.rates, self.agent
-        if self.is_adaptive and agent.dataset.traits.terminates:
+        if self.is_adaptive and agent.dataset.traits.may_fall:
             blocks = agent.updates // agent.block_size
             rates = rates | {"actor_tau": averaging_rate(rates["tau"], blocks)}
         for behind, ahead, rate in self.moves:

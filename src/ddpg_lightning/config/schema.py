@@ -261,7 +261,7 @@ class SoftUpdateConfig:
     actor_tau: float | str | None = key(
         None,
         "The target actor's rate. `null` is τ. `adaptive` falls from τ to 0.02 where episodes "
-        "terminate.",
+        "terminate and rewards are not rare.",
         above=0,
         most=1,
         words=("adaptive",),

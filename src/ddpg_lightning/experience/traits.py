@@ -27,6 +27,11 @@ class Traits(NamedTuple):
         """More steps carry rare news back sooner, but blame an action for the noise after it."""
         return 3 if self.terminates or self.rewards_are_rare else 1
 
+    @property
+    def may_fall(self) -> bool:
+        """Where rewards are rare, a termination is more often a goal."""
+        return self.terminates and not self.rewards_are_rare
+
     def is_delicate(self, action_size: int) -> bool:
         """With many actions the actor finds the critics' errors, and a fall makes those dear."""
         return self.terminates and action_size >= MANY_ACTUATORS

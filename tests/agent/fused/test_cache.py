@@ -12,7 +12,7 @@ from ddpg_lightning.agent.backends.fused import compiling
 # Trains a little, and keeps a digest of the result and how many jobs came from the cache.
 TRAIN = """
 import hashlib, types, torch
-from ddpg_lightning.agent.backends.fused import compiling, jobs, loop
+from ddpg_lightning.agent.backends.fused import compiling, loop
 from ddpg_lightning.agent.losses import ActorLoss, CriticLoss
 from ddpg_lightning.agent.networks import Actor, Critics, mlp
 
@@ -30,7 +30,7 @@ observations, actions = torch.randn(8, 200, 8), torch.randn(8, 200, 2)
 losses = fused.fit(agent, observations, actions, torch.randn(1, 8, 200), torch.empty(1, 8, 200))
 values = fused.values(critics, observations[0], fused.actions(actor, observations[0]))
 digest = hashlib.sha256(values.numpy().tobytes() + repr(losses).encode()).hexdigest()
-used = [compiling.compiled(job).dispatcher.stats for job in (jobs.fit_block, jobs.predict)]
+used = [compiling.compiled(job).dispatcher.stats for job in (loop.fit_block, loop.predict)]
 loaded = sum(len(stats.cache_hits) for stats in used)
 """
 JOB = "def double(x: int) -> int:\n    return 2 * x\n"

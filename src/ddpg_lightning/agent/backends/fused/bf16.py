@@ -31,7 +31,7 @@ from ddpg_lightning.agent.backends.fused.simd import (
     tile,
 )
 
-# Intel's cores have these instructions too, but run them no faster than float32.
+# Some of Intel's cores have these instructions too, but no gain has been shown there.
 IS_QUICKER = "+avx512bf16" in FEATURES and binding.get_host_cpu_name().startswith("znver")
 LEAST_WIDTH = 32  # thinner layers gain nothing, and they hold the raw inputs and the outputs
 PAIRS = 96  # packed at a time, to stay in the first cache
