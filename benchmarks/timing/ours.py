@@ -11,6 +11,7 @@ from timing.work import UNEVALUATED
 from timing.worker import scratch_folder, serve
 
 from ddpg_lightning import TimedCheckpoint, load_config, train
+from ddpg_lightning.agent.backends.fused import bf16
 
 
 def steps_per_second(overrides: list[str], seconds: float) -> float:
@@ -28,6 +29,11 @@ def steps_per_second(overrides: list[str], seconds: float) -> float:
         raise RuntimeError(f"{summary['updates']} updates were made in {summary['steps']} steps.")
     (first_steps, first_seconds), (last_steps, last_seconds) = ends[0], ends[-1]
     return (last_steps - first_steps) / (last_seconds - first_seconds)
+
+
+def precisions() -> list[str]:
+    """Those that differ on this processor."""
+    return ["float32", "auto"] if bf16.IS_QUICKER else ["float32"]
 
 
 def seconds_per_episode(episodes: int) -> float:
@@ -66,6 +72,7 @@ def checkpoint_seconds(overrides: list[str], episodes: int) -> list[float]:
 if __name__ == "__main__":
     serve(
         steps_per_second,
+        precisions,
         seconds_per_episode,
         seconds_by_part,
         checkpoint_seconds,

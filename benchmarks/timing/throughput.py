@@ -100,6 +100,7 @@ def default_recipe(effort: Effort) -> Iterator[str]:
         "HalfCheetah, `effort=4`": [*cheetah, "effort=4"],
     }
     with Worker("ours") as ours:
+        precisions = ours("precisions")
         measures = {
             (name, precision): partial(
                 ours,
@@ -108,17 +109,14 @@ def default_recipe(effort: Effort) -> Iterator[str]:
                 seconds=3 * effort.seconds,
             )
             for name, overrides in runs.items()
-            for precision in ("float32", "auto")
+            for precision in precisions
         }
         speeds = {key: median(each) for key, each in interleaved(measures, effort.rounds).items()}
         episode = ours("seconds_per_episode", episodes=round(200 * effort.seconds))
-    rows = []
-    for name in runs:
-        plain, quick = speeds[name, "float32"], speeds[name, "auto"]
-        rows.append([name, f"{1e3 / plain:.2f}", f"{1e3 / quick:.2f}", f"{quick / plain:.2f}×"])
+    rows = [[name, *(f"{1e3 / speeds[name, each]:.2f}" for each in precisions)] for name in runs]
     yield "### A step of `robust`"
     yield "Milliseconds on one core, with the simulator's time."
-    yield table(["task", "`precision=float32`", "`auto`", "ratio"], rows)
+    yield table(["task", *(f"`precision={each}`" for each in precisions)], rows)
     yield f"An episode of one step and one update takes {1e3 * episode:.1f} ms."
 
 
