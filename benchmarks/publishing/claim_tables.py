@@ -100,9 +100,8 @@ def wide_table() -> str:
         scores = [float(run["score"]) for run in runs]
         if len(runs) == len(wide_tasks.SEEDS):
             means[task] = statistics.fmean(scores)
-        minutes = (
-            f"{statistics.fmean(float(run['seconds']) for run in runs) / 60:.1f}" if runs else ""
-        )
+        spent = sorted(round(float(run["seconds"]) / 60) for run in runs)
+        minutes = "–".join(map(str, dict.fromkeys(spent[:1] + spent[-1:])))
         by_seed = " / ".join(map(whole, scores)) or "not run"
         lines.append([task, by_seed, whole(means.get(task)), minutes, *map(whole, published)])
     if wide_tasks.DMC.keys() <= means.keys():
