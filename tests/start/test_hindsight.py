@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from ddpg_lightning import InputError, resume
+from ddpg_lightning.envs.metrics import MetricLog, Step
 from tests.helpers import assert_carried_on, fit, rows, small_parts
 from tests.start.goals import EFFORT, NEAR
 
@@ -84,6 +85,16 @@ def test_it_solves_the_bits_with_no_setting(command, caplog):
         command("evaluate", "run/policy.safetensors", "--json", "--env", settings[0][7:]).out
     )
     assert scores["metrics"]["is_success"]["mean"] > 0.6
+
+
+@pytest.mark.parametrize(
+    ("info", "figure"),
+    [({"success": True}, 1), ({"success": True, "is_success": 0}, 0), ({"success": "yes"}, None)],
+)
+def test_success_may_be_spelt_as_the_mazes_do(info, figure):
+    log = MetricLog({}, unasked={"is_success": "last"})
+    log.add(Step(None, None, info, False), None)
+    assert log.reduced() == {"is_success": figure}
 
 
 def test_a_run_resumes_exactly(train_small):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from ddpg_lightning.config.bounds import SUCCESS
 from ddpg_lightning.config.forms import BUILT_IN
 from ddpg_lightning.config.plugins import find_callable
 from ddpg_lightning.envs.controllers import takes
@@ -83,6 +84,8 @@ class MetricLog:
             if not isinstance(step.info, Mapping):
                 raise ValueError(f"info is not a dict but {step.info!r:.60}")
             given = flat_keys(step.info)
+            if "success" in given:  # as Gymnasium-Robotics' mazes spell it
+                given.setdefault(SUCCESS, given["success"])
             self.keys_seen.update(given)
         if self.built_in:
             ours: Figures = {"length": 1, "terminated": step.terminated}
