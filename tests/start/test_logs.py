@@ -184,6 +184,16 @@ def test_logs_teach_before_the_first_step_and_a_resumed_run_needs_no_file(train_
     assert {row["length"] for row in rows("whole/episodes.csv")} == {25}
 
 
+def test_a_logged_action_is_advice_under_another_goal_too(train_small, command):
+    point = "env.id=tests.start.goals:Bits"
+    train_small(point, "stop.max_episodes=1", "run_dir=run")
+    command("evaluate", "run", "--episodes=5", "--data=logs.csv")
+    dataset = small_parts(point, "data=logs.csv").dataset
+    block = dataset.sample(2, 0)
+    assert (dataset.advice[..., -1] > 0).all()
+    assert (dataset.advice[..., :-1].argmax(-1) == block.actions.argmax(-1)).all()
+
+
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_a_minari_dataset_with_goals(here, monkeypatch):
     import minari

@@ -74,7 +74,9 @@ class Sampler:
             self.second_buffer.mix_into(block, self.batch_size, updates_done)
         if self.guide:
             advice = self.replay.steps.take("advice", indices)
-            advice[relabelled] = advice[block.indices != indices] = 0
+            # A logged action did lead to its new goal. A controller would have chosen another.
+            advice[relabelled[indices[relabelled] >= self.logged_steps]] = 0
+            advice[block.indices != indices] = 0
             self.advice = (
                 torch.from_numpy(advice).view(updates, self.batch_size, -1).to(self.agent.device)
             )
