@@ -35,6 +35,8 @@ def gammas(rewards, terminates, actuators, *overrides, hindsight=None):
         (DENSE, False, 6, [0.99] * 3),
         (DENSE, True, 2, [0.99] * 3),
         (DENSE, True, 3, [0.99, 0.995, 0.9975]),
+        ([*DENSE[1:], -5], True, 3, [0.99, 0.995, 0.9975]),
+        ([*DENSE[1:], -100], True, 3, [0.99] * 3),
     ],
 )
 def test_it_follows_the_task(rewards, terminates, actuators, expected):

@@ -1,6 +1,7 @@
 """A relabelled transition is what the environment would have given under that goal."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import torch
 
 from ddpg_lightning import InputError, resume
 from ddpg_lightning.envs.metrics import MetricLog, Step
+from ddpg_lightning.experience import other_goals
 from tests.helpers import assert_carried_on, fit, rows, small_parts
 from tests.start.goals import EFFORT, NEAR
 
@@ -95,6 +97,15 @@ def test_success_may_be_spelt_as_the_mazes_do(info, figure):
     log = MetricLog({}, unasked={"is_success": "last"})
     log.add(Step(None, None, info, False), None)
     assert log.reduced() == {"is_success": figure}
+
+
+@pytest.mark.parametrize("key", ["is_success", "success"])
+@pytest.mark.parametrize(("succeeds", "closeness"), [(True, -2), (False, -np.inf)])
+def test_a_failed_termination_is_not_taken_for_the_goal(key, succeeds, closeness):
+    goal_reward = SimpleNamespace(reward=lambda *_: -2, ends=lambda *_: False)
+    step = other_goals.Step(0, 2, 0, {key: succeeds}, -2, True)
+    drawn = other_goals.draw_other_goals([[step]], goal_reward, float, np.random.default_rng(0))
+    assert drawn.closest_ending == closeness
 
 
 def test_a_run_resumes_exactly(train_small):

@@ -7,7 +7,7 @@ import pytorch_lightning as pl
 
 from ddpg_lightning.config.schema import AnnealConfig
 from ddpg_lightning.experience.dataset import ExperienceDataset
-from ddpg_lightning.experience.traits import terminations, traits_of
+from ddpg_lightning.experience.traits import falls_are_fined, terminations, traits_of
 
 RARE_GAMMA, GOAL_GAMMA = 0.93, 0.98
 SHORTEST_EPISODE = 20
@@ -58,7 +58,7 @@ class Annealing(pl.Callback):
             first, last = min(GOAL_GAMMA, 1 - 2 / longest), min(last, 1 - 1 / longest)
         elif traits.is_short_sighted(actuators):
             first = RARE_GAMMA
-        elif traits.may_rush(actuators):
+        elif traits.may_rush(actuators) and not falls_are_fined(dataset.replay):
             last = 1 - (1 - first) / horizon_growth(terminations(dataset.replay).mean())
         return (
             last if first >= last else discount(dataset.steps, first, last, self.config.gamma_steps)

@@ -390,7 +390,8 @@ class AnnealConfig:
         None,
         "γ starts here, and moves to `gamma`. `null` holds it. `adaptive` starts lower only "
         "under hindsight, or while several actuators find rare rewards and no termination. With "
-        "over two actuators, where most episodes terminate, it rises past `gamma`.",
+        "over two actuators, where most episodes terminate and none is fined for it, it rises "
+        "past `gamma`.",
         least=0,
         most=1,
         words=("adaptive",),

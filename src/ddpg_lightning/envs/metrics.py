@@ -83,9 +83,7 @@ class MetricLog:
         if self.keys:
             if not isinstance(step.info, Mapping):
                 raise ValueError(f"info is not a dict but {step.info!r:.60}")
-            given = flat_keys(step.info)
-            if "success" in given:  # as Gymnasium-Robotics' mazes spell it
-                given.setdefault(SUCCESS, given["success"])
+            given = with_success(flat_keys(step.info))
             self.keys_seen.update(given)
         if self.built_in:
             ours: Figures = {"length": 1, "terminated": step.terminated}
@@ -161,6 +159,11 @@ def flat_keys(info: Mapping[Any, Any], depth: int = DEEPEST_KEY) -> dict[str, An
         for inner, item in flat_keys(value, depth - 1).items()
     }
     return nested | {str(key): value for key, value in info.items()}
+
+
+def with_success(info: Mapping[Any, Any]) -> dict[Any, Any]:
+    """Gymnasium-Robotics' mazes spell `is_success` as `success`."""
+    return {**info, SUCCESS: info.get(SUCCESS, info["success"])} if "success" in info else {**info}
 
 
 def refuse_unseen(names: Iterable[str], log: MetricLog) -> None:

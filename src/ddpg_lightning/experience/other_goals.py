@@ -13,6 +13,7 @@ import numpy as np
 
 from ddpg_lightning.config.bounds import SUCCESS
 from ddpg_lightning.envs.goals import ACHIEVED, DESIRED, GoalReward
+from ddpg_lightning.envs.metrics import with_success
 
 GOALS = 8  # for each decision
 FURTHEST = 200  # decisions ahead
@@ -65,7 +66,7 @@ def draw_other_goals(
         ends_anyway = last.terminated and not goal_reward.ends(last.achieved, desired, last.info)
         if not last.terminated:
             ongoing = max(ongoing, closeness)
-        elif not isinstance(last.info, Mapping) or last.info.get(SUCCESS, True):
+        elif not isinstance(last.info, Mapping) or with_success(last.info).get(SUCCESS, True):
             ending = closeness
         answers = {}
         for ahead in set(aheads[index].tolist()):

@@ -14,6 +14,7 @@ REWARDS_READ, WARMUP_STEPS = 2048, 5000
 RARITY, LOW_QUANTILE = 3, 0.1
 SHORT_CORRELATIONS, ALL_CORRELATIONS = (0.0, 0.5), (0.0, 0.8, 0.97)
 STILL_SHARE = 0.3
+FINE = 20  # in mean sizes of a reward
 FEW_ACTUATORS, MANY_ACTUATORS = 2, 5
 
 
@@ -82,6 +83,14 @@ def are_rare(rewards: np.ndarray) -> bool:
 def terminations(replay: Replay) -> np.ndarray:
     """Whether each of its episodes terminated."""
     return replay.episodes.arrays["terminated"][: len(replay.episodes)]
+
+
+def falls_are_fined(replay: Replay) -> bool:
+    """Some termination cost far more than a usual step pays."""
+    last_steps = replay.episodes.arrays["stop"][: len(replay.episodes)][terminations(replay)] - 1
+    endings = replay.steps.take("reward", last_steps[last_steps >= replay.oldest])
+    usual = np.abs(replay.steps.take("reward", replay.spread(REWARDS_READ))).mean()
+    return bool(endings.min(initial=0) < -FINE * usual)
 
 
 def traits_of(replay: Replay, hindsight: "Hindsight | None" = None) -> Traits:
