@@ -12,7 +12,7 @@ from ddpg_lightning.storage.run_folder import RunFolder
 OWN = Variant("hardcore", ROOT / "configs/hardcore.yaml", [], range(3))
 THRESHOLD = 300
 PRESET_SETTINGS = {
-    "intel_ac": "stop.max_minutes=120",
+    "intel_ac": "network.hidden=[256] stop.max_minutes=120",
     "robust": "stop.max_steps=200_000",
 }
 LABELS = {"hardcore": "hardcore.yaml", "robust": "robust", "intel_ac": "intel_ac"}

@@ -61,6 +61,23 @@ def test_an_update_of_constant_networks():
     assert agent.target_network.value_head[-1].bias.item() == 2
 
 
+def test_one_pass_gives_what_three_do():
+    torch.manual_seed(0)
+    network = SharedNetwork(3, 2, width=8)
+    before, actions, after = torch.randn(5, 3), torch.randn(5, 2), torch.randn(5, 3)
+    apart = network.value(before, actions), network(before).tanh(), network(after).tanh()
+    torch.testing.assert_close(network.value_and_actions(before, actions, after), apart)
+
+
+def test_a_blocks_targets_are_those_of_its_minibatches(monkeypatch):
+    monkeypatch.setattr(module, "ROWS_AT_ONCE", 7)
+    agent = small_parts(INTEL, "target.smoothing=0").agent
+    block = Transitions(*torch.randn(3, 4, 5, 1), *torch.rand(3, 4, 5))
+    for batch, *found in zip(block.minibatches(), *agent.from_target_network(block), strict=True):
+        encoded = agent.target_network.encode_observation(batch.observations)
+        torch.testing.assert_close(found, [*agent.td_targets(batch), encoded])
+
+
 def test_the_network():
     network = SharedNetwork(3, 2, width=8)
     shapes = [tuple(each.shape) for each in network.parameters() if each.ndim == 2]

@@ -20,6 +20,7 @@ from ddpg_lightning.experience.transitions import Transitions
 from ddpg_lightning.policy.operations import Operation
 
 ADAM_BETAS = (0.5, 0.99)
+ROWS_AT_ONCE = 512  # more would spill from the cache
 
 
 class IntelAgent(Agent):
@@ -49,7 +50,7 @@ class IntelAgent(Agent):
         return self.optimizer
 
     def fit_block(self, block: Transitions) -> BlockLosses:
-        losses = list(map(self.update, block.minibatches()))
+        losses = list(map(self.update, block.minibatches(), *self.from_target_network(block)))
         critic_losses, actor_losses, squared_errors = torch.stack(losses).T.tolist()
         self.losses_since_move += critic_losses
         if (self.updates + len(losses)) % self.block_size == 0:
@@ -58,18 +59,30 @@ class IntelAgent(Agent):
         critic, actor, error = map(statistics.fmean, (critic_losses, actor_losses, squared_errors))
         return BlockLosses(critic, actor, error, error, 0.0)
 
-    def update(self, batch: Transitions) -> Tensor:
+    def from_target_network(self, block: Transitions) -> list[Tensor]:
+        """y, ā and E′_s(s) of each minibatch. The target network stands still through a block."""
+        pieces = (tensor.split(ROWS_AT_ONCE) for tensor in block.flatten())
+        results = [
+            (*self.td_targets(rows), self.target_network.encode_observation(rows.observations))
+            for rows in map(Transitions._make, zip(*pieces, strict=True))
+        ]
+        shape = block.rewards.shape
+        return [torch.cat(each).unflatten(0, shape) for each in zip(*results, strict=True)]
+
+    def update(
+        self, batch: Transitions, targets: Tensor, target_next_actions: Tensor, encoded: Tensor
+    ) -> Tensor:
         """Gives the critic's loss, −Q′(s, μ(s)) and the squared TD error, from before the step."""
-        targets, target_next_actions = self.td_targets(batch)
-        values = self.network.value(batch.observations, batch.actions)
+        values, actions, next_actions = self.network.value_and_actions(
+            batch.observations, batch.actions, batch.next_observations
+        )
         critic_loss = functional.huber_loss(values, targets)
-        both = torch.cat([batch.observations, batch.next_observations])
-        actions, next_actions = self.network(both).tanh().chunk(2)
-        actor_values = self.target_network.value(batch.observations, actions)
+        actor_values = self.target_network.value_of_encoded(encoded, actions)
         loss = joint_loss(critic_loss, next_actions, target_next_actions, actor_values, self.rho)
         descend(self.optimizer, loss)
-        squared_error = functional.mse_loss(values, targets)
-        return torch.stack([critic_loss, -actor_values.mean(), squared_error]).detach()
+        with torch.no_grad():
+            squared_error = functional.mse_loss(values, targets)
+            return torch.stack([critic_loss, -actor_values.mean(), squared_error])
 
     def td_targets(self, batch: Transitions) -> tuple[Tensor, Tensor]:
         """y = r + d · ½[Q′(s′, ā) + Q′(s′, ā + noise)], and ā = μ′(s′)."""

@@ -49,5 +49,18 @@ class SharedNetwork(nn.Module):
 
     def value(self, observations: Tensor, actions: Tensor) -> Tensor:
         """Q, [N]."""
-        encoded = self.encode_observation(observations) + self.encode_action(actions)
-        return self.value_head(self.trunk(encoded)).squeeze(1)
+        return self.value_of_encoded(self.encode_observation(observations), actions)
+
+    def value_of_encoded(self, encoded: Tensor, actions: Tensor) -> Tensor:
+        return self.value_head(self.trunk(encoded + self.encode_action(actions))).squeeze(1)
+
+    def value_and_actions(
+        self, observations: Tensor, actions: Tensor, next_observations: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Q(s, a), μ(s) and μ(s′), in one pass through the parts that they share."""
+        rows = len(actions)
+        encoded = self.encode_observation(torch.cat([observations, next_observations]))
+        features = self.trunk(torch.cat([encoded[:rows] + self.encode_action(actions), encoded]))
+        of_pairs, of_states = features.split([rows, 2 * rows])
+        chosen, next_chosen = self.action_head(of_states).tanh().chunk(2)
+        return self.value_head(of_pairs).squeeze(1), chosen, next_chosen
