@@ -29,6 +29,26 @@ class Reach(gymnasium.Env):
         return observation, -abs(self.position), False, self.steps == self.length, {}
 
 
+class Dials(gymnasium.Env):
+    """Set three dials as shown, 10 times. Nothing carries over, so only precision counts."""
+
+    observation_space = action_space = spaces.Box(-1, 1, (3,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = 0
+        return self.show_next(), {}
+
+    def step(self, action):
+        self.steps += 1
+        reward = -float(np.sum((action - self.shown) ** 2))
+        return self.show_next(), reward, False, self.steps == 10, {}
+
+    def show_next(self):
+        self.shown = self.np_random.uniform(-0.8, 0.8, 3).astype(np.float32)
+        return self.shown
+
+
 class Drifting(Reach):
     """Reach, with the point thrown elsewhere every 20 steps, and no end of its own."""
 

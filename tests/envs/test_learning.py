@@ -9,7 +9,7 @@ from ddpg_lightning import load_config, load_policy, train
 from ddpg_lightning.envs import simulator
 from tests.envs.kinds import ACTIONS, OBSERVATIONS, REWARDS, Cue
 from tests.helpers import ROOT, curves, rows
-from tests.toys import Licensed
+from tests.toys import Dials, Licensed
 
 KINDS = [
     *({"actions": name} for name in ACTIONS),
@@ -42,6 +42,13 @@ def test_a_kind_of_space_or_reward_is_learned(train_small, kind):
     assert result.summary["solved"]
     policy = load_policy(result.run_dir)
     assert sum(return_of(policy, env, seed) for seed in range(20)) / 20 > -0.2 * env.reward_size
+
+
+def test_the_default_is_precise_on_a_task_with_no_dynamics(here):
+    overrides = {"stop.max_steps": 1000, "threads": 1}
+    policy = train(env=Dials, overrides=overrides, progress=False).policy
+    # Ignoring the observation gives -6.4.
+    assert sum(return_of(policy, Dials(), seed) for seed in range(20)) / 20 > -0.1
 
 
 def test_an_episode_with_no_limit_is_capped_and_learned(train_small, caplog, monkeypatch):
