@@ -13,7 +13,7 @@ from publishing.plots import draw_hardcore_curves, draw_paper_curves
 from publishing.shipping import film_shipped, ship_best
 
 EXPERIMENTS = {
-    "ablation": lambda: complete("ablation", ablation.variants()),
+    "ablation": lambda: complete("ablation", ablation.variants(), ablation.measure),
     "article": lambda: complete("article", article.variants(), row_with_best),
     "hardcore": lambda: complete("hardcore", hardcore.variants(), hardcore.measure),
     "other": lambda: complete("other", other_tasks.variants(), row_with_best),

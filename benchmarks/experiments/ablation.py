@@ -1,72 +1,59 @@
-"""`robust` with one part taken out, or one of the sources' parts put in."""
+"""`robust` with one part taken out, one rule held at a value, or another part put in."""
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
+from experiments import wide_tasks
+from experiments.rows import Row, mean_on, row_of
 from experiments.sweeping import Variant
 from experiments.tasks import ROOT
 
+from ddpg_lightning.storage.run_folder import RunFolder
 
-class Task(NamedTuple):
-    name: str
-    path: Path
-    settings: str
-
-
-SEEDS, MORE_SEEDS = range(100, 105), range(100, 115)
-# The reference and one close call get more seeds.
-CLOSE_CALLS = ("robust", "no uniform actions")
-# It is here for its units and its squared penalty.
-HEAT_PUMP = Task(
-    "heat pump", ROOT / "examples/heat_pump.yaml", "stop.threshold=baseline critics.bins=null"
-)
-TASKS = [
-    Task("lander", ROOT / "configs/lunar.yaml", "stop.max_steps=60000"),
-    Task("Pendulum", ROOT / "configs/pendulum.yaml", "stop.max_steps=15000"),
-    Task("car, continuous", ROOT / "configs/mountain_car_continuous.yaml", "stop.max_steps=20000"),
-    Task("car", ROOT / "configs/mountain_car.yaml", "stop.max_steps=20000"),
-    Task("CartPole", ROOT / "configs/cartpole.yaml", "stop.max_steps=20000"),
-    HEAT_PUMP,
+SEEDS, SCORING_SEEDS = range(100, 103), range(5)
+# Each config's name in the table, and its budget in steps.
+SMALL = {
+    "lunar": ("lander", 40_000),
+    "pendulum": ("Pendulum", 15_000),
+    "mountain_car_continuous": ("car", 20_000),
+    "cartpole": ("CartPole", 20_000),
+}
+# It is large enough for the embedding, and has no threshold.
+WALKER_RUN = [
+    "env.id=dm_control/walker-run-v0",
+    wide_tasks.HELD_TWICE,
+    "stop={threshold: null, max_steps: 30_000}",
+    "evaluation={every_steps: 30_000, episodes: 1}",
 ]
-COMPRESSED = "target.compression=2"  # in every row but one
+EVERY_TASK = " ".join([*SMALL, "walker-run"])
+# The overrides, and the tasks on which they are tried.
 VARIANTS = {
-    "robust": "",
-    "no uniform actions": "noise.uniform_share=0",
-    "no recent sampling": "replay.name=uniform",
-    "one noise size": "noise.sigma_octaves=0",
-    "no correlated noise": "noise.correlations=[0]",
-    "no saturation penalty": "actor.saturation_penalty=0",
-    "no target smoothing": "target.smoothing=0",
-    "uniform warm-up": "noise.warmup=uniform",
-    "no LayerNorm": "network.layer_norm=false",
-    "no observation scaling": "scaling.observations=false",
-    "no reward scaling": "scaling.reward_size=null",
-    "no compression": "target.compression=null",
-    "one critic": "critics.count=1",
-    "1-step returns": "target.n_step=1",
-    "actor on every update": "actor.every=1",
-    "no extra updates": "updates.per_episode=0",
-    "argmax, no redraw": "noise.discrete=argmax",
-    "no delay": "updates.every_steps=1 soft_update.every=1 soft_update.tau=0.005",
-    "with EMA": "ema.share=0.5",
-    "with eq. 16": "loss.name=consensus",
-    "with learned weights": "loss.name=consensus loss.learn_weights=true",
-    "with dual replay": "replay.dual.enabled=true",
+    "robust": ("", EVERY_TASK),
+    "no bins": ("critics.bins=null", EVERY_TASK),
+    "no embedding": ("critics.embedding=0 critics.activation=elu", "walker-run"),
+    "no ELU": ("critics.activation=relu", "walker-run"),
+    "always the smaller critic": ("target.name=min", "pendulum walker-run"),
+    "always the critics' mean": ("target.name=mean", "lunar cartpole"),
+    "always 3-step returns": ("target.n_step=3", "pendulum walker-run"),
+    "always 1-step returns": ("target.n_step=1", "lunar mountain_car_continuous cartpole"),
+    "no averaging of the actor": ("soft_update.actor_tau=null", "lunar cartpole"),
+    "no correlated noise": ("noise.correlations=[0]", "pendulum mountain_car_continuous cartpole"),
+    "no extra updates": ("updates.per_episode=0", "pendulum mountain_car_continuous cartpole"),
+    "with priorities": ("replay.priority=0.4", "pendulum cartpole walker-run"),
 }
 
 
-def applies(overrides: str, task: Task) -> bool:
-    if task is HEAT_PUMP:
-        return not overrides or overrides.startswith(("scaling.", "target.compression"))
-    return "noise.discrete" not in overrides or task.name in ("car", "CartPole")
-
-
 def variants() -> Iterator[Variant]:
-    for name, overrides in VARIANTS.items():
-        for task in TASKS:
-            if applies(overrides, task):
-                settings = [*overrides.split(), *task.settings.split()]
-                settings += [] if "compression" in overrides else [COMPRESSED]
-                seeds = MORE_SEEDS if name in CLOSE_CALLS and task is not HEAT_PUMP else SEEDS
-                yield Variant(name, task.path, settings, seeds)
+    for name, (overrides, tasks) in VARIANTS.items():
+        for task in tasks.split():
+            if task in SMALL:
+                settings = [*overrides.split(), f"stop.max_steps={SMALL[task][1]}"]
+                yield Variant(name, ROOT / f"configs/{task}.yaml", settings, SEEDS)
+            else:
+                yield Variant(name, None, [*WALKER_RUN, *overrides.split()], SEEDS)
+
+
+def measure(run: Path) -> Row:
+    row = row_of(run)
+    is_scored = row["env"].startswith("dm_control")
+    return row | {"score": mean_on(RunFolder(run).checkpoint, SCORING_SEEDS) if is_scored else ""}

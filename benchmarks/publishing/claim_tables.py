@@ -56,14 +56,18 @@ def ablation_table() -> str:
     for variant in ablation.VARIANTS:
         if not (runs := runs_of(rows, variant=variant)):
             continue
-        tasks = {task.path.stem: runs_of(runs, config=task.path.stem) for task in ablation.TASKS}
-        configs = [config for config in tasks if tasks[config]]
-        ratio = ratio_with_interval(episodes(variant, configs), episodes("robust", configs))
+        tasks = {config: runs_of(runs, config=config) for config in ablation.SMALL}
+        small, solved, ratio = [run for each in tasks.values() for run in each], "", ""
+        if configs := [config for config in tasks if tasks[config]]:
+            solved = f"{sum(map(is_solved, small))} of {len(small)}"
+        if configs and variant != "robust":
+            ratio = ratio_with_interval(episodes(variant, configs), episodes("robust", configs))
         medians = [median(each, "episodes") if each else "" for each in tasks.values()]
-        solved = f"{sum(map(is_solved, runs))} of {len(runs)}"
-        lines.append([variant, solved, "" if variant == "robust" else ratio, *medians])
+        scores = " / ".join(whole(float(run["score"])) for run in runs_of(runs, config=""))
+        lines.append([variant, solved, ratio, *medians, scores])
     header = ["variant", "solved", "episodes against `robust` [95%]"]
-    return table([*header, *(task.name for task in ablation.TASKS)], lines)
+    names = (name for name, _ in ablation.SMALL.values())
+    return table([*header, *names, "walker-run, by seed"], lines)
 
 
 def article_table() -> str:
@@ -109,6 +113,22 @@ def wide_table() -> str:
         ours, *theirs = map(whole, np.mean(figures, axis=0))
         lines.insert(len(figures), ["**DMC, mean**", "", f"**{ours}**", "", *theirs, ""])
     return table(["task", "by seed", "mean", "minutes", "SimbaV2", "MR.Q", "FlashSAC"], lines)
+
+
+def effort_table() -> str:
+    """Both columns hold the same seeds: those that have been run at the greater effort."""
+    rows, lines, means = read_rows(RESULTS / "wide.csv"), [], []
+    for task in wide_tasks.DMC:
+        if more := runs_of(rows, variant=wide_tasks.name_of(task, effort=4)):
+            usual = [runs_of(rows, variant=task, seed=run["seed"])[0] for run in more]
+            scores = [[float(run["score"]) for run in runs] for runs in (usual, more)]
+            seeds = " / ".join(run["seed"] for run in more)
+            minutes = whole(statistics.fmean(float(run["seconds"]) for run in more) / 60)
+            lines.append([task, seeds, *(" / ".join(map(whole, each)) for each in scores), minutes])
+            means.append(np.mean(scores, axis=1))
+    if len(means) == len(wide_tasks.DMC):
+        lines.append(["**mean**", "", *(f"**{whole(each)}**" for each in np.mean(means, 0)), ""])
+    return table(["task", "seeds", "`effort=1`", "`effort=4`", "minutes at 4"], lines)
 
 
 def precision_table() -> str:

@@ -25,6 +25,7 @@ TABLES = {
     "tutorial": suite_tables.tutorial_table,
     "ablation": claim_tables.ablation_table,
     "article": claim_tables.article_table,
+    "effort": claim_tables.effort_table,
     "hardcore": claim_tables.hardcore_table,
     "other": claim_tables.other_table,
     "paper": claim_tables.paper_table,
