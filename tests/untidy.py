@@ -157,6 +157,19 @@ class WildPenalty(Echo):
         return -1e6 * (self.np_random.random() < 0.01)
 
 
+class WildPrize(Echo):
+    def bonus(self):
+        return 1e6 * (self.np_random.random() < 0.01)
+
+
+class NarrowPeak(Echo):
+    """Its reward falls off smoothly, to next to nothing, as DeepMind Control's do."""
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        return observation, np.exp(-200 * np.sqrt(-reward)), *rest
+
+
 class Brittle(Echo):
     """One episode in ten fails, as its seed decides."""
 

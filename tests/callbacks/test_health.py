@@ -31,3 +31,9 @@ def test_a_healthy_run_gets_no_warning(train_small, caplog, task):
     result = train_small("stop.max_episodes=null", *task, "stop.threshold=null")
     assert result.summary["steps"] >= 5000
     assert "Warning" not in caplog.text
+
+
+@pytest.mark.parametrize(("task", "is_wild"), [("WildPrize", True), ("NarrowPeak", False)])
+def test_a_prize_is_wild_unless_lesser_ones_lead_up_to_it(train_small, caplog, task, is_wild):
+    train_small(f"env.id=tests.untidy:{task}", "stop.max_episodes=60", "warmup_steps=1200")
+    assert ("scaling.reward_max=" in caplog.text) == is_wild

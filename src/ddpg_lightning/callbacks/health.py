@@ -17,7 +17,8 @@ SATURATED_SHARE = 0.95
 RUNAWAY_FACTOR = 5
 # Times the usual reward's size. A penalty or prize that ends an episode is often meant to be large.
 WILD_REWARD, WILD_PENALTY, WILD_PRIZE = 1000, 10_000, 1_000_000
-FEWEST_REWARDS, MOST_REWARDS = 100, 2048
+# Rewards to look at. It takes more of them to see whether lesser prizes lead up to a large one.
+FEWEST_REWARDS, FEWEST_FOR_PRIZE, MOST_REWARDS = 100, 1000, 2048
 
 
 class Health(pl.Callback):
@@ -97,11 +98,14 @@ class Health(pl.Callback):
             place = f"step {step + 1:,} of training episode {number:,}"
             self.wildest = float(weights[step]), float(rewards[step]), place
         (weight, reward, place), replay = self.wildest, dataset.replay
-        if len(replay) < FEWEST_REWARDS:
+        if len(replay) < (FEWEST_FOR_PRIZE if reward > 0 else FEWEST_REWARDS):
             return
         sizes = np.sort(np.abs(replay.steps.take("reward", replay.spread(MOST_REWARDS))))
-        usual = sizes[: len(sizes) * 97 // 100] / dataset.pace.action_repeat
-        if 0 < usual.mean() < weight:
+        sizes = sizes / dataset.pace.action_repeat
+        usual = sizes[: len(sizes) * 97 // 100]
+        # Where lesser prizes lead up to it, it is the task's goal, and clipping would hide that.
+        is_led_up_to = ((reward / 100 < sizes) & (sizes < reward / 4)).any()
+        if 0 < usual.mean() < weight and not is_led_up_to:
             key = "scaling.reward_min" if reward < 0 else "scaling.reward_max"
             self.warn(
                 "wild",
