@@ -32,7 +32,7 @@ if __name__ == "__main__":
     for name in sys.argv[1:] or EXPERIMENTS:
         EXPERIMENTS[name]()
     if "hardcore" in (sys.argv[1:] or EXPERIMENTS) and ship_best("hardcore", hardcore.OWN):
-        film_shipped("hardcore", 1000, "hardcore.gif")
+        film_shipped("hardcore", 1000, "hardcore.mp4")
     draw_hardcore_curves()
     draw_paper_curves()
     rewrite_pages()

@@ -8,6 +8,14 @@ from experiments.tasks import TASKS
 PRESETS = ("delay_ddpg", "delay_multi_ema", "ddpg")
 SEEDS = {"LunarLanderContinuous-v3": 5, "LunarLander-v3": 5, "BipedalWalker-v3": 3}
 BUDGET_IN_ARTICLES = 2  # times the episodes that the article reports
+WITH_AUTHORS_PARTS = "delay_ddpg, dense"
+DENSE_NETWORKS = [
+    f"network.{part.lower()}={{name: 'experiments.dense:{part}', args: {{width: 128}}}}"
+    for part in ("Actor", "Critic")
+]
+# The author multiplies the batch and the updates by 1 + the replay's fill, which ends near these.
+GROWTH = {"LunarLander-v3": 1.25, "BipedalWalker-v3": 1.375}
+DENSE_EPISODES, DENSE_SEEDS = 200, range(2)
 
 
 def budget(env: str) -> int:
@@ -19,3 +27,9 @@ def variants() -> Iterator[Variant]:
         for preset in PRESETS:
             settings = [f"algorithm={preset}", f"stop.max_episodes={budget(env)}"]
             yield Variant(preset, TASKS[env].path, settings, range(seeds))
+    for env, growth in GROWTH.items():
+        settings = [
+            *("algorithm=delay_ddpg", f"stop.max_episodes={DENSE_EPISODES}", *DENSE_NETWORKS),
+            *(f"replay.batch_size={round(256 * growth)}", f"updates.per_step={growth}"),
+        ]
+        yield Variant(WITH_AUTHORS_PARTS, TASKS[env].path, settings, DENSE_SEEDS)

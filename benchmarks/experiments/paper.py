@@ -12,7 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from ddpg_lightning.storage.run_folder import RunFolder
 
 SEEDS = range(5)
-STEPS = {"paper_pendulum": 36_000, "paper_mountain_car": 45_000}
+STEPS = {"paper_pendulum": 36_000, "paper_mountain_car": 90_000}
 GOOD_RETURNS = {"paper_pendulum": -200, "paper_mountain_car": 90}
 EVERY_STEPS = 1500
 FINAL_POINTS = 5
@@ -22,6 +22,8 @@ VARIANTS = {
     "multi-critic EMA, one replay": ["replay.dual.enabled=false"],
     "multi-critic EMA": [],
 }
+# The two readings of its "variance 0.2", on the car, at its full length.
+WHITE_NOISES = {"white noise, σ = 0.2": 0.2, "white noise, σ = √0.2": 0.447}
 
 
 def variants() -> Iterator[Variant]:
@@ -29,6 +31,9 @@ def variants() -> Iterator[Variant]:
         for name, overrides in VARIANTS.items():
             settings = [*overrides, f"stop.max_steps={steps}"]
             yield Variant(name, ROOT / f"configs/{config}.yaml", settings, SEEDS)
+    for name, sigma in WHITE_NOISES.items():
+        settings = [f"noise.sigma={sigma}", "noise.correlations=[0]"]
+        yield Variant(name, ROOT / "configs/paper_mountain_car.yaml", settings, [0])
 
 
 def measure(run: Path) -> Row:

@@ -73,7 +73,7 @@ def ablation_table() -> str:
 def article_table() -> str:
     rows, lines = read_rows(RESULTS / "article.csv"), []
     for env in article.SEEDS:
-        for preset in article.PRESETS:
+        for preset in *article.PRESETS, article.WITH_AUTHORS_PARTS:
             if runs := runs_of(rows, variant=preset, env=env):
                 episodes = [run["episodes"] if is_solved(run) else "–" for run in runs]
                 best = ", ".join(f"{float(run['best_return']):.0f}" for run in runs)
@@ -225,8 +225,9 @@ def curves_of(runs: Sequence[Row], name: str) -> np.ndarray:
 def paper_table() -> str:
     rows, lines = read_rows(RESULTS / "paper.csv"), []
     for config, good in paper.GOOD_RETURNS.items():
-        for variant in paper.VARIANTS:
-            runs = runs_of(rows, variant=variant, config=config)
+        for variant in *paper.VARIANTS, *paper.WHITE_NOISES:
+            if not (runs := runs_of(rows, variant=variant, config=config)):
+                continue
             returns, errors = curves_of(runs, "returns"), curves_of(runs, "td_errors")
             reached = [
                 f"{(np.argmax(curve >= good) + 1) * paper.EVERY_STEPS / 1000:g}"
