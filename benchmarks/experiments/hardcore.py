@@ -12,16 +12,16 @@ from ddpg_lightning.storage.run_folder import RunFolder
 OWN = Variant("hardcore", ROOT / "configs/hardcore.yaml", [], range(3))
 THRESHOLD = 300
 PRESET_SETTINGS = {
-    "intel_ac": "network.hidden=[256] stop.max_minutes=120",
-    "robust": "stop.max_steps=200_000",
+    "intel_ac": "stop.max_steps=615_000 evaluation.every_steps=50_000",
+    "robust": "stop.max_steps=200_000 evaluation.every_steps=25_000",
 }
 LABELS = {"hardcore": "hardcore.yaml", "robust": "robust", "intel_ac": "intel_ac"}
 
 
 def variants() -> Iterator[Variant]:
-    settings = ["env.id=BipedalWalkerHardcore-v3", "evaluation.every_steps=25_000"]
     for preset, keys in PRESET_SETTINGS.items():
-        yield Variant(preset, None, [*settings, f"algorithm={preset}", *keys.split()], [0])
+        settings = ["env.id=BipedalWalkerHardcore-v3", f"algorithm={preset}", *keys.split()]
+        yield Variant(preset, None, settings, [0])
     yield OWN
 
 
