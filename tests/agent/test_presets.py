@@ -53,7 +53,7 @@ def test_the_papers_curves_are_logged(train_small):
     logged = curves(result.run_dir)
     terms = ["loss/mean_error", "loss/own_error", "loss/disagreement", "value/disagreement"]
     assert all(logged[tag][-1][1] > 0 for tag in [*terms, "replay/second_fill"])
-    assert logged["replay/second_share"][-1] == (200, 13 / 64)
+    assert logged["replay/second_share"][-1] == (200, 12 / 64)  # 0.2 × 0.5^(200 / 5000)
     alpha, beta, eta = (logged[f"weights/{name}"][-1][1] for name in ["alpha", "beta", "eta"])
     assert alpha + beta == pytest.approx(1)
     assert eta > 0.051  # the smallest term gains weight
