@@ -170,6 +170,17 @@ class NarrowPeak(Echo):
         return observation, np.exp(-200 * np.sqrt(-reward)), *rest
 
 
+class SeldomPaid(Echo):
+    """Pays 1 on every 32nd step, and else nothing."""
+
+    count = 0
+
+    def step(self, action):
+        observation, _, *rest = super().step(action)
+        self.count += 1
+        return observation, float(self.count % 32 == 0), *rest
+
+
 class Brittle(Echo):
     """One episode in ten fails, as its seed decides."""
 

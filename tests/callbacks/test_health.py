@@ -33,7 +33,9 @@ def test_a_healthy_run_gets_no_warning(train_small, caplog, task):
     assert "Warning" not in caplog.text
 
 
-@pytest.mark.parametrize(("task", "is_wild"), [("WildPrize", True), ("NarrowPeak", False)])
-def test_a_prize_is_wild_unless_lesser_ones_lead_up_to_it(train_small, caplog, task, is_wild):
-    train_small(f"env.id=tests.untidy:{task}", "stop.max_episodes=60", "warmup_steps=1200")
+@pytest.mark.parametrize(
+    ("task", "is_wild"), [("WildPrize", True), ("NarrowPeak", False), ("SeldomPaid", False)]
+)
+def test_only_a_prize_that_stands_alone_is_wild(train_small, caplog, task, is_wild):
+    train_small(f"env.id=tests.untidy:{task}", "stop.max_episodes=90", "warmup_steps=1800")
     assert ("scaling.reward_max=" in caplog.text) == is_wild

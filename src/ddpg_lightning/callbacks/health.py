@@ -105,13 +105,14 @@ class Health(pl.Callback):
         usual = sizes[: len(sizes) * 97 // 100]
         # Where lesser prizes lead up to it, it is the task's goal, and clipping would hide that.
         is_led_up_to = ((reward / 100 < sizes) & (sizes < reward / 4)).any()
-        if 0 < usual.mean() < weight and not is_led_up_to:
+        limit = 3 * usual[-1]
+        if 0 < usual.mean() < weight and abs(reward) > limit and not is_led_up_to:
             key = "scaling.reward_min" if reward < 0 else "scaling.reward_max"
             self.warn(
                 "wild",
                 f"the reward was {reward:.3g} at {place}, where its usual size is "
                 f"{usual.mean():.2g}. That drowns all the others. If it is a fault, or larger than "
-                f"it needs to be, train anew with {key}={np.sign(reward) * 3 * usual[-1]:.2g}. "
+                f"it needs to be, train anew with {key}={np.sign(reward) * limit:.2g}. "
                 "Scores keep the real reward.",
             )
 
