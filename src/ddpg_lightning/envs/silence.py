@@ -1,16 +1,16 @@
 """In our own process, a simulator's crash or hang cannot be survived, but it can be placed."""
 
-import contextlib
 import faulthandler
-import gc
 import logging
 import sys
 import threading
 import time
 import traceback
 import types
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
+
+from ddpg_lightning.garbage import collection_paused
 
 log = logging.getLogger(__name__)
 
@@ -38,18 +38,6 @@ def named_call(name: str) -> Callable[..., Any]:
     return types.FunctionType(call.__code__.replace(co_name=name), MARK)
 
 
-@contextlib.contextmanager
-def collector_paused() -> Iterator[None]:
-    """In Python 3.11, collecting while other threads' frames are read is unsafe (gh-106883)."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
 class Watchdog(threading.Thread):
     """It lasts as long as any simulator is open."""
 
@@ -73,7 +61,8 @@ class Watchdog(threading.Thread):
             # This fires only if the thread is kept from coming round, by C code that holds the GIL.
             faulthandler.dump_traceback_later(2 * SECONDS, file=STDERR)
             time.sleep(SECONDS / 30)
-            with collector_paused():
+            # In Python 3.11, collecting while other threads' frames are read is unsafe (gh-106883).
+            with collection_paused():
                 now = self.call_under_way()
             last, ticks = now, ticks + 1 if now and last and now[:2] == last[:2] else 0
             if now and ticks >= 30:

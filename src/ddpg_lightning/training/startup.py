@@ -7,6 +7,8 @@ import importlib
 from collections.abc import Iterator
 from typing import Any
 
+from ddpg_lightning.garbage import collection_paused
+
 # Lightning imports torchmetrics, which imports much of these if it finds them, to plot its metrics
 # and to score audio. That is a quarter of the wait.
 UNUSED_BY_METRICS = ("scipy", "matplotlib")
@@ -15,14 +17,11 @@ UNUSED_BY_METRICS = ("scipy", "matplotlib")
 @functools.cache
 def import_training() -> None:
     """It makes a million lasting objects, which the collector would search again and again."""
-    gc.disable()
-    try:
+    with collection_paused():
         with reported_missing(UNUSED_BY_METRICS):
             importlib.import_module("torchmetrics")
         importlib.import_module("ddpg_lightning.training.api")
         gc.freeze()
-    finally:
-        gc.enable()
 
 
 @contextlib.contextmanager
