@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from ddpg_lightning import InputError, load_policy
+from ddpg_lightning.agent.backends.fused.intel_ac.loop import SharedLoop
 from ddpg_lightning.agent.intel_ac import module
 from ddpg_lightning.agent.intel_ac.equations import joint_loss, next_rho
 from ddpg_lightning.agent.intel_ac.network import SharedNetwork, SpectralRow
@@ -44,9 +45,12 @@ def test_the_target_averages_a_plain_and_a_noisy_action_at_the_next_state(monkey
     assert targets.tolist() == pytest.approx([3.25, 2.5])
 
 
-def test_an_update_of_constant_networks():
+@pytest.mark.parametrize("backend", ["torch", "fused"])
+def test_an_update_of_constant_networks(backend):
     agent = small_parts(INTEL, "soft_update.every=1").agent
     agent.configure_optimizers()
+    if backend == "fused":
+        agent.fused = SharedLoop(agent.network, agent.target_network)
     for network, value, action in [(agent.network, 1, 0.5), (agent.target_network, 2, 0)]:
         for parameter in network.parameters():
             parameter.data.zero_()
@@ -59,6 +63,32 @@ def test_an_update_of_constant_networks():
     # Adam's first step is its step size: here toward the target's action.
     assert agent.network.action_head[-1].bias.item() == pytest.approx(math.atanh(0.5) - 4e-4)
     assert agent.target_network.value_head[-1].bias.item() == 2
+
+
+@pytest.mark.parametrize(
+    ("inputs", "actions", "width", "batch"),
+    [(1, 1, 1, 1), (3, 2, 8, 5), (24, 4, 64, 128), (100, 17, 19, 70), (8, 70, 80, 16)],
+)
+def test_the_back_ends_make_the_same_updates(inputs, actions, width, batch):
+    def trained(is_fused):
+        agent = small_parts(INTEL, "target.smoothing_clip=0.5").agent
+        torch.manual_seed(0)
+        agent.network, agent.target_network = (SharedNetwork(inputs, actions, width) for _ in "ab")
+        for weights in (*agent.network.parameters(), *agent.target_network.parameters()):
+            weights.data *= 2  # to reach the straight parts of hardswish and of Huber's loss
+        agent.target_network.requires_grad_(False)
+        agent.rho, optimizer = 0.3, agent.configure_optimizers()
+        optimizer.param_groups[0]["eps"] = 1e-3  # or a tiny gradient's rounding decides its step
+        agent.fused = is_fused and SharedLoop(agent.network, agent.target_network)
+        losses = []
+        for updates in 3, 2:
+            observations = 2 * torch.randn(2, updates, batch, inputs)
+            taken = torch.randn(updates, batch, actions)
+            block = Transitions(*observations, taken, *torch.rand(3, updates, batch))
+            losses.append(tuple(agent.fit_block(block)))
+        return losses, agent.network.state_dict(), optimizer.state_dict()["state"]
+
+    torch.testing.assert_close(trained(True), trained(False), rtol=1e-3, atol=1e-5)
 
 
 def test_one_pass_gives_what_three_do():
@@ -145,7 +175,6 @@ def test_a_run_is_logged_exported_and_carried_on(command, small_config):
         ("network.hidden=[]", "has one width"),
         ("network.hidden=[64, 32]", "has one width"),
         ("scaling.reward_size=1", "Set one to null"),
-        ("backend=fused", "network.shared is on"),
     ],
 )
 def test_what_cannot_work_is_refused(setting, complaint):

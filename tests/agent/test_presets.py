@@ -18,7 +18,7 @@ def test_each_preset_learns_a_toy_task(train_small, preset):
         f"algorithm={preset}", "stop.threshold=-2", "stop.max_episodes=300", *quicker
     )
     assert result.summary["solved"]
-    assert result.summary["backend"] == ("torch" if preset == "intel_ac" else "fused")
+    assert result.summary["backend"] == "fused"
 
 
 def test_the_torch_back_end_learns(train_small):

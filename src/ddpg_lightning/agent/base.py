@@ -10,7 +10,7 @@ import pytorch_lightning as pl
 import torch
 from torch import Tensor
 
-from ddpg_lightning.agent.backends.choosing import quickest_actor
+from ddpg_lightning.agent.backends.choosing import choose_backend, quickest_actor
 from ddpg_lightning.agent.curves import Curves
 from ddpg_lightning.agent.hooks import announce
 from ddpg_lightning.agent.losses import BlockLosses
@@ -29,6 +29,7 @@ SAMPLES_KEPT = 64
 
 
 class Agent(pl.LightningModule, ABC):
+    asked_backend: str
     backend: str
     precision = "float32"  # of the products' operands
     critic_count: int
@@ -88,6 +89,8 @@ class Agent(pl.LightningModule, ABC):
             raise InputError("a run trains on one device. Give the Trainer devices=1.")
         if trainer.precision != "32-true":
             raise InputError(f"training is in float32 only; the Trainer has {trainer.precision}")
+        if self.backend == "fused" and trainer.strategy.root_device.type != "cpu":
+            self.backend = choose_backend(self.asked_backend, "it runs only on the CPU")
         # Lightning would log against its count of batches, which means nothing here.
         for logger in trainer.loggers:
             vars(logger)["log_metrics"] = functools.partial(log_at_step, logger, self.dataset)

@@ -357,8 +357,6 @@ class DDPGAgent(Agent):
 
     def setup(self, stage: str) -> None:
         super().setup(stage)
-        if self.backend == "fused" and self.trainer.strategy.root_device.type != "cpu":
-            self.backend = choose_backend(self.asked_backend, "it runs only on the CPU")
         if self.backend == "fused":
             # These need Numba's JIT.
             from ddpg_lightning.agent.backends.fused import bf16, short_blocks

@@ -34,6 +34,12 @@ def with_noise(actions: Tensor, sigma: float, clip: float | None) -> Tensor:
     )
 
 
+def smoothing_noise(actions: Tensor, sigma: float, clip: float | None) -> Tensor:
+    """What `with_noise` would add."""
+    noise = torch.empty_like(actions).normal_(std=sigma)
+    return noise if clip is None else noise.clamp_(-clip, clip)
+
+
 def reduce_critics(values: Tensor, rule: str) -> Tensor:
     """[K, N] → [N] for `min` and `mean`; `separate` leaves each critic its own value."""
     if rule == "separate":

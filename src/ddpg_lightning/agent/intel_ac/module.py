@@ -14,7 +14,7 @@ from ddpg_lightning.agent.base import Agent, descend
 from ddpg_lightning.agent.intel_ac.equations import FIRST_RHO, joint_loss, next_rho
 from ddpg_lightning.agent.intel_ac.network import SharedNetwork
 from ddpg_lightning.agent.losses import BlockLosses
-from ddpg_lightning.agent.targets import bootstrap, with_noise
+from ddpg_lightning.agent.targets import bootstrap, smoothing_noise, with_noise
 from ddpg_lightning.experience.dataset import ExperienceDataset
 from ddpg_lightning.experience.transitions import Transitions
 from ddpg_lightning.policy.operations import Operation
@@ -34,7 +34,8 @@ class IntelAgent(Agent):
         backend: str,
     ) -> None:
         super().__init__(dataset, block_size)
-        self.backend = choose_backend(backend, "network.shared is on")
+        self.asked_backend, self.backend = backend, choose_backend(backend, None)
+        self.fused: Any = None
         self.learning_rate, self.smoothing, self.critic_count = learning_rate, smoothing, 1
         self.remedies = dict.fromkeys(["runaway", "diverged"], "a lower critics.learning_rate")
         self.remedies["saturated"] = "algorithm=robust"
@@ -44,14 +45,27 @@ class IntelAgent(Agent):
         self.rho = FIRST_RHO
         self.losses_since_move: list[float] = []
 
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        if self.backend == "fused":
+            # This needs Numba's JIT.
+            from ddpg_lightning.agent.backends.fused.intel_ac.loop import SharedLoop
+
+            self.fused = SharedLoop(self.network, self.target_network)
+
     def configure_optimizers(self) -> torch.optim.Optimizer:
         rate = self.learning_rate
         self.optimizer = torch.optim.Adam(self.network.parameters(), rate, ADAM_BETAS, fused=True)
         return self.optimizer
 
     def fit_block(self, block: Transitions) -> BlockLosses:
-        losses = list(map(self.update, block.minibatches(), *self.from_target_network(block)))
-        critic_losses, actor_losses, squared_errors = torch.stack(losses).T.tolist()
+        if self.fused:
+            noise = smoothing_noise(block.actions, *self.smoothing_now())
+            losses = self.fused.fit_block(block, noise, self.rho, self.optimizer)
+        else:
+            targets = self.from_target_network(block)
+            losses = torch.stack(list(map(self.update, block.minibatches(), *targets)))
+        critic_losses, actor_losses, squared_errors = losses.T.tolist()
         self.losses_since_move += critic_losses
         if (self.updates + len(losses)) % self.block_size == 0:
             self.rho = next_rho(self.rho, statistics.fmean(self.losses_since_move))
@@ -88,10 +102,13 @@ class IntelAgent(Agent):
         """y = r + d · ½[Q′(s′, ā) + Q′(s′, ā + noise)], and ā = μ′(s′)."""
         after = batch.next_observations
         actions = self.target_network(after).tanh()
-        (sigma, clip), size = self.smoothing, self.dataset.collector.explorer.size
-        both = torch.cat([actions, with_noise(actions, size * sigma, clip)])
+        both = torch.cat([actions, with_noise(actions, *self.smoothing_now())])
         values = self.target_network.value(after.repeat(2, 1), both).view(2, -1).mean(dim=0)
         return bootstrap(batch.rewards, batch.discounts, values), actions
+
+    def smoothing_now(self) -> tuple[float, float | None]:
+        sigma, clip = self.smoothing
+        return self.dataset.collector.explorer.size * sigma, clip
 
     def slow_copies(self) -> list[tuple[str, Any, Any]]:
         return [("tau", self.target_network, self.network)]

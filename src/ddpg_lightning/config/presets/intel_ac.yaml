@@ -1,5 +1,4 @@
 # Yonv1943's IntelAC, at the values in the author's code of 2020-04-30.
-backend: torch
 network: {shared: true, hidden: [64]}  # its 256 suits a GPU
 actor: {learning_rate: 4e-4}
 critics: {count: 1, learning_rate: 4e-4}

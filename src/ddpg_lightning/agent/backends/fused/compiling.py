@@ -78,6 +78,6 @@ def fingerprint() -> str:
     machine = cpu_target.target_context.codegen().magic_tuple()
     digest = hashlib.sha256(repr((machine, numba.__version__)).encode())
     descriptions = [Path(str(each.__file__)) for each in (networks, losses, heads, embedding)]
-    for source in [*sorted(Path(__file__).parent.glob("*.py")), *descriptions]:
+    for source in [*sorted(Path(__file__).parent.rglob("*.py")), *descriptions]:
         digest.update(source.read_bytes())
     return digest.hexdigest()[:16]

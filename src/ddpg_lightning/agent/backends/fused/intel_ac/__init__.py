@@ -1,0 +1,1 @@
+"""IntelAC on the fused back end. It mirrors `agent/intel_ac/`."""
