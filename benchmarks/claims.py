@@ -31,7 +31,8 @@ if __name__ == "__main__":
         raise SystemExit(f"No experiment {unknown.pop()}. There are: {', '.join(EXPERIMENTS)}.")
     for name in sys.argv[1:] or EXPERIMENTS:
         EXPERIMENTS[name]()
-    if "hardcore" in (sys.argv[1:] or EXPERIMENTS) and ship_best("hardcore", hardcore.OWN):
+    has_hardcore = "hardcore" in (sys.argv[1:] or EXPERIMENTS)
+    if has_hardcore and ship_best("hardcore", hardcore.LONGER, hardcore.SCORING_SEEDS):
         film_shipped("hardcore", 1000, "hardcore.mp4")
     draw_hardcore_curves()
     draw_paper_curves()

@@ -1,5 +1,4 @@
 import csv
-import json
 import statistics
 
 import gymnasium
@@ -31,12 +30,15 @@ def test_a_shipped_policy_still_gets_its_score(row):
     assert file.stat().st_size < 100_000
 
 
-def test_the_hardcore_policy_finishes_a_course(command):
-    # Its returns spread so widely that checking their mean would take minutes.
-    file = ROOT / "policies/hardcore.safetensors"
-    result = json.loads(command("evaluate", file, "--seed=1000", "--episodes=7", "--json").out)
-    assert max(result["returns"]) > 270
-    assert result["env"] == load_config(ROOT / "configs/hardcore.yaml").env.id
+def test_the_hardcore_policy_still_gets_its_mean():
+    (row,) = (row for row in SHIPPED if row not in SUITE)
+    player = open_saved(ROOT / "policies/hardcore.safetensors").player
+    player.env.metrics, player.actor = {}, quickest_actor(list(player.policy.operations))
+    returns = player.play(range(1000, 1040)).returns
+    # A fall costs these 40 courses about 6 points, and another processor has other falls.
+    assert statistics.mean(returns) == pytest.approx(float(row["mean"]), abs=35)
+    assert statistics.median(returns) > 300
+    assert player.env.id == load_config(ROOT / "configs/hardcore.yaml").env.id
 
 
 def test_each_file_is_listed():

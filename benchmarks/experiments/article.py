@@ -8,14 +8,16 @@ from experiments.tasks import TASKS
 PRESETS = ("delay_ddpg", "delay_multi_ema", "ddpg")
 SEEDS = {"LunarLanderContinuous-v3": 5, "LunarLander-v3": 5, "BipedalWalker-v3": 3}
 BUDGET_IN_ARTICLES = 2  # times the episodes that the article reports
+# The article has no figure for IntelAC on these.
+INTEL_BUDGETS = {
+    "LunarLanderContinuous-v3": "stop.max_episodes=500",
+    "BipedalWalker-v3": "stop.max_episodes=330",
+}
 WITH_AUTHORS_PARTS = "delay_ddpg, dense"
-DENSE_NETWORKS = [
-    f"network.{part.lower()}={{name: 'experiments.dense:{part}', args: {{width: 128}}}}"
-    for part in ("Actor", "Critic")
-]
+DENSE_WIDTHS = {"LunarLander-v3": 128, "BipedalWalker-v3": 64}  # the walker takes more steps
 # The author multiplies the batch and the updates by 1 + the replay's fill, which ends near these.
 GROWTH = {"LunarLander-v3": 1.25, "BipedalWalker-v3": 1.375}
-DENSE_EPISODES, DENSE_SEEDS = 200, range(2)
+DENSE_EPISODES, DENSE_SEEDS = 200, [0]
 
 
 def budget(env: str) -> int:
@@ -27,9 +29,17 @@ def variants() -> Iterator[Variant]:
         for preset in PRESETS:
             settings = [f"algorithm={preset}", f"stop.max_episodes={budget(env)}"]
             yield Variant(preset, TASKS[env].path, settings, range(seeds))
+    for env, limit in INTEL_BUDGETS.items():
+        settings = ["algorithm=intel_ac", *limit.split()]
+        yield Variant("intel_ac", TASKS[env].path, settings, range(SEEDS[env]))
     for env, growth in GROWTH.items():
+        args = f"args: {{width: {DENSE_WIDTHS[env]}}}"
+        networks = [
+            f"network.{part.lower()}={{name: 'experiments.dense:{part}', {args}}}"
+            for part in ("Actor", "Critic")
+        ]
         settings = [
-            *("algorithm=delay_ddpg", f"stop.max_episodes={DENSE_EPISODES}", *DENSE_NETWORKS),
+            *("algorithm=delay_ddpg", f"stop.max_episodes={DENSE_EPISODES}", *networks),
             *(f"replay.batch_size={round(256 * growth)}", f"updates.per_step={growth}"),
         ]
         yield Variant(WITH_AUTHORS_PARTS, TASKS[env].path, settings, DENSE_SEEDS)

@@ -10,19 +10,22 @@ from experiments.tasks import ROOT
 from ddpg_lightning.storage.run_folder import RunFolder
 
 OWN = Variant("hardcore", ROOT / "configs/hardcore.yaml", [], range(3))
+# The best of those seeds goes on, to make the shipped policy.
+LONGER = Variant("longer", OWN.config, ["stop.max_steps=3_200_000"], [1])
 THRESHOLD = 300
+SCORING_SEEDS = range(1000, 1500)  # for the shipped policy, whose returns spread widely
 PRESET_SETTINGS = {
-    "intel_ac": "stop.max_steps=615_000 evaluation.every_steps=50_000",
-    "robust": "stop.max_steps=200_000 evaluation.every_steps=25_000",
+    "intel_ac": "stop.max_steps=1_960_000 evaluation.every_steps=100_000",
+    "robust": "stop.max_steps=500_000 evaluation.every_steps=50_000",
 }
-LABELS = {"hardcore": "hardcore.yaml", "robust": "robust", "intel_ac": "intel_ac"}
+LABELS = {"hardcore": "hardcore.yaml", "longer": "hardcore.yaml", "robust": "robust", "intel_ac": "intel_ac"}
 
 
 def variants() -> Iterator[Variant]:
     for preset, keys in PRESET_SETTINGS.items():
         settings = ["env.id=BipedalWalkerHardcore-v3", f"algorithm={preset}", *keys.split()]
         yield Variant(preset, None, settings, [0])
-    yield OWN
+    yield from (OWN, LONGER)
 
 
 def measure(run: Path) -> Row:

@@ -85,6 +85,18 @@ def article_table() -> str:
     return table([*header, "best evaluation, by seed"], lines)
 
 
+def intel_table() -> str:
+    lines = [
+        [
+            *(run["env"], run["seed"], "yes" if is_solved(run) else "no", run["episodes"]),
+            *(f"{int(run['steps']):,}", f"{float(run['best_return']):.0f}"),
+        ]
+        for env in article.INTEL_BUDGETS
+        for run in runs_of(read_rows(RESULTS / "article.csv"), variant="intel_ac", env=env)
+    ]
+    return table(["task", "seed", "solved", "episodes", "steps", "best evaluation"], lines)
+
+
 def other_table() -> str:
     rows, lines = read_rows(RESULTS / "other.csv"), []
     for env, variant in sorted({(row["env"], row["variant"]) for row in rows}):

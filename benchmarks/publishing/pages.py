@@ -27,6 +27,7 @@ TABLES = {
     "article": claim_tables.article_table,
     "effort": claim_tables.effort_table,
     "hardcore": claim_tables.hardcore_table,
+    "intel": claim_tables.intel_table,
     "other": claim_tables.other_table,
     "paper": claim_tables.paper_table,
     "plants": claim_tables.plants_table,

@@ -33,7 +33,8 @@ def draw_hardcore_curves() -> None:
     rows = read_rows(RESULTS / "hardcore.csv")
     figure = Figure(figsize=(9, 3.8), dpi=100, layout="constrained")
     own, presets = figure.subplots(1, 2, sharey=True, width_ratios=[3, 2])
-    runs = [run for variant in hardcore.LABELS for run in runs_of(rows, variant=variant)]
+    variants = hardcore.OWN.name, *hardcore.PRESET_SETTINGS
+    runs = [run for variant in variants for run in runs_of(rows, variant=variant)]
     for number, run in enumerate(runs):
         steps, returns = (curves_of([run], name)[0] for name in ("at_steps", "returns"))
         label = f"seed {run['seed']}" if run["config"] else run["variant"]

@@ -19,7 +19,7 @@ def policy_file(config: str) -> Path:
     return ROOT / f"policies/{config}.safetensors"
 
 
-def ship_best(experiment: str, variant: Variant) -> bool:
+def ship_best(experiment: str, variant: Variant, seeds: range = SCORING_SEEDS) -> bool:
     """Of the runs that are kept under studies/. With none there, the shipped policy stays."""
     config, rows = variant.config.stem, read_rows(RESULTS / f"{experiment}.csv")
     candidates = [
@@ -31,7 +31,7 @@ def ship_best(experiment: str, variant: Variant) -> bool:
     if candidates:
         _, seed, run = max(candidates)
         shutil.copy(RunFolder(run).policy, policy_file(config))
-        mean = round(mean_on(policy_file(config), SCORING_SEEDS), 1)
+        mean = round(mean_on(policy_file(config), seeds), 1)
         shipped = {each["config"]: each for each in read_rows(RESULTS / "policies.csv")}
         shipped[config] = {"config": config, "seed": seed, "mean": mean}
         write_rows(RESULTS / "policies.csv", list(shipped.values()))

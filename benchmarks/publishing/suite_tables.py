@@ -4,6 +4,7 @@ import math
 import statistics
 from collections.abc import Iterable, Sequence
 
+from experiments import hardcore
 from experiments.rows import Row, read_rows
 from experiments.tasks import RESULTS, TASKS
 from publishing.markdown import table
@@ -58,15 +59,17 @@ def seeds_table() -> str:
 
 
 def policies_table() -> str:
+    longer = "".join(f" {override}" for override in hardcore.LONGER.overrides)
     lines = [
         [
             f"`{row['config']}.safetensors`",
             row["mean"],
-            f"`python train.py --config configs/{row['config']}.yaml seed={row['seed']}`",
+            f"`python train.py --config configs/{row['config']}.yaml seed={row['seed']}"
+            f"{longer if row['config'] == 'hardcore' else ''}`",
         ]
         for row in read_rows(RESULTS / "policies.csv")
     ]
-    return table(["file", "score, seeds 1000 to 1099", "made by"], lines)
+    return table(["file", "score", "made by"], lines)
 
 
 def tutorial_table() -> str:
