@@ -18,7 +18,12 @@ PRESET_SETTINGS = {
     "intel_ac": "stop.max_steps=1_960_000 evaluation.every_steps=100_000",
     "robust": "stop.max_steps=500_000 evaluation.every_steps=50_000",
 }
-LABELS = {"hardcore": "hardcore.yaml", "longer": "hardcore.yaml", "robust": "robust", "intel_ac": "intel_ac"}
+LABELS = {
+    "hardcore": "hardcore.yaml",
+    "longer": "hardcore.yaml",
+    "robust": "robust",
+    "intel_ac": "intel_ac",
+}
 
 
 def variants() -> Iterator[Variant]:
