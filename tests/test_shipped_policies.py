@@ -13,14 +13,19 @@ SHIPPED = list(csv.DictReader((ROOT / "benchmarks/results/policies.csv").read_te
 SUITE = [row for row in SHIPPED if row["config"] != "hardcore"]
 
 
+def quick_player(file):
+    player = open_saved(file).player
+    player.env.metrics, player.actor = {}, quickest_actor(list(player.policy.operations))
+    return player
+
+
 @pytest.mark.parametrize("row", SUITE, ids=lambda row: row["config"])
 def test_a_shipped_policy_still_gets_its_score(row):
     file = ROOT / f"policies/{row['config']}.safetensors"
     # Where episodes are long and alike, the median of a few stands for them all.
     is_steady = row["config"] in ("walker", "cartpole", "inverted_pendulum")
     episodes, middle = (9, statistics.median) if is_steady else (100, statistics.mean)
-    player = open_saved(file).player
-    player.env.metrics, player.actor = {}, quickest_actor(list(player.policy.operations))
+    player = quick_player(file)
     returns = player.play(range(1000, 1000 + episodes)).returns
     # Another processor's rounding sends a Box2D episode another way.
     assert middle(returns) == pytest.approx(float(row["mean"]), rel=0.04)
@@ -32,8 +37,7 @@ def test_a_shipped_policy_still_gets_its_score(row):
 
 def test_the_hardcore_policy_still_gets_its_mean():
     (row,) = (row for row in SHIPPED if row not in SUITE)
-    player = open_saved(ROOT / "policies/hardcore.safetensors").player
-    player.env.metrics, player.actor = {}, quickest_actor(list(player.policy.operations))
+    player = quick_player(ROOT / "policies/hardcore.safetensors")
     returns = player.play(range(1000, 1040)).returns
     # A fall costs these 40 courses about 6 points, and another processor has other falls.
     assert statistics.mean(returns) == pytest.approx(float(row["mean"]), abs=35)

@@ -9,10 +9,7 @@ PRESETS = ("delay_ddpg", "delay_multi_ema", "ddpg")
 SEEDS = {"LunarLanderContinuous-v3": 5, "LunarLander-v3": 5, "BipedalWalker-v3": 3}
 BUDGET_IN_ARTICLES = 2  # times the episodes that the article reports
 # The article has no figure for IntelAC on these.
-INTEL_BUDGETS = {
-    "LunarLanderContinuous-v3": "stop.max_episodes=500",
-    "BipedalWalker-v3": "stop.max_episodes=330",
-}
+INTEL_EPISODES = {"LunarLanderContinuous-v3": 500, "BipedalWalker-v3": 330}
 WITH_AUTHORS_PARTS = "delay_ddpg, dense"
 DENSE_WIDTHS = {"LunarLander-v3": 128, "BipedalWalker-v3": 64}  # the walker takes more steps
 # The author multiplies the batch and the updates by 1 + the replay's fill, which ends near these.
@@ -29,8 +26,8 @@ def variants() -> Iterator[Variant]:
         for preset in PRESETS:
             settings = [f"algorithm={preset}", f"stop.max_episodes={budget(env)}"]
             yield Variant(preset, TASKS[env].path, settings, range(seeds))
-    for env, limit in INTEL_BUDGETS.items():
-        settings = ["algorithm=intel_ac", *limit.split()]
+    for env, episodes in INTEL_EPISODES.items():
+        settings = ["algorithm=intel_ac", f"stop.max_episodes={episodes}"]
         yield Variant("intel_ac", TASKS[env].path, settings, range(SEEDS[env]))
     for env, growth in GROWTH.items():
         args = f"args: {{width: {DENSE_WIDTHS[env]}}}"

@@ -86,13 +86,14 @@ def article_table() -> str:
 
 
 def intel_table() -> str:
+    rows = read_rows(RESULTS / "article.csv")
     lines = [
         [
             *(run["env"], run["seed"], "yes" if is_solved(run) else "no", run["episodes"]),
             *(f"{int(run['steps']):,}", f"{float(run['best_return']):.0f}"),
         ]
-        for env in article.INTEL_BUDGETS
-        for run in runs_of(read_rows(RESULTS / "article.csv"), variant="intel_ac", env=env)
+        for env in article.INTEL_EPISODES
+        for run in runs_of(rows, variant="intel_ac", env=env)
     ]
     return table(["task", "seed", "solved", "episodes", "steps", "best evaluation"], lines)
 

@@ -33,6 +33,7 @@ class Agent(pl.LightningModule, ABC):
     backend: str
     precision = "float32"  # of the products' operands
     critic_count: int
+    smoothing: tuple[float | None, float | None]  # σ of the target action's noise, and its bound
     remedies: dict[str, str]  # settings to try, by symptom: `saturated`, `runaway`, `diverged`
 
     def __init__(self, dataset: ExperienceDataset, block_size: int) -> None:
@@ -82,6 +83,11 @@ class Agent(pl.LightningModule, ABC):
 
     def configure_callbacks(self) -> Curves:
         return Curves()
+
+    def smoothing_now(self) -> tuple[float, float | None]:
+        (sigma, clip), dataset = self.smoothing, self.dataset
+        sigma = dataset.traits.smoothing(dataset.action_size) if sigma is None else sigma
+        return dataset.collector.explorer.size * sigma, clip
 
     def setup(self, stage: str) -> None:
         trainer = self.trainer

@@ -311,11 +311,6 @@ class DDPGAgent(Agent):
         with torch.no_grad():
             return actor(observations).tanh()
 
-    def smoothing_now(self) -> tuple[float, float | None]:
-        (sigma, clip), dataset = self.smoothing, self.dataset
-        sigma = dataset.traits.smoothing(dataset.action_size) if sigma is None else sigma
-        return dataset.collector.explorer.size * sigma, clip
-
     def q_of(self, critics: nn.Module, observations: Tensor, actions: Tensor) -> Tensor:
         encoder = self.slow_encoder if critics is self.critics else self.target_encoder
         actions = self.embedded(encoder, observations, actions)

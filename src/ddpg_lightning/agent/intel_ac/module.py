@@ -106,10 +106,6 @@ class IntelAgent(Agent):
         values = self.target_network.value(after.repeat(2, 1), both).view(2, -1).mean(dim=0)
         return bootstrap(batch.rewards, batch.discounts, values), actions
 
-    def smoothing_now(self) -> tuple[float, float | None]:
-        sigma, clip = self.smoothing
-        return self.dataset.collector.explorer.size * sigma, clip
-
     def slow_copies(self) -> list[tuple[str, Any, Any]]:
         return [("tau", self.target_network, self.network)]
 

@@ -4,10 +4,16 @@ import math
 from typing import NamedTuple
 
 from ddpg_lightning.agent.backends.fused import products
-from ddpg_lightning.agent.backends.fused.activations import clip, tanh
+from ddpg_lightning.agent.backends.fused.activations import (
+    activated,
+    clip,
+    tanh,
+    through_activation,
+)
 from ddpg_lightning.agent.backends.fused.compiling import kernel
 from ddpg_lightning.agent.backends.fused.network import copy_rows
 from ddpg_lightning.agent.backends.fused.simd import Floats, Rows, Vector, if_less, repeat, total
+from ddpg_lightning.agent.networks import RELU
 
 
 class Linear(NamedTuple):
@@ -89,7 +95,7 @@ def apply_backward(
 def encode(network: Network, encoder: Pair, x: Rows, hidden: Rows, out: Rows) -> None:
     apply(network, encoder.first, x, hidden)
     for j in range(network.width):
-        hidden[j] = if_less(hidden[j], 0, 0, hidden[j])
+        hidden[j] = activated(RELU, hidden[j])
     apply(network, encoder.second, hidden, out)
 
 
@@ -98,7 +104,7 @@ def encode_backward(network: Network, encoder: Pair, x: Rows, hidden: Rows, slop
     """From `slopes.features` to `slopes.dx`."""
     apply_backward(network, encoder.second, hidden, slopes.features, slopes.dz, slopes.square)
     for j in range(network.width):
-        slopes.dz[j] = if_less(0, hidden[j], slopes.dz[j], 0)
+        slopes.dz[j] = through_activation(RELU, hidden[j], slopes.dz[j])
     apply_backward(network, encoder.first, x, slopes.dz, slopes.dx, slopes.square)
 
 
