@@ -58,6 +58,9 @@ class EnvConfig:
     rebuild: bool | None = key(
         None, "Build a new instance for each episode. `null` does so for Box2D environments."
     )
+    deterministic: bool = key(
+        False, "Your word that every episode is the same, so that a few of them solve the task."
+    )
     single_instance: bool = key(
         False, "Never hold two instances: evaluate on the training one, between episodes."
     )
@@ -367,6 +370,11 @@ class DataConfig:
         "`data=FILE` is short for this.",
     )
     columns: dict[str, Any] = key({}, "A CSV's own name for a column, under our name for it.")
+    reward: str | None = key(
+        None,
+        "For logs with no reward: `module:callable` of `(observation, action, next_observation)`, "
+        "each an array of rows.",
+    )
 
 
 @dataclass
