@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from ddpg_lightning import InputError, assemble
+from ddpg_lightning import InputError, assemble, cgroups
 from ddpg_lightning.storage import memory
 from ddpg_lightning.training import memory_plan
 from tests.helpers import rows, small_parts
@@ -63,8 +63,8 @@ def test_a_containers_limit_counts(here, monkeypatch, line, limit, stat):
     Path(limit).parent.mkdir(parents=True)
     Path(limit).write_text("5000\n")
     Path(limit).with_name("memory.stat").write_text(f"file 3000\n{stat} 1000\n")
-    monkeypatch.setattr(memory, "OWN_GROUPS", Path("own"))
-    monkeypatch.setattr(memory, "GROUPS", here)
+    monkeypatch.setattr(cgroups, "OWN_GROUPS", Path("own"))
+    monkeypatch.setattr(cgroups, "GROUPS", here)
     assert memory.memory_left() == 4000
 
 

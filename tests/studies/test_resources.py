@@ -5,14 +5,15 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
+from ddpg_lightning import cgroups
 from ddpg_lightning.cli.study_arguments import start_workers
-from ddpg_lightning.storage import memory
 from ddpg_lightning.studies.variants import plan_variants
 from ddpg_lightning.studies.workers import process
 from ddpg_lightning.studies.workers.jobs import Job
 from ddpg_lightning.studies.workers.resources import default_worker_count
 
 VERSION_1, VERSION_2 = "3:cpu,cpuacct:/job/step\n", "0::/job/step\n"
+REVERSED = "3:cpuacct,cpu:/job/step\n"  # as RHEL 7 lists what it mounts as cpu,cpuacct
 PERIOD = {"cpu,cpuacct/job/cpu.cfs_period_us": "100000\n"}
 
 
@@ -24,6 +25,7 @@ PERIOD = {"cpu,cpuacct/job/cpu.cfs_period_us": "100000\n"}
         (VERSION_2, {"cpu.max": "800000 100000"}, 4, 2),
         (VERSION_2, {"cpu.max": "50000 100000"}, 1, 1),
         (VERSION_1, {"cpu,cpuacct/job/cpu.cfs_quota_us": "300000\n", **PERIOD}, 1, 3),
+        (REVERSED, {"cpu,cpuacct/job/cpu.cfs_quota_us": "150000\n", **PERIOD}, 1, 1),
         (VERSION_1, {"cpu,cpuacct/job/cpu.cfs_quota_us": "-1\n", **PERIOD}, 1, 32),
         (VERSION_2, {"job/memory.max": "4000000000", "job/memory.stat": "anon 900000000"}, 1, 5),
     ],
@@ -34,9 +36,9 @@ def test_the_default_keeps_to_a_container_s_limits(
     for name, text in (files | {"own": groups}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    monkeypatch.setattr(memory, "OWN_GROUPS", tmp_path / "own")
-    monkeypatch.setattr(memory, "GROUPS", tmp_path)
-    monkeypatch.setattr(psutil.Process, "cpu_affinity", lambda _: range(32), raising=False)
+    monkeypatch.setattr(cgroups, "OWN_GROUPS", tmp_path / "own")
+    monkeypatch.setattr(cgroups, "GROUPS", tmp_path)
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(32), raising=False)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=10**12))
     assert default_worker_count(threads) == workers
 

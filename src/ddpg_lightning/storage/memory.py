@@ -2,13 +2,13 @@
 
 import contextlib
 from collections.abc import Iterator
-from pathlib import Path
 
 import psutil
 
-OWN_GROUPS, GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
-# By controller: its limit's file, and the line of memory.stat that cannot be reclaimed.
-GROUP_FILES = {"": ("memory.max", "anon"), "memory": ("memory.limit_in_bytes", "total_rss")}
+from ddpg_lightning.cgroups import control_groups
+
+# By cgroup version: its limit's file, and the line of memory.stat that cannot be reclaimed.
+GROUP_FILES = {2: ("memory.max", "anon"), 1: ("memory.limit_in_bytes", "total_rss")}
 
 
 def shared_memory_left() -> int:
@@ -29,12 +29,8 @@ def memory_left() -> int:
 
 def left_in_control_groups() -> Iterator[int]:
     """Containers and batch systems set these, of version 1 or 2, on a group or one above it."""
-    for line in OWN_GROUPS.read_text().splitlines() if OWN_GROUPS.exists() else []:
-        _, controller, path = line.split(":", 2)
-        if controller in GROUP_FILES:
-            limit_file, used = GROUP_FILES[controller]
-            own = Path(path.lstrip("/"))
-            for group in (GROUPS / controller / each for each in [own, *own.parents]):
-                with contextlib.suppress(OSError, ValueError, KeyError):  # no limit is set there
-                    stat = dict(map(str.split, (group / "memory.stat").read_text().splitlines()))
-                    yield int((group / limit_file).read_text()) - int(stat[used])
+    for version, group in control_groups("memory"):
+        limit_file, used = GROUP_FILES[version]
+        with contextlib.suppress(OSError, ValueError, KeyError):  # no limit is set there
+            stat = dict(map(str.split, (group / "memory.stat").read_text().splitlines()))
+            yield int((group / limit_file).read_text()) - int(stat[used])
