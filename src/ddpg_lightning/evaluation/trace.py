@@ -2,10 +2,12 @@
 
 import math
 import re
+import shutil
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 from gymnasium import spaces
@@ -36,29 +38,29 @@ Trace = dict[str, list[Any]]
 
 def trace_episode(player: Player, seed: int) -> Trace:
     rows: list[list[tuple[str, Any]]] = []
-    player.play([seed], lambda *step: rows.append(row_of(player, *step)), is_traced=True)
+    player.play([seed], lambda *step: rows.append(row_of(*step)), is_traced=True)
     return {name: [row[index][1] for row in rows] for index, name in enumerate(names_of(rows[0]))}
 
 
-def row_of(player: Player, simulator: Simulator, outcome: Outcome) -> list[tuple[str, Any]]:
+def row_of(simulator: Simulator, outcome: Outcome) -> list[tuple[str, Any]]:
     """An observation, the action applied there, and what that step gave."""
     env, log = simulator.traced, simulator.metrics
     applied = components(env.action_space, env.applied, "action")
     metrics = [(name, log.latest[name]) for name in log.reductions if name not in log.built_in]
     return [
-        *observed(player, simulator, "acted_on"),
+        *observed(simulator, "acted_on"),
         *applied,
         ("reward", outcome.reward),
         *metrics,
     ]
 
 
-def observed(player: Player, simulator: Simulator, when: str) -> list[tuple[str, Any]]:
-    env, given = simulator.traced, player.env.names
+def observed(simulator: Simulator, when: str) -> list[tuple[str, Any]]:
+    env, given = simulator.traced, simulator.config.names
     cells = list(components(env.observation_space, getattr(env, when), "observation"))
     if len(given) == len(cells):
         return [(name or label, value) for name, (label, value) in zip(given, cells, strict=True)]
-    if given and player.env.wrappers:  # they are of what the wrappers make of it
+    if given and simulator.config.wrappers:  # they are of what the wrappers make of it
         outer = cast(Observer, simulator.env)
         seen = list(components(outer.observation_space, getattr(outer, when), "observation"))
         pairs = zip(given, seen, strict=True) if len(given) == len(seen) else ()
@@ -79,11 +81,60 @@ def marks_beside(names: list[str]) -> list[str]:
     return distinct_names(["episode", "terminated", "truncated"], taken=names)
 
 
+@dataclass
+class Transcript:
+    """Watches one episode, and keeps it in the form that `data` reads."""
+
+    who: str
+    header: str = ""
+    lines: list[str] = field(default_factory=list)
+
+    def __call__(self, simulator: Simulator, outcome: Outcome) -> None:
+        row = row_of(simulator, outcome)
+        if not self.header:
+            episode, terminated, _ = marks_beside(names := names_of(row))
+            self.header = csv_text([["player", episode, "step", *names, terminated]])
+        place, values = (self.who, simulator.seed), [value for _, value in row]
+        rows: list[list[Any]] = [[*place, simulator.steps - 1, *values, int(outcome.terminated)]]
+        if outcome.ends:  # one more row holds the last observation
+            last = [value for _, value in observed(simulator, "seen")]
+            rows.append([*place, simulator.steps, *last, *[None] * (len(row) + 1 - len(last))])
+        self.lines.append(csv_text(rows))
+
+
+@dataclass
+class EpisodeLog:
+    """One player's scored episodes, in a temporary file."""
+
+    who: str
+    file: BinaryIO
+    header: str = ""
+
+    def new_transcript(self) -> Transcript:
+        return Transcript(self.who)
+
+    def add(self, transcript: Transcript) -> None:
+        self.header = transcript.header
+        self.file.writelines(map(str.encode, transcript.lines))
+
+    def clear(self) -> None:
+        self.file.seek(0)
+        self.file.truncate()
+
+
+def write_logs(logs: Sequence[EpisodeLog], path: Path) -> None:
+    with replacing(path) as file:
+        file.write(logs[0].header.encode())
+        for log in logs:
+            log.file.seek(0)
+            shutil.copyfileobj(log.file, file)
+
+
 def write_episodes(players: dict[str, Player], seeds: Sequence[int], path: Path) -> None:
     """In the form that `data` reads. After each episode, a row holds its last observation."""
 
     def write(who: str, simulator: Simulator, outcome: Outcome) -> None:
-        row = row_of(players[who], simulator, outcome)
+        row = row_of(simulator, outcome)
         rows: list[list[Any]] = []
         if not file.tell():
             episode, terminated, _ = marks_beside(names := names_of(row))
@@ -93,7 +144,7 @@ def write_episodes(players: dict[str, Player], seeds: Sequence[int], path: Path)
             [*place, simulator.steps - 1, *(value for _, value in row), int(outcome.terminated)]
         )
         if outcome.ends:
-            last = [value for _, value in observed(players[who], simulator, "seen")]
+            last = [value for _, value in observed(simulator, "seen")]
             rows.append([*place, simulator.steps, *last, *[None] * (len(row) + 1 - len(last))])
         file.write(csv_text(rows).encode())
 
