@@ -30,6 +30,7 @@ class Observer(SeeThrough):
     seen: Any = None
     acted_on: Any = None
     applied: Any = None
+    paid: Any = None  # the reward; that name would hide a method of a RewardWrapper below
 
     def reset(self, **arguments: Any) -> Any:
         result = self.env.reset(**arguments)
@@ -39,5 +40,5 @@ class Observer(SeeThrough):
     def step(self, action: Any) -> Any:
         self.acted_on, self.applied = self.seen, copy.deepcopy(action)
         result = self.env.step(action)
-        self.seen = copy.deepcopy(true_ending(result)[0])
+        self.seen, self.paid = copy.deepcopy(true_ending(result)[:2])
         return result

@@ -16,9 +16,9 @@ from ddpg_lightning.envs.streams import random_stream
 from ddpg_lightning.errors import InputError, UserCodeError
 from ddpg_lightning.experience.dataset import ExperienceDataset
 from ddpg_lightning.experience.other_goals import OtherGoals, draw_other_goals, step_of
-from ddpg_lightning.logged.episodes import Episodes
-from ddpg_lightning.logged.playback import CHANGED_ACTIONS, Playback, as_decisions, through_wrappers
-from ddpg_lightning.logged.sources import find_sources, refuse_more_steps
+from ddpg_lightning.logs.episodes import Episodes
+from ddpg_lightning.logs.playback import CHANGED_ACTIONS, Playback, as_decisions, through_wrappers
+from ddpg_lightning.logs.sources import find_sources, refuse_more_steps
 from ddpg_lightning.text import count_of
 
 log = logging.getLogger(__name__)
@@ -86,11 +86,11 @@ def read_logs(data: DataConfig, dataset: ExperienceDataset) -> Episodes:
     parts = []
     for source in find_sources(data.files):  # pandas and Minari are slow to import
         if isinstance(source, Path):
-            from ddpg_lightning.logged.from_csv import read_csv
+            from ddpg_lightning.logs.from_csv import read_csv
 
             parts.append(read_csv(source, observations, actions, labels, data.columns))
         else:
-            from ddpg_lightning.logged.from_minari import read_minari
+            from ddpg_lightning.logs.from_minari import read_minari
 
             parts.append(read_minari(source, observations, actions, capacity))
         refuse_more_steps(sum(len(part.rewards) for part in parts), capacity)

@@ -10,7 +10,7 @@ from ddpg_lightning.envs.see_through import Clock
 from ddpg_lightning.envs.spaces.observations import ObservationAdapter
 from ddpg_lightning.envs.wrapping import Wrapping
 from ddpg_lightning.errors import InputError, RunError
-from ddpg_lightning.logged.episodes import Episodes
+from ddpg_lightning.logs.episodes import Episodes
 from ddpg_lightning.policy.memory import Memory
 
 CHANGED_ACTIONS = (

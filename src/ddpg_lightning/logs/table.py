@@ -13,7 +13,7 @@ import numpy as np
 import pandas
 
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.logged.spelling import NUMBER, Spelling
+from ddpg_lightning.logs.spelling import NUMBER, Spelling
 from ddpg_lightning.text import did_you_mean, nearest, one_line
 
 SEPARATORS = ",;\t|"

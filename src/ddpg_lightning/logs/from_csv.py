@@ -14,8 +14,8 @@ from ddpg_lightning.envs.spaces.actions import ActionAdapter, ChoiceActions
 from ddpg_lightning.envs.spaces.observations import CHOICE_SPACES, ObservationAdapter
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.evaluation.trace import action_labels, marks_beside
-from ddpg_lightning.logged.episodes import Episodes
-from ddpg_lightning.logged.table import Table
+from ddpg_lightning.logs.episodes import Episodes
+from ddpg_lightning.logs.table import Table
 from ddpg_lightning.text import did_you_mean, distinct_names, nearest
 
 CLOCKS = "time", "timestamp"

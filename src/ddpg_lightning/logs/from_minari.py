@@ -8,9 +8,9 @@ import numpy as np
 from ddpg_lightning.envs.spaces.actions import ActionAdapter
 from ddpg_lightning.envs.spaces.observations import ObservationAdapter
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.logged.episodes import Episodes
-from ddpg_lightning.logged.from_csv import ROUNDING
-from ddpg_lightning.logged.sources import refuse_more_steps
+from ddpg_lightning.logs.episodes import Episodes
+from ddpg_lightning.logs.from_csv import ROUNDING
+from ddpg_lightning.logs.sources import refuse_more_steps
 from ddpg_lightning.text import shell_command
 
 
