@@ -6,11 +6,11 @@ from ddpg_lightning.errors import InputError
 
 VERSIONS = {
     "config": 3,
-    "policy": 3,
+    "policy": 4,
     "checkpoint": 2,
     "summary": 1,
     "study": 1,
-    "export": 1,
+    "export": 2,
     "journal": 1,
 }
 

@@ -180,7 +180,7 @@ def test_each_wrapper_that_is_left_out_is_named(command, monkeypatch, wrapper, n
     policy = made_up_policy("box", "box")
     policy.factory_wrappers = ("Inner", "Outer")
     policy.env.wrappers = [{"name": wrapper, "args": {"controller": "mine:pid"}}] if wrapper else []
-    monkeypatch.setattr(file, "load_policy", lambda _: policy)
+    monkeypatch.setattr(file, "read_policy", lambda _: policy)
     for name in "out.c", "out.onnx":
         assert command("export", "any", name).out.splitlines()[-1] == note
     assert note in Path("out.c").read_text()
@@ -216,8 +216,11 @@ def test_with_no_compiler_it_says_that_the_file_is_unchecked(command, monkeypatc
     assert '#error "This policy is not checked in float.' in Path("out.c").read_text()
 
 
-def test_a_policy_of_format_1_is_checked_on_a_played_episode(command):
-    assert "on 20 real" in command("export", ROOT / "tests/formats/v1/run", "old.onnx").out
+def test_a_policy_of_format_1_is_checked_on_drawn_or_played_observations(command):
+    run = ROOT / "tests/formats/v1/run"
+    assert "on 256 observations drawn" in command("export", run, "old.c").out
+    env = file.read_policy(run).env.id
+    assert "on 20 real" in command("export", run, "old.onnx", "--env", env).out
 
 
 def test_bad_input_gives_exit_2(command, monkeypatch):

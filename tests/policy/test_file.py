@@ -32,7 +32,7 @@ def test_the_saved_policy_is_the_target_actor_with_its_scaling(trained):
         (lambda content: content.replace(b"Pendulum-v1", b"Pendulum-v0"), "checksum"),
         (lambda content: b"", "damaged"),
         (lambda content: content.replace(b"tanh", b"eval"), "damaged"),
-        (lambda content: content.replace(b'version\\": 3', b'version\\": 9'), "newer"),
+        (lambda content: content.replace(b'version\\": 4', b'version\\": 9'), "newer"),
     ],
 )
 def test_a_bad_policy_file_is_refused(trained, tmp_path, spoil, message):

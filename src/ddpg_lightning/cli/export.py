@@ -23,30 +23,43 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("source", type=Path, metavar="RUN_DIR_OR_FILE", help="a run folder, policy or checkpoint")
     add("out", type=Path, metavar="OUT", help="a file that ends in .onnx or .c")
-    add("--env", metavar="ID", help="gives observations, if the policy file holds none")
+    add("--env", metavar="ID", help="plays an episode to check on, if none was kept")
 
 
 def run(args: argparse.Namespace) -> int:
-    from ddpg_lightning.policy.export.description import deployment_note
-    from ddpg_lightning.policy.file import load_policy
+    from ddpg_lightning.policy.file import read_policy
     from ddpg_lightning.storage.atomic import write_atomically
 
-    policy = load_policy(args.source)
+    policy = read_policy(args.source)
     kind = check_output(args.out, "OUT", ("onnx", "c"))
     if kind == "onnx":
         require_extra("onnx", "onnx", "ONNX export")
         require_extra("onnxruntime", "onnx", "ONNX export")
-    flat = policy.seen.samples.astype(float) if policy.seen else played_observations(args)
-    content, check = as_onnx(policy, flat) if kind == "onnx" else as_c(policy, flat, args.out)
+    flat, described = observations_for(policy, args)
+    verdict = f"acts as the policy does, on {len(flat)} {described}."
+    if kind == "onnx":
+        content, check = as_onnx(policy, flat), f"In onnxruntime it {verdict}"
+    else:
+        content, check = as_c(policy, flat, args.out, verdict)
     write_atomically(args.out, content)
     print(f"Wrote {args.out} ({len(content) / 1000:,.0f} kB). {check}")
-    if note := deployment_note(policy):
-        print(note)
+    if cautions := policy.cautions():
+        print(*cautions)
     return 0
 
 
+def observations_for(policy: "Policy", args: argparse.Namespace) -> "tuple[np.ndarray, str]":
+    """Flat observations to check the file on, and what they are."""
+    from ddpg_lightning.policy.export.samples import drawn_samples, kept_samples
+
+    if (samples := kept_samples(policy, args.source.expanduser())) is not None:
+        return samples.astype(float), "real observations"
+    if args.env:
+        return played_observations(args), "real observations"
+    return drawn_samples(policy), "observations drawn at random"
+
+
 def played_observations(args: argparse.Namespace) -> "np.ndarray":
-    """A policy from before its first episode, or of format 1, holds none."""
     import numpy as np
 
     from ddpg_lightning.evaluation.saved import open_saved
@@ -58,16 +71,16 @@ def played_observations(args: argparse.Namespace) -> "np.ndarray":
     return np.array(seen[:MOST_PLAYED_STEPS])
 
 
-def as_onnx(policy: "Policy", flat: "np.ndarray") -> tuple[bytes, str]:
+def as_onnx(policy: "Policy", flat: "np.ndarray") -> bytes:
     from ddpg_lightning.policy.export.agreement import refuse_disagreement
     from ddpg_lightning.policy.export.onnx_file import policy_to_onnx, run_onnx
 
     content = policy_to_onnx(policy)
     refuse_disagreement(policy, flat, run_onnx(content, policy, flat))
-    return content, f"In onnxruntime it acts as the policy does, on {len(flat)} real observations."
+    return content
 
 
-def as_c(policy: "Policy", flat: "np.ndarray", path: Path) -> tuple[bytes, str]:
+def as_c(policy: "Policy", flat: "np.ndarray", path: Path, verdict: str) -> tuple[bytes, str]:
     from ddpg_lightning.policy.export.agreement import refuse_disagreement
     from ddpg_lightning.policy.export.c_check import check_in_float, find_compiler, run_c
     from ddpg_lightning.policy.export.c_file import policy_to_c, prefix_of, uses_double
@@ -80,10 +93,7 @@ def as_c(policy: "Policy", flat: "np.ndarray", path: Path) -> tuple[bytes, str]:
     source = policy_to_c(policy, prefix, in_float or "unchecked")
     output = run_c(source, prefix, policy, flat, compiler, all_float=False)
     refuse_disagreement(policy, flat, output)
-    check = (
-        f"Compiled with {compiler}, {prefix}_act() acts as the policy does, on {len(flat)} "
-        "real observations."
-    )
+    check = f"Compiled with {compiler}, {prefix}_act() {verdict}"
     if in_float == "passed":
         check += f" It uses double, and passes in float too: #define {prefix.upper()}_ALL_FLOAT."
     elif in_float == "failed":

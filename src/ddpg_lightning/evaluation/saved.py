@@ -14,7 +14,8 @@ from ddpg_lightning.envs.metrics import functions_of
 from ddpg_lightning.envs.wrapping import modules_named
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.evaluation.players import PolicyPlayer
-from ddpg_lightning.policy.file import load_policy
+from ddpg_lightning.policy.file import read_policy
+from ddpg_lightning.policy.withheld import withheld_keys
 from ddpg_lightning.storage.run_folder import RunFolder
 from ddpg_lightning.text import shell_command
 
@@ -36,7 +37,7 @@ class Saved(NamedTuple):
 
 def open_saved(source: Path, env_id: str | None = None, overrides: Sequence[str] = ()) -> Saved:
     """A saved policy on its own environment or another."""
-    policy, folder = load_policy(source), RunFolder(source)
+    policy, folder = read_policy(source), RunFolder(source)
     has_config = folder.config.is_file()
     saved = load_config(folder.config) if has_config else Config(env=policy.env)
     if saved.env.max_episode_steps == "auto":
@@ -55,6 +56,7 @@ def open_saved(source: Path, env_id: str | None = None, overrides: Sequence[str]
             f"{others[0]} plays no part in evaluating. Only env.*, baseline and require do."
         )
     if not has_config:
+        refuse_withheld(folder.path, config.env)
         refuse_importing(folder.path, config.env, typed if env_id is None else [*typed, "env.id"])
     if any(key.startswith("env.names") for key in typed):
         policy.observations.labels(config.env.names)
@@ -64,6 +66,17 @@ def open_saved(source: Path, env_id: str | None = None, overrides: Sequence[str]
         name: BUILT_IN for name in BUILT_IN_METRICS if name not in config.env.metrics
     }
     return Saved(PolicyPlayer(config.env, policy), config.baseline, new, bounds_of(config.require))
+
+
+def refuse_withheld(file: Path, env: EnvConfig) -> None:
+    """The environment's defaults would make another task of it."""
+    if keys := withheld_keys(env):
+        whole = {"env.wrappers" if key.startswith("env.wrappers") else key: None for key in keys}
+        raise InputError(
+            f"{file} was trained with {', '.join(keys)}, whose values a policy file does not hold. "
+            f"Name its run folder, or pass {shell_command(*(f'{key}=...' for key in whole))} as "
+            "in that folder's config.yaml."
+        )
 
 
 def refuse_importing(file: Path, env: EnvConfig, typed: Sequence[str]) -> None:

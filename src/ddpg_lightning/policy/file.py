@@ -2,7 +2,9 @@
 
 import dataclasses
 import hashlib
+import io
 import json
+import logging
 from pathlib import Path
 
 import numpy as np
@@ -18,25 +20,44 @@ from ddpg_lightning.envs.spaces.records import space_from_record, space_to_recor
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.policy.operations import Operation
 from ddpg_lightning.policy.policy import Policy, Seen
+from ddpg_lightning.policy.withheld import without_arguments
+from ddpg_lightning.storage.atomic import write_atomically
 from ddpg_lightning.storage.run_folder import RunFolder
 from ddpg_lightning.versions import VERSIONS, refuse_newer
+
+log = logging.getLogger(__name__)
 
 # The digest is of the whole file, with this in its place.
 BLANK_DIGEST = b"0" * 64
 FIRST_WITH_DIGEST = 3
 METADATA_KEY = "ddpg_lightning"
 INTEGRAL_BOUNDS = "memory.integral_bounds"
+SAMPLES_FILE = "observations-for-export.npy"  # in the run folder
+
+
+def save_policy(policy: Policy, folder: RunFolder) -> None:
+    """Write a run's policy file, to be shared. Its raw observations go beside it."""
+    seen = policy.seen and policy.seen._replace(samples=None)
+    shared = dataclasses.replace(policy, env=without_arguments(policy.env), seen=seen)
+    content = policy_to_bytes(shared)
+    if folder.policy.is_file() and folder.policy.read_bytes() == content:
+        return
+    if policy.seen and policy.seen.samples is not None:
+        np.save(samples := io.BytesIO(), policy.seen.samples)
+        write_atomically(folder.path / SAMPLES_FILE, samples.getvalue())
+    write_atomically(folder.policy, content)
 
 
 def policy_to_bytes(policy: Policy) -> bytes:
+    """The whole policy, private parts included, as a checkpoint holds it."""
     arrays, operations = {}, []
     for index, operation in enumerate(policy.operations):
         named = {f"{index}.{n}": array for n, array in enumerate(operation.copy().arrays)}
         arrays.update(named)
         operations.append({"kind": operation.kind, "arrays": [*named], "source": operation.source})
-    if policy.seen:
-        seen = policy.seen._asdict().items()
-        arrays |= {f"seen.{name}": np.array(array, order="C") for name, array in seen}
+    for name, array in policy.seen._asdict().items() if policy.seen else ():
+        if array is not None:
+            arrays[f"seen.{name}"] = np.array(array, order="C")
     if policy.pace.track:
         arrays[INTEGRAL_BOUNDS] = policy.memory.integral_bounds
     description = {
@@ -47,6 +68,8 @@ def policy_to_bytes(policy: Policy) -> bytes:
         "action_space": space_to_record(policy.actions.space),
         "policy": dataclasses.asdict(policy.pace),
         "factory_wrappers": policy.factory_wrappers,
+        "is_trained": policy.is_trained,
+        "broken_bounds": policy.broken_bounds,
         # As YAML, since JSON would turn the numeric keys of `kwargs` into text.
         "env": dump_yaml(dataclasses.asdict(policy.env)),
     }
@@ -86,7 +109,7 @@ def build_policy(description: dict, arrays: dict[str, np.ndarray]) -> Policy:
     checked_layer(
         [("env.wrappers", env.get("wrappers")), ("env.names", env.get("names")), ("policy", pace)]
     )
-    seen = [arrays[f"seen.{name}"] for name in Seen._fields] if "seen.low" in arrays else None
+    seen = [arrays[key] for name in Seen._fields if (key := f"seen.{name}") in arrays]
     policy = Policy(
         operations,
         ObservationAdapter(space_from_record(description["observation_space"])),
@@ -96,6 +119,8 @@ def build_policy(description: dict, arrays: dict[str, np.ndarray]) -> Policy:
         Seen(*seen) if seen else None,
         tuple(map(str, description.get("factory_wrappers", ()))),
         arrays[INTEGRAL_BOUNDS] if pace.get("track") else None,
+        bool(description.get("is_trained", True)),
+        tuple(map(str, description.get("broken_bounds", ()))),
     )
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise ValueError("its weights are not finite")
@@ -105,7 +130,18 @@ def build_policy(description: dict, arrays: dict[str, np.ndarray]) -> Policy:
 
 
 def load_policy(path: str | Path) -> Policy:
-    """Open a run folder's policy, a policy file, or a checkpoint's target actor."""
+    """Open a run folder's policy, a policy file, or a checkpoint's target actor.
+
+    It logs a warning if the policy is untrained, broke its bounds or needs a wrapper.
+    """
+    policy = read_policy(path)
+    if cautions := policy.cautions():
+        log.warning("%s: %s", path, " ".join(cautions))
+    return policy
+
+
+def read_policy(path: str | Path) -> Policy:
+    """`load_policy`, without the warning."""
     path = Path(path).expanduser()
     if path.is_dir():
         path = RunFolder(path).policy

@@ -27,7 +27,7 @@ class Seen(NamedTuple):
 
     low: np.ndarray
     high: np.ndarray
-    samples: np.ndarray  # [N, observation]
+    samples: np.ndarray | None = None  # [N, observation]. A shared file has none
 
 
 @dataclass(eq=False, repr=False)
@@ -42,6 +42,8 @@ class Policy:
     seen: Seen | None = None
     factory_wrappers: tuple[str, ...] = ()
     integral_bounds: np.ndarray | None = None  # of `policy.track`
+    is_trained: bool = True
+    broken_bounds: tuple[str, ...] = ()  # in its evaluation, each in words that follow "the bound"
 
     def __post_init__(self) -> None:
         self.observation_space, self.action_space = self.observations.space, self.actions.space
@@ -114,6 +116,21 @@ class Policy:
         pairs = zip(rows, np.atleast_2d(flat), strict=True)
         held = np.array([self.memory.advance(*pair, self.vectors) for pair in pairs])
         return held.reshape(*state.shape[:-1], self.actions.size), rows.reshape(state.shape)
+
+    def cautions(self) -> list[str]:
+        """What anyone who deploys it must know, as sentences."""
+        found = [] if self.is_trained else ["This policy is UNTRAINED: it had had no update."]
+        found += [f"This policy BROKE the bound {each}." for each in self.broken_bounds]
+        wrappers = [wrapper["name"] for wrapper in self.env.wrappers]
+        if wrappers == ["Residual"]:
+            controller, wrappers = self.env.wrappers[0]["args"].get("controller"), []
+            found.append(
+                f"Its action is a correction. Clip that of {controller} to the actuator's limits, "
+                "add it, and clip again."
+            )
+        if names := ", ".join([*self.factory_wrappers, *wrappers]):
+            found.append(f"It acts through {names}, which the file does not hold.")
+        return found
 
     def misfit(self, observations: ObservationAdapter, actions: ActionAdapter) -> str | None:
         """How these spaces differ from the policy's. An observation's bounds play no part."""

@@ -13,12 +13,7 @@ from gymnasium import spaces
 
 from ddpg_lightning.envs.spaces.actions import BoxActions, ChoiceActions
 from ddpg_lightning.envs.spaces.observations import component_labels, option_counts
-from ddpg_lightning.policy.export.description import (
-    deployment_note,
-    input_names,
-    is_choice,
-    ranges_seen,
-)
+from ddpg_lightning.policy.export.description import input_names, is_choice, ranges_seen
 from ddpg_lightning.policy.operations import Operation
 from ddpg_lightning.policy.policy import Policy
 from ddpg_lightning.versions import VERSIONS
@@ -91,7 +86,7 @@ def policy_to_c(policy: Policy, prefix: str, in_float: FloatCheck) -> str:
     real = function.type_name(observation_type(policy))
     flat = flatten(function, policy)
     parameters = [f"const {prefix}_observation_t *observation", f"{prefix}_action_t *action"]
-    notes, state_type = [deployment_note(policy)], ""
+    notes, state_type = [" ".join(policy.cautions())], ""
     if policy.state_size:
         vector = remember(function, policy, flat)
         parameters.insert(0, f"{prefix}_state_t *state")

@@ -43,17 +43,3 @@ def ranges_seen(policy: Policy) -> dict[str, dict[str, list[float]]]:
             low, high = np.array([(each.min(), each.max()) for each in met]).T
         ranges[name] = {"low": low.tolist(), "high": high.tolist()}
     return ranges
-
-
-def deployment_note(policy: Policy) -> str | None:
-    configured = [wrapper["name"] for wrapper in policy.env.wrappers]
-    is_correction, sentences = configured == ["Residual"], []
-    if is_correction:
-        controller = policy.env.wrappers[0]["args"].get("controller")
-        sentences.append(
-            f"Its action is a correction. Clip that of {controller} to the actuator's limits, "
-            "add it, and clip again."
-        )
-    if names := [*policy.factory_wrappers, *([] if is_correction else configured)]:
-        sentences.append(f"It acts through {', '.join(names)}, which the file does not hold.")
-    return " ".join(sentences) or None

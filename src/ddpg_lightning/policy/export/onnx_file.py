@@ -13,7 +13,6 @@ from ddpg_lightning.envs.spaces.actions import BoxActions, ChoiceActions
 from ddpg_lightning.policy.export.agreement import Output
 from ddpg_lightning.policy.export.description import (
     STATE,
-    deployment_note,
     input_names,
     is_choice,
     one_hot_columns,
@@ -21,6 +20,7 @@ from ddpg_lightning.policy.export.description import (
 )
 from ddpg_lightning.policy.operations import Operation
 from ddpg_lightning.policy.policy import Policy
+from ddpg_lightning.policy.withheld import without_arguments
 from ddpg_lightning.text import distinct_names
 from ddpg_lightning.versions import VERSIONS
 
@@ -93,13 +93,13 @@ def policy_to_onnx(policy: Policy) -> bytes:
         producer_name="ddpg-lightning",
         opset_imports=[helper.make_opsetid("", OPSET)],
         ir_version=IR_VERSION,
-        doc_string=deployment_note(policy) or "",
+        doc_string=" ".join(policy.cautions()),
     )
     metadata = {
         "version": VERSIONS["export"],
         "env": policy.env.id,
         "observation_ranges": json.dumps(ranges_seen(policy)),
-        "wrappers": json.dumps(policy.env.wrappers),
+        "wrappers": json.dumps(without_arguments(policy.env).wrappers),
         "factory_wrappers": json.dumps(policy.factory_wrappers),
         "observation_names": json.dumps(list(policy.observations.labels(policy.env.names))),
         "action_repeat": policy.pace.action_repeat,
