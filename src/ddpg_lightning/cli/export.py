@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from ddpg_lightning.policy.file import read_policy
     from ddpg_lightning.storage.atomic import write_atomically
+    from ddpg_lightning.storage.outputs import own_outputs
 
     policy = read_policy(args.source)
     kind = check_output(args.out, "OUT", ("onnx", "c"))
@@ -41,7 +42,8 @@ def run(args: argparse.Namespace) -> int:
         content, check = as_onnx(policy, flat), f"In onnxruntime it {verdict}"
     else:
         content, check = as_c(policy, flat, args.out, verdict)
-    write_atomically(args.out, content)
+    with own_outputs(args.out):
+        write_atomically(args.out, content)
     print(f"Wrote {args.out} ({len(content) / 1000:,.0f} kB). {check}")
     if cautions := policy.cautions():
         print(*cautions)
