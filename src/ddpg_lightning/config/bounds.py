@@ -9,6 +9,7 @@ from ddpg_lightning.errors import InputError
 from ddpg_lightning.text import did_you_mean, nearest, one_line
 
 SUCCESS = "is_success"
+SUCCESS_KEYS = (SUCCESS, "success")  # Gymnasium-Robotics' mazes use the second
 
 
 class Bound(NamedTuple):
@@ -66,7 +67,7 @@ def reduction_for(bound: Bound, known: list[str]) -> str:
     name = bound.metric
     if name in BUILT_IN_METRICS:
         return BUILT_IN
-    if name == SUCCESS:
+    if name in SUCCESS_KEYS:
         return "last"
     if (bound.side, bound.limit) == ("max", 0):
         return "max"  # never, at any step

@@ -99,11 +99,8 @@ def error_sizes(pairs: np.ndarray, held: Held) -> np.ndarray:
 
 def try_episode(simulator: Simulator, seed: int) -> None:
     """One step finds a wrong API. It plays on only to look for a metric's key."""
-    actions, keys, rng = (
-        simulator.actions,
-        simulator.metrics.keys & simulator.config.metrics.keys(),
-        np.random.default_rng(0),
-    )
+    actions, rng = simulator.actions, np.random.default_rng(0)
+    keys = simulator.metrics.keys - simulator.metrics.flags
     with simulator.playing(seed, CHECK):
         outcome = simulator.step(actions.best(np.zeros(actions.size)))
         while (

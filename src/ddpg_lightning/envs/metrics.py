@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from ddpg_lightning.config.bounds import SUCCESS
+from ddpg_lightning.config.bounds import SUCCESS, SUCCESS_KEYS
 from ddpg_lightning.config.forms import BUILT_IN
 from ddpg_lightning.config.plugins import find_callable
 from ddpg_lightning.envs.controllers import takes
@@ -23,6 +23,7 @@ REDUCERS: dict[str, Callable[[list[float]], float]] = {
     "sum": math.fsum,
     "mean": statistics.fmean,
     "max": max,
+    "min": min,
     "last": lambda values: values[-1],
 }
 
@@ -51,7 +52,10 @@ def functions_of(metrics: Mapping[str, Any]) -> dict[str, str]:
 
 
 class MetricLog:
-    """A step at which a metric is missing, None or NaN is left out."""
+    """Collects an episode's metrics. A step at which one is missing, None or NaN is left out.
+
+    The success flag is the exception: where it is missing, the episode has failed.
+    """
 
     def __init__(
         self, settings: Mapping[str, Any], unasked: Mapping[str, str] | None = None
@@ -68,6 +72,7 @@ class MetricLog:
             name: find_function(name, each) for name, each in functions_of(settings).items()
         }
         self.keys = settings.keys() - self.built_in - self.functions.keys()
+        self.flags = self.keys.intersection(SUCCESS_KEYS)
         self.reads_actions = bool(self.functions) or "movement" in self.built_in
         self.keys_seen: set[str] = set()  # in all episodes
         self.clear()
@@ -98,6 +103,9 @@ class MetricLog:
                 ) from error
         self.latest = {name: self.number_in(given, name) for name in self.values}
         for name, number in self.latest.items():
+            if number is None and name in self.flags and self.reductions[name] == "last":
+                # An environment with goals need not have a flag at all.
+                number = 0.0 if self.values[name] or name not in self.unasked else None
             if number is not None:
                 self.values[name].append(number)
 
@@ -137,10 +145,18 @@ class MetricLog:
         return figures
 
     def reduced(self) -> Figures:
-        return {
-            name: REDUCERS[how](self.values[name]) if self.values[name] or how == "sum" else None
-            for name, how in self.reductions.items()
-        }
+        """Each metric over the episode. A sum of nothing is 0."""
+        figures: Figures = {}
+        missing = self.missing()
+        for name, how in self.reductions.items():
+            has_figure = how == "sum" or name not in missing
+            figures[name] = REDUCERS[how](self.values[name] or [0.0]) if has_figure else None
+        return figures
+
+    def missing(self) -> list[str]:
+        """The metrics to which no step of this episode gave a value."""
+        zero_by_default = self.built_in | (self.flags - self.unasked)
+        return [name for name, each in self.values.items() if not (each or name in zero_by_default)]
 
 
 def find_function(metric: str, name: str) -> Callable[..., Any]:
@@ -162,14 +178,24 @@ def flat_keys(info: Mapping[Any, Any], depth: int = DEEPEST_KEY) -> dict[str, An
 
 
 def with_success(info: Mapping[Any, Any]) -> dict[Any, Any]:
-    """Gymnasium-Robotics' mazes spell `is_success` as `success`."""
-    return {**info, SUCCESS: info.get(SUCCESS, info["success"])} if "success" in info else {**info}
+    """`info` with its success flag, if it has one, under both spellings."""
+    flags = [info[key] for key in SUCCESS_KEYS if key in info]
+    return {**dict.fromkeys(SUCCESS_KEYS, flags[0]), **info} if flags else {**info}
+
+
+def succeeded(info: Any) -> bool:
+    """Whether a step's `info` reports success. A flag that is missing, None or NaN does not."""
+    flag = with_success(info).get(SUCCESS) if isinstance(info, Mapping) else None
+    try:
+        return float(np.asarray(flag).item()) > 0
+    except (TypeError, ValueError):
+        return False
 
 
 def refuse_unseen(names: Iterable[str], log: MetricLog) -> None:
     seen = sorted(log.keys_seen)
     for name in names:
-        if name in log.keys and name not in seen:
+        if name in log.keys - log.flags and name not in seen:
             hint = (
                 did_you_mean(nearest(name, [*seen, *BUILT_IN_REDUCTIONS]))
                 or f" It had {', '.join(seen) or 'none'}."
@@ -182,7 +208,15 @@ def refuse_unseen(names: Iterable[str], log: MetricLog) -> None:
 
 def mean_figures(episodes: Sequence[Figures]) -> Figures:
     names = dict.fromkeys(name for each in episodes for name in each)
-    return {name: mean_of_given(each.get(name) for each in episodes) for name in names}
+    return {name: mean_of_given(values_of(name, episodes)) for name in names}
+
+
+def values_of(name: str, episodes: Sequence[Figures]) -> list[float | None]:
+    """One for each episode. Where any has a success flag, those without it are failures."""
+    values = [each.get(name) for each in episodes]
+    if name in SUCCESS_KEYS and any(value is not None for value in values):
+        return [value or 0.0 for value in values]
+    return values
 
 
 def mean_of_given(values: Iterable[float | None]) -> float | None:
