@@ -13,7 +13,8 @@ from ddpg_lightning.envs.controllers import ControllerMaker
 from ddpg_lightning.envs.wrapping import modules_named
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.evaluation.players import ControllerPlayer, Player, PolicyPlayer, RandomPlayer
-from ddpg_lightning.policy.file import load_policy
+from ddpg_lightning.policy.file import read_policy
+from ddpg_lightning.policy.withheld import withheld_keys
 from ddpg_lightning.storage.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -33,12 +34,17 @@ def baseline_player(
         )
     if not os.path.exists(path := Path(name).expanduser()):
         return ControllerPlayer(env, ControllerMaker(name, key))
-    policy, folder = load_policy(path), RunFolder(path)
+    policy, folder = read_policy(path), RunFolder(path)
     if folder.config.is_file():
         wrappers = load_config(folder.config).env.wrappers
     elif named := modules_named(wrappers := policy.env.wrappers):
         raise InputError(
             f"{key}: {path} was trained with {named[0]}, and a bare file may not import code. "
+            "Name its run folder."
+        )
+    elif keys := withheld_keys(EnvConfig(wrappers=wrappers)):
+        raise InputError(
+            f"{key}: {path} was trained with {keys[0]}, whose value a policy file does not hold. "
             "Name its run folder."
         )
     if trained_with is not None and trained_with != env.wrappers:

@@ -80,7 +80,7 @@ class Evaluator:
             if errors := [each for each in results.values() if isinstance(each, SimulatorError)]:
                 failed[seed], trial.failures = errors[0], trial.failures + 1
             elif (trial.is_scoring or trial.is_testing) and (not added or may_use_several()):
-                ours, recording = results["evaluation"]
+                ours, recording, _ = results["evaluation"]
                 self.first, steps, added = self.first or recording, ours.steps, added + 1
                 trial.agent.extend(ours)
                 if theirs := results.get("baseline"):

@@ -15,6 +15,7 @@ from ddpg_lightning.evaluation.score import Score
 class Played(NamedTuple):
     score: Score
     recording: Recording | None
+    watch: Watch | None  # as the episode left it, since a worker has its own copy
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Play:
             self.outlines,
             self.notes_range,
         )
-        return Played(score, recording)
+        return Played(score, recording, self.watch)
 
 
 def new_instance(

@@ -14,6 +14,7 @@ from ddpg_lightning.errors import SimulatorError
 from ddpg_lightning.evaluation.jobs import Play, new_instance, repeats
 from ddpg_lightning.evaluation.players import Player
 from ddpg_lightning.evaluation.score import EQUAL_EPISODES, Score
+from ddpg_lightning.evaluation.trace import EpisodeLog
 
 ROLE = "evaluation"
 HOPELESS_FAILURES = 10  # with no success
@@ -26,15 +27,17 @@ def score_player(
     may_stop_early: bool = False,
     checks_repeating: bool = False,
     new_metrics: Sequence[str] = (),
+    log: EpisodeLog | None = None,
     **how: Any,
 ) -> Score:
     """Where seeds turn out not to repeat, several instances differ from one, so one plays anew."""
+    how["is_traced"] = log is not None
     crashes: dict[int, SimulatorError] = {}
     for most_workers in (len(seeds), 1):
         with contextlib.closing(pool_for(player.env, most_workers)) as pool:
             pool.provide(f"{ROLE} player", lambda _: player)
             pool.provide(ROLE, partial(new_instance, ROLE, seeds[0], None, how))
-            score, first = play_all(pool, seeds, may_stop_early)
+            score, first = play_all(pool, seeds, may_stop_early, log)
             if unseen := [
                 name for name in new_metrics if not any(each[name] for each in score.metrics)
             ]:
@@ -48,7 +51,11 @@ def score_player(
     return score
 
 
-def play_all(pool: Pool, seeds: Sequence[int], may_stop_early: bool) -> tuple[Score, Recording]:
+def play_all(
+    pool: Pool, seeds: Sequence[int], may_stop_early: bool, log: EpisodeLog | None
+) -> tuple[Score, Recording]:
+    if log:
+        log.clear()
     score, done = Score(), 0
     recordings: list[Recording] = []
     # One that is cut short ends it: more would take as long, and mean as little.
@@ -60,6 +67,7 @@ def play_all(pool: Pool, seeds: Sequence[int], may_stop_early: bool) -> tuple[Sc
             Play(
                 ROLE,
                 seed,
+                watch=log.new_transcript() if log else None,
                 records=not recordings,
                 outlines=index < EQUAL_EPISODES,
                 notes_range=True,
@@ -73,6 +81,8 @@ def play_all(pool: Pool, seeds: Sequence[int], may_stop_early: bool) -> tuple[Sc
             elif not (score.cut_short or (may_stop_early and score.is_deterministic)):
                 score.extend(result.score)
                 recordings += filter(None, [result.recording])
+                if log:
+                    log.add(result.watch)
         if score.last_error and not score.returns and done >= min(len(seeds), HOPELESS_FAILURES):
             raise score.last_error
     return score, recordings[0]
