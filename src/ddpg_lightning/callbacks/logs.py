@@ -11,7 +11,7 @@ from ddpg_lightning.envs.journal import read_journal
 from ddpg_lightning.errors import SimulatorError
 from ddpg_lightning.evaluation.score import spread
 from ddpg_lightning.evaluation.trial import Trial
-from ddpg_lightning.policy.file import policy_to_bytes
+from ddpg_lightning.policy.file import save_policy
 from ddpg_lightning.storage.atomic import write_atomically, writing
 from ddpg_lightning.storage.csv_log import CsvLog
 from ddpg_lightning.storage.csv_text import csv_text
@@ -33,7 +33,6 @@ class Logs(pl.Callback):
         )
         self.events = EventFile()
         self.saved_sizes: dict[str, int] = {}
-        self.written_policy: bytes | None = None
 
     def paths(self) -> list[Path]:
         return [self.folder.episodes, self.folder.evaluations, *self.folder.event_files()]
@@ -106,10 +105,7 @@ class Logs(pl.Callback):
             table.close()
 
     def write_policy(self, agent: Any) -> None:
-        policy = self.evaluation.best_file or policy_to_bytes(agent.target_policy())
-        if policy != self.written_policy:
-            write_atomically(self.folder.policy, policy)
-            self.written_policy = policy
+        save_policy(self.evaluation.best_policy or agent.target_policy(), self.folder)
 
     def state_dict(self) -> dict[str, Any]:
         sizes = {path.name: path.stat().st_size for path in self.paths() if path.exists()}

@@ -9,6 +9,7 @@ import traceback
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from ddpg_lightning.cli.closed_pipes import surviving_closed_pipes
 from ddpg_lightning.errors import InputError, Interrupted, RunError, UserCodeError
 from ddpg_lightning.text import did_you_mean, nearest
 
@@ -21,6 +22,7 @@ class Parser(argparse.ArgumentParser):
         raise InputError(f"{message} (see {self.prog} --help)")
 
 
+@surviving_closed_pipes()
 def main(argv: Sequence[str] | None = None, command: str | None = None) -> int:
     """`command` is set by the scripts train.py and evaluate.py, which stand for one each."""
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")

@@ -2,6 +2,7 @@
 
 import faulthandler
 import logging
+import os
 import sys
 import threading
 import time
@@ -19,6 +20,7 @@ STDERR = 2
 MARK: dict[str, Any] = {}  # the globals of each named call
 # Java and Julia catch segfaults as part of their work, and must keep their own handlers.
 RUNTIMES = {"jpype", "jnius", "juliacall", "julia"}
+AT_WORK = threading.Lock()  # held by the watchdog while the process must not fork
 
 
 def warn(place: str, remedy: str) -> None:
@@ -58,17 +60,19 @@ class Watchdog(threading.Thread):
     def run(self) -> None:
         last, ticks, has_warned = None, 0, False
         while self.simulators and not has_warned:
-            # This fires only if the thread is kept from coming round, by C code that holds the GIL.
-            faulthandler.dump_traceback_later(2 * SECONDS, file=STDERR)
+            with AT_WORK:
+                # This fires only if C code that holds the GIL keeps the thread from coming round.
+                faulthandler.dump_traceback_later(2 * SECONDS, file=STDERR)
             time.sleep(SECONDS / 30)
             # In Python 3.11, collecting while other threads' frames are read is unsafe (gh-106883).
-            with collection_paused():
+            with AT_WORK, collection_paused():
                 now = self.call_under_way()
             last, ticks = now, ticks + 1 if now and last and now[:2] == last[:2] else 0
             if now and ticks >= 30:
                 has_warned = True
                 warn(f"{now[1]}, {now[2]}", "env.workers=1 and env.timeout_seconds")
-        faulthandler.cancel_dump_traceback_later()
+        with AT_WORK:
+            faulthandler.cancel_dump_traceback_later()
 
     def call_under_way(self) -> tuple[int, str, str] | None:
         """Which one it is, its place in the episode, and its place in the code."""
@@ -79,3 +83,16 @@ class Watchdog(threading.Thread):
                     line = f"in {top.f_code.co_filename}, line {top.f_lineno}"
                     return simulator.episodes, simulator.place(), line
         return None
+
+
+def before_fork() -> None:
+    """Stops the timer. A child lacks its thread, and would wait for that thread for ever."""
+    AT_WORK.acquire()
+    if Watchdog.latest and Watchdog.latest.is_alive():
+        faulthandler.cancel_dump_traceback_later()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(
+        before=before_fork, after_in_parent=AT_WORK.release, after_in_child=AT_WORK.release
+    )

@@ -8,9 +8,11 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from ctypes.util import find_library
 from fractions import Fraction
+from numbers import Real
 from pathlib import Path
 from typing import BinaryIO
 
+import gymnasium
 import numpy as np
 
 from ddpg_lightning.envs.simulator import Outcome, Simulator
@@ -24,6 +26,7 @@ log = logging.getLogger(__name__)
 # Its ways to draw with no display, and the library that each needs.
 MUJOCO_GL = {"osmesa": "OSMesa", "egl": "EGL"}
 DEFAULT_FPS = 30
+MOST_MP4_FPS = 125
 # Browsers slow down a GIF that is faster. Pillow holds all its frames in memory.
 MOST_GIF_FPS = 25
 MOST_GIF_FRAMES = 1500
@@ -73,11 +76,19 @@ def try_filming(player: Player) -> None:
         frame_of(simulator)
 
 
+def steps_per_second(env: gymnasium.Env) -> float:
+    """Returns real time by `dt`, since `render_fps` is often wrong. A slow plant is sped up."""
+    dt = getattr(env.unwrapped, "dt", None)
+    if isinstance(dt, Real) and 0 < float(dt) < 1:
+        return round(1 / float(dt), 3)
+    return env.metadata.get("render_fps") or DEFAULT_FPS
+
+
 def film(player: Player, seeds: Sequence[int], path: Path, also: Watch | None = None) -> None:
     is_gif = path.suffix.lower() == ".gif"
     with contextlib.closing(player.simulator(render_mode="rgb_array")) as simulator:
-        fps = simulator.env.metadata.get("render_fps") or DEFAULT_FPS
-        stride = math.ceil(fps / MOST_GIF_FPS) if is_gif else 1
+        fps = steps_per_second(simulator.env)
+        stride = math.ceil(fps / (MOST_GIF_FPS if is_gif else MOST_MP4_FPS))
         writing = gif_frames if is_gif else mp4_frames
         with replacing(path) as file, writing(file, fps / stride) as add:
 

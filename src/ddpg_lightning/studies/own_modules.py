@@ -38,7 +38,7 @@ def _own_names(settings: Settings) -> Iterator[tuple[str, str]]:
     for key, value in settings.items():
         if key.startswith("env.metrics.") and OWN_NAME.fullmatch(value):
             yield value, key
-    for key in "baseline", "imitate":
+    for key in "baseline", "imitate", "data.reward":
         if OWN_NAME.fullmatch(settings.get(key) or ""):
             yield settings[key], key
 

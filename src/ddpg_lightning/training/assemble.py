@@ -36,7 +36,7 @@ from ddpg_lightning.evaluation.players import PolicyPlayer
 from ddpg_lightning.evaluation.video import try_filming
 from ddpg_lightning.experience.clock import Clock
 from ddpg_lightning.experience.dataset import ExperienceDataset
-from ddpg_lightning.logged.sources import find_sources
+from ddpg_lightning.logs.sources import check_data
 from ddpg_lightning.storage.migration import RUN_KEY
 from ddpg_lightning.training.init_from import start_from, with_saved_critics
 from ddpg_lightning.training.join_logs import join_logs
@@ -111,7 +111,7 @@ def assemble_from(written: Config, resumed: Resumed | None = None) -> Parts:
     config = written if probed is None else settle_auto_keys(written, probed)
     stop, rates = config.stop, config.soft_update
     if not resumed:
-        find_sources(config.data.files)  # before a slow simulator is built
+        check_data(config.data)  # before a slow simulator is built
     dataset = build_dataset(config)
     evaluation = Evaluation(
         env := evaluation_env(config),

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import json
 import logging
+import os
 import signal
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
@@ -38,7 +39,7 @@ from ddpg_lightning.errors import (
     UserCodeError,
 )
 from ddpg_lightning.evaluation.video import prepare_filming
-from ddpg_lightning.policy.file import load_policy
+from ddpg_lightning.policy.file import read_policy
 from ddpg_lightning.policy.policy import Policy
 from ddpg_lightning.storage.atomic import write_atomically
 from ddpg_lightning.storage.run_folder import STOPPED_BY_SIGNAL, RunFolder
@@ -49,6 +50,8 @@ from ddpg_lightning.training.resume import plan_resumption
 from ddpg_lightning.training.summary import summarise
 
 log = logging.getLogger(__name__)
+
+threaded_processes: set[int] = set()  # those in which a run has given torch several threads
 
 
 @dataclasses.dataclass(frozen=True)
@@ -115,7 +118,7 @@ def resume_run(folder: RunFolder, overrides: Overrides, extras: Extras) -> Resul
             prepare_filming(video)
         plan = plan_resumption(folder, overrides)
         if not plan.is_changed and (summary := folder.read_summary()):
-            return Result(summary, folder.path, load_policy(folder.policy))
+            return Result(summary, folder.path, read_policy(folder.policy))
         # Absolute, since Lightning takes a path that begins with "http" for a URL.
         start_from = folder.checkpoint.absolute() if plan.resumed else None
         with prepared(plan.config, plan.resumed) as parts:
@@ -137,11 +140,21 @@ def prepared(config: Config, resumed: Resumed | None = None) -> Iterator[Parts]:
         if config.accelerator != "cpu":
             build_trainer(config)
         undo.callback(torch.set_num_threads, torch.get_num_threads())
+        set_torch_threads(1)
         parts = undo.enter_context(contextlib.closing(assemble_from(config, resumed)))
         # The fused loop has threads of its own, which those of torch and BLAS would fight.
-        torch.set_num_threads((config.threads or 1) if parts.agent.backend == "torch" else 1)
+        set_torch_threads((config.threads or 1) if parts.agent.backend == "torch" else 1)
         undo.enter_context(threadpoolctl.threadpool_limits(1, user_api="blas"))
         yield parts
+
+
+def set_torch_threads(count: int) -> None:
+    """A fork of a process that has used OpenMP's threads gets one, since more would hang it."""
+    if threaded_processes - {os.getpid()}:
+        count = 1
+    if count > 1:
+        threaded_processes.add(os.getpid())
+    torch.set_num_threads(count)
 
 
 def build_trainer(config: Config, **settings: Any) -> pl.Trainer:
@@ -210,7 +223,7 @@ def fit(parts: Parts, folder: RunFolder, start_from: Path | None, extras: Extras
         raise stopped
     for caution in summary["cautions"]:
         log.warning("%s", caution)
-    return Result(summary, folder.path, load_policy(folder.policy))
+    return Result(summary, folder.path, read_policy(folder.policy))
 
 
 @contextlib.contextmanager

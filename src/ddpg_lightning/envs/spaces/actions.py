@@ -12,8 +12,8 @@ from ddpg_lightning.errors import InputError
 
 # Keeps every action's chance above zero, and the roulette defined when all numbers are −1.
 ROULETTE_OFFSET = 1.00001
-# Simulators write "no bound" as their type's largest value.
-UNBOUNDED_FLOAT = 1e30
+# Simulators write "no bound" as their type's largest value, or as MuJoCo's mjMAXVAL.
+UNBOUNDED_FLOAT = 1e10
 UNBOUNDED_INTEGER = 2**31 - 1
 
 
@@ -60,17 +60,17 @@ class ActionAdapter(ABC):
 class BoxActions(ActionAdapter):
     is_continuous = True
 
-    def __init__(self, space: spaces.Box) -> None:
+    def __init__(self, space: spaces.Box, is_stored: bool = False) -> None:
         self.space = space
         self.size = space.low.size
         self.low = space.low.astype(np.float64).ravel()
         self.high = space.high.astype(np.float64).ravel()
         self.is_integer = not np.issubdtype(space.dtype, np.floating)
         largest = max(np.abs(self.low).max(), np.abs(self.high).max())
-        if largest >= (UNBOUNDED_INTEGER if self.is_integer else UNBOUNDED_FLOAT):
+        if not is_stored and largest >= (UNBOUNDED_INTEGER if self.is_integer else UNBOUNDED_FLOAT):
             raise InputError(
                 f"the action space is unbounded: {space}. Give each action its real limits, "
-                "as in gymnasium.spaces.Box(low=-2, high=2, shape=...)."
+                "as in gymnasium.spaces.Box(low=-2, high=2, shape=...), there or in a wrapper."
             )
         # Each integer gets an equal stretch of [−1, 1], the two ends included.
         self.half_range = (self.high - self.low + self.is_integer) / 2
@@ -174,11 +174,12 @@ class BinaryActions(DiscreteActions):
         return np.where(vectors > 0, 1, -1) * (1 - rng.random(vectors.shape))
 
 
-def action_adapter(space: spaces.Space) -> ActionAdapter:
+def action_adapter(space: spaces.Space, is_stored: bool = False) -> ActionAdapter:
+    """Returns the space's adapter. A stored policy opens whatever bounds it was trained with."""
     if space.shape is not None and 0 in space.shape:
         raise InputError("the action space is empty. Give it at least one component.")
     if isinstance(space, spaces.Box):
-        return BoxActions(space)
+        return BoxActions(space, is_stored)
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         return ChoiceActions(space)
     if isinstance(space, spaces.MultiBinary):
