@@ -91,7 +91,9 @@ def checked_leaves(entries: Any, prefix: str) -> Iterator[tuple[list[str], Any]]
             name = checked_value(key, value, str, {})
             yield ["data", "columns", key.removeprefix(COLUMNS)], name
         elif key in KEYS:
-            value = named(value) if key in ("env.id", "baseline", "imitate") else value
+            value = (
+                named(value) if key in ("env.id", "baseline", "imitate", "data.reward") else value
+            )
             yield key.split("."), checked_value(key, value, KEYS[key].type, KEYS[key].metadata)
         elif any(key.startswith(f"{free}.") for free in FREE_FORM):
             check_plain_data(key, value)

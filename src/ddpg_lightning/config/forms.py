@@ -14,7 +14,7 @@ from ddpg_lightning.config.values import (
 )
 from ddpg_lightning.errors import InputError
 
-REDUCTIONS = ("sum", "mean", "max", "last")
+REDUCTIONS = ("sum", "mean", "max", "min", "last")
 BUILT_IN, BUILT_IN_METRICS = "built-in", ("length", "terminated", "movement")
 METRICS, REQUIRE, RANDOMIZE = (
     "env.metrics.",

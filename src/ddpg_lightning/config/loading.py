@@ -30,7 +30,7 @@ PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets"
 
 
 CRITICS_BEFORE_VERSION_3 = {"activation": "relu", "embedding": 0, "bins": None}
-TYPED_AS_IS = ("run_dir", "env.id", "init_from", "baseline", "imitate")
+TYPED_AS_IS = ("run_dir", "env.id", "init_from", "baseline", "imitate", "data.reward")
 
 Source = str | Path | Mapping[str, Any] | Config | None
 Overrides = Sequence[str] | Mapping[str, Any]
@@ -197,6 +197,7 @@ def merged(layers: list[dict[str, Any]]) -> Config:
         config.env.wrappers = layer.get("env", {}).get("wrappers", config.env.wrappers)
         config.baseline = layer.get("baseline", config.baseline)
         config.imitate = layer.get("imitate", config.imitate)
+        config.data.reward = layer.get("data", {}).get("reward", config.data.reward)
         config.env.metrics |= layer.get("env", {}).get("metrics", {})
         held_out = config.evaluation.env
         held_out.wrappers = (

@@ -51,9 +51,9 @@ class EnvConfig:
     names: list[Any] = key([], "A name, or `null`, for each component of the observation.")
     metrics: dict[str, Any] = key(
         {},
-        "Figures to report: a key of `info` with its reduction (`sum`, `mean`, `max` or `last`), "
-        "a name with `{function: module:name, reduction: ...}`, or `movement`, `length` or "
-        "`terminated` with `built-in`.",
+        "Figures to report: a key of `info` with its reduction (`sum`, `mean`, `max`, `min` or "
+        "`last`), a name with `{function: module:name, reduction: ...}`, or `movement`, `length` "
+        "or `terminated` with `built-in`.",
     )
     rebuild: bool | None = key(
         None, "Build a new instance for each episode. `null` does so for Box2D environments."
@@ -366,14 +366,16 @@ class ReplayConfig:
 class DataConfig:
     files: list[Any] = key(
         [],
-        "Logged steps to learn from: CSV files, folders or patterns of them, or `minari:ID`. "
-        "`data=FILE` is short for this.",
+        "Logged steps to learn from: CSV, Excel or Parquet files, folders or patterns of them, or "
+        "`minari:ID`. `data=FILE` is short for this.",
     )
-    columns: dict[str, Any] = key({}, "A CSV's own name for a column, under our name for it.")
+    columns: dict[str, Any] = key({}, "A log's own name for a column, under our name for it.")
     reward: str | None = key(
         None,
         "For logs with no reward: `module:callable` of `(observation, action, next_observation)`, "
         "each an array of rows.",
+        words=(),
+        own=True,
     )
 
 
@@ -432,7 +434,9 @@ class Config:
         "A controller or a run, as for `baseline`, that plays the warm-up and teaches the actor.",
     )
     require: dict[str, Any] = key(
-        {}, "Bounds on a metric's mean over episodes, as in `{too_hot: {max: 0}}`. Also `min`."
+        {},
+        "Bounds on metrics, as in `{too_hot: {max: 0}}`. Also `min`. A bound is on the mean over "
+        "episodes; one on a `max` or `min` reduction applies to every episode.",
     )
     effort: float = key(
         1.0, "Compute for each step: more updates, and wider critics.", least=1, most=256

@@ -9,6 +9,7 @@ import typing
 from collections.abc import Mapping
 from typing import Any
 
+from ddpg_lightning.config.plugins import PASSED
 from ddpg_lightning.config.yaml_text import LARGE_DATA_REMEDY, MAX_NODES, parse_yaml
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.text import did_you_mean, nearest
@@ -49,7 +50,7 @@ def checked_value(key: str, value: Any, annotation: Any, rules: Mapping[str, Any
     if isinstance(value, str):
         if str in kinds and (words is None or value in words):
             return value
-        if rules.get("own") and OWN_NAME.fullmatch(value):
+        if rules.get("own") and (OWN_NAME.fullmatch(value) or value.startswith(PASSED)):
             return value
         with contextlib.suppress(InputError):
             value = parse_yaml(value, key) if value.strip() else value  # a number in quotes
@@ -61,7 +62,7 @@ def checked_value(key: str, value: Any, annotation: Any, rules: Mapping[str, Any
         if int in kinds and value == int(value):
             return within_bounds(key, int(value), {"most": LARGEST_COUNT, **rules})
 
-    allowed = [TYPE_NAMES[kind] for kind in kinds if not (kind is str and words)]
+    allowed = [TYPE_NAMES[kind] for kind in kinds if not (kind is str and words is not None)]
     allowed += [f"'{word}'" for word in words or ()] + ["module:Name"] * rules.get("own", False)
     hint = did_you_mean(nearest(value, words)) if words and isinstance(value, str) else ""
     raise InputError(f"{key} must be {' or '.join(allowed)}; got {shown(value)}.{hint}")
