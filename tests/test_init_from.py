@@ -1,5 +1,6 @@
 """`init_from`, and the changed environments that `--resume` refuses."""
 
+import copy
 import shutil
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import torch
 
 from ddpg_lightning import InputError, load_policy, resume
 from tests.helpers import assert_carried_on, files, fit, rows, small_parts
+from tests.toys import Metered
 
 METERED = "env.id=tests.toys:Metered"
 
@@ -104,10 +106,52 @@ def test_a_policy_file_leaves_the_rewards_scale_to_the_new_run(old):
     assert parts.dataset.scaling.reward_scale * sizes.mean() == pytest.approx(0.1)
 
 
-def test_it_says_when_the_policy_is_no_head_start(old, caplog):
+@pytest.mark.parametrize(("price", "starts_anew"), [(1e-4, True), (2, False), (1e4, True)])
+def test_the_critics_start_anew_for_rewards_of_another_size(old, caplog, price, starts_anew):
+    settings = f"env.kwargs.price={price}", "warmup_steps=1000", "stop.max_episodes=26"
+    parts = small_parts(METERED, "init_from=old", *settings)
+    loaded = copy.deepcopy(parts.agent.critics.state_dict())
+    fit(parts)
+    is_kept = all(map(torch.equal, loaded.values(), parts.agent.critics.state_dict().values()))
+    assert (not is_kept, "critics start anew" in caplog.text) == (starts_anew, starts_anew)
+    assert (parts.dataset.scaling.reward_count == 520) == starts_anew
+
+
+def test_no_episode_is_played_before_the_run(old, monkeypatch):
+    actions, step = [], Metered.step
+    monkeypatch.setattr(Metered, "step", lambda *given: actions.append(given) or step(*given))
+    small_parts(METERED)
+    usual = len(actions)
     small_parts(METERED, "init_from=old")
-    assert "init_from" not in caplog.text
-    small_parts(METERED, "init_from=old", "env.kwargs.price=-1")
-    assert "may be slower than starting anew" in caplog.text
-    scaling = small_parts(METERED, "init_from=old", "env.kwargs.price=1e-4").dataset.scaling
-    assert (scaling.reward_count, "critics start anew" in caplog.text) == (0, True)
+    assert len(actions) == 2 * usual
+
+
+@pytest.mark.parametrize(
+    ("changed", "message"),
+    [
+        ("policy.max_move=4", "needs policy.max_move=2"),
+        ("policy.max_move=null", "policy.max_move=2"),
+        ("policy.action_repeat=2", "needs policy.action_repeat=1"),
+        ("policy.stack=2", "needs policy.stack=1"),
+    ],
+)
+def test_a_setting_that_changes_what_the_actor_means_is_refused(trained, changed, message):
+    trained(METERED, "policy.max_move=2", "stop.max_episodes=1")
+    assert small_parts(METERED, "policy.max_move=[2]", "init_from=run/policy.safetensors")
+    with pytest.raises(InputError, match=message):
+        small_parts(METERED, "policy.max_move=2", "init_from=run/policy.safetensors", changed)
+
+
+def test_an_action_does_not_become_a_correction_of_the_same_size(old):
+    residual = "env.wrappers={name: Residual, args: {controller: tests.toys:idle, bound: 10}}"
+    with pytest.raises(InputError, match="must not have Residual"):
+        small_parts(METERED, "init_from=old", residual)
+
+
+def test_an_actor_of_your_own_carries_on(trained):
+    own = "network.actor.name=tests.policy.test_actors:Blocks"
+    run = trained(own, "stop.max_episodes=5")
+    agent = small_parts(own, "init_from=run/policy.safetensors", "seed=3").agent
+    observations = np.linspace(-1, 1, 9)[:, None]
+    expected = load_policy(run).vectors(observations)
+    assert agent.target_policy().vectors(observations) == pytest.approx(expected, abs=1e-6)

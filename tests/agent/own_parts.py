@@ -19,8 +19,8 @@ class DenseActor(nn.Module):
         return self.last(torch.cat([x, nn.functional.hardswish(self.second(x))], dim=-1))
 
 
-def gelu_actor(observation_size, action_size):
-    return nn.Sequential(nn.Linear(observation_size, 4), nn.GELU(), nn.Linear(4, action_size))
+def softmax_actor(observation_size, action_size):
+    return nn.Sequential(nn.Linear(observation_size, action_size), nn.Softmax(-1))
 
 
 class DropoutCritic(nn.Module):

@@ -86,7 +86,7 @@ def test_a_module_in_the_working_folder_is_found(command, small_config):
         (["noise.name=nowhere:Noise"], "no module 'nowhere'"),
         (["target.args.caution=1"], "target.args is for your own class"),
         ([f"loss.name={OWN}:PowerLoss"], "missing a required argument: 'power'"),
-        ([f"network.actor.name={OWN}:gelu_actor"], "uses 'GELU', so it cannot be saved"),
+        ([f"network.actor.name={OWN}:softmax_actor"], "uses 'softmax', so it cannot be saved"),
         ([f"network.critic.name={OWN}:DropoutCritic", "backend=fused"], "network.critic.name is"),
     ],
 )

@@ -25,6 +25,7 @@ OF_ONE_ENVIRONMENT = [
     "env.reset_options={}",
     "env.max_episode_steps=null",
     "env.randomize={}",
+    "env.deterministic=false",
 ]
 
 

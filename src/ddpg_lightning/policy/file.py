@@ -113,7 +113,7 @@ def build_policy(description: dict, arrays: dict[str, np.ndarray]) -> Policy:
     policy = Policy(
         operations,
         ObservationAdapter(space_from_record(description["observation_space"])),
-        action_adapter(space_from_record(description["action_space"])),
+        action_adapter(space_from_record(description["action_space"]), is_stored=True),
         EnvConfig(**env),
         PolicyConfig(**pace),
         Seen(*seen) if seen else None,

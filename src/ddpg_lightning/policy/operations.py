@@ -5,6 +5,7 @@ bit whether it comes alone or in a batch.
 """
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ Actor = Callable[[np.ndarray], np.ndarray]
 class Operation(NamedTuple):
     kind: str
     arrays: tuple[np.ndarray, ...] = ()
-    # For `append`: the input of operation number `source` goes in front of the current value.
+    # For the kinds in `JOINS`: the earlier value is the input of operation number `source`.
     source: int | None = None
 
     def copy(self) -> "Operation":
@@ -48,21 +49,52 @@ def layer_norm(
     return y
 
 
-def relu(x: np.ndarray) -> np.ndarray:
-    return np.maximum(x, 0)
+def rms_norm(x: np.ndarray, gain: np.ndarray, epsilon: np.ndarray) -> np.ndarray:
+    """x / √(mean of x² + ε) · gain."""
+    y: np.ndarray = (x.T / np.sqrt(np.vecdot(x, x) / len(gain) + epsilon[0])).T * gain
+    return y
 
 
-def hardswish(x: np.ndarray) -> np.ndarray:
-    return x * np.minimum(np.maximum(x + 3, 0), 6) / 6
+def sigmoid(x: np.ndarray) -> np.ndarray:
+    y: np.ndarray = np.exp(-softplus(-x))  # which cannot overflow
+    return y
+
+
+def softplus(x: np.ndarray) -> np.ndarray:
+    y: np.ndarray = np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+    return y
+
+
+erf = np.vectorize(math.erf, [float])
+# In GELU's tanh form, Φ(x) ≈ sigmoid(x (a + b x²)).
+GELU_A = 2 * math.sqrt(2 / math.pi)
+GELU_B = 0.044715 * GELU_A
 
 
 FUNCTIONS: dict[str, Callable[..., np.ndarray]] = {
     "affine": affine,
     "linear": linear,
     "layer_norm": layer_norm,
-    "relu": relu,
-    "hardswish": hardswish,
+    "rms_norm": rms_norm,
+    "scale": lambda x, gain, shift: x * gain + shift,
+    "relu": lambda x: np.maximum(x, 0),
+    "leaky_relu": lambda x, slope: np.where(x < 0, slope * x, x),
+    "elu": lambda x, alpha: np.where(x < 0, alpha * np.expm1(np.minimum(x, 0)), x),
+    "silu": lambda x: x * sigmoid(x),
+    "gelu": lambda x: x * (1 + erf(x / math.sqrt(2))) / 2,
+    "gelu_tanh": lambda x: x * sigmoid(x * (GELU_A + GELU_B * x * x)),
+    "mish": lambda x: x * np.tanh(softplus(x)),
+    "softplus": lambda x, beta: softplus(beta * x) / beta,
+    "sigmoid": sigmoid,
+    "hardswish": lambda x: x * np.minimum(np.maximum(x + 3, 0), 6) / 6,
     "tanh": np.tanh,
+}
+# Of an earlier value and the current one.
+JOINS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
+    "append": lambda earlier, x: np.concatenate([earlier, x], axis=-1),
+    "add": np.add,
+    "multiply": np.multiply,
+    "recall": lambda earlier, x: earlier,
 }
 
 
@@ -70,11 +102,19 @@ def run(operations: Sequence[Operation], x: np.ndarray) -> np.ndarray:
     inputs = []
     for kind, arrays, source in operations:
         inputs.append(x)
-        if source is None:
-            x = FUNCTIONS[kind](x, *arrays)
-        else:
-            x = np.concatenate([inputs[source], x], axis=-1)
+        x = FUNCTIONS[kind](x, *arrays) if source is None else JOINS[kind](inputs[source], x)
     return x
+
+
+def widths(operations: Sequence[Operation], input_size: int) -> list[int]:
+    """The size of each operation's input, and then of the last one's output."""
+    sizes = [input_size]
+    for kind, arrays, source in operations:
+        if source is not None:
+            sizes.append(sizes[source] + (sizes[-1] if kind == "append" else 0))
+        else:
+            sizes.append(len(arrays[1]) if kind == "linear" else sizes[-1])
+    return sizes
 
 
 def numpy_actor(operations: Sequence[Operation]) -> Actor:
@@ -99,5 +139,5 @@ def unchain(operations: Sequence[Operation]) -> list[Operation]:
 
 
 def renumbered(operations: Sequence[Operation], by: int) -> list[Operation]:
-    """Keeps what each `append` refers to, as operations come or go in front."""
+    """Keeps what each `source` refers to, as operations come or go in front."""
     return [op if op.source is None else op._replace(source=op.source + by) for op in operations]

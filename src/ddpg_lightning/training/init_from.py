@@ -1,13 +1,13 @@
 """`init_from`: a new run that starts from another's saved policy, and its critics if it has any."""
 
 import json
-import logging
 from typing import Any
 
 import numpy as np
 
-from ddpg_lightning.agent.actor_operations import copy_weights
+from ddpg_lightning.agent.actor_operations import ActorReader
 from ddpg_lightning.agent.base import Agent
+from ddpg_lightning.callbacks.reward_size import RewardSizeCheck
 from ddpg_lightning.config.loading import (
     config_from_dict,
     differing_keys,
@@ -18,7 +18,7 @@ from ddpg_lightning.config.loading import (
 from ddpg_lightning.config.schema import Config
 from ddpg_lightning.config.yaml_text import parse_yaml
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.policy.file import load_policy
+from ddpg_lightning.policy.file import read_policy
 from ddpg_lightning.policy.memory import Memory
 from ddpg_lightning.policy.operations import unchain
 from ddpg_lightning.policy.policy import Policy
@@ -26,17 +26,14 @@ from ddpg_lightning.storage.checkpoint import read_checkpoint, read_whole_checkp
 from ddpg_lightning.storage.migration import RUN_KEY
 from ddpg_lightning.storage.run_folder import files_to_start_from
 from ddpg_lightning.text import shell_command
-from ddpg_lightning.training.usefulness import try_policy
 
 # These decide what the weights mean.
-MUST_AGREE = ("effort", "network.", "critics.", "policy.stack", "scaling.")
+MUST_AGREE = ("effort", "network.", "critics.", "scaling.")
 MAY_DIFFER = ("scaling.reward_min", "scaling.reward_max", "critics.learning_rate")
 KIND_OF_CRITICS = ("critics.activation", "critics.embedding", "critics.bins")
 # A policy file does not say on how many observations its scaling rests.
 ASSUMED_OBSERVATIONS = 20_000
-MOST_REWARD_RATIO = 100
-
-log = logging.getLogger(__name__)
+ACTORS = ("actor", "target_actor", "network", "target_network")  # the last two are IntelAC's
 
 
 def with_saved_critics(config: Config) -> Config:
@@ -49,62 +46,68 @@ def with_saved_critics(config: Config) -> Config:
     return load_config(config, {key: value_at(saved, key) for key in keys})
 
 
-def start_from(source: str, agent: Agent, config: Config) -> None:
+def start_from(source: str, agent: Agent, config: Config) -> RewardSizeCheck:
+    """Load the other run's networks and scaling into a new agent. It plays no episode."""
     policy_file, checkpoint_file = files_to_start_from(source)
-    policy, simulator, scaling = (
-        load_policy(policy_file),
-        agent.dataset.simulator,
-        agent.dataset.scaling,
-    )
-    if misfit := policy.misfit(simulator.observations, simulator.actions):
+    policy, dataset, check = read_policy(policy_file), agent.dataset, RewardSizeCheck()
+    scaling = dataset.scaling
+    if misfit := policy.misfit(dataset.simulator.observations, dataset.simulator.actions):
         raise InputError(f"init_from: that policy's {misfit} in {config.env.id}")
-    refuse_other_memory(policy, agent.dataset.memory)
-    agent.dataset.memory.integral_bounds[:] = policy.memory.integral_bounds
-    reward_size = try_policy(policy, agent.dataset.pool)
+    refuse_other_meaning(policy, dataset.memory, config)
+    dataset.memory.integral_bounds[:] = policy.memory.integral_bounds
     if checkpoint_file:
         checkpoint = read_whole_checkpoint(checkpoint_file)
         if text := checkpoint[RUN_KEY].get("config"):
             refuse_other_networks(config_from_dict(parse_yaml(text, source)), config)
-        if has_other_rewards(
-            state := checkpoint[RUN_KEY]["experience"]["scaling"], reward_size, config
-        ):
-            log.warning(
-                "init_from: the rewards are of quite another size here, so the critics start anew."
-            )
-        else:
-            load_networks(agent, checkpoint["state_dict"])
-            scaling.load_state_dict(state)
+        load_actor(policy, agent, config)
+        scaling.load_state_dict(checkpoint[RUN_KEY]["experience"]["scaling"])
+        check.remember(agent)
+        load_networks(agent, checkpoint["state_dict"])
+    load_actor(policy, agent, config)  # in place of the checkpoint's, which is the latest
+    if config.scaling.observations:
+        centre, scale = policy.operations[0].arrays
+        scaling.adopt(centre, scale, scaling.count or ASSUMED_OBSERVATIONS)
+    if policy.seen:  # for the policy file, should the starting policy stay the best
+        low, high = (each[-len(policy.seen.low) :] for each in (scaling.low, scaling.high))
+        low[:], high[:] = np.minimum(low, policy.seen.low), np.maximum(high, policy.seen.high)
+    return check
+
+
+def load_actor(policy: Policy, agent: Agent, config: Config) -> None:
     (centre, scale), operations = policy.operations[0].arrays, unchain(policy.operations)
     is_scaled = bool(centre.any() or (scale != 1).any())
+    actors = [network for name, network in agent.named_children() if name in ACTORS]
+    reader = ActorReader(actors[0], agent.dataset.memory.input_size)
     if is_scaled != config.scaling.observations or not all(
-        copy_weights(operations, agent.actor_operations(target)) for target in (False, True)
+        reader.load(operations, actor) for actor in actors
     ):
         raise InputError(f"init_from: that policy's actor needs {settings_of(policy, is_scaled)}.")
-    if is_scaled:
-        scaling.adopt(centre, scale, scaling.count or ASSUMED_OBSERVATIONS)
 
 
-def has_other_rewards(scaling: dict[str, Any], size: float | None, config: Config) -> bool:
-    """The other run's statistics would take very long to forget."""
-    before = scaling["total_reward_size"] / max(1, scaling.get("reward_count", scaling["count"]))
-    if not (size and before):
-        return False
-    return (
-        not 1 / MOST_REWARD_RATIO < size * config.policy.action_repeat / before < MOST_REWARD_RATIO
-    )
-
-
-def refuse_other_memory(policy: Policy, memory: Memory) -> None:
+def refuse_other_meaning(policy: Policy, memory: Memory, config: Config) -> None:
+    """Refuses settings under which the same weights would act otherwise."""
     theirs = policy.memory
-    is_same = theirs.sees_action == memory.sees_action and np.array_equal(
-        theirs.pairs, memory.pairs
+    # Moves, integrals and stacked frames all go by decisions, so their interval matters.
+    is_timed = theirs.config.max_move or theirs.config.track or theirs.config.stack > 1
+    agreements = {
+        "action_repeat": not is_timed or theirs.config.action_repeat == memory.config.action_repeat,
+        "stack": theirs.config.stack == memory.config.stack,
+        "past_actions": theirs.sees_action == memory.sees_action,
+        "max_move": np.array_equal(theirs.moves, memory.moves),  # type: ignore[arg-type]
+        "track": np.array_equal(theirs.pairs, memory.pairs),
+    }
+    if differing := [name for name, agrees in agreements.items() if not agrees]:
+        values = {f"policy.{name}": getattr(theirs.config, name) for name in differing}
+        raise InputError(f"init_from: that policy's actor needs {typed(values)}.")
+    was_correction, is_correction = (
+        any(wrapper["name"] == "Residual" for wrapper in env.wrappers)
+        for env in (policy.env, config.env)
     )
-    if not is_same or (theirs.moves is None) != (memory.moves is None):
-        keys = {
-            f"policy.{name}": getattr(policy.pace, name)
-            for name in ("past_actions", "max_move", "track")
-        }
-        raise InputError(f"init_from: that policy's actor needs {typed(keys)}.")
+    if was_correction != is_correction:
+        raise InputError(
+            f"init_from: that policy's action is {'a' if was_correction else 'no'} correction to a "
+            f"controller, so env.wrappers must {'' if was_correction else 'not '}have Residual."
+        )
 
 
 def settings_of(policy: Policy, is_scaled: bool) -> str:
@@ -113,7 +116,7 @@ def settings_of(policy: Policy, is_scaled: bool) -> str:
         return "the network.* keys that it was trained with"
     widths = [len(each.arrays[1]) for each in policy.operations if each.kind == "linear"]
     values = {"network.hidden": widths[:-1], "network.layer_norm": "layer_norm" in kinds}
-    return typed(values | {"policy.stack": policy.pace.stack, "scaling.observations": is_scaled})
+    return typed(values | {"scaling.observations": is_scaled})
 
 
 def typed(values: dict[str, Any]) -> str:

@@ -13,12 +13,17 @@ from gymnasium import spaces
 
 from ddpg_lightning.envs.spaces.actions import BoxActions, ChoiceActions
 from ddpg_lightning.envs.spaces.observations import component_labels, option_counts
-from ddpg_lightning.policy.export.description import input_names, is_choice, ranges_seen
-from ddpg_lightning.policy.operations import Operation
+from ddpg_lightning.policy.export.description import (
+    CAN_OVERFLOW,
+    input_names,
+    is_choice,
+    ranges_seen,
+)
+from ddpg_lightning.policy.operations import Operation, widths
 from ddpg_lightning.policy.policy import Policy
 from ddpg_lightning.versions import VERSIONS
 
-ELEMENTWISE = {"relu": "relu", "hardswish": "hardswish", "tanh": "squash"}
+SIGNS = {"add": "+", "multiply": "*"}
 # How the file fared in the parity check with float in place of double.
 FloatCheck = Literal["passed", "failed", "unchecked"]
 
@@ -31,6 +36,10 @@ def prefix_of(file_stem: str) -> str:
 
 def observation_type(policy: Policy) -> str:
     return "double" if policy.observations.needs_float64 else "float"
+
+
+def observation_size(policy: Policy) -> int:
+    return sum(math.prod(leaf.shape or ()) for _, leaf in policy.observations.leaves)
 
 
 def action_type(policy: Policy) -> str:
@@ -60,6 +69,7 @@ class Function:
         self.constants: list[str] = []
         self.arrays: list[str] = []
         self.lines: list[str] = []
+        self.masks: dict[str, str] = {}
 
     def type_name(self, c_type: str) -> str:
         """A double goes by a name of the file's own, which a macro can turn into float."""
@@ -72,6 +82,12 @@ class Function:
         declared = f"static const {self.type_name(c_type)} {name}[{values.size}]"
         self.constants.append(f"{declared} = {{\n{listed}\n}};")
         return name
+
+    def exponent_mask(self, c_type: str) -> str:
+        """The constant {1, 2}, which between them have each bit of the type's exponent set."""
+        if c_type not in self.masks:
+            self.masks[c_type] = self.constant(np.array([1, 2]), c_type)
+        return self.masks[c_type]
 
     def array(self, size: int, c_type: str = "float") -> str:
         self.arrays.append(f"{self.type_name(c_type)} x{len(self.arrays)}[{size}];")
@@ -110,7 +126,7 @@ def policy_to_c(policy: Policy, prefix: str, in_float: FloatCheck) -> str:
         version=VERSIONS["export"],
         notes="".join(f"\n * {commented(note)}" for note in notes if note),
         observation_lines="\n".join(observation_lines(policy)),
-        observation_size=sum(math.prod(leaf.shape or ()) for _, leaf in policy.observations.leaves),
+        observation_size=observation_size(policy),
         action_size=math.prod(policy.action_space.shape),
         wide_type=f"{wide_type}\n\n" if uses_double(policy) else "",
         observation_type=real,
@@ -134,7 +150,11 @@ def parts_of(name: str) -> dict[str, str]:
 
 def routines_called_in(body: str) -> str:
     """Compilers warn of a routine that is never called."""
-    return "\n\n".join(code for name, code in parts_of("routines.c").items() if f"{name}(" in body)
+    called: list[str] = []
+    for name, code in reversed(parts_of("routines.c").items()):  # each calls only earlier ones
+        if re.search(rf"\b{name}\(", "".join([body, *called])):
+            called.insert(0, code)
+    return "\n\n".join(called)
 
 
 def range_text(low: float, high: float, dtype: Any) -> str:
@@ -162,6 +182,7 @@ def observation_lines(policy: Policy) -> list[str]:
 def flatten(function: Function, policy: Policy) -> str:
     real, size = observation_type(policy), policy.observations.size
     flat, read, written = function.array(size, real), 0, 0
+    refuse_unless_finite(function, "observation", observation_size(policy), real)
     for _, leaf in policy.observations.leaves:
         if not is_choice(leaf):
             count = spaces.flatdim(leaf)
@@ -175,46 +196,55 @@ def flatten(function: Function, policy: Policy) -> str:
             function.each(count, f"if ({is_option}) break;")
             function.lines.append(f"if (i == {count}) return 1;")
             read, written = read + 1, written + count
-    refuse_unless_finite(function, flat, size)
     return flat
 
 
-def refuse_unless_finite(function: Function, x: str, size: int) -> None:
-    function.each(size, f"if ({x}[i] - {x}[i] != 0) return 1; /* NaN or infinite */")
+def refuse_unless_finite(function: Function, x: str, size: int, c_type: str = "float") -> None:
+    mask = function.exponent_mask(c_type)
+    function.lines.append(f"if (has_nan_or_inf({x}, {size}, {mask}, sizeof *{mask})) return 1;")
 
 
 def run_network(function: Function, policy: Policy, x: str) -> str:
-    size, inputs = policy.input_size, []
-    appended = {operation.source for operation in policy.operations}
+    sizes, inputs = widths(policy.operations, policy.input_size), []
     for index, operation in enumerate(policy.operations):
-        inputs.append((x, size))
-        if operation.source is not None:
-            (first, first_size), y = inputs[operation.source], x
-            x = function.array(size := first_size + size)
-            function.each(first_size, f"{x}[i] = {first}[i];")
-            function.each(size - first_size, f"{x}[{first_size} + i] = {y}[i];")
+        inputs.append(x)
+        kind, source, (size, outputs) = operation.kind, operation.source, sizes[index : index + 2]
+        if kind == "recall":
+            x = inputs[source or 0]
+            continue
+        later = [each.source for each in policy.operations[index + 1 :]]
+        is_needed = any(x == value for n, value in enumerate(inputs) if n in later)
+        y = function.array(outputs) if is_needed or kind in ("affine", "linear", "append") else x
+        if source is None:
+            apply(function, operation, x, size, y, observation_type(policy))
+        elif kind == "append":
+            function.each(sizes[source], f"{y}[i] = {inputs[source]}[i];")
+            function.each(size, f"{y}[{sizes[source]} + i] = {x}[i];")
         else:
-            x, size = apply(function, operation, x, size, policy, in_place=index not in appended)
-    refuse_unless_finite(function, x, size)
+            function.each(size, f"{y}[i] = {inputs[source]}[i] {SIGNS[kind]} {x}[i];")
+        # At once, since under fast-math the next activation may turn NaN into a number.
+        if kind in CAN_OVERFLOW:
+            refuse_unless_finite(function, y, outputs)
+        x = y
     return x
 
 
-def apply(
-    function: Function, operation: Operation, x: str, size: int, policy: Policy, in_place: bool
-) -> tuple[str, int]:
+def apply(function: Function, operation: Operation, x: str, size: int, y: str, real: str) -> None:
     kind, arrays, _ = operation
-    outputs = len(arrays[1]) if kind == "linear" else size
-    y = x if in_place and kind not in ("affine", "linear") else function.array(outputs)
-    if kind in ELEMENTWISE:
-        function.each(size, f"{y}[i] = {ELEMENTWISE[kind]}({x}[i]);")
-    elif kind == "affine":
-        centre, scale = (function.constant(array, observation_type(policy)) for array in arrays)
+    if kind == "affine":
+        centre, scale = (function.constant(array, real) for array in arrays)
         function.each(size, f"{y}[i] = (float)(({x}[i] - {centre}[i]) * {scale}[i]);")
+    elif kind == "scale":
+        gain, shift = map(function.constant, arrays)
+        function.each(size, f"{y}[i] = {x}[i] * {gain}[i] + {shift}[i];")
+    elif kind in ("linear", "layer_norm", "rms_norm"):
+        outputs = f", {len(arrays[1])}" if kind == "linear" else ""
+        constants = ", ".join(map(function.constant, arrays))
+        function.lines.append(f"{kind}({x}, {size}, {constants}, {y}{outputs});")
     else:
-        first, second = map(function.constant, arrays[:2])
-        rest = f"{y}, {outputs}" if kind == "linear" else f"{literal(arrays[2][0], 'float')}, {y}"
-        function.lines.append(f"{kind}({x}, {size}, {first}, {second}, {rest});")
-    return y, outputs
+        routine = "squash" if kind == "tanh" else kind  # the name is libm's
+        numbers = "".join(f", {literal(array[0], 'float')}" for array in arrays)
+        function.each(size, f"{y}[i] = {routine}({x}[i]{numbers});")
 
 
 def remember(function: Function, policy: Policy, flat: str) -> str:

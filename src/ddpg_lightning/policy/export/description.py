@@ -10,6 +10,8 @@ from ddpg_lightning.policy.policy import Policy
 from ddpg_lightning.text import distinct_names
 
 STATE = "state"
+# The kinds of operation whose output an export tests for NaN and infinity.
+CAN_OVERFLOW = ("affine", "linear", "layer_norm", "rms_norm", "scale", "add", "multiply")
 
 
 def is_choice(space: spaces.Space) -> bool:

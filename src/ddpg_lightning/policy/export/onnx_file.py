@@ -1,7 +1,7 @@
 """A policy as an ONNX graph, from the environment's observation to its action."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,15 +10,17 @@ import onnxruntime
 from onnx import helper, numpy_helper
 
 from ddpg_lightning.envs.spaces.actions import BoxActions, ChoiceActions
+from ddpg_lightning.errors import RunError
 from ddpg_lightning.policy.export.agreement import Output
 from ddpg_lightning.policy.export.description import (
+    CAN_OVERFLOW,
     STATE,
     input_names,
     is_choice,
     one_hot_columns,
     ranges_seen,
 )
-from ddpg_lightning.policy.operations import Operation
+from ddpg_lightning.policy.operations import GELU_A, GELU_B, Operation
 from ddpg_lightning.policy.policy import Policy
 from ddpg_lightning.policy.withheld import without_arguments
 from ddpg_lightning.text import distinct_names
@@ -26,6 +28,8 @@ from ddpg_lightning.versions import VERSIONS
 
 # The first with LayerNormalization, and the file version of its time, for older runtimes.
 OPSET, IR_VERSION = 17, 8
+# A normalisation sums squares in float32, and past this would give zeros with no NaN.
+LARGEST_TO_SQUARE = 1e17
 
 
 def element_type(dtype: Any) -> Any:
@@ -43,6 +47,7 @@ class Graph:
         self.reserved = reserved
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
+        self.checks: list[str] = []  # each [batch, n], and true throughout a valid row
 
     def new_name(self) -> str:
         return distinct_names([f"/{len(self.nodes) + len(self.constants)}"], self.reserved)[0]
@@ -69,11 +74,20 @@ class Graph:
     def joined(self, parts: Sequence[str]) -> str:
         return self("Concat", *parts, axis=1)
 
+    def require_below(self, x: str, limit: np.floating) -> None:
+        """NaN is below nothing."""
+        self.checks.append(self("Less", self("Abs", x), limit))
+
+    def is_valid(self) -> str:
+        """[batch, 1]: whether each row has passed every check so far."""
+        passed = self.cast(self.joined(self.checks), np.float32)
+        return self.cast(self("ReduceMin", passed, axes=[1]), bool)
+
 
 def policy_to_onnx(policy: Policy) -> bytes:
     inputs = input_names(policy)
-    action, next_state = distinct_names(["action", "next_state"], inputs)
-    graph = Graph([*inputs, STATE, action, next_state])
+    action, next_state, valid = distinct_names(["action", "next_state", "valid"], inputs)
+    graph = Graph([*inputs, STATE, action, next_state, valid])
     precise = np.float64 if policy.observations.needs_float64 else np.float32
     leaves = dict(zip(inputs, (leaf for _, leaf in policy.observations.leaves), strict=True))
     flat = graph.joined([flattened(graph, *item, precise) for item in leaves.items()])
@@ -87,6 +101,8 @@ def policy_to_onnx(policy: Policy) -> bytes:
         vectors = network(graph, policy.operations, flat, precise)
     chosen = graph.cast(actions_of(graph, policy, vectors), policy.action_space.dtype)
     graph("Reshape", chosen, integers([-1, *policy.action_space.shape]), name=action)
+    graph("Reshape", graph.is_valid(), integers([-1]), name=valid)
+    gives.append(batch_of(valid, bool, []))
 
     model = helper.make_model(
         helper.make_graph(graph.nodes, "policy", takes, gives, graph.constants),
@@ -119,29 +135,78 @@ def flattened(graph: Graph, name: str, leaf: Any, precise: Any) -> str:
     if is_choice(leaf):
         components, values = one_hot_columns(leaf)
         spread = graph("Gather", graph.cast(x, np.int64), integers(components), axis=1)
-        x = graph("Equal", spread, integers(values))
-    return graph.cast(x, precise)
+        x = graph.cast(graph("Equal", spread, integers(values)), precise)
+        matched = graph("ReduceSum", x, integers([1]))
+        graph.checks.append(graph("Equal", matched, precise(components[-1] + 1)))
+    graph.require_below(x := graph.cast(x, precise), precise(np.inf))
+    return x
 
 
 def network(graph: Graph, operations: Sequence[Operation], x: str, precise: Any) -> str:
     inputs = []
     for kind, arrays, source in operations:
         inputs.append(x)
-        if source is not None:
-            x = graph.joined([inputs[source], x])
-        elif kind == "affine":
+        if kind in ("layer_norm", "rms_norm"):
+            graph.require_below(x, np.float32(LARGEST_TO_SQUARE))
+        if kind == "affine":
             centre, scale = (array.astype(precise) for array in arrays)
             x = graph.cast(graph("Mul", graph("Sub", x, centre), scale), np.float32)
-        elif kind == "layer_norm":
-            x = graph("LayerNormalization", x, *arrays[:2], epsilon=float(arrays[2][0]))
         else:
-            names = {"linear": "Gemm", "relu": "Relu", "hardswish": "HardSwish", "tanh": "Tanh"}
-            x = graph(names[kind], x, *arrays)
+            operands = (x, *arrays) if source is None else (inputs[source], x)
+            operator = OPERATORS[kind]
+            x = (
+                graph(operator, *operands)
+                if isinstance(operator, str)
+                else operator(graph, *operands)
+            )
+        if kind in CAN_OVERFLOW:
+            graph.require_below(x, np.float32(np.inf))
     return x
 
 
+def rms_norm(graph: Graph, x: str, gain: np.ndarray, epsilon: np.ndarray) -> str:
+    mean_square = graph("ReduceMean", graph("Mul", x, x), axes=[1])
+    return graph("Mul", graph("Div", x, graph("Sqrt", graph("Add", mean_square, epsilon))), gain)
+
+
+def gelu(graph: Graph, x: str) -> str:
+    erf = graph("Erf", graph("Div", x, np.float32(2**0.5)))
+    return graph("Mul", graph("Mul", x, np.float32(0.5)), graph("Add", erf, np.float32(1)))
+
+
+def gelu_tanh(graph: Graph, x: str) -> str:
+    slope = graph("Add", graph("Mul", graph("Mul", x, x), np.float32(GELU_B)), np.float32(GELU_A))
+    return graph("Mul", x, graph("Sigmoid", graph("Mul", x, slope)))
+
+
+# By kind: ONNX's own operator, or a function that adds several to the graph.
+OPERATORS: dict[str, str | Callable[..., str]] = {
+    "linear": "Gemm",
+    "layer_norm": lambda graph, x, gain, shift, epsilon: graph(
+        "LayerNormalization", x, gain, shift, epsilon=epsilon.item()
+    ),
+    "rms_norm": rms_norm,
+    "scale": lambda graph, x, gain, shift: graph("Add", graph("Mul", x, gain), shift),
+    "relu": "Relu",
+    "leaky_relu": lambda graph, x, slope: graph("LeakyRelu", x, alpha=slope.item()),
+    "elu": lambda graph, x, alpha: graph("Elu", x, alpha=alpha.item()),
+    "silu": lambda graph, x: graph("Mul", x, graph("Sigmoid", x)),
+    "gelu": gelu,
+    "gelu_tanh": gelu_tanh,
+    "mish": lambda graph, x: graph("Mul", x, graph("Tanh", graph("Softplus", x))),
+    "softplus": lambda graph, x, beta: graph("Div", graph("Softplus", graph("Mul", x, beta)), beta),
+    "sigmoid": "Sigmoid",
+    "hardswish": "HardSwish",
+    "tanh": "Tanh",
+    "append": lambda graph, earlier, x: graph.joined([earlier, x]),
+    "add": "Add",
+    "multiply": "Mul",
+    "recall": lambda graph, earlier, x: earlier,
+}
+
+
 def remembering(graph: Graph, policy: Policy, flat: str, precise: Any, next_state: str) -> str:
-    """`Memory.advance`."""
+    """`Memory.advance`. A row that is not valid keeps its state."""
     first_stacked, end = 1 + policy.actions.size, policy.state_size
     left, one = graph.columns(STATE, 0, 1), precise(1)
     shifted = graph.columns(STATE, first_stacked + policy.memory.frame_size, end)
@@ -158,7 +223,8 @@ def remembering(graph: Graph, policy: Policy, flat: str, precise: Any, next_stat
     refilled = graph("Add", graph("Mul", left, precise(0)), precise(policy.pace.action_repeat))
     decided = graph.joined([refilled, vectors, stacked])
     holding = graph.joined([graph("Sub", left, one), graph.columns(STATE, 1, end)])
-    graph("Where", graph("Greater", left, one), holding, decided, name=next_state)
+    advanced = graph("Where", graph("Greater", left, one), holding, decided)
+    graph("Where", graph.is_valid(), advanced, STATE, name=next_state)
     return graph.cast(graph.columns(next_state, 1, first_stacked), np.float32)
 
 
@@ -204,12 +270,20 @@ def run_onnx(content: bytes, policy: Policy, flat: np.ndarray) -> Output:
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     batch = dict(zip(input_names(policy), policy.observations.unflatten(flat), strict=True))
     if not policy.state_size:
-        return Output(np.array(session.run(None, batch)[0]))
+        actions, valid = session.run(None, batch)
+        refuse_invalid(valid)
+        return Output(actions)
     precise = np.float64 if policy.observations.needs_float64 else np.float32
     actions, held, state = [], [], np.zeros((1, policy.state_size), precise)
     for step in range(len(flat)):
         inputs = {name: values[step : step + 1] for name, values in batch.items()}
-        action, state = session.run(None, inputs | {STATE: state})
+        action, state, valid = session.run(None, inputs | {STATE: state})
+        refuse_invalid(valid)
         actions.append(action[0])
         held.append(policy.memory.held(state[0]))
     return Output(np.array(actions), np.array(held))
+
+
+def refuse_invalid(valid: np.ndarray) -> None:
+    if not valid.all():
+        raise RunError("the exported file overflows on an observation, so nothing was written")

@@ -4,17 +4,23 @@ Both sum in float64 and round once, so they give the same float32 action whateve
 their sums, unless it falls within 10⁻⁹ or so of a step's edge.
 """
 
+import itertools
 import math
 
 import numpy as np
 from numpy import float32
 
-from ddpg_lightning.agent.backends.fused.compiling import compiled, kernel
+from ddpg_lightning.agent.backends.fused.compiling import compiled, inlined, kernel
 from ddpg_lightning.agent.backends.fused.simd import Doubles, Floats, Integers
-from ddpg_lightning.policy.operations import Operation
+from ddpg_lightning.policy.operations import GELU_A, GELU_B, Operation, widths
 
-KINDS = ("linear", "layer_norm", "relu", "hardswish", "tanh", "append")
-LINEAR, LAYER_NORM, RELU, HARDSWISH, TANH, APPEND = range(len(KINDS))
+KINDS = (
+    *("linear", "layer_norm", "rms_norm", "scale", "append", "add", "multiply", "recall"),
+    *("relu", "leaky_relu", "elu", "silu", "gelu", "gelu_tanh", "mish", "softplus", "sigmoid"),
+    *("hardswish", "tanh"),
+)
+LINEAR, LAYER_NORM, RMS_NORM, SCALE, APPEND, ADD, MULTIPLY, RECALL = range(8)
+RELU, LEAKY_RELU, ELU, SILU, GELU, GELU_TANH, MISH, SOFTPLUS, SIGMOID, HARDSWISH = range(8, 18)
 ROW = 5  # kind, inputs, outputs, where its arrays start, where the input of `source` starts
 
 
@@ -22,58 +28,58 @@ class CompiledActor:
     """It has its own copy of the weights. The first operation is the scaling."""
 
     def __init__(self, operations: list[Operation]) -> None:
-        (_, (centre, scale), _), *rest = operations
-        rows, starts, sizes, weights = [], [0, 0], [len(centre)] * 2, 0
-        for kind, arrays, source in rest:
-            inputs = sizes[-1]
-            outputs = (
-                len(arrays[1]) if kind == "linear" else inputs + (sizes[source] if source else 0)
-            )
-            rows.append([KINDS.index(kind), inputs, outputs, weights, starts[source or 0]])
-            starts.append(starts[-1] + inputs)
-            sizes.append(outputs)
-            weights += sum(array.size for array in arrays)
-        flat = [array.ravel() for operation in rest for array in operation.arrays]
-        self.values, self.action = np.empty(sum(sizes[1:])), np.empty(sizes[-1], np.float32)
-        self.inputs = self.values[: len(centre)]
-        self.kept = (
-            np.array(rows, np.int64),
-            np.concatenate([centre, scale], dtype=np.float64),
-            np.concatenate(flat, dtype=np.float32),
-            self.values,
-            self.action,
-        )
-        self.arguments = len(rows), *(array.ctypes.data for array in self.kept)
+        centre, scale = operations[0].arrays
+        sizes = widths(operations, len(centre))
+        # In `values`: the centre, the scale, and then each later operation's input.
+        starts = [*itertools.accumulate(sizes, initial=len(centre))]
+        table, flat, offset = [], [], 0
+        for index, (kind, arrays, source) in enumerate(operations[1:], 1):
+            table += KINDS.index(kind), sizes[index], sizes[index + 1], offset, starts[source or 0]
+            for array in arrays:
+                flat.append(array.ravel())
+                offset += array.size
+        values, self.action = np.empty(starts[-1]), np.empty(sizes[-1], np.float32)
+        values[: starts[0]], values[starts[0] : starts[1]] = centre, scale
+        self.inputs = values[starts[1] : starts[2]]
+        weights = np.concatenate(flat, dtype=np.float32)
+        self.kept = np.array(table, np.int64), weights, values, self.action
+        self.arguments = len(operations) - 1, *(array.ctypes.data for array in self.kept)
         self.act = compiled(act)
 
     def __call__(self, observation: np.ndarray) -> np.ndarray:
-        self.inputs[:] = observation
+        self.inputs[...] = observation
         self.act(*self.arguments)
         return self.action.copy()
 
 
-def act(
-    count: int, table: Integers, scaling: Doubles, weights: Floats, values: Doubles, action: Floats
-) -> None:
+def act(count: int, table: Integers, weights: Floats, values: Doubles, action: Floats) -> None:
     """Each operation writes its output just after its input, in `values`."""
-    x, outputs = values, table[1]
+    outputs = table[1]
+    x = values + 2 * outputs
     for i in range(outputs):
-        x[i] = float32((x[i] - scaling[i]) * scaling[outputs + i])
+        x[i] = float32((x[i] - values[i]) * values[outputs + i])
     for index in range(count):
         row = table + index * ROW
         kind, inputs, outputs = row[0], row[1], row[2]
-        y = x + inputs
+        arrays, earlier, y = weights + row[3], values + row[4], x + inputs
         if kind == LINEAR:
-            linear(x, inputs, weights + row[3], y, outputs)
+            linear(x, inputs, arrays, y, outputs)
         elif kind == LAYER_NORM:
-            layer_norm(x, weights + row[3], y, outputs)
-        elif kind == APPEND:
-            earlier = outputs - inputs
+            layer_norm(x, arrays, y, outputs)
+        elif kind == RMS_NORM:
+            rms_norm(x, arrays, y, outputs)
+        elif kind == RELU:  # in a loop of its own, which is vectorised
             for j in range(outputs):
-                y[j] = values[row[4] + j] if j < earlier else x[j - earlier]
+                y[j] = 0.0 if x[j] < 0 else x[j]
+        elif kind == SCALE:
+            for j in range(outputs):
+                y[j] = x[j] * arrays[j] + arrays[outputs + j]
+        elif kind <= RECALL:
+            for j in range(outputs):
+                y[j] = joined(kind, earlier, x, j, outputs - inputs)
         else:
             for j in range(outputs):
-                y[j] = activated(kind, x[j])
+                y[j] = activated(kind, x[j], arrays)
         x = y
     for j in range(outputs):
         action[j] = x[j]
@@ -104,9 +110,55 @@ def layer_norm(x: Doubles, weights: Floats, y: Doubles, count: int) -> None:
 
 
 @kernel
-def activated(kind: int, x: float) -> float:
-    if kind == RELU:
-        return 0.0 if x < 0 else x
+def rms_norm(x: Doubles, weights: Floats, y: Doubles, count: int) -> None:
+    squares = 0.0
+    for j in range(count):
+        squares += x[j] * x[j]
+    scale = 1 / math.sqrt(squares / count + weights[count])
+    for j in range(count):
+        y[j] = x[j] * scale * weights[j]
+
+
+@inlined
+def joined(kind: int, earlier: Doubles, x: Doubles, j: int, growth: int) -> float:
+    if kind == ADD:
+        y: float = earlier[j] + x[j]
+    elif kind == MULTIPLY:
+        y = earlier[j] * x[j]
+    else:
+        y = earlier[j] if kind == RECALL or j < growth else x[j - growth]
+    return y
+
+
+@inlined
+def activated(kind: int, x: float, arrays: Floats) -> float:
+    if kind == LEAKY_RELU:
+        return arrays[0] * x if x < 0 else x
+    if kind == ELU:
+        return arrays[0] * math.expm1(x) if x < 0 else x
+    if kind == SILU:
+        return x * sigmoid(x)
+    if kind == GELU:
+        return x * (1 + math.erf(x / math.sqrt(2))) / 2
+    if kind == GELU_TANH:
+        return x * sigmoid(x * (GELU_A + GELU_B * x * x))
+    if kind == MISH:
+        return x * math.tanh(softplus(x))
+    if kind == SOFTPLUS:
+        y: float = softplus(arrays[0] * x) / arrays[0]
+        return y
+    if kind == SIGMOID:
+        return sigmoid(x)
     if kind == HARDSWISH:
         return x * min(max(x + 3, 0.0), 6.0) / 6
     return math.tanh(x)
+
+
+@inlined
+def sigmoid(x: float) -> float:
+    return 1 / (1 + math.exp(-x))
+
+
+@inlined
+def softplus(x: float) -> float:
+    return max(x, 0.0) + math.log1p(math.exp(-abs(x)))
