@@ -5,7 +5,8 @@
 
 #include "fmi2Functions.h"
 
-enum { PUMP, UPPER, LOWER, VARIABLES }; /* the value references of modelDescription.xml */
+/* The value references of modelDescription.xml. */
+enum { PUMP, UPPER, LOWER, UPPER_START, LOWER_START, VARIABLES };
 #define SUBSTEPS 100
 
 fmi2Component fmi2Instantiate(fmi2String name, fmi2Type type, fmi2String guid, fmi2String resources,
@@ -29,7 +30,10 @@ fmi2Status fmi2GetReal(fmi2Component model, const fmi2ValueReference references[
 
 fmi2Status fmi2SetReal(fmi2Component model, const fmi2ValueReference references[], size_t count,
                        const fmi2Real values[]) {
-    for (size_t i = 0; i < count; i++) ((fmi2Real *)model)[references[i]] = values[i];
+    for (size_t i = 0; i < count; i++) {
+        if (references[i] == UPPER || references[i] == LOWER) return fmi2Error; /* calculated */
+        ((fmi2Real *)model)[references[i]] = values[i];
+    }
     return fmi2OK;
 }
 
@@ -49,8 +53,14 @@ fmi2Status fmi2SetupExperiment(fmi2Component model, fmi2Boolean has_tolerance, f
     return fmi2OK;
 }
 
+fmi2Status fmi2ExitInitializationMode(fmi2Component model) {
+    fmi2Real *x = model;
+    x[UPPER] = x[UPPER_START];
+    x[LOWER] = x[LOWER_START];
+    return fmi2OK;
+}
+
 fmi2Status fmi2EnterInitializationMode(fmi2Component model) { return fmi2OK; }
-fmi2Status fmi2ExitInitializationMode(fmi2Component model) { return fmi2OK; }
 fmi2Status fmi2Terminate(fmi2Component model) { return fmi2OK; }
 const char *fmi2GetVersion(void) { return fmi2Version; }
 const char *fmi2GetTypesPlatform(void) { return fmi2TypesPlatform; }

@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from ddpg_lightning.errors import InputError, Interrupted
+from ddpg_lightning.storage.checkpoint import read_checkpoint
 
 SWEEP = ("sweep", "--config", "tiny.yaml", "--out", "study")
 # A lost node is noticed in seconds, and a busy machine is not taken for one.
@@ -26,6 +27,10 @@ QUICK_TO_NOTICE = {
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]
+
+
+def saved_episodes(run):
+    return read_checkpoint(run / "last.ckpt")["experience"]["collector"]["episodes"]
 
 
 class Cluster:
@@ -103,9 +108,13 @@ def test_a_sweep_outlives_a_node_and_gives_the_local_episodes(
     project, cluster, swept, in_process, monkeypatch
 ):
     project.switch.mkdir()
-    arguments = (*SWEEP, "--seeds=0-3", "env.kwargs.fate=hold")
+    arguments = (*SWEEP, "--seeds=0-3", "env.kwargs.fate=hold", "checkpoint.every_seconds=0")
     arguments += (f"env.kwargs.switch={project.switch}",)
     head = cluster.start_node(cpus=1)
+
+    def runs():
+        return [path.parent for path in (project.path / "study").rglob("last.ckpt")]
+
     # Seed 0 is stopped here, so that its checkpoint has to travel to a node.
     monkeypatch.setattr("toy_envs.Aim.hold", lambda _: signal.raise_signal(signal.SIGINT))
     with pytest.raises(Interrupted):
@@ -119,15 +128,16 @@ def test_a_sweep_outlives_a_node_and_gives_the_local_episodes(
     [survivor] = [worker for worker in workers if head in worker.parents()]
     [lost] = [worker for worker in workers if second in worker.parents()]
     project.wait_until(lambda: project.finished("study") == ["seed-0"], sweep)
-    assert list(project.episodes("study")) == ["seed-0"]
+    # Two runs are held in their twelfth episode, and the checkpoint before it has come back.
+    project.wait_until(lambda: sorted(map(saved_episodes, runs())) == [11, 11, 20], sweep)
 
     cluster.kill(second)
     project.release(lost)
-    # Three runs are left for the head node, the lost one among them. The last gets a Ctrl-C.
-    for _ in range(2):
-        project.release(survivor)
-        [survivor] = project.held_workers(1, sweep)
-        assert head in survivor.parents()
+    # The lost run goes on from its checkpoint, past the hold. The last one gets a Ctrl-C.
+    project.release(survivor)
+    [survivor] = project.held_workers(1, sweep)
+    assert head in survivor.parents()
+    assert project.finished("study") == ["seed-0", "seed-1", "seed-2"]
     family = [survivor, *survivor.children()]
     os.killpg(sweep.pid, signal.SIGINT)
     assert "3 of 4 done" in project.finish(sweep, code=130)

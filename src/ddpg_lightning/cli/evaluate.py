@@ -4,21 +4,26 @@ import argparse
 import contextlib
 import copy
 import dataclasses
+import functools
 import json
 import os
 import sys
+import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ddpg_lightning.cli.output_files import check_output
 from ddpg_lightning.config.grid import grid_points
 from ddpg_lightning.errors import InputError, RunError, SimulatorError
+from ddpg_lightning.storage.outputs import own_outputs
 from ddpg_lightning.text import count_of, shell_command
 
 if TYPE_CHECKING:
     from ddpg_lightning.evaluation.players import Player, PolicyPlayer
     from ddpg_lightning.evaluation.saved import Saved
     from ddpg_lightning.evaluation.score import Score
+    from ddpg_lightning.evaluation.trace import EpisodeLog
 
 HELP = "Play a saved policy without noise, and report its returns."
 EXAMPLE = "ddpg-lightning evaluate runs/my-run --baseline random --trace episode.png"
@@ -46,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="the first episode, step by step: .csv or .png; may be repeated",
     )
-    add("--data", type=Path, metavar="FILE", help="write every episode to a .csv that data= reads")
+    add("--data", type=Path, metavar="FILE", help="write the episodes to a .csv that data= reads")
     add("--columns", metavar="A,B", help="the trace's columns, by name; * is a wildcard")
     add(
         "--grid",
@@ -70,14 +75,16 @@ def run(args: argparse.Namespace) -> int:
     prepare_outputs(args)
     if args.grid:
         return run_grid(args, seeds)
-    with contextlib.redirect_stdout(sys.stderr):  # whatever the environment prints
+    # Whatever the environment prints goes to stderr.
+    with contextlib.redirect_stdout(sys.stderr), own_outputs(*outputs_of(args)):
         saved, name, baseline = open_players(args)
         # Files first, so that an environment with no renderer is refused at once.
-        written = write_outputs(args, saved.player, baseline, seeds)
-        ours, theirs = play_both(args, saved.player, baseline, seeds, saved.new_metrics)
+        film_and_trace(args, saved.player, baseline, seeds)
+        with episode_logs(args.data) as logs:
+            ours, theirs = play_both(args, saved.player, baseline, seeds, saved.new_metrics, *logs)
     scores = scores_of(saved, args.seed, ours, name, theirs)
     print(json.dumps(scores) if args.json else scores_text(scores, args.overrides))
-    for path in written:
+    for path in outputs_of(args):
         print(f"Wrote {path}", file=sys.stderr if args.json else sys.stdout)
     refuse_failures(args, [ours, *filter(None, [theirs])], saved.player.env.max_failures)
     return 0
@@ -128,7 +135,8 @@ def run_grid(args: argparse.Namespace, seeds: range) -> int:
             played.append((case, [ours, *filter(None, [theirs])], saved.player.env.max_failures))
     conditions = worst_first(conditions)
     print(json.dumps({"conditions": conditions}) if args.json else conditions_text(conditions))
-    draw_conditions(conditions, picture)
+    with own_outputs(picture):
+        draw_conditions(conditions, picture)
     print(f"Wrote {picture}", file=sys.stderr if args.json else sys.stdout)
     for each in played:
         refuse_failures(*each)
@@ -141,6 +149,8 @@ def play_both(
     baseline: "Player | None",
     seeds: range,
     metrics: list[str],
+    our_log: "EpisodeLog | None" = None,
+    their_log: "EpisodeLog | None" = None,
 ) -> "tuple[Score, Score | None]":
     from ddpg_lightning.evaluation.scoring import score_player
 
@@ -148,17 +158,18 @@ def play_both(
         agent = dataclasses.replace(agent, env=dataclasses.replace(agent.env, workers=0))
     may_stop = args.episodes is None
     try:
-        theirs = score_player(baseline, seeds, may_stop) if baseline else None
+        theirs = score_player(baseline, seeds, may_stop, log=their_log) if baseline else None
         ours = score_player(
             agent,
             seeds,
             may_stop_early=may_stop and (theirs is None or theirs.is_deterministic),
             checks_repeating=not args.render or baseline is not None,
             new_metrics=metrics,
+            log=our_log,
             render_mode="human" if args.render else None,
         )
         if baseline and theirs and may_stop and theirs.is_deterministic > ours.is_deterministic:
-            theirs = score_player(baseline, seeds)
+            theirs = score_player(baseline, seeds, log=their_log)
     except SimulatorError as error:
         error.add_note("No episode that was tried came to its end, so there is no score.")
         raise
@@ -190,6 +201,10 @@ def checked_seeds(args: argparse.Namespace) -> range:
     return range(args.seed, args.seed + episodes)
 
 
+def outputs_of(args: argparse.Namespace) -> list[Path]:
+    return [*filter(None, [args.video, args.data]), *args.trace]
+
+
 def prepare_outputs(args: argparse.Namespace) -> None:
     from ddpg_lightning.evaluation.video import has_display, prepare_filming
 
@@ -202,6 +217,8 @@ def prepare_outputs(args: argparse.Namespace) -> None:
             raise InputError(f"--{flag} needs --{needed}")
     if args.render and not (has_display() or os.environ.get("SDL_VIDEODRIVER")):
         raise InputError("--render opens a window, but there is no display here. Try --video.")
+    if args.data and args.data.resolve() in map(Path.resolve, args.trace):
+        raise InputError(f"--data and --trace both name {args.data}. Give each a file of its own.")
     for path in args.trace:
         check_output(path, "--trace", ("csv", "png"))
     if args.data:
@@ -210,14 +227,27 @@ def prepare_outputs(args: argparse.Namespace) -> None:
         prepare_filming(check_output(args.video, "--video", ("mp4", "gif")))
 
 
-def write_outputs(
+@contextlib.contextmanager
+def episode_logs(path: Path | None) -> "Iterator[list[EpisodeLog]]":
+    """Gives the agent's and the baseline's for scoring to fill, and then writes them to `path`."""
+    from ddpg_lightning.evaluation.trace import EpisodeLog, write_logs
+
+    if path is None:
+        yield []
+        return
+    scratch = functools.partial(tempfile.TemporaryFile, dir=path.parent)
+    with scratch() as ours, scratch() as theirs:
+        yield (logs := [EpisodeLog("agent", ours), EpisodeLog("baseline", theirs)])
+        write_logs(logs, path)
+
+
+def film_and_trace(
     args: argparse.Namespace, agent: "PolicyPlayer", baseline: "Player | None", seeds: range
-) -> list[Path]:
+) -> None:
     from ddpg_lightning.evaluation.trace import (
         chosen_columns,
         set_points,
         trace_episode,
-        write_episodes,
         write_plot,
         write_table,
     )
@@ -226,8 +256,6 @@ def write_outputs(
     if args.video:
         film(agent, seeds[:MOST_FILMED], args.video)
     players = {"agent": agent, **({"baseline": baseline} if baseline else {})}
-    if args.data:
-        write_episodes(players, seeds, args.data)
     if args.trace:
         traces = {who: trace_episode(each, seeds[0]) for who, each in players.items()}
         names = chosen_columns(list(traces["agent"]), args.columns)
@@ -236,4 +264,3 @@ def write_outputs(
             write_table(traces, names, path)
         else:
             write_plot(traces, names, set_points(agent), path, f"{agent.env.id}, seed {seeds[0]}")
-    return [*filter(None, [args.video, args.data]), *args.trace]

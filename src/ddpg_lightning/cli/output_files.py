@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.storage.run_folder import RunFolder
+from ddpg_lightning.storage.outputs import refuse_foreign
 
 
 def check_output(path: Path, argument: str, kinds: Sequence[str]) -> str:
@@ -13,11 +13,9 @@ def check_output(path: Path, argument: str, kinds: Sequence[str]) -> str:
     kind = path.suffix.lower().removeprefix(".")
     if kind not in kinds:
         raise InputError(f"{argument} must end in .{' or .'.join(kinds)}; got '{path}'")
-    folder = RunFolder(path.parent)
     if os.path.isdir(path):
         raise InputError(f"{argument}: {path} is a folder")
-    if path in (folder.episodes, folder.evaluations) and folder.config.is_file():
-        raise InputError(f"{argument}: {path} is a run's own record. Choose another name.")
+    refuse_foreign(path, f"{argument} names a file to write: choose another name")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -5,9 +5,8 @@ import re
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO, cast
+from typing import IO, Any, cast
 
 import numpy as np
 from gymnasium import spaces
@@ -107,7 +106,7 @@ class EpisodeLog:
     """One player's scored episodes, in a temporary file."""
 
     who: str
-    file: BinaryIO
+    file: IO[bytes]
     header: str = ""
 
     def new_transcript(self) -> Transcript:
@@ -128,29 +127,6 @@ def write_logs(logs: Sequence[EpisodeLog], path: Path) -> None:
         for log in logs:
             log.file.seek(0)
             shutil.copyfileobj(log.file, file)
-
-
-def write_episodes(players: dict[str, Player], seeds: Sequence[int], path: Path) -> None:
-    """In the form that `data` reads. After each episode, a row holds its last observation."""
-
-    def write(who: str, simulator: Simulator, outcome: Outcome) -> None:
-        row = row_of(simulator, outcome)
-        rows: list[list[Any]] = []
-        if not file.tell():
-            episode, terminated, _ = marks_beside(names := names_of(row))
-            rows.append(["player", episode, "step", *names, terminated])
-        place = who, simulator.seed
-        rows.append(
-            [*place, simulator.steps - 1, *(value for _, value in row), int(outcome.terminated)]
-        )
-        if outcome.ends:
-            last = [value for _, value in observed(simulator, "seen")]
-            rows.append([*place, simulator.steps, *last, *[None] * (len(row) + 1 - len(last))])
-        file.write(csv_text(rows).encode())
-
-    with replacing(path) as file:
-        for who, player in players.items():
-            player.play(seeds, partial(write, who), is_traced=True)
 
 
 def components(space: spaces.Space, value: Any, whole: str) -> Iterator[tuple[str, Any]]:

@@ -39,6 +39,11 @@ def record_outputs(*paths: Path) -> None:
                 ledger.write(line)
 
 
+def is_recorded(path: Path) -> bool:
+    """Whether the ledger knows of a file by this name, whatever it held."""
+    return os.fsencode(f"  {path.name}\n") in read_ledger(path.parent)
+
+
 def ledger_line(path: Path) -> bytes:
     with path.open("rb") as file:
         return os.fsencode(f"{hashlib.file_digest(file, 'sha256').hexdigest()}  {path.name}\n")

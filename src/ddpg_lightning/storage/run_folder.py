@@ -24,9 +24,11 @@ class RunFolder:
         self.config = self.path / "config.yaml"
         self.checkpoint = self.path / "last.ckpt"
         self.policy = self.path / "policy.safetensors"
+        self.samples = self.path / "observations-for-export.npy"
         self.episodes = self.path / "episodes.csv"
         self.evaluations = self.path / "evaluations.csv"
         self.summary = self.path / "summary.json"
+        self.tracking = self.path / "tracking.json"
         self.failures = self.path / "failures"
         self.videos = self.path / "videos"
 
@@ -76,7 +78,8 @@ class RunFolder:
 
     def holds_run(self) -> bool:
         files = [self.config, self.checkpoint, self.policy, self.episodes, self.summary]
-        files += [self.evaluations, *self.clips()]
+        files += [self.evaluations, self.tracking, self.samples, *self.clips()]
+        files += [*self.failures.glob("seed-*.jsonl"), *self.path.glob("e*-whole.csv")]
         return any(os.path.exists(file) for file in [*files, *self.event_files()])
 
     def event_files(self) -> list[Path]:

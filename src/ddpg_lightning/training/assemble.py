@@ -18,7 +18,6 @@ from ddpg_lightning.callbacks.health import Health
 from ddpg_lightning.callbacks.slow_simulator import SlowSimulator
 from ddpg_lightning.callbacks.soft_update import SoftUpdate
 from ddpg_lightning.callbacks.threshold_stop import ThresholdStop
-from ddpg_lightning.config.checks import KEYS
 from ddpg_lightning.config.loading import (
     Overrides,
     Source,
@@ -28,7 +27,6 @@ from ddpg_lightning.config.loading import (
     value_at,
 )
 from ddpg_lightning.config.schema import Config
-from ddpg_lightning.config.yaml_text import dump_yaml, parse_yaml
 from ddpg_lightning.envs.advice import ADVISED_KEYS, advise
 from ddpg_lightning.envs.probe import Probe, probe
 from ddpg_lightning.errors import closed_on_error
@@ -42,6 +40,7 @@ from ddpg_lightning.training.init_from import start_from, with_saved_critics
 from ddpg_lightning.training.join_logs import join_logs
 from ddpg_lightning.training.memory_plan import fit_in_memory
 from ddpg_lightning.training.parts import build_agent, build_dataset
+from ddpg_lightning.training.tracking import log_config
 
 log = logging.getLogger(__name__)
 
@@ -80,10 +79,8 @@ class ConfigRecord(pl.Callback):
         self.config, self.text, self.probed = config, config_to_yaml(written), probed
 
     def on_fit_start(self, trainer: pl.Trainer, agent: Any) -> None:
-        # Through text, so that the loggers get names alone, and no code that was passed.
-        values = parse_yaml(dump_yaml({key: value_at(self.config, key) for key in KEYS}), "config")
         for logger in trainer.loggers:
-            logger.log_hyperparams(values)
+            log_config(logger, self.config)
 
     def on_save_checkpoint(self, trainer: pl.Trainer, agent: Any, checkpoint: dict) -> None:
         # The agent adds the rest, after the callbacks.

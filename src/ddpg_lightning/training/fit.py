@@ -48,6 +48,7 @@ from ddpg_lightning.training.assemble import Parts, Resumed, assemble_from
 from ddpg_lightning.training.loggers import find_logger
 from ddpg_lightning.training.resume import plan_resumption
 from ddpg_lightning.training.summary import summarise
+from ddpg_lightning.training.tracking import tracked
 
 log = logging.getLogger(__name__)
 
@@ -199,7 +200,7 @@ def fit(parts: Parts, folder: RunFolder, start_from: Path | None, extras: Extras
         default_root_dir=folder.path.absolute(),
     )
     try:
-        with failures_placed(parts):
+        with failures_placed(parts), tracked(loggers, folder):
             trainer.fit(parts.agent, parts.dataset, ckpt_path=start_from, weights_only=True)
     except (RunError, InputError, Interrupted) as error:
         if checkpoint.saved_episodes is not None:

@@ -33,6 +33,7 @@ CHANGEABLE = (
     "threads",
     "accelerator",
     "logger",
+    "env.deterministic",
     "env.single_instance",
     "env.workers",
     "env.max_failures",
@@ -80,7 +81,9 @@ def plan_resumption(folder: RunFolder, overrides: Overrides) -> Resumption:
         )
     names = {key: (getattr(saved, key), getattr(config, key)) for key in ("baseline", "imitate")}
     moved = [key for key, (old, new) in names.items() if old and new and is_missing(old)]
-    changeable = (*CHANGEABLE, *moved)
+    # Else a run could never go on once its environment is refused for hindsight.
+    turned_off = ["replay.hindsight"] if config.replay.hindsight is False else []
+    changeable = (*CHANGEABLE, *moved, *turned_off)
     if refused := [key for key in changed if not key.startswith(changeable)]:
         allowed = ", ".join(key.replace(".", ".*") for key in CHANGEABLE)
         raise InputError(

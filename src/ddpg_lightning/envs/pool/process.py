@@ -16,10 +16,9 @@ import psutil
 
 from ddpg_lightning.envs.journal import place_of, read_journal
 from ddpg_lightning.envs.pool import worker
+from ddpg_lightning.envs.pool.guards import Guard
 from ddpg_lightning.errors import SimulatorError
 
-# Its stdin closes when we die, however that happens. A worker stuck in C could not see to this.
-GUARD = 'read line; sleep 2; kill -s KILL -- "-$0" 2>/dev/null; rm -f "$1"'
 SECONDS_TO_CLOSE = 5
 
 
@@ -38,12 +37,10 @@ class WorkerProcess:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
             env={"OPENBLAS_NUM_THREADS": "1", **os.environ, "PYTHONPATH": python_path()},
         )
-        self.guard = None
-        if os.name == "posix":
-            command = ["/bin/sh", "-c", GUARD, str(self.process.pid), name]
-            self.guard = subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
+        self.guard = Guard(self.process.pid, name)
         threading.Thread(target=self.listen, args=(inbox,), daemon=True).start()
 
     def listen(self, inbox: queue.SimpleQueue) -> None:
@@ -99,11 +96,7 @@ class WorkerProcess:
             family = [] if self.has_died else psutil.Process(self.process.pid).children(True)
             for child in family:
                 child.kill()
-        if self.guard:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.process.pid, signal.SIGKILL)
-            self.guard.kill()
-            self.guard.communicate()
+        self.guard.kill()
         self.process.kill()
         self.process.wait()
         self.ask_to_close()

@@ -9,6 +9,7 @@ import jinja2
 
 from ddpg_lightning.errors import RunError
 from ddpg_lightning.storage.atomic import write_atomically
+from ddpg_lightning.storage.outputs import is_recorded, own_outputs, record_outputs
 from ddpg_lightning.studies.naming import folder_name
 from ddpg_lightning.studies.report import tables
 from ddpg_lightning.studies.report.csv_tables import runs_csv, variants_csv
@@ -17,27 +18,35 @@ from ddpg_lightning.studies.report.plots import learning_curves
 from ddpg_lightning.studies.report.results import TaskResult
 from ddpg_lightning.text import count_of, one_line
 
+# The head of page.html.
+_PAGE_MARK = b"img-src data:; style-src 'unsafe-inline'\">\n<title>Report: "
+
 
 def write_report(tasks: Sequence[TaskResult], folder: Path) -> Path:
-    """Returns the page's path."""
-    title = one_line(f"Report: {folder.resolve().name}")
+    """Writes the page, the tables and the plots, and returns the page's path."""
+    title, page = one_line(f"Report: {folder.resolve().name}"), folder / "report.html"
     plots = [learning_curves(task) for task in tasks]
-    plot_links: list[str | None] = []
-    for task, plot in zip(tasks, plots, strict=True):
-        name = f"report-{folder_name(task.name)}.png"
-        plot_links.append(quote(name) if plot else None)
-        if plot:
-            write_atomically(folder / name, plot)
-    write_atomically(folder / "report.md", render_markdown(title, tasks, plot_links).encode())
-    write_atomically(folder / "report.html", _render_page(title, tasks, plots).encode())
+    names = [f"report-{folder_name(task.name)}.png" for task in tasks]
+    links = [quote(name) if plot else None for name, plot in zip(names, plots, strict=True)]
+    files = {name: plot for name, plot in zip(names, plots, strict=True) if plot}
+    files["report.md"] = render_markdown(title, tasks, links).encode()
+    files[page.name] = _render_page(title, tasks, plots).encode()
     # Last, since Windows cannot replace a file that a spreadsheet holds.
-    for name, text in ("report.csv", variants_csv(tasks)), ("report-runs.csv", runs_csv(tasks)):
-        try:
-            write_atomically(folder / name, text.encode(errors="backslashreplace"))
-        except RunError as error:
-            advice = "If a spreadsheet has it open, close it and run the command again."
-            raise RunError(f"{error}. {advice} report.html is written.") from None
-    return folder / "report.html"
+    files["report.csv"] = variants_csv(tasks).encode(errors="backslashreplace")
+    files["report-runs.csv"] = runs_csv(tasks).encode(errors="backslashreplace")
+    paths = [folder / name for name in files]
+    if not is_recorded(page) and page.is_file() and _PAGE_MARK in page.read_bytes():
+        record_outputs(*paths)  # an earlier release wrote them
+    with own_outputs(*paths, remedy="Write the report in another folder"):
+        for path in paths:
+            try:
+                write_atomically(path, files[path.name])
+            except RunError as error:
+                if path.suffix != ".csv":
+                    raise
+                advice = "If a spreadsheet has it open, close it and run the command again."
+                raise RunError(f"{error}. {advice} report.html is written.") from None
+    return page
 
 
 def _render_page(title: str, tasks: Sequence[TaskResult], plots: Sequence[bytes | None]) -> str:

@@ -7,6 +7,7 @@ import optuna
 
 from ddpg_lightning.config.yaml_text import dump_yaml
 from ddpg_lightning.storage.atomic import write_atomically
+from ddpg_lightning.storage.outputs import is_recorded, own_outputs, record_outputs
 from ddpg_lightning.studies.naming import folder_name
 from ddpg_lightning.studies.report.results import compare, summarise_variant
 from ddpg_lightning.studies.report.runs import Run
@@ -28,6 +29,8 @@ class BestConfigs:
         self._files = own if len(own) > 1 else [self._first]
         # For each task: the trial's number and its values.
         self._confirmed = study.user_attrs.get("confirmed") or [(None, {})] * len(starts)
+        if "confirmed" in study.user_attrs and not is_recorded(self._first):
+            record_outputs(self._first, *self._files)  # an earlier release wrote them
         self._write()
 
     def withdraw(self, trial: int) -> None:
@@ -47,10 +50,11 @@ class BestConfigs:
         return f"{file} holds trial-{trial}, whose gain was confirmed. To train with it: {command}"
 
     def _write(self) -> None:
-        self._study.set_user_attr("confirmed", self._confirmed)
-        for task, file in {(0, self._first), *enumerate(self._files)}:
-            config = with_values(self._starts[task].config, self._confirmed[task][1])
-            write_atomically(file, dump_yaml(config).encode())
+        with own_outputs(self._first, *self._files, remedy="Choose another --out"):
+            self._study.set_user_attr("confirmed", self._confirmed)
+            for task, file in {(0, self._first), *enumerate(self._files)}:
+                config = with_values(self._starts[task].config, self._confirmed[task][1])
+                write_atomically(file, dump_yaml(config).encode())
 
 
 def verdict(

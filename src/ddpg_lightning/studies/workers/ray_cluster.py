@@ -99,7 +99,7 @@ class RayWorkers:
         # Only an actor that is up gets a job, so that none waits on a node that has gone.
         while self._waiting and self._idle:
             actor, job = self._idle.pop(), self._waiting.popleft()
-            self._busy[actor.run.remote(job.config, pack(job.folder))] = actor, job
+            self._busy[actor.start.remote(job.config, pack(job.folder))] = actor, job
         self._ask_for_actors()
         ready, _ = ray.wait([*self._starting, *self._busy], timeout=seconds)
         if not ready:
@@ -145,10 +145,10 @@ class RayWorkers:
             self._idle.append(actor)
 
     def _collect(self, reference: Any) -> Outcome | None:
-        """None if the run was lost with its node, and goes back in the queue."""
+        """None if the run goes on: on its node, or from its last checkpoint if that was lost."""
         actor, job = self._busy.pop(reference)
         try:
-            failure, files = ray.get(reference)
+            files, has_ended, failure = ray.get(reference)
         except RayTaskError as error:
             return Outcome(job, f"Its node could not run it: {error.cause!r}")
         except RayError as error:
@@ -160,6 +160,9 @@ class RayWorkers:
             self._waiting.appendleft(job)
             return None
         unpack(files, job.folder)
+        if not has_ended:
+            self._busy[actor.next_update.remote()] = actor, job
+            return None
         self._idle.append(actor)
         return Outcome(job, failure)
 

@@ -3,10 +3,17 @@
 import tempfile
 import threading
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from ddpg_lightning.storage.run_folder import RunFolder
 from ddpg_lightning.studies.workers.process import WorkerProcess
 from ddpg_lightning.studies.workers.transfer import Files, pack, unpack
+
+
+class Update(NamedTuple):
+    files: Files
+    has_ended: bool = False
+    failure: str | None = None
 
 
 class NodeWorker:
@@ -19,22 +26,35 @@ class NodeWorker:
     def ready(self) -> None:
         """Answers once Ray has found room for this actor."""
 
-    def run(self, config: dict[str, Any], files: Files) -> tuple[str | None, Files]:
-        """Start or carry on a run in a temporary folder. Returns its failure and its files."""
+    def start(self, config: dict[str, Any], files: Files) -> Update:
+        """Starts or carries on a run in a temporary folder, and returns its first update."""
         if not self._process.alive:
             self._process = WorkerProcess()
-        with tempfile.TemporaryDirectory(prefix="ddpg-lightning-") as scratch:
-            folder = Path(scratch, "run")
-            unpack(files, folder)
-            self._process.start(config, folder)
-            while not self._process.has_ended_job(seconds=0.2):
-                if self._stopping.is_set():
-                    self._process.ask_to_stop()
-            failure = self._process.failure()
-            if failure:
-                self._process.kill()
-            return failure, pack(folder)
+        self._scratch = tempfile.TemporaryDirectory(prefix="ddpg-lightning-")
+        self._folder = RunFolder(Path(self._scratch.name, "run"))
+        unpack(files, self._folder.path)
+        self._sent = self._saved_at()
+        self._process.start(config, self._folder.path)
+        return self.next_update()
+
+    def next_update(self) -> Update:
+        """Waits for the run's next checkpoint, or its end."""
+        while not self._process.has_ended_job(seconds=0.2):
+            if self._stopping.is_set():
+                self._process.ask_to_stop()
+            elif (saved_at := self._saved_at()) != self._sent:
+                self._sent, files = saved_at, pack(self._folder.path)
+                files.pop(self._folder.summary.name, None)  # it may be newer than the checkpoint
+                return Update(files)
+        if failure := self._process.failure():
+            self._process.kill()
+        with self._scratch:
+            return Update(pack(self._folder.path), True, failure)
 
     def stop(self) -> None:
-        """Have `run` save and return."""
+        """Has the run save and end."""
         self._stopping.set()
+
+    def _saved_at(self) -> int | None:
+        checkpoint = self._folder.checkpoint
+        return checkpoint.stat().st_mtime_ns if checkpoint.exists() else None

@@ -1,5 +1,6 @@
 """A run's files as bytes, for machines that share no disk."""
 
+import contextlib
 from pathlib import Path
 
 from ddpg_lightning.storage.atomic import write_atomically
@@ -11,13 +12,15 @@ _LOG = "../log"
 
 
 def pack(run_folder: Path) -> Files:
-    paths = {
-        path.relative_to(run_folder).as_posix(): path
-        for path in run_folder.rglob("*")
-        if not path.name.startswith(".")
-    }
-    paths[_LOG] = log_of(run_folder)
-    return {name: path.read_bytes() for name, path in paths.items() if path.is_file()}
+    """The checkpoint is read first, so that a run under way gives logs which reach as far."""
+    checkpoint = RunFolder(run_folder).checkpoint
+    files = {checkpoint.name: checkpoint.read_bytes()} if checkpoint.exists() else {}
+    paths = {path.relative_to(run_folder).as_posix(): path for path in run_folder.rglob("*")}
+    for name, path in (paths | {_LOG: log_of(run_folder)}).items():
+        if name not in files and path.is_file() and not path.name.startswith("."):
+            with contextlib.suppress(FileNotFoundError):
+                files[name] = path.read_bytes()
+    return files
 
 
 def unpack(files: Files, run_folder: Path) -> None:
