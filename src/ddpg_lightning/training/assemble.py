@@ -15,6 +15,7 @@ from ddpg_lightning.callbacks.annealing import Annealing
 from ddpg_lightning.callbacks.budget_stop import BudgetStop
 from ddpg_lightning.callbacks.evaluation import Evaluation
 from ddpg_lightning.callbacks.health import Health
+from ddpg_lightning.callbacks.reward_size import RewardSizeCheck
 from ddpg_lightning.callbacks.slow_simulator import SlowSimulator
 from ddpg_lightning.callbacks.soft_update import SoftUpdate
 from ddpg_lightning.callbacks.threshold_stop import ThresholdStop
@@ -119,8 +120,9 @@ def assemble_from(written: Config, resumed: Resumed | None = None) -> Parts:
     with closed_on_error(dataset.pool):
         fit_in_memory(config, dataset, resumed.steps_held if resumed else 0)
         agent = build_agent(config, dataset)
+        reward_check = RewardSizeCheck()  # a resumed run's comes from its checkpoint
         if config.init_from and not resumed:
-            start_from(config.init_from, agent, config)
+            reward_check = start_from(config.init_from, agent, config)
         if config.data.files and not resumed:
             join_logs(config.data, dataset)
         if dataset.hindsight and not resumed:
@@ -135,6 +137,7 @@ def assemble_from(written: Config, resumed: Resumed | None = None) -> Parts:
     threshold_stop = ThresholdStop(stop.threshold)
     budget_stop = BudgetStop(stop.max_episodes, stop.max_steps, stop.max_minutes)
     callbacks = [
+        *([reward_check] if config.init_from else []),
         SoftUpdate(rates.tau, rates.actor_tau, config.ema.tau),
         Annealing(config.anneal, float(config.gamma)),
         Health(),
