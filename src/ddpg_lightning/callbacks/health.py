@@ -7,7 +7,6 @@ import numpy as np
 import pytorch_lightning as pl
 
 from ddpg_lightning.agent.base import Agent
-from ddpg_lightning.experience.dataset import ExperienceDataset
 from ddpg_lightning.experience.episode import Episode
 
 log = logging.getLogger(__name__)
@@ -15,10 +14,15 @@ log = logging.getLogger(__name__)
 PATIENCE_STEPS = 3000
 SATURATED_SHARE = 0.95
 RUNAWAY_FACTOR = 5
-# Times the usual reward's size. A penalty or prize that ends an episode is often meant to be large.
-WILD_REWARD, WILD_PENALTY, WILD_PRIZE = 1000, 10_000, 1_000_000
-# Rewards to look at. It takes more of them to see whether lesser prizes lead up to a large one.
-FEWEST_REWARDS, FEWEST_FOR_PRIZE, MOST_REWARDS = 100, 1000, 2048
+# Times the usual reward's size. One that ends an episode is often meant to be large.
+OUTLIER, FINAL_PENALTY, FINAL_REWARD = 1000, 10_000, 1_000_000
+# Rewards to look at. It takes more of them to see whether lesser ones lead up to a large one.
+FEWEST_REWARDS, FEWEST_FOR_POSITIVE, MOST_REWARDS = 100, 1000, 2048
+
+
+def leads_up_to(sizes: np.ndarray, size: float) -> bool:
+    """Returns whether lesser rewards come near `size`, as on a peak or in a transient."""
+    return bool(((size / 100 < sizes) & (sizes < size / 4)).any())
 
 
 class Health(pl.Callback):
@@ -28,7 +32,9 @@ class Health(pl.Callback):
         self.largest_return = 0.0
         self.first_outcome: list[float] | None = None  # a reward, and its episode's return
         self.reward_has_varied = False
-        self.wildest: tuple[float, float, str] = 0.0, 0.0, ""  # its weight, itself and its place
+        self.wildest: tuple[float, float, str] = 0.0, 0.0, ""  # a reward's weight, value and step
+        # The run's own first ones: a log that sits at its set point has far smaller rewards.
+        self.reward_sizes: list[float] = []
 
     def on_curves(self, trainer: pl.Trainer, agent: Agent, curves: dict[str, float]) -> None:
         for number, _, episode in agent.dataset.numbered_round():
@@ -58,16 +64,16 @@ class Health(pl.Callback):
         for symptom, is_present in symptoms.items():
             self.steps_unwell[symptom] = (self.steps_unwell[symptom] + episode.length) * is_present
             if self.steps_unwell[symptom] >= PATIENCE_STEPS:
-                self.warn(symptom, self.advice(symptom, agent, curves["value/q"]))
+                self.warn(symptom, self.message(symptom, agent, curves["value/q"]))
         if "wild" not in self.warned:
-            self.look_for_wild_reward(dataset, np.array(rewards), episode.terminated, number)
+            self.look_for_outlier(np.array(rewards), episode.terminated, number)
 
-    def warn(self, symptom: str, advice: str) -> None:
+    def warn(self, symptom: str, message: str) -> None:
         if symptom not in self.warned:
             self.warned.append(symptom)
-            log.warning("Warning: %s", advice)
+            log.warning("Warning: %s", message)
 
-    def advice(self, symptom: str, agent: Agent, q: float) -> str:
+    def message(self, symptom: str, agent: Agent, q: float) -> str:
         if symptom == "saturated":
             return (
                 "the actions stay saturated, at their limits, where the actor can hardly learn. "
@@ -87,30 +93,27 @@ class Health(pl.Callback):
             f"noise.sigma={max(0.5, 2 * float(noise.sigma)):g} noise.correlations=[0.97]."
         )
 
-    def look_for_wild_reward(
-        self, dataset: ExperienceDataset, rewards: np.ndarray, terminated: bool, number: int
-    ) -> None:
-        """Training does not clip one unasked: a rare disaster may be the very thing to learn."""
-        weights = np.abs(rewards) / WILD_REWARD
+    def look_for_outlier(self, rewards: np.ndarray, terminated: bool, number: int) -> None:
+        """Warns of a reward that dwarfs the rest. Unasked, clipping could hide a disaster."""
+        sizes = np.abs(rewards)
+        self.reward_sizes += sizes[: MOST_REWARDS - len(self.reward_sizes)].tolist()
+        weights = sizes / OUTLIER
         if terminated:
-            weights[-1] = max(-rewards[-1] / WILD_PENALTY, rewards[-1] / WILD_PRIZE)
-        if weights[step := int(weights.argmax())] > self.wildest[0]:
-            place = f"step {step + 1:,} of training episode {number:,}"
-            self.wildest = float(weights[step]), float(rewards[step]), place
-        (weight, reward, place), replay = self.wildest, dataset.replay
-        if len(replay) < (FEWEST_FOR_PRIZE if reward > 0 else FEWEST_REWARDS):
+            weights[-1] = max(-rewards[-1] / FINAL_PENALTY, rewards[-1] / FINAL_REWARD)
+        step = int(weights.argmax())
+        if weights[step] > self.wildest[0] and not leads_up_to(sizes, sizes[step]):
+            where = f"step {step + 1:,} of training episode {number:,}"
+            self.wildest = float(weights[step]), float(rewards[step]), where
+        (weight, reward, where), sizes = self.wildest, np.sort(self.reward_sizes)
+        if len(sizes) < (FEWEST_FOR_POSITIVE if reward > 0 else FEWEST_REWARDS):
             return
-        sizes = np.sort(np.abs(replay.steps.take("reward", replay.spread(MOST_REWARDS))))
-        sizes = sizes / dataset.pace.action_repeat
         usual = sizes[: len(sizes) * 97 // 100]
-        # Where lesser prizes lead up to it, it is the task's goal, and clipping would hide that.
-        is_led_up_to = ((reward / 100 < sizes) & (sizes < reward / 4)).any()
         limit = 3 * usual[-1]
-        if 0 < usual.mean() < weight and abs(reward) > limit and not is_led_up_to:
+        if 0 < usual.mean() < weight and abs(reward) > limit and not leads_up_to(sizes, reward):
             key = "scaling.reward_min" if reward < 0 else "scaling.reward_max"
             self.warn(
                 "wild",
-                f"the reward was {reward:.3g} at {place}, where its usual size is "
+                f"the reward was {reward:.3g} at {where}, where its usual size is "
                 f"{usual.mean():.2g}. That drowns all the others. If it is a fault, or larger than "
                 f"it needs to be, train anew with {key}={np.sign(reward) * limit:.2g}. "
                 "Scores keep the real reward.",

@@ -10,7 +10,9 @@ from ddpg_lightning.config.schema import DataConfig
 from ddpg_lightning.errors import InputError, require_extra
 
 MINARI = "minari:"
-SUFFIXES = ".csv", ".tsv"
+EXCEL, PARQUET = (".xlsx", ".xlsm", ".xls", ".ods"), (".parquet", ".pq")
+SUFFIXES = ".csv", ".tsv", *EXCEL, *PARQUET
+HIDDEN = ".", "~$"  # Excel keeps a lock file beside an open workbook
 MOST_BYTES = 10**9
 
 
@@ -22,7 +24,7 @@ def check_data(data: DataConfig) -> None:
 
 
 def find_sources(names: Sequence[str]) -> list[Path | str]:
-    """CSV files as paths, and Minari's datasets as text. One that is named twice counts once."""
+    """Returns files as paths, and Minari's datasets as text. One named twice counts once."""
     found: dict[str, Path | str] = {}
     for name in names:
         path = Path(name).expanduser()
@@ -31,15 +33,17 @@ def find_sources(names: Sequence[str]) -> list[Path | str]:
             found[name] = name.removeprefix(MINARI)
             continue
         if os.path.isdir(path):
-            files = [
-                each
-                for each in path.iterdir()
-                if each.suffix.lower() in SUFFIXES and each.name[0] != "."
-            ]
+            files = [each for each in path.iterdir() if each.suffix.lower() in SUFFIXES]
         else:
             files = [path] if os.path.exists(path) else list(map(Path, glob.glob(str(path))))
+        files = [each for each in files if each == path or not each.name.startswith(HIDDEN)]
         if not (files := sorted(filter(Path.is_file, files))):
-            raise InputError(f"data: there is no CSV file at '{name}', seen from here")
+            raise InputError(f"data: there is no log file at '{name}', seen from here")
+        for each in files:
+            if each.suffix.lower() in EXCEL:
+                require_extra("python_calamine", "excel", f"data: {each}")
+            if each.suffix.lower() in PARQUET:
+                require_extra("pyarrow", "parquet", f"data: {each}")
         found |= {os.path.realpath(each): each for each in files}
     size = sum(each.stat().st_size for each in found.values() if isinstance(each, Path))
     if size > MOST_BYTES:

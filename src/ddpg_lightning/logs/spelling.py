@@ -1,50 +1,53 @@
 """Numbers as spreadsheets spell them, where a comma or a point may mark decimals or thousands."""
 
+import math
 import re
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable
 
-import pandas
+NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
+DOUBTFUL = re.compile(r"[-+]?[1-9]\d?\d?([.,])\d{3}")
+GROUPED = re.compile(r"[-+]?[1-9]\d?\d?([.,])\d{3}((\1\d{3})+|(\1\d{3})*(?!\1)[.,]\d*)")
+SPACING = re.compile(r"(?<=\d)[\s'’](?=\d{3})")
+ACCOUNTING = re.compile(r"\([\d.,]+\)|[\d.,]+-")
+SIGNS = str.maketrans("−–－．，", "---.,")
+WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0, "": math.nan, "nan": math.nan}
+OTHER = {".": ",", ",": "."}
 
-NUMBER = re.compile(r"[-+−]?[\d.,\s]*\d[.,]?([eE][-+]?\d+)?")
-DOUBTFUL = re.compile(r"[-+]?[1-9]\d?\d?[.,]\d\d\d")
-# A space between groups of digits, or one mark where the other follows.
-GROUPING = r"(?<=\d)(?:[\s'’](?=\d{3})|,(?=(?:\d{3},)*\d{3}\.)|\.(?=(?:\d{3}\.)*\d{3},))"
-FLAGS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
+
+def tidy(cell: str) -> str:
+    """Returns a cell with no spaces between its digits, and any minus sign plain and in front."""
+    text = SPACING.sub("", cell.strip().lower().translate(SIGNS))
+    return f"-{text.strip('()-')}" if ACCOUNTING.fullmatch(text) else text
+
+
+def number_in(cell: str) -> float | None:
+    """Returns a tidy cell's number, or None. A lone comma or point marks decimals."""
+    grouped = GROUPED.fullmatch(cell)
+    text = (cell.replace(grouped[1], "") if grouped else cell).replace(",", ".")
+    return float(text) if NUMBER.fullmatch(text) else WORDS.get(text)
 
 
 class Spelling:
-    """A file's, from a sample of its cells."""
+    """What some tidy cells show for certain: the marks for decimals, and those for thousands."""
 
-    def __init__(self, cells: Iterable[str], separator: str) -> None:
-        marked = [cell for cell in cells if re.fullmatch(r"[-+]?\d*[.,]\d+", cell)]
-        self.separator = separator
-        self.sure_marks = {mark_in(cell) for cell in marked if not DOUBTFUL.fullmatch(cell)}
-        # A semicolon stands between cells where the comma is taken.
-        is_taken = separator == ";" and not self.sure_marks and "," in map(mark_in, marked)
-        self.decimal = "," if is_taken or self.sure_marks == {","} else "."
+    def __init__(self, cells: Iterable[str]) -> None:
+        self.decimals: set[str] = set()
+        self.thousands: set[str] = set()
+        self.has_whole = False
+        for cell in cells:
+            if grouped := GROUPED.fullmatch(cell):
+                self.thousands.add(grouped[1])
+                self.decimals.add(OTHER[grouped[1]])
+            elif NUMBER.fullmatch(cell.replace(",", ".")) and not DOUBTFUL.fullmatch(cell):
+                self.decimals |= OTHER.keys() & cell
+                self.has_whole |= cell.lstrip("+-").isdigit()
 
-    def first_doubtful(self, column: Sequence[str]) -> str | None:
-        """As 1.250 is beside 990 or 0,5, where nothing else shows that the point marks decimals."""
-        has_whole = any(re.fullmatch(r"[-+]?\d\d+", cell) for cell in column)
-        for cell in filter(DOUBTFUL.fullmatch, column):
-            mark = mark_in(cell)
-            is_odd = self.sure_marks or (has_whole and (self.separator, mark) != (",", "."))
-            if is_odd and mark not in self.sure_marks:
-                return cell
-        return None
-
-    def read(self, cells: Any) -> tuple[Any, Any, Any]:
-        """A column that holds text: its numbers, the cells that are none, and those in doubt."""
-        texts = cells.astype("string[python]").str.strip().str.lower().replace(FLAGS)
-        texts = texts.replace("", None).str.replace("−", "-").str.replace(GROUPING, "", regex=True)
-        numbers = pandas.to_numeric(texts.str.replace(",", "."), errors="coerce").astype(float)
-        other_mark = "." if self.decimal == "," else ","
-        is_doubtful = texts.str.fullmatch(DOUBTFUL) & texts.str.contains(other_mark, regex=False)
-        is_doubtful &= cells.map(lambda cell: isinstance(cell, str))  # pandas has read the others
-        is_doubtful &= other_mark not in self.sure_marks
-        return numbers, numbers.isna() & texts.notna(), is_doubtful.fillna(False)
-
-
-def mark_in(cell: str) -> str:
-    return "," if "," in cell else "."
+    def settle(self, cell: str, column: "Spelling", separator: str) -> float | None:
+        """Returns the number in a cell such as 1.250, or None if it could be read two ways."""
+        mark, decimals = cell[-4], column.decimals or self.decimals
+        if mark in self.thousands:
+            return None if mark in decimals else float(cell.replace(mark, ""))
+        # With no other evidence, the separator tells: a semicolon means that the comma is taken.
+        is_usual = mark == ("," if separator == ";" else ".")
+        is_plain = is_usual and (separator == "," or not column.has_whole)
+        return number_in(cell) if mark in decimals or (is_plain and not decimals) else None
