@@ -17,7 +17,10 @@ def test_no_float64_reaches_the_device(observations):
     """Apple's GPUs have none."""
     settings = "env.id=tests.envs.kinds:Cue", f"env.kwargs.observations={observations}"
     block = next(iter(small_parts(*settings, "warmup_steps=0").dataset))
-    assert {tensor.dtype for tensor in block} == {torch.float32, torch.int64}
+    assert {tensor.dtype for tensor in block.transitions if tensor is not None} == {
+        torch.float32,
+        torch.int64,
+    }
 
 
 def test_without_numbas_compiler_torch_trains(start, small_config, monkeypatch):

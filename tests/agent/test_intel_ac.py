@@ -9,7 +9,6 @@ from ddpg_lightning.agent.backends.fused.intel_ac.loop import SharedLoop
 from ddpg_lightning.agent.intel_ac import module
 from ddpg_lightning.agent.intel_ac.equations import joint_loss, next_rho
 from ddpg_lightning.agent.intel_ac.network import SharedNetwork, SpectralRow
-from ddpg_lightning.experience.traits import Traits
 from ddpg_lightning.experience.transitions import Transitions
 from tests.helpers import curves, fit, rows, small_parts
 
@@ -56,7 +55,7 @@ def test_an_update_of_constant_networks(backend):
             parameter.data.zero_()
         network.value_head[-1].bias.data.fill_(value)
         network.action_head[-1].bias.data.fill_(math.atanh(action))
-    losses = agent.fit_block(Transitions(*(tensor[None] for tensor in BATCH)))
+    losses = agent.fit_block(BATCH.rows(None))
     # y is (2.8, 0) and Q is 1.
     assert (losses.critic, losses.actor, losses.own_error) == pytest.approx((0.9, -2, 2.12))
     assert agent.rho == pytest.approx(0.486215)
@@ -142,8 +141,9 @@ def test_the_reward_scale_stays_positive_and_finite(total, threshold, scale):
 
 @pytest.mark.parametrize("share", [0, 0.5, 1])
 def test_noise_comes_on_its_share_of_steps(share):
-    explorer = small_parts(INTEL, f"noise.share={share}").dataset.collector.explorer
-    explorer.reset(Traits())
+    dataset = small_parts(INTEL, f"noise.share={share}").dataset
+    explorer = dataset.collector.explorer
+    explorer.reset(dataset.hyperparameters)
     is_noisy = [explorer.explore(np.zeros(1))[0] != 0 for _ in range(2000)]
     assert np.mean(is_noisy) == pytest.approx(share, abs=0.04 * (0 < share < 1))
 

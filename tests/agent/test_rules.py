@@ -7,12 +7,12 @@ from hypothesis import given, strategies
 
 from ddpg_lightning import load_config
 from ddpg_lightning.agent.targets import BuiltInTarget, TargetNetworks
-from ddpg_lightning.experience.traits import Traits, are_rare
+from ddpg_lightning.experience.replay_statistics import are_sparse
 from tests.helpers import batch_of, fit, small_parts
 
 
 @pytest.mark.parametrize(
-    ("rewards", "rare"),
+    ("rewards", "sparse"),
     [
         ([0] * 9 + [1], True),
         ([-1] * 9 + [0], True),
@@ -23,37 +23,37 @@ from tests.helpers import batch_of, fit, small_parts
         (range(10), False),
     ],
 )
-def test_which_rewards_are_rare(rewards, rare):
-    assert are_rare(np.float32(rewards)) == rare
+def test_which_rewards_are_sparse(rewards, sparse):
+    assert are_sparse(np.float32(rewards)) == sparse
 
 
 @given(strategies.lists(strategies.integers(-9, 9), min_size=2), strategies.integers(-20, 20))
-def test_rarity_has_no_unit(rewards, octaves):
-    assert are_rare(np.float32(rewards)) == are_rare(np.float32(rewards) * 2.0**octaves)
+def test_sparsity_has_no_unit(rewards, octaves):
+    assert are_sparse(np.float32(rewards)) == are_sparse(np.float32(rewards) * 2.0**octaves)
 
 
-@pytest.mark.parametrize(("terminates", "value"), [(False, 2.0), (True, 1.5)])
-def test_the_adaptive_target(terminates, value):
+@pytest.mark.parametrize(("rule", "value"), [("mean", 2.0), ("min", 1.5)])
+def test_the_two_rules_of_the_adaptive_target(rule, value):
     networks = TargetNetworks(None, lambda x: x, lambda *_: torch.tensor([[1.0], [3.0]]), None)
     batch = batch_of(next_observations=[[0]], rewards=[1], discounts=[0.5])
-    assert BuiltInTarget("adaptive", 0, lambda: terminates)(batch, networks).item() == value
+    assert BuiltInTarget(rule)(batch, networks).item() == value
 
 
 @pytest.mark.parametrize(
-    ("env", "traits", "n_step", "correlations", "uniform_share", "has_encoder"),
+    ("env", "rule", "n_step", "correlations", "uniform_share", "has_encoder"),
     [
-        ("Reacher-v5", Traits(False, False), 1, (0, 0.5), 0.1, False),
-        ("Hopper-v5", Traits(True, False), 3, (0, 0.5), 0, True),
-        ("MountainCar-v0", Traits(False, True), 3, (0, 0.8, 0.97), 0.1, False),
+        ("Reacher-v5", "mean", 1, (0, 0.5), 0.1, False),
+        ("Hopper-v5", "min", 3, (0, 0.5), 0, True),
+        ("MountainCar-v0", "mean", 3, (0, 0.8, 0.97), 0.1, False),
     ],
 )
-def test_a_run_reads_its_task(env, traits, n_step, correlations, uniform_share, has_encoder):
+def test_a_run_reads_its_task(env, rule, n_step, correlations, uniform_share, has_encoder):
     parts = small_parts(
         f"env.id={env}", "stop.max_episodes=3", "evaluation.episodes=1", "warmup_steps=9"
     )
     fit(parts)
     dataset, explorer = parts.dataset, parts.dataset.collector.explorer
-    assert (dataset.traits, dataset.n_step) == (traits, n_step)
+    assert (dataset.hyperparameters.target_rule, dataset.hyperparameters.n_step) == (rule, n_step)
     assert (explorer.noise.correlations, explorer.uniform_share) == (correlations, uniform_share)
     assert (parts.agent.encoder is not None) == has_encoder
 

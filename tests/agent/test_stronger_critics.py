@@ -9,7 +9,6 @@ import torch
 from ddpg_lightning import load_policy, resume
 from ddpg_lightning.agent.embedding import to_unit_size
 from ddpg_lightning.agent.heads import SPREAD, CategoricalHead, cross_entropy
-from ddpg_lightning.callbacks.annealing import discount, fading
 from ddpg_lightning.experience.priorities import Priorities, priority
 from ddpg_lightning.experience.replay import Layout, Replay
 from tests.helpers import assert_carried_on, fit, small_parts
@@ -59,18 +58,12 @@ def test_steps_are_drawn_by_their_priority_and_new_ones_most():
     assert shares == pytest.approx([0, 1 / 7, 2 / 7, 4 / 7], abs=0.01)
 
 
-def test_the_schedules():
-    assert fading(300, 100) == 0.5
-    gammas = [discount(steps, 0.9, 0.999, 100) for steps in (0, 50, 100, 999)]
-    assert gammas == pytest.approx([0.9, 0.99, 0.999, 0.999])
-
-
 def test_the_schedules_reach_the_parts():
     parts = small_parts(ANNEALED, "gamma=0.98")
     fit(parts)  # its last episode begins at step 180
     assert parts.dataset.gamma == pytest.approx(0.9)
     assert parts.agent.smoothing_now()[0] == pytest.approx(0.05, rel=0.05)
-    assert parts.dataset.collector.explorer.size == 0.5
+    assert parts.dataset.collector.explorer.scale == 0.5
     assert parts.agent.critic_optimizer.param_groups[0]["lr"] == pytest.approx(1e-3 / 2**0.5)
 
 

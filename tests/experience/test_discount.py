@@ -1,30 +1,25 @@
 """`robust`'s rule for γ."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
 from ddpg_lightning import load_config
-from ddpg_lightning.callbacks.annealing import Annealing, horizon_growth
+from ddpg_lightning.experience.recipe import RunStatistics, Settings, horizon_growth, recipe
 from ddpg_lightning.experience.replay import Layout, Replay
+from ddpg_lightning.experience.replay_statistics import measure
 
 RARE, DENSE = [0.0] * 49 + [1.0], np.linspace(0, 1, 50)
 
 
-def gammas(rewards, terminates, actuators, *overrides, hindsight=None):
+def gammas(rewards, terminates, actuators, *overrides, has_hindsight=False):
     """At the start, halfway, and past the end."""
     config = load_config(None, ["env.id=any", *overrides])
     replay = Replay(Layout(1, actuators, np.float32), 100, np.random.default_rng(0))
     replay.add(np.zeros((50, 1)), np.zeros((50, actuators)), rewards, np.zeros(1), terminates)
-    collector = SimpleNamespace(explorer=SimpleNamespace(actuators=actuators))
-    dataset = SimpleNamespace(
-        replay=replay, collector=collector, hindsight=hindsight, gamma=config.gamma
-    )
-    for dataset.steps in 0, 150_000, 400_000:
-        annealing = Annealing(config.anneal, config.gamma)
-        annealing.on_train_epoch_start(None, SimpleNamespace(dataset=dataset))
-        yield dataset.gamma
+    run = measure(RunStatistics(action_size=actuators), replay, None)
+    run = run._replace(has_hindsight=has_hindsight, longest_episode=50)
+    for steps in 0, 150_000, 400_000:
+        yield recipe(Settings(config.gamma, config.anneal), run._replace(steps=steps)).gamma
 
 
 @pytest.mark.parametrize(
@@ -49,7 +44,7 @@ def test_the_horizon_grows_only_where_terminations_are_usual():
 
 def test_under_hindsight_it_follows_the_episodes_length():
     expected = [0.96, 0.971716, 0.98]
-    assert list(gammas(RARE, False, 4, hindsight=True)) == pytest.approx(expected)
+    assert list(gammas(RARE, False, 4, has_hindsight=True)) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(("rewards", "terminates"), [(RARE, False), (DENSE, True)])

@@ -9,6 +9,7 @@ from ddpg_lightning.experience import columns, migration
 from ddpg_lightning.experience.dual_replay import SecondBuffer
 from ddpg_lightning.experience.replay import Layout, RecentReplay, Replay
 from ddpg_lightning.experience.sampling import n_step_transitions
+from ddpg_lightning.experience.transitions import Block
 from tests.helpers import batch_of, fit, small_parts
 
 LAYOUT = Layout(observation_size=1, action_size=1)
@@ -125,4 +126,5 @@ def test_admission_uses_the_absolute_scaled_error_and_keeps_raw_copies():
     assert parts.dataset.second_buffer.rows.arrays["rewards"].tolist() == [3, 4, 5]
     zeros = dict.fromkeys(["observations", "next_observations", "actions"], torch.zeros(1, 1))
     very_bad = batch_of(**zeros, rewards=[-50], discounts=[0])
-    assert parts.agent.td_errors(very_bad).item() == pytest.approx(50, abs=1)
+    block = Block(very_bad.rows(None), 0, parts.dataset.hyperparameters, (0, 0))
+    assert parts.agent.td_errors(block).item() == pytest.approx(50, abs=1)

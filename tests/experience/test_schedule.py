@@ -1,12 +1,8 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 import pytorch_lightning as pl
 import torch
 
-from ddpg_lightning.callbacks.soft_update import SoftUpdate, averaging_rate
-from ddpg_lightning.experience.traits import Traits
 from tests.helpers import fit, small_parts
 
 COUNTER = [
@@ -28,7 +24,7 @@ class Diary(pl.Callback):
 
     def on_train_batch_end(self, trainer, agent, outputs, block, index):
         moved = not torch.equal(self.before[0], agent.target_critics.weights)
-        self.blocks.append((self.dataset.steps, len(block.rewards), moved))
+        self.blocks.append((self.dataset.steps, block.updates, moved))
         self.actor_moved.append(not torch.equal(self.before[1], agent.actor.weights))
 
 
@@ -109,26 +105,6 @@ def test_each_slow_copy_moves_at_its_own_rate():
         moved = online.weights - start
         assert moved.abs().max() > 1e-3
         torch.testing.assert_close(slow.weights - start, rate * moved, atol=1e-6, rtol=0)
-
-
-def test_the_target_actor_averages_over_more_blocks_as_a_run_goes_on():
-    rates = [averaging_rate(0.3, blocks) for blocks in (0, 40, 180, 980, 10_000)]
-    assert rates == pytest.approx([0.3, 0.3, 0.1, 0.02, 0.02])
-    assert averaging_rate(0.005, 10_000) == 0.005
-
-
-@pytest.mark.parametrize(
-    ("traits", "rate"), [(Traits(True), 0.1), (Traits(False), 0.3), (Traits(True, True), 0.3)]
-)
-def test_it_does_so_only_where_the_agent_may_fall(traits, rate):
-    behind, ahead = torch.nn.Linear(1, 1).requires_grad_(False), torch.nn.Linear(1, 1)
-    behind.bias.data[:], ahead.bias.data[:] = 0, 1
-    update = SoftUpdate(0.3, "adaptive")
-    dataset = SimpleNamespace(traits=traits)
-    update.agent = SimpleNamespace(updates=180 * 32, block_size=32, dataset=dataset)
-    update.follow(behind, ahead, "actor_tau")
-    update.move()
-    assert behind.bias.item() == pytest.approx(rate)
 
 
 def stored_rows(*overrides):

@@ -189,9 +189,9 @@ def test_a_logged_action_is_advice_under_another_goal_too(train_small, command):
     train_small(point, "stop.max_episodes=1", "run_dir=run")
     command("evaluate", "run", "--episodes=5", "--data=logs.csv")
     dataset = small_parts(point, "data=logs.csv").dataset
-    block = dataset.sample(2, 0)
-    assert (dataset.advice[..., -1] > 0).all()
-    assert (dataset.advice[..., :-1].argmax(-1) == block.actions.argmax(-1)).all()
+    block = dataset.sample(2, 0).transitions
+    assert (block.imitation_weights > 0).all()
+    assert (block.imitation_targets.argmax(-1) == block.actions.argmax(-1)).all()
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -16,16 +16,13 @@ from ddpg_lightning.agent.hooks import announce
 from ddpg_lightning.agent.losses import BlockLosses
 from ddpg_lightning.errors import Diverged, InputError
 from ddpg_lightning.experience.dataset import ExperienceDataset
-from ddpg_lightning.experience.transitions import Transitions
+from ddpg_lightning.experience.transitions import Block, Transitions
 from ddpg_lightning.policy.file import policy_to_bytes
 from ddpg_lightning.policy.operations import Actor, Operation, chain
-from ddpg_lightning.policy.policy import Policy, Seen
+from ddpg_lightning.policy.policy import Policy
 from ddpg_lightning.storage.checkpoint import bytes_to_tensor
 from ddpg_lightning.storage.migration import RUN_KEY, migrate
 from ddpg_lightning.versions import VERSIONS, refuse_newer
-
-# A policy keeps this many real observations, on which its exports are checked.
-SAMPLES_KEPT = 64
 
 
 class Agent(pl.LightningModule, ABC):
@@ -33,15 +30,20 @@ class Agent(pl.LightningModule, ABC):
     backend: str
     precision = "float32"  # of the products' operands
     critic_count: int
-    smoothing: tuple[float | None, float | None]  # σ of the target action's noise, and its bound
+    smoothing_clip: float | None
+    needs_single_steps = False
+    block: Block  # the one under way
     remedies: dict[str, str]  # settings to try, by symptom: `saturated`, `runaway`, `diverged`
 
-    def __init__(self, dataset: ExperienceDataset, block_size: int) -> None:
+    def __init__(self, dataset: ExperienceDataset, block_size: int, **settings: Any) -> None:
         super().__init__()
         self.automatic_optimization = False
-        self.dataset, dataset.agent = dataset, self
+        self.dataset = dataset
+        dataset.attach(self)
+        dataset.configure(block_size=block_size, **settings)
+        self.hyperparameters = dataset.hyperparameters
         self.block_size = block_size  # updates between two moves of the slow copies
-        self.updates = 0
+        self.updates, self.has_rates = 0, False
         # `SoftUpdate` lends its move where nothing watches single blocks. Short ones then come
         # several to a batch, since a step of Lightning's costs as much as two small updates.
         self.between_blocks: Callable[[], None] | None = None
@@ -70,7 +72,7 @@ class Agent(pl.LightningModule, ABC):
         """Q of each online critic, [K, N], without gradients."""
 
     @abstractmethod
-    def td_errors(self, batch: Transitions) -> Tensor:
+    def td_errors(self, block: Block) -> Tensor:
         """[N] absolute errors."""
 
     @abstractmethod
@@ -84,10 +86,24 @@ class Agent(pl.LightningModule, ABC):
     def configure_callbacks(self) -> Curves:
         return Curves()
 
+    @property
+    def joins_blocks(self) -> bool:
+        return self.between_blocks is not None
+
     def smoothing_now(self) -> tuple[float, float | None]:
-        (sigma, clip), dataset = self.smoothing, self.dataset
-        sigma = dataset.traits.smoothing(dataset.action_size) if sigma is None else sigma
-        return dataset.collector.explorer.size * sigma, clip
+        return self.hyperparameters.smoothing, self.smoothing_clip
+
+    def adopt(self, block: Block) -> None:
+        """Take a block's values. A learning rate is set only as it changes."""
+        old, new = self.hyperparameters, block.hyperparameters
+        vars(self).update(block=block, hyperparameters=new)
+        for optimizer in self.trainer.optimizers:
+            if optimizer is getattr(self, "actor_optimizer", None):
+                if new.actor_learning_rate != old.actor_learning_rate or not self.has_rates:
+                    optimizer.param_groups[0]["lr"] = new.actor_learning_rate
+            elif new.learning_rate_scale != old.learning_rate_scale or not self.has_rates:
+                optimizer.param_groups[0]["lr"] = optimizer.defaults["lr"] * new.learning_rate_scale
+        vars(self)["has_rates"] = True
 
     def setup(self, stage: str) -> None:
         trainer = self.trainer
@@ -106,14 +122,15 @@ class Agent(pl.LightningModule, ABC):
     def teardown(self, stage: str) -> None:
         for logger in self.trainer.loggers:
             vars(logger).pop("log_metrics", None)
-        if self.dataset.env.workers:  # they start again if they are needed
-            self.dataset.pool.close()
+        self.dataset.close_workers()
 
-    def training_step(self, block: Transitions, batch_idx: int) -> None:
-        for index, each in enumerate(block.blocks(self.updates, self.block_size)):
+    def training_step(self, block: Block, batch_idx: int) -> None:
+        self.adopt(block)
+        for index, each in enumerate(block.split(self.block_size)):
             if index and self.between_blocks:
                 self.between_blocks()
-            self.record(len(each.rewards), self.fit_block(each))
+            self.block = each
+            self.record(each.updates, self.fit_block(each.transitions))
 
     def record(self, updates: int, losses: BlockLosses) -> None:
         if self.is_monitored and not self.block_losses:
@@ -169,25 +186,7 @@ class Agent(pl.LightningModule, ABC):
 
     def target_policy(self) -> Policy:
         """A copy of the target actor and its scaling, which later updates leave alone."""
-        dataset, simulator, seen = self.dataset, self.dataset.simulator, None
-        if dataset.scaling.count and len(dataset.replay):
-            ranges = (
-                dataset.scaling.low,
-                dataset.scaling.high,
-                dataset.sample_observations(SAMPLES_KEPT),
-            )
-            seen = Seen(*(each[..., -simulator.observations.size :] for each in ranges))
-        operations = chain(dataset.scaling.operation(), self.actor_operations(target=True))
-        return Policy(
-            [operation.copy() for operation in operations],
-            simulator.observations,
-            simulator.actions,
-            dataset.env,
-            dataset.pace,
-            seen,
-            simulator.factory_wrappers,
-            dataset.memory.integral_bounds,
-        )
+        return self.dataset.policy(self.actor_operations(target=True))
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         on_cuda = self.device.type == "cuda"
@@ -205,9 +204,9 @@ class Agent(pl.LightningModule, ABC):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         refuse_newer("checkpoint", checkpoint[RUN_KEY]["version"], "the checkpoint")
         migrate(checkpoint)
-        self.dataset.restore(checkpoint[RUN_KEY]["experience"])
         state = checkpoint["agent"]
         self.updates = state["updates"]
+        self.dataset.restore(checkpoint[RUN_KEY]["experience"])
         torch.set_rng_state(state["rng"])
         if state["cuda_rng"] is not None and torch.cuda.is_available():
             torch.cuda.set_rng_state(state["cuda_rng"])

@@ -56,22 +56,15 @@ class Curves(pl.Callback):
             "value/q": values.q,
             "value/discounted_return": values.obtained,
             **loss_curves(agent),
+            **dataset.curves(),
             **{f"weights/{name}": weight for name, weight in agent.loss_weights().items()},
             **metric_curves("train", mean_figures([each.metrics for each in dataset.round])),
         }
         self.epoch_began = now
         if (saturated := episode.saturated_share()) is not None:
             curves["actions/saturated"] = saturated
-        for cost in dataset.costs:
-            curves[f"multipliers/{cost.bound.metric}_{cost.bound.side}"] = cost.multiplier.value
-        if dataset.guide:
-            curves["actions/radius"] = dataset.guide.radius
         if agent.critic_count > 1:
             curves["value/disagreement"] = values.spread
-        if second := dataset.second_buffer:
-            curves["replay/second_fill"] = len(second.rows) / second.rows.capacity
-            rows = second.rows_per_batch(dataset.batch_size, agent.updates)
-            curves["replay/second_share"] = rows / dataset.batch_size
         log_curves(trainer, curves)
         agent.log_for_monitors("train/return", mean_return)
         announce(trainer, "on_curves", curves)

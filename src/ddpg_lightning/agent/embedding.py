@@ -9,10 +9,8 @@ from torch import Tensor, nn
 from ddpg_lightning.agent.base import descend
 from ddpg_lightning.agent.networks import ELU, StackedMLP, mlp
 
-LEARNING_RATE, EVERY = 5e-4, 2  # it learns on every second update
+LEARNING_RATE = 5e-4
 EPSILON = 1e-8
-# By default. It doubles the cost of an update, which few inputs do not repay.
-SIZE, FEWEST_INPUTS = 64, 11
 
 
 def in_torch(network: StackedMLP, *inputs: Tensor) -> Tensor:

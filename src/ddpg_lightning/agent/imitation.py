@@ -5,8 +5,6 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from ddpg_lightning.experience.guide import WIDEST
-
 NUDGE = 0.05
 LEAST_SLOPE = (
     0.05  # an untrained critic is flat, and the other terms of the loss must not take over
@@ -23,9 +21,3 @@ def usual_slope(values: Callable[[Tensor], Tensor], actions: Tensor) -> float:
     nudges = NUDGE * (2 * torch.randint_like(actions, 2) - 1)
     change = (values(actions + nudges) - values(actions - nudges)) / (2 * NUDGE)
     return max(LEAST_SLOPE, float((change.square().mean() / actions.shape[1]).sqrt()))
-
-
-def weighted(advice: Tensor, radius: float, slope: float) -> Tensor:
-    """−Q + w (a − a*)² is least at a − a* = Q′ / 2w. That is about the radius, with this w."""
-    weight = slope / (2 * radius) if radius < WIDEST else 0.0
-    return torch.cat([advice[..., :-1], weight * advice[..., -1:]], dim=-1)

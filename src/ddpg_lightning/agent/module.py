@@ -1,6 +1,7 @@
 """The LightningModule: an actor, K critics and their slow copies, from a block to its gradients."""
 
 import copy
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, cast
@@ -33,7 +34,7 @@ from ddpg_lightning.agent.targets import (
 )
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.experience.dataset import ExperienceDataset
-from ddpg_lightning.experience.transitions import Transitions
+from ddpg_lightning.experience.transitions import Block, Transitions
 from ddpg_lightning.policy.operations import Operation
 from ddpg_lightning.storage.part_state import restore_state, state_of
 
@@ -71,7 +72,18 @@ class DDPGAgent(Agent):
         threads: int | None = None,
         precision: str = "float32",
     ) -> None:
-        super().__init__(dataset, block_size)
+        td_target = BuiltInTarget() if td_target is None else td_target
+        super().__init__(
+            dataset,
+            block_size,
+            target_rule=td_target.rule if type(td_target) is BuiltInTarget else "own",
+            smoothing=smoothing,
+            actor_learning_rate=actor_learning_rate,
+            critic_learning_rate=critic_learning_rate,
+            saturation_penalty=actor_loss.saturation if type(actor_loss) is ActorLoss else 0.0,
+            precision=precision,
+        )
+        self.needs_single_steps = embedding_size > 0
         inputs, actions = dataset.input_size, dataset.action_size
         self.actor = (
             own_actor(actor, inputs, actions)
@@ -105,14 +117,12 @@ class DDPGAgent(Agent):
         self.multipliers = torch.zeros(cost_critics)
         self.advice: Tensor | None = None  # for the block under way, with its weights
         self.actor_reader = ActorReader(self.actor, inputs)
-        self.td_target = BuiltInTarget() if td_target is None else td_target
+        self.td_target = td_target
         self.critic_loss, self.actor_loss = critic_loss, actor_loss
-        self.set_actor_loss = actor_loss if type(actor_loss) is ActorLoss else None
         self.actor_every, self.ascends = actor_every, ascends
-        self.smoothing = smoothing, smoothing_clip
+        self.smoothing_clip = smoothing_clip
         self.learning_rates = actor_learning_rate or critic_learning_rate, critic_learning_rate
-        self.rate_follows_task = actor_learning_rate is None
-        self.asked_backend, self.asked_precision, self.threads = backend, precision, threads
+        self.asked_backend, self.threads = backend, threads
         self.backend = choose_backend(backend, self.obstacle_to_fusing())
         self.fused: Any = None
         self.fit_short_blocks: Callable[[Transitions], BlockLosses] | None = None
@@ -125,21 +135,24 @@ class DDPGAgent(Agent):
 
     # From a block to its gradients.
 
-    def training_step(self, block: Transitions, batch_idx: int) -> None:
-        if self.rate_follows_task:
-            self.set_actor_rate()
-        if self.dataset.hindsight and self.set_actor_loss:
-            self.actor_loss = ActorLoss(
-                self.dataset.traits.saturation_penalty(self.set_actor_loss.saturation)
-            )
+    def adopt(self, block: Block) -> None:
+        super().adopt(block)
+        values = block.hyperparameters
+        if type(self.actor_loss) is ActorLoss:
+            self.actor_loss = ActorLoss(values.saturation_penalty)
+        if type(self.td_target) is BuiltInTarget and self.td_target.rule != values.target_rule:
+            self.td_target = dataclasses.replace(self.td_target, rule=values.target_rule)
+        self.head.cover(*block.return_range)
+
+    def training_step(self, block: Block, batch_idx: int) -> None:
         if self.fit_short_blocks:
-            self.record(len(block.rewards), self.fit_short_blocks(block))
+            self.adopt(block)
+            self.record(block.updates, self.fit_short_blocks(block.transitions))
         else:
             super().training_step(block, batch_idx)
 
     def fit_block(self, block: Transitions) -> BlockLosses:
         """The slow copies stand still through a block, so one pass gives all of its targets."""
-        self.head.cover(*self.dataset.scaling.scaled_returns)
         if not self.updates:
             self.start_values()
         flat, shape = block.flatten(), block.rewards.shape
@@ -147,17 +160,18 @@ class DDPGAgent(Agent):
         actions = self.embedded(self.slow_encoder, flat.observations, flat.actions)
         actions, outputs = actions.unflatten(0, shape), targets.new_empty(targets.shape)
         if self.cost_critics:
-            self.multipliers = torch.tensor([cost.multiplier.value for cost in self.dataset.costs])
+            self.multipliers = torch.tensor(self.block.multipliers)
             self.learn_costs(block, actions)
-        self.advice = self.weighted_advice(block.observations[0])
-        beside = self.encoder_work(len(block.rewards))
+        self.advice = self.weighted_advice(block)
+        beside = self.encoder_work()
         if self.fused:  # the same updates, compiled
             losses = self.fused.fit(self, block.observations, actions, targets, outputs, beside)
         else:
             losses = self.fit_in_torch(block, actions, targets, outputs)
             for task in beside:
                 task()
-        self.dataset.prioritise(block.indices, outputs, targets)
+        if self.block.update_priorities:
+            self.block.update_priorities((outputs - targets).abs().amax(dim=0))
         return losses
 
     def fit_in_torch(
@@ -232,12 +246,10 @@ class DDPGAgent(Agent):
         descend(self.actor_optimizer, loss)
         return loss.detach()
 
-    def encoder_work(self, updates: int) -> list[Callable[[], None]]:
+    def encoder_work(self) -> list[Callable[[], None]]:
         """On single steps, drawn for it alone. Nothing else in a block reads what it changes."""
-        turns = (self.updates + updates) // embedding.EVERY - self.updates // embedding.EVERY
-        if not (self.encoder and turns):
+        if (steps := self.block.single_steps) is None:
             return []
-        steps = self.dataset.sample_single_steps(turns)
         fit = self.fused.fit_encoder if self.fused else embedding.fit_encoder
         inputs = steps.observations, steps.actions, steps.next_observations
         return [functools.partial(fit, self.encoder, self.encoder_optimizer, *inputs)]
@@ -246,32 +258,22 @@ class DDPGAgent(Agent):
 
     def start_values(self) -> None:
         """Where every reward is a cost, good values lie near 0, far from the mean of the bins."""
-        scaling = self.dataset.scaling
-        are_costs = -scaling.total_reward == scaling.total_reward_size > 0
-        if (
-            are_costs
-            and isinstance(self.head, CategoricalHead)
-            and not self.dataset.warms_up_with_actor
-        ):
+        if self.hyperparameters.values_start_at_zero and isinstance(self.head, CategoricalHead):
             for critics in filter(None, [self.critics, self.target_critics, self.ema_critics]):
                 bias = cast(Tensor, critics.weights).data[:, -self.head.bins :]
                 bias += self.head.near_zero().to(bias)
 
-    def set_actor_rate(self) -> None:
-        annealed = self.critic_optimizer.param_groups[0]["lr"] / self.learning_rates[1]
-        rate = self.dataset.traits.actor_learning_rate(self.dataset.action_size)
-        self.actor_optimizer.param_groups[0]["lr"] = annealed * rate
-
-    def weighted_advice(self, observations: Tensor) -> Tensor | None:
-        guide, advice = self.dataset.guide, self.dataset.advice
-        if guide is None or advice is None:
+    def weighted_advice(self, block: Transitions) -> Tensor | None:
+        if block.imitation_targets is None:
             return None
+        observations = block.observations[0]
         actions = self.actions_of(self.target_actor, observations)
         slope = imitation.usual_slope(functools.partial(self.values, observations), actions)
-        return imitation.weighted(advice, guide.radius, slope)
+        weights = slope * self.block.cloning_weight * block.imitation_weights
+        return torch.cat([block.imitation_targets, weights.unsqueeze(-1)], dim=-1)
 
     def learn_costs(self, block: Transitions, actions: Tensor) -> None:
-        if (measured := self.dataset.measured(block)) is not None:
+        if (measured := self.block.with_costs) is not None:
             flat, shape = measured.flatten(), block.rewards.shape
             if measured is not block:
                 actions = self.embedded(
@@ -286,7 +288,7 @@ class DDPGAgent(Agent):
             self.target_encoder, after, self.actions_of(self.target_actor, after)
         )
         next_costs = self.outputs_of(self.target_cost_critics, after, actions)
-        return bootstrap(self.dataset.costs_at(batch.indices), batch.discounts, next_costs)
+        return bootstrap(batch.costs.T.contiguous(), batch.discounts, next_costs)
 
     def fit_cost_critics(self, block: Transitions, actions: Tensor, targets: Tensor) -> None:
         if self.fused:
@@ -330,9 +332,10 @@ class DDPGAgent(Agent):
         self.critics.train()
         return values
 
-    def td_errors(self, batch: Transitions) -> Tensor:
+    def td_errors(self, block: Block) -> Tensor:
         """|y_i − Q_i|, averaged over the critics (eq. 12), [N]."""
-        self.head.cover(*self.dataset.scaling.scaled_returns)
+        self.adopt(block)
+        batch = block.transitions.flatten()
         outputs = self.head.to_output(self.values(batch.observations, batch.actions))
         return (self.td_targets(batch) - outputs).abs().mean(dim=0)
 
@@ -357,8 +360,7 @@ class DDPGAgent(Agent):
             from ddpg_lightning.agent.backends.fused import bf16, short_blocks
             from ddpg_lightning.agent.backends.fused.loop import FusedLoop
 
-            # Tasks too small for an embedding are quick anyhow, and often ask for precision.
-            if self.asked_precision == "auto" and self.encoder and bf16.IS_QUICKER:
+            if self.hyperparameters.allows_bf16 and bf16.IS_QUICKER:
                 self.precision = "bf16"
                 for network in self.modules():
                     if isinstance(network, StackedMLP):

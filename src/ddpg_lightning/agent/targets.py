@@ -61,17 +61,11 @@ def bootstrap(rewards: Tensor, discounts: Tensor, next_values: Tensor) -> Tensor
 class BuiltInTarget:
     rule: str = "min"
     ema_share: float = 0.0
-    terminates: Callable[[], bool] = lambda: False
 
     def __call__(self, batch: Transitions, networks: TargetNetworks) -> Tensor:
         after = batch.next_observations, networks.smoothed_actor(batch.next_observations)
 
-        values = reduce_critics(networks.critics(*after), self.rule_now())
+        values = reduce_critics(networks.critics(*after), self.rule)
         if networks.ema_critics is not None:
             values = blend_with_ema(values, networks.ema_critics(*after), self.ema_share)
         return bootstrap(batch.rewards, batch.discounts, values)
-
-    def rule_now(self) -> str:
-        if self.rule == "adaptive":  # caution pays where a mistake can end the episode
-            return "min" if self.terminates() else "mean"
-        return self.rule

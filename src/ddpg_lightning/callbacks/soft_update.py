@@ -6,17 +6,11 @@ import pytorch_lightning as pl
 from torch import Tensor, nn
 
 EMA_SPEED = 5
-AVERAGED_SHARE, LEAST_ACTOR_TAU = 0.05, 0.02
 
 
 def ema_rate(tau: float) -> float:
     """As far as five soft updates go; at the targets' own rate the EMA would equal them."""
     return 1 - (1 - tau) ** EMA_SPEED
-
-
-def averaging_rate(tau: float, blocks: int) -> float:
-    """Averages over the latest twentieth of the blocks. One actor's jitter makes some falls."""
-    return min(tau, max(LEAST_ACTOR_TAU, 1 / (AVERAGED_SHARE * blocks + 1)))
 
 
 class SoftUpdate(pl.Callback):
@@ -25,17 +19,13 @@ class SoftUpdate(pl.Callback):
     def __init__(
         self, tau: float = 0.15, actor_tau: float | str | None = None, ema_tau: float | None = None
     ) -> None:
-        self.is_adaptive = actor_tau == "adaptive"
-        self.rates = {
-            "tau": tau,
-            "actor_tau": tau if self.is_adaptive else float(actor_tau or tau),
-            "ema_tau": ema_tau or ema_rate(tau),
-        }
+        self.tau, self.actor_tau, self.ema_tau = tau, actor_tau, ema_tau or ema_rate(tau)
         self.moves: list[tuple[Tensor, Tensor, str]] = []
         self.copies: list[tuple[Tensor, Tensor]] = []
 
     def on_train_start(self, trainer: pl.Trainer, agent: Any) -> None:
         self.agent, self.moves, self.copies = agent, [], []
+        agent.dataset.configure(tau=self.tau, actor_tau=self.actor_tau)
         for rate, slow, online in agent.slow_copies():
             self.follow(slow, online, rate)
         agent.between_blocks = None if self.are_blocks_watched(trainer, agent) else self.move
@@ -68,10 +58,8 @@ class SoftUpdate(pl.Callback):
             self.move()
 
     def move(self) -> None:
-        rates, agent = self.rates, self.agent
-        if self.is_adaptive and agent.dataset.traits.may_fall:
-            blocks = agent.updates // agent.block_size
-            rates = rates | {"actor_tau": averaging_rate(rates["tau"], blocks)}
+        actor_tau = self.agent.hyperparameters.actor_tau
+        rates = {"tau": self.tau, "actor_tau": actor_tau, "ema_tau": self.ema_tau}
         for behind, ahead, rate in self.moves:
             behind.lerp_(ahead, rates[rate])
         for behind, ahead in self.copies:

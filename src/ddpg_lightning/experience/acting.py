@@ -16,7 +16,7 @@ from ddpg_lightning.errors import RunError
 from ddpg_lightning.experience.episode import Episode
 from ddpg_lightning.experience.exploration import Explorer
 from ddpg_lightning.experience.other_goals import Step, draw_other_goals, step_of
-from ddpg_lightning.experience.traits import Traits
+from ddpg_lightning.experience.recipe import Hyperparameters
 from ddpg_lightning.policy.memory import Memory
 from ddpg_lightning.policy.operations import Actor
 
@@ -54,31 +54,24 @@ class Start(NamedTuple):
     seed: int
     number: int
     cap: int  # stands in for a time limit
-    traits: Traits
+    hyperparameters: Hyperparameters
     is_noiseless: bool  # with no noise, to show how the actor keeps its bounds
     teacher_acts: bool  # by the teacher
     reach: float  # from the teacher's advice
-    noise_scale: float
 
 
 class Acting:
     def __init__(self, simulator: Simulator, explorer: Explorer, rules: Rules) -> None:
         self.simulator, self.explorer = simulator, explorer
         self.memory, self.clipped, self.bounded, self.teacher, self.has_hindsight = rules
-        if self.teacher:
-            explorer.keep_near()
 
     def begin(self, episode: Episode, start: Start) -> None:
         simulator = self.simulator
         first = simulator.reset(start.seed, f"training episode {start.number:,}")
         simulator.cap = start.cap
-        self.explorer.reset(start.traits)
+        self.explorer.reset(start.hyperparameters)
         self.state, self.observation = np.zeros(self.memory.state_size), first
-        self.start, self.is_noiseless, self.explorer.noise_scale = (
-            start,
-            start.is_noiseless,
-            start.noise_scale,
-        )
+        self.start, self.is_noiseless = start, start.is_noiseless
         self.advise = self.teacher and self.teacher(simulator, start.seed)
         self.unpaired: list[list[Step]] = []
         self.paired = 0

@@ -14,8 +14,9 @@ from ddpg_lightning.experience.acting import Acting, RewardClip, Rules, Start, T
 from ddpg_lightning.experience.episode import Episode
 from ddpg_lightning.experience.exploration import Explorer
 from ddpg_lightning.experience.guide import Guide
+from ddpg_lightning.experience.learner import Learner
+from ddpg_lightning.experience.recipe import Hyperparameters
 from ddpg_lightning.experience.seeds import EpisodeSeeds
-from ddpg_lightning.experience.traits import Traits
 from ddpg_lightning.policy.memory import Memory
 
 log = logging.getLogger(__name__)
@@ -33,7 +34,7 @@ COUNTS = ("episodes", "failures", "unfinished", "steps", "cap")
 class Turn(NamedTuple):
     """One stretch of playing, with a fixed policy."""
 
-    agent: Any
+    agent: Learner
     until_step: float
     most_steps: int  # of each episode
     acts_from: float  # the step at which the warm-up ends
@@ -73,12 +74,9 @@ class Collector:
     def open_episodes(self) -> list[Episode]:
         return [episode for episode in self.round if not episode.ended]
 
-    def begin_round(self, traits: Traits, has_learned: bool, guide: Guide | None) -> None:
+    def begin_round(self, values: Hyperparameters, has_learned: bool, guide: Guide | None) -> None:
         self.round, self.starts, self.overrun = [], {}, 0
         teacher_acts, reach = (guide.is_leading, guide.reach) if guide else (False, math.inf)
-        self.explorer.noise_scale = (
-            guide.noise_scale(float(self.explorer.config.sigma)) if guide else 1.0
-        )
         for _ in range(self.pool.size):
             seed = self.seeds.training(self.episodes + self.failures + self.unfinished)
             self.episodes += 1
@@ -90,14 +88,7 @@ class Collector:
                 and self.episodes % NOISELESS_EVERY == 0
             )
             self.starts[episode] = Start(
-                seed,
-                self.episodes,
-                self.cap,
-                traits,
-                episode.is_noiseless,
-                teacher_acts,
-                reach,
-                self.explorer.noise_scale,
+                seed, self.episodes, self.cap, values, episode.is_noiseless, teacher_acts, reach
             )
 
     def play(self, turn: Turn) -> list[SimulatorError]:

@@ -45,20 +45,27 @@ from ddpg_lightning.experience.episode import Episode
 from ddpg_lightning.experience.failures import Failures
 from ddpg_lightning.experience.guide import ControllerGuide, Guide
 from ddpg_lightning.experience.hindsight import hindsight_for
+from ddpg_lightning.experience.learner import Learner
 from ddpg_lightning.experience.other_goals import GOALS, REWARD, OtherGoals
 from ddpg_lightning.experience.priorities import Priorities
+from ddpg_lightning.experience.recipe import RunStatistics, Settings, recipe
 from ddpg_lightning.experience.replay import Layout, Replay
+from ddpg_lightning.experience.replay_statistics import measure
 from ddpg_lightning.experience.sampler import Sampler
 from ddpg_lightning.experience.scaling import Scaling
 from ddpg_lightning.experience.schedule import Schedule
 from ddpg_lightning.experience.teachers import player_to_imitate, teacher_of
-from ddpg_lightning.experience.traits import Traits, traits_of, warmup
-from ddpg_lightning.experience.transitions import Transitions
+from ddpg_lightning.experience.transitions import Block
 from ddpg_lightning.experience.worker_collector import WorkerCollector
 from ddpg_lightning.policy.memory import INTEGRAL_STEPS, Memory
+from ddpg_lightning.policy.operations import Operation, chain
+from ddpg_lightning.policy.policy import Policy, Seen
 
-# Goal tasks have short episodes, and may take many. Extra updates would soon be most of the time.
-HINDSIGHT_EXTRA_STEPS = 30_000
+SAMPLES_KEPT = 64  # real observations in a policy, on which its exports are checked
+CURVES = (
+    *("gamma", "n_step", "smoothing", "actor_learning_rate", "critic_learning_rate"),
+    *("saturation_penalty", "actor_tau", "noise_scale", "uniform_share"),
+)
 EVENTFUL_WEIGHT = 10  # in the scaling, which must suit what is drawn
 SHORT_BLOCK, DRAWN_TOGETHER = 16, 64  # updates
 TICK_SECONDS = 0.25
@@ -92,11 +99,19 @@ class ExperienceDataset(Sampler, IterableDataset):
         imitate: Any = None,
         is_guided: bool = True,
         has_logs: bool = False,
+        settings: Settings | None = None,
     ) -> None:
         """`is_guided` is off where `Residual`'s controller is not to be imitated."""
-        self.seed, self.gamma, self.batch_size = seed, gamma, batch_size
-        self.set_n_step, self.traits = n_step, Traits()
+        self.seed, self.batch_size = seed, batch_size
         noise = noise if isinstance(noise, NoiseConfig) else NoiseConfig(sigma=noise)
+        self.settings = (settings or Settings())._replace(
+            gamma=gamma,
+            n_step=n_step,
+            warmup_steps=warmup_steps,
+            warmup_episodes=warmup_episodes,
+            correlations=noise.correlations,
+            uniform_share=noise.uniform_share,
+        )
         scaling = scaling or ScalingConfig(observations=True, reward_size=0.1)
         self.pace = pace or PolicyConfig()
         seed_generators(seed)
@@ -127,7 +142,6 @@ class ExperienceDataset(Sampler, IterableDataset):
             self.guide = Guide() if has_logs else None
             if teacher:
                 self.guide = ControllerGuide(warmup_steps, warmup_episodes, actions.is_continuous)
-                warmup_steps = 0  # the actor learns while the controller plays
             goals = (GOALS, 3) if self.hindsight else ()
             layout = Layout(
                 memory.frame_size,
@@ -162,17 +176,13 @@ class ExperienceDataset(Sampler, IterableDataset):
             self.second_buffer = SecondBuffer(
                 dual, self.replay, random_stream(seed, "second buffer")
             )
-        if warmup_steps is None:
-            warmup_steps, warmup_episodes = warmup(
-                self.action_size, warmup_episodes, bool(self.hindsight)
-            )
-        self.schedule = Schedule(updates or UpdatesConfig(), warmup_steps, warmup_episodes)
         self.scaling = Scaling(scaling, self.input_size, dtype)
-        if self.hindsight:
-            self.scaling.goals, self.schedule.extra_until = (
-                self.hindsight.places,
-                HINDSIGHT_EXTRA_STEPS,
-            )
+        self.scaling.goals = self.hindsight.places if self.hindsight else None
+        self.statistics = self.task()
+        self.measured_at: int | None = None  # the steps stored when the replay was last measured
+        # Until the first episode, logs and restored steps are sized with the γ that was given.
+        self.hyperparameters = recipe(self.settings, self.statistics)._replace(gamma=gamma)
+        self.schedule = Schedule(updates or UpdatesConfig(), self.hyperparameters)
         self.steps_held = max(1, NUMBERS_HELD // (self.input_size * self.pool.size))
         self.redraw_rng = random_stream(seed, "redraw")
         self.clock = Clock()
@@ -185,10 +195,90 @@ class ExperienceDataset(Sampler, IterableDataset):
             self.env.max_failures, lambda error: self.announce("on_failure", error)
         )
         self.recording: Recording | None = None  # of the latest whole episode
-        self.warms_up_with_actor = False
         # A budget sets these, so that one long episode cannot outlast it.
         self.is_out_of_steps: Callable[[], bool] = lambda: False
         self.is_out_of_time: Callable[[], bool] = lambda: False
+
+    def attach(self, learner: Learner) -> None:
+        """Collect with this learner's actor, and sample for it."""
+        self.agent = learner
+
+    def configure(self, **settings: Any) -> None:
+        """Give the recipe the `Settings` that are arguments of the agent or of a callback."""
+        self.settings = self.settings._replace(**settings)
+        self.apply_rules(self.statistics)
+
+    def task(self) -> RunStatistics:
+        return RunStatistics(
+            self.input_size,
+            self.action_size,
+            self.simulator.actions.is_continuous,
+            has_hindsight=bool(self.hindsight),
+            has_teacher=bool(self.collector.rules.teacher),
+        )
+
+    def measure(self) -> None:
+        """Bring the replay's statistics up to date, if it has changed."""
+        if self.measured_at != self.replay.steps.added:
+            self.measured_at, old = self.replay.steps.added, self.statistics
+            self.statistics = measure(self.task(), self.replay, self.hindsight)._replace(
+                steps=old.steps, imitation_noise_scale=old.imitation_noise_scale
+            )
+
+    def apply_recipe(self) -> None:
+        """As an episode begins: γ and the annealed values change only then."""
+        self.measure()
+        sigma = float(self.collector.explorer.config.sigma)
+        self.statistics = self.statistics._replace(
+            steps=self.steps,
+            updates=self.agent.updates,
+            imitation_noise_scale=self.guide.noise_scale(sigma) if self.guide else 1.0,
+            rewards_are_costs=self.scaling.rewards_are_costs,
+        )
+        self.hyperparameters = recipe(self.settings, self.statistics)
+        self.schedule.follow(self.hyperparameters)
+
+    def apply_rules(self, statistics: RunStatistics) -> None:
+        self.statistics = statistics
+        self.hyperparameters = recipe(self.settings, statistics)._replace(gamma=self.gamma)
+
+    def policy(self, actor: list[Operation]) -> Policy:
+        """A policy of these operations on scaled inputs. Later updates leave it alone."""
+        scaling, simulator, seen = self.scaling, self.simulator, None
+        if scaling.count and len(self.replay):
+            ranges = scaling.low, scaling.high, self.sample_observations(SAMPLES_KEPT)
+            seen = Seen(*(each[..., -simulator.observations.size :] for each in ranges))
+        return Policy(
+            [operation.copy() for operation in chain(scaling.operation(), actor)],
+            simulator.observations,
+            simulator.actions,
+            self.env,
+            self.pace,
+            seen,
+            simulator.factory_wrappers,
+            self.memory.integral_bounds,
+        )
+
+    def curves(self) -> dict[str, float]:
+        """The values in force, and the state of the optional parts."""
+        values = self.hyperparameters
+        curves = {f"recipe/{name}": float(getattr(values, name)) for name in CURVES}
+        curves["recipe/target_is_min"] = float(values.target_rule == "min")
+        curves["recipe/largest_correlation"] = max(values.correlations)
+        for cost in self.costs:
+            curves[f"multipliers/{cost.bound.metric}_{cost.bound.side}"] = cost.multiplier.value
+        if self.guide:
+            curves["actions/radius"] = self.guide.radius
+        if second := self.second_buffer:
+            curves["replay/second_fill"] = len(second.rows) / second.rows.capacity
+            rows = second.rows_per_batch(self.batch_size, self.agent.updates)
+            curves["replay/second_share"] = rows / self.batch_size
+        return curves
+
+    def close_workers(self) -> None:
+        """They start again if they are needed."""
+        if self.env.workers:
+            self.pool.close()
 
     @property
     def episodes(self) -> int:
@@ -223,19 +313,19 @@ class ExperienceDataset(Sampler, IterableDataset):
         # With no length Lightning prefetches, and would draw each block before the last update.
         return 2**31 - 1
 
-    def __iter__(self) -> Iterator[Transitions]:
+    def __iter__(self) -> Iterator[Block]:
         self.clock.start()
         self.failure, self.home = None, os.getcwd()
         collector, schedule, refreshed_at = self.collector, self.schedule, None
         collector.round = []
         if self.logged_steps and not self.episodes and self.updates_owed() > 0:
+            self.apply_recipe()
             self.refresh()
             yield from self.blocks()
         while not collector.round:  # until one episode has not failed
-            traits = traits_of(self.replay, self.hindsight)
-            schedule.has_little_to_learn = traits.goals_are_still
+            self.apply_recipe()
             schedule.begin_episode(self.episodes, self.steps)
-            collector.begin_round(traits, self.agent.updates > 0, self.guide)
+            collector.begin_round(self.hyperparameters, self.agent.updates > 0, self.guide)
             while collector.open_episodes:
                 pause = schedule.next_pause(self.steps)
                 while collector.open_episodes and self.steps < pause:
@@ -256,7 +346,7 @@ class ExperienceDataset(Sampler, IterableDataset):
         """Play on with a fixed policy, and store those steps."""
         collector, playing = self.collector, self.collector.open_episodes
         most_steps = int(min(self.steps_held, self.schedule.max_wait))
-        acts_from = 0 if self.warms_up_with_actor else self.schedule.warmup_steps
+        acts_from = 0 if self.settings.is_pretrained else self.schedule.warmup_steps
         turn = Turn(self.agent, until_step, most_steps, acts_from, self.is_over_budget, self.tick)
         try:
             with self.stepping:
@@ -334,7 +424,8 @@ class ExperienceDataset(Sampler, IterableDataset):
             max(self.episodes, self.replay.episodes.added if self.logged_steps else 0),
             self.sample_observations,
         )
-        self.traits = traits_of(self.replay, self.hindsight)
+        self.measure()
+        self.apply_rules(self.statistics._replace(rewards_are_costs=self.scaling.rewards_are_costs))
 
     def is_over_budget(self) -> bool:
         return self.is_out_of_steps() or self.is_out_of_time()
@@ -353,22 +444,22 @@ class ExperienceDataset(Sampler, IterableDataset):
     def updates_owed(self) -> int:
         return self.schedule.updates_earned(self.steps) - self.agent.updates
 
-    def blocks(self) -> Iterator[Transitions]:
+    def blocks(self) -> Iterator[Block]:
         """The updates owed, cut wherever the targets are due to move."""
         agent, overrun = self.agent, 0
         if self.second_buffer:
             self.second_buffer.admit(self.transitions, self.td_errors)
         done, earned = agent.updates, self.schedule.updates_earned(self.steps)
-        # Short blocks are drawn together, unless each needs more than its transitions.
-        span = agent.block_size
-        if span < SHORT_BLOCK and not (self.priorities or self.guide):
-            span *= DRAWN_TOGETHER // span
+        span = size = self.settings.block_size
+        if size < SHORT_BLOCK and not self.priorities:  # which each block changes for the next
+            span *= DRAWN_TOGETHER // size
         while done < earned and overrun < OVERRUN_STEPS * self.schedule.updates.per_step:
             updates = min(earned - done, span - done % span)
             overrun += updates * self.is_out_of_time()
             self.tick()
-            drawn = self.sample(updates, done)
-            yield from [drawn] if agent.between_blocks else drawn.blocks(done, agent.block_size)
+            self.apply_rules(self.statistics._replace(updates=done - done % span + span))
+            block = self.sample(updates, done)
+            yield from [block] if agent.joins_blocks else block.split(size)
             done += updates
 
     # Not named state_dict: Lightning would save that, and then never load it.

@@ -7,8 +7,8 @@ import numpy as np
 from ddpg_lightning.config.plugins import build_part
 from ddpg_lightning.config.schema import NoiseConfig
 from ddpg_lightning.envs.spaces.actions import ActionAdapter, DiscreteActions
-from ddpg_lightning.experience import traits
 from ddpg_lightning.experience.noise import GaussianNoise, Noise, WarmupNoise
+from ddpg_lightning.experience.recipe import Hyperparameters
 from ddpg_lightning.storage.part_state import restore_state, state_of
 
 
@@ -18,45 +18,30 @@ class Explorer:
     ) -> None:
         self.config, self.actions, self.rng = config, actions, rng
         self.warmup_noise = WarmupNoise(actions.size, rng)
-        self.actuators = actions.size if actions.is_continuous else 1
-        self.set_uniform_share = config.uniform_share
-        # Shares of the noise and of the uniform actions: those that annealing and a guide leave.
-        self.annealed = self.noise_scale = 1.0
         self.noise: Noise
         if config.name == "gaussian":
             self.noise = GaussianNoise(actions.size, rng, float(config.sigma), config.sigma_octaves)
         else:
             self.noise = build_part("noise", config, actions.size, rng, methods=["reset", "sample"])
 
-    @property
-    def size(self) -> float:
-        return self.annealed * self.noise_scale
-
-    def keep_near(self) -> None:
-        """A controller has found the way already, and a wild action could only trip the plant."""
-        if self.actions.is_continuous and self.config.uniform_share is None:
-            self.set_uniform_share = 0.0
-
-    def reset(self, seen: traits.Traits) -> None:
-        share = self.set_uniform_share
-        self.uniform_share = seen.uniform_share(self.actuators) if share is None else share
-        correlations = self.config.correlations or seen.correlations(self.actions.size)
+    def reset(self, values: Hyperparameters) -> None:
+        self.scale, self.uniform_share = values.noise_scale, values.uniform_share
         if self.config.name == "gaussian":
-            cast(GaussianNoise, self.noise).correlations = correlations
-        self.warmup_noise.correlations = correlations
+            cast(GaussianNoise, self.noise).correlations = values.correlations
+        self.warmup_noise.correlations = values.correlations
         self.warmup_noise.reset()
         self.noise.reset()
 
     def explore(self, intended: np.ndarray | None) -> np.ndarray:
         """The vector to act on and to store. `intended` is None during the warm-up."""
         always_uniform = intended is None and self.config.warmup == "uniform"
-        if always_uniform or self.rng.random() < self.size * self.uniform_share:
+        if always_uniform or self.rng.random() < self.scale * self.uniform_share:
             return self.rng.uniform(-1, 1, self.actions.size)
         noisy = self.warmup_noise.sample() if intended is None else intended + self.added_noise()
         return np.minimum(np.maximum(noisy, -1.0), 1.0)
 
     def added_noise(self) -> np.ndarray:
-        noise, share = self.size * np.asarray(self.noise.sample()), self.config.share
+        noise, share = self.scale * np.asarray(self.noise.sample()), self.config.share
         return noise if share == 1 or self.rng.random() < share else np.zeros_like(noise)
 
     def action(self, vector: np.ndarray) -> Any:

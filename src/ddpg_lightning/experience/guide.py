@@ -32,6 +32,11 @@ class Guide:
     def __init__(self) -> None:
         self.radius = LOGS_RADIUS
 
+    @property
+    def weight(self) -> float:
+        """−Q + w (a − a*)² is least at a − a* = Q′ / 2w, which this w makes the radius."""
+        return 1 / (2 * self.radius) if self.radius < WIDEST else 0.0
+
     def noise_scale(self, sigma: float) -> float:
         """The share of exploration's noise that is used."""
         return 1.0

@@ -1,10 +1,8 @@
 """The dataset's half that makes blocks of what the replay holds."""
 
-from collections.abc import Callable
-from typing import Any, Protocol
+from functools import partial
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from ddpg_lightning.experience import sampling
@@ -13,34 +11,19 @@ from ddpg_lightning.experience.costs import Cost, n_step_costs
 from ddpg_lightning.experience.dual_replay import SecondBuffer
 from ddpg_lightning.experience.guide import Guide
 from ddpg_lightning.experience.hindsight import Hindsight
+from ddpg_lightning.experience.learner import Learner
 from ddpg_lightning.experience.priorities import Priorities
+from ddpg_lightning.experience.recipe import Hyperparameters
 from ddpg_lightning.experience.replay import Replay
 from ddpg_lightning.experience.scaling import Scaling
-from ddpg_lightning.experience.traits import Traits
-from ddpg_lightning.experience.transitions import Transitions
-from ddpg_lightning.policy.operations import Actor, Operation
+from ddpg_lightning.experience.transitions import Block, Transitions, single_step_batches
 
 SCALING_SAMPLE = 2048
 LEAST_OWN_STEPS = 500  # that fill half of a batch
 
 
-class Learner(Protocol):
-    updates: int
-    block_size: int
-    between_blocks: Callable[[], None] | None
-
-    @property
-    def device(self) -> Any: ...
-
-    def online_actor(self) -> Actor: ...
-
-    def online_operations(self) -> list[Operation]: ...
-
-    def td_errors(self, batch: Transitions) -> Tensor: ...
-
-
 class Sampler:
-    agent: Learner  # set by the agent that is built on it
+    agent: Learner
     replay: Replay
     scaling: Scaling
     collector: Collector
@@ -50,19 +33,37 @@ class Sampler:
     hindsight: Hindsight | None
     guide: Guide | None
     redraw_rng: np.random.Generator
-    traits: Traits
-    gamma: float
-    set_n_step: int | None
+    hyperparameters: Hyperparameters
     batch_size: int
     steps_held: int
     logged_steps = 0  # the replay's first
-    advice: Tensor | None = None  # for the latest block: [U, batch, action + 1]
+
+    @property
+    def gamma(self) -> float:
+        return self.hyperparameters.gamma
 
     @property
     def n_step(self) -> int:
-        return self.set_n_step or (1 if self.hindsight else self.traits.n_step)
+        return self.hyperparameters.n_step
 
-    def sample(self, updates: int, updates_done: int) -> Transitions:
+    def sample(self, updates: int, done: int) -> Block:
+        """The block for the next updates, after `done` of them."""
+        transitions = self.draw_transitions(updates, done)
+        block = Block(transitions, done, self.hyperparameters, self.scaling.scaled_returns)
+        if self.costs:
+            with_costs = self.draw_with_costs(updates) if transitions.costs is None else transitions
+            multipliers = tuple(cost.multiplier.value for cost in self.costs)
+            block = block._replace(with_costs=with_costs, multipliers=multipliers)
+        if self.agent.needs_single_steps and (batches := single_step_batches(done, updates)):
+            block = block._replace(single_steps=self.draw_single_steps(batches))
+        if self.guide:
+            block = block._replace(cloning_weight=self.guide.weight)
+        if self.priorities:
+            report = partial(update_priorities, self.priorities, transitions.indices)
+            block = block._replace(update_priorities=report)
+        return block
+
+    def draw_transitions(self, updates: int, updates_done: int) -> Transitions:
         """Draw, sum n steps, relabel, and scale."""
         draw = self.priorities.draw if self.priorities else self.replay.draw_indices
         indices = self.favoured(draw(updates * self.batch_size))
@@ -77,9 +78,12 @@ class Sampler:
             # A logged action did lead to its new goal. A controller would have chosen another.
             advice[relabelled[indices[relabelled] >= self.logged_steps]] = 0
             advice[block.indices != indices] = 0
-            self.advice = (
-                torch.from_numpy(advice).view(updates, self.batch_size, -1).to(self.agent.device)
+            block = block._replace(
+                imitation_targets=advice[:, :-1].copy(), imitation_weights=advice[:, -1].copy()
             )
+        # No cost is known of a logged step, of another goal, or of a copy whose step is gone.
+        if self.costs and not (self.hindsight or self.logged_steps or self.second_buffer):
+            block = self.with_costs(block)
         return self.as_block(block, updates)
 
     def favoured(self, indices: np.ndarray) -> np.ndarray:
@@ -99,32 +103,20 @@ class Sampler:
             return block, indices[:0]
         return block, self.hindsight.relabel(block, self.replay, self.gamma, n)
 
-    def sample_single_steps(self, updates: int) -> Transitions:
+    def draw_single_steps(self, updates: int) -> Transitions:
         indices = self.favoured(self.replay.draw_indices(updates * self.batch_size))
         return self.as_block(self.relabelled(indices, 1)[0], updates)
 
-    def measured(self, block: Transitions) -> Transitions | None:
-        """A block whose costs are known: not logged, and under the real goals."""
-        if not (self.hindsight or self.logged_steps):
-            return block
+    def draw_with_costs(self, updates: int) -> Transitions | None:
+        """Steps that were not logged, under their real goals. None until there are some."""
         if self.replay.steps.added == self.logged_steps:
             return None
-        return self.as_block(
-            self.transitions(self.own_indices(block.indices.numel())), len(block.indices)
-        )
+        transitions = self.transitions(self.own_indices(updates * self.batch_size))
+        return self.as_block(self.with_costs(transitions), updates)
 
-    def costs_at(self, indices: Tensor) -> Tensor:
-        """[bounds, N]"""
-        costs = n_step_costs(
-            self.costs, self.replay, indices.cpu().numpy(), self.gamma, self.n_step
-        )
-        return torch.from_numpy(costs).to(indices.device)
-
-    def prioritise(self, indices: Tensor, outputs: Tensor, targets: Tensor) -> None:
-        """By each transition's largest error, over the critics."""
-        if self.priorities:
-            errors = (outputs - targets).abs().amax(dim=0)
-            self.priorities.update(indices.cpu().numpy().ravel(), errors.cpu().numpy().ravel())
+    def with_costs(self, batch: Transitions) -> Transitions:
+        costs = n_step_costs(self.costs, self.replay, batch.indices, self.gamma, self.n_step)
+        return batch._replace(costs=costs.T.copy())
 
     def as_block(self, block: Transitions, updates: int) -> Transitions:
         block.actions[:] = self.collector.explorer.redrawn(block.actions, self.redraw_rng)
@@ -142,5 +134,10 @@ class Sampler:
         return self.transitions(indices).observations
 
     def td_errors(self, raw: Transitions) -> np.ndarray:
-        batch = sampling.as_tensors(self.scaling.apply(raw), self.agent.device, -1)
-        return self.agent.td_errors(batch).cpu().numpy()
+        batch = sampling.as_tensors(self.scaling.apply(raw), self.agent.device, 1, -1)
+        block = Block(batch, self.agent.updates, self.hyperparameters, self.scaling.scaled_returns)
+        return self.agent.td_errors(block).cpu().numpy()
+
+
+def update_priorities(priorities: Priorities, indices: Tensor, errors: Tensor) -> None:
+    priorities.update(indices.cpu().numpy().ravel(), errors.cpu().numpy().ravel())

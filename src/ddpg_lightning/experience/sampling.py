@@ -1,7 +1,5 @@
 """Pure steps from drawn indices to a block of transitions."""
 
-from typing import Any
-
 import numpy as np
 import torch
 
@@ -50,7 +48,7 @@ def stacks(replay: Replay, indices: np.ndarray, episode: np.ndarray) -> np.ndarr
     return replay.steps.take("observation", indices).reshape(len(indices), -1)
 
 
-def as_tensors(batch: Transitions, device: Any, *shape: int) -> Transitions:
+def as_tensors(batch: Transitions, device: torch.device, *shape: int) -> Transitions:
     """With `shape` as their leading axes."""
-    tensors = (torch.from_numpy(array.reshape(*shape, *array.shape[1:])) for array in batch)
-    return Transitions._make(tensors if device.type == "cpu" else (t.to(device) for t in tensors))
+    tensors = batch.map(lambda array: torch.from_numpy(array.reshape(*shape, *array.shape[1:])))
+    return tensors if device.type == "cpu" else tensors.map(lambda tensor: tensor.to(device))

@@ -1,6 +1,5 @@
 """What a checkpoint holds of the dataset."""
 
-import math
 from typing import TYPE_CHECKING, Any
 
 from ddpg_lightning.envs.global_state import generator_states, restore_generators
@@ -65,6 +64,8 @@ def restore(dataset: "ExperienceDataset", state: dict[str, Any]) -> None:
         episode = Episode.from_unsaved(unsaved)
         dataset.store(episode, begins=True)
         dataset.observe(episode)
+    dataset.measured_at = None
+    dataset.apply_recipe()
 
 
 def restore_helpers(dataset: "ExperienceDataset", state: dict[str, Any]) -> None:
@@ -74,7 +75,6 @@ def restore_helpers(dataset: "ExperienceDataset", state: dict[str, Any]) -> None
         dataset.hindsight.load_state_dict(state["hindsight"])
     elif dataset.hindsight:
         dataset.hindsight = dataset.scaling.goals = None
-        dataset.schedule.extra_until = math.inf
         collector.rules = collector.rules._replace(has_hindsight=False)
     if dataset.guide and state.get("guide"):
         dataset.guide.load_state_dict(state["guide"])

@@ -91,6 +91,10 @@ class Scaling:
         self.returns = min(self.returns[0], float(rewards.min())), max(self.returns[1], lasting)
 
     @property
+    def rewards_are_costs(self) -> bool:
+        return -self.total_reward == self.total_reward_size > 0
+
+    @property
     def scaled_returns(self) -> tuple[float, float]:
         return self.reward_scale * self.returns[0], self.reward_scale * self.returns[1]
 

@@ -1,8 +1,12 @@
-"""Transitions, as the agent and the user's own parts get them."""
+"""What the agent learns from: transitions, and the block that carries all that a loss reads."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
+
+from ddpg_lightning.experience.recipe import Hyperparameters
+
+SINGLE_STEPS_EVERY = 2  # updates for each minibatch of `Block.single_steps`
 
 
 class Transitions(NamedTuple):
@@ -17,24 +21,77 @@ class Transitions(NamedTuple):
     rewards: Any  # summed over the n steps
     discounts: Any  # γ^n, or 0 after a termination
     indices: Any  # of the steps drawn, counted from the first that the run stored
+    # These are None in a run that does not use them.
+    costs: Any = None  # [..., bounds], scaled and summed as the rewards are
+    imitation_targets: Any = None  # [..., action]
+    imitation_weights: Any = None  # 0 for a row with no target
+
+    def map(self, function: Callable[[Any], Any]) -> "Transitions":
+        """The function's result for each column that is present."""
+        return Transitions._make(None if each is None else function(each) for each in self)
+
+    def rows(self, index: Any) -> "Transitions":
+        return self.map(lambda column: column[index])
 
     def flatten(self) -> "Transitions":
-        return Transitions(*(tensor.flatten(0, 1) for tensor in self))
+        return self.map(lambda column: column.flatten(0, 1))
 
     def minibatches(self) -> Iterator["Transitions"]:
-        return map(Transitions._make, zip(*self, strict=True))
+        return map(self.rows, range(len(self.rewards)))
 
-    def blocks(self, done: int, block_size: int) -> list["Transitions"]:
-        bounds = block_bounds(done, len(self.rewards), block_size)
-        if len(bounds) == 1:
-            return [self]
-        return [Transitions(*(tensor[start:stop] for tensor in self)) for start, stop in bounds]
+
+class Block(NamedTuple):
+    """One Lightning batch: a minibatch for each of U updates, and the values that hold for all.
+
+    The target networks move after it, and between the parts of short blocks that come joined.
+    """
+
+    transitions: Transitions
+    first_update: int  # the updates made before it
+    hyperparameters: Hyperparameters
+    return_range: tuple[float, float]  # of the scaled, discounted returns so far
+    # For the cost critics. It is `transitions` itself, unless the costs of those are not all known.
+    with_costs: Transitions | None = None
+    multipliers: tuple[float, ...] = ()  # Lagrange's, one for each bound
+    # For the encoder: a minibatch for each update whose number, from 1, SINGLE_STEPS_EVERY divides.
+    single_steps: Transitions | None = None
+    cloning_weight: float = 0.0  # of the behaviour-cloning loss, for a ∂Q/∂a of size 1
+    # With prioritised replay, call it with each transition's absolute TD error, [U, batch].
+    update_priorities: Callable[[Any], None] | None = None
+
+    @property
+    def updates(self) -> int:
+        return len(self.transitions.rewards)
+
+    def split(self, block_size: int) -> list["Block"]:
+        """Its parts between two moves of the target networks."""
+        bounds = block_bounds(self.first_update, self.updates, block_size)
+        return [self] if len(bounds) == 1 else [self.part(*each) for each in bounds]
+
+    def part(self, start: int, stop: int) -> "Block":
+        first, transitions = self.first_update, self.transitions.rows(slice(start, stop))
+        with_costs, single_steps = self.with_costs, self.single_steps
+        if with_costs is self.transitions:
+            with_costs = transitions
+        elif with_costs:
+            with_costs = with_costs.rows(slice(start, stop))
+        if single_steps:
+            before, after = (single_step_batches(first, count) for count in (start, stop))
+            single_steps = single_steps.rows(slice(before, after)) if after > before else None
+        return self._replace(
+            transitions=transitions,
+            first_update=first + start,
+            with_costs=with_costs,
+            single_steps=single_steps,
+        )
 
 
 def block_bounds(done: int, updates: int, block_size: int) -> list[tuple[int, int]]:
-    """The next updates, cut wherever the targets are due to move."""
-    return list(
-        itertools.pairwise(
-            [0, *range(block_size - done % block_size, updates, block_size), updates]
-        )
-    )
+    """The start and stop of each part of the next updates, cut where the target networks move."""
+    cuts = range(block_size - done % block_size, updates, block_size)
+    return list(itertools.pairwise([0, *cuts, updates]))
+
+
+def single_step_batches(done: int, updates: int) -> int:
+    """How many minibatches of single steps the next updates take."""
+    return (done + updates) // SINGLE_STEPS_EVERY - done // SINGLE_STEPS_EVERY

@@ -13,7 +13,7 @@ from ddpg_lightning.experience.collector import OVERRUN_STEPS, Collector, Turn
 from ddpg_lightning.experience.episode import Episode
 from ddpg_lightning.experience.exploration import Explorer
 from ddpg_lightning.experience.guide import Guide
-from ddpg_lightning.experience.traits import Traits
+from ddpg_lightning.experience.recipe import Hyperparameters
 from ddpg_lightning.policy.operations import Operation, numpy_actor
 from ddpg_lightning.storage.part_state import restored, storable
 
@@ -29,27 +29,22 @@ class WorkerCollector(Collector):
         self.noise_states: dict[int, Any] = {}
         self.slots: list[Episode] = []
 
-    def begin_round(self, traits: Traits, has_learned: bool, guide: Guide | None) -> None:
+    def begin_round(self, values: Hyperparameters, has_learned: bool, guide: Guide | None) -> None:
         if not self.slots:  # only now, since resuming may change the memory's bounds
             settings = self.explorer.config, self.rules
             self.pool.provide("acting", partial(new_acting, *settings))
-        super().begin_round(traits, has_learned, guide)
+        super().begin_round(values, has_learned, guide)
         self.slots = list(self.round)
 
     def play(self, turn: Turn) -> list[SimulatorError]:
         """Each episode plays on for the same number of steps, so the clock decides nothing."""
         operations = turn.agent.online_operations() if self.steps >= turn.acts_from else None
-        steps, size, playing = (
-            min(turn.most_steps, OVERRUN_STEPS),
-            self.explorer.annealed,
-            self.open_episodes,
-        )
+        steps, playing = min(turn.most_steps, OVERRUN_STEPS), self.open_episodes
         jobs = [
             partial(
                 play_on,
                 self.starts.pop(episode, None),
                 self.noise_states.get(slot),
-                size,
                 operations,
                 steps,
             )
@@ -94,7 +89,6 @@ def new_acting(noise: NoiseConfig, rules: Rules, held: Held) -> Acting:
 def play_on(
     start: Start | None,
     noise_state: Any,
-    noise_size: float,
     operations: list[Operation] | None,
     steps: int,
     held: Held,
@@ -106,7 +100,7 @@ def play_on(
     explorer, simulator, noise = acting.explorer, acting.simulator, acting.explorer.noise
     if start:
         stream = random_stream(start.seed, "exploration")
-        explorer.rng.bit_generator.state, explorer.annealed = stream.bit_generator.state, noise_size
+        explorer.rng.bit_generator.state = stream.bit_generator.state
         if noise_state is not None:
             noise.load_state_dict(noise_state)
         held["episode"] = Episode(start.seed)

@@ -9,8 +9,8 @@ from ddpg_lightning.config.schema import Config
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.experience.collector import OVERRUN_STEPS
 from ddpg_lightning.experience.dataset import ExperienceDataset
+from ddpg_lightning.experience.recipe import Hyperparameters
 from ddpg_lightning.storage.memory import memory_left
-from ddpg_lightning.training.effort import critic_widths, embedding_size
 
 log = logging.getLogger(__name__)
 
@@ -22,19 +22,15 @@ SMALLEST_REPLAY = 1000
 COPIES_OF_A_WEIGHT = 10
 
 
-def learner_bytes(config: Config, inputs: int, actions: int) -> float:
+def learner_bytes(config: Config, values: Hyperparameters, inputs: int, actions: int) -> float:
     """The networks and a block. The user's own networks count as ours would."""
-    network, hidden, embedding = (
-        config.network,
-        config.network.hidden,
-        embedding_size(config, inputs),
-    )
+    network, hidden, embedding = config.network, config.network.hidden, values.embedding_size
     if network.shared:
         weights = (inputs + actions + 15 * hidden[0]) * hidden[0]
     else:
         actor = mlp(inputs, hidden, actions, True)
         critic = mlp(
-            inputs + actions + 2 * embedding, critic_widths(config), config.critics.bins or 1, True
+            inputs + actions + 2 * embedding, values.critic_hidden, config.critics.bins or 1, True
         )
         sizes = [sum(sum(layer.piece_sizes) for layer in layers) for layers in (actor, critic)]
         weights = sizes[0] + (config.critics.count + 2 * len(config.require)) * sizes[1]
@@ -59,7 +55,9 @@ def most_steps_stored(config: Config, time_limit: int | None) -> float:
 def fit_in_memory(config: Config, dataset: ExperienceDataset, steps_held: int) -> None:
     """`steps_held` are those of a resumed run, for which there was room."""
     left = memory_left()
-    learner = learner_bytes(config, dataset.input_size, dataset.action_size)
+    learner = learner_bytes(
+        config, dataset.hyperparameters, dataset.input_size, dataset.action_size
+    )
     if learner > left:
         raise InputError(
             f"the networks and a block of updates need {learner / 1e9:,.1f} GB of memory, and "

@@ -1,6 +1,7 @@
 """Builds the dataset and the agent that a config describes."""
 
 import functools
+import logging
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,16 @@ from ddpg_lightning.agent.module import DDPGAgent
 from ddpg_lightning.agent.networks import ELU, RELU
 from ddpg_lightning.agent.targets import BuiltInTarget
 from ddpg_lightning.config.bounds import bounds_of
-from ddpg_lightning.config.loading import differing_keys, load_config
+from ddpg_lightning.config.loading import differing_keys, load_config, preset_of
 from ddpg_lightning.config.plugins import build_part
 from ddpg_lightning.config.schema import Config, LossConfig, ReplayConfig
 from ddpg_lightning.config.unused_keys import warn_of_keys_that_intel_ac_ignores
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.experience.dataset import ExperienceDataset
+from ddpg_lightning.experience.recipe import Settings
 from ddpg_lightning.experience.replay import Layout, RecentReplay, Replay
-from ddpg_lightning.training.effort import critic_widths, embedding_size, updates_of
+
+log = logging.getLogger(__name__)
 
 
 def build_dataset(config: Config) -> ExperienceDataset:
@@ -38,7 +41,7 @@ def build_dataset(config: Config) -> ExperienceDataset:
         replay=functools.partial(build_replay, config.replay),
         priority=config.replay.priority,
         dual=config.replay.dual,
-        updates=updates_of(config),
+        updates=config.updates,
         scaling=config.scaling,
         pace=config.policy,
         bounds=bounds_of(config.require),
@@ -46,13 +49,35 @@ def build_dataset(config: Config) -> ExperienceDataset:
         imitate=config.imitate,
         is_guided=not (config.init_from or config.network.shared),
         has_logs=bool(config.data.files),
+        settings=settings_of(config),
     )
     threshold = config.stop.threshold
     dataset.scaling.reward_goal = (
         threshold if isinstance(threshold, float) else dataset.simulator.threshold
     )
-    dataset.warms_up_with_actor = config.init_from is not None
+    if config.anneal.first_gamma is None and preset_of(config).anneal.first_gamma == "adaptive":
+        log.warning(
+            "gamma stays at %g: setting it turns off %s's rule for it. To keep the rule, leave "
+            "gamma out, or add anneal.first_gamma=adaptive.",
+            *(config.gamma, config.algorithm),
+        )
     return dataset
+
+
+def settings_of(config: Config) -> Settings:
+    """The recipe's settings that are no arguments of the dataset, the agent or a callback."""
+    return Settings(
+        anneal=config.anneal,
+        tau=config.soft_update.tau,
+        actor_tau=config.soft_update.actor_tau,
+        updates_per_step=config.updates.per_step,
+        updates_per_episode=config.updates.per_episode,
+        hidden=config.network.hidden,
+        embedding_size=config.critics.embedding,
+        activation=config.critics.activation,
+        effort=config.effort,
+        is_pretrained=config.init_from is not None,
+    )
 
 
 def build_replay(
@@ -80,18 +105,16 @@ def build_agent(config: Config, dataset: ExperienceDataset) -> Agent:
             smoothing=(float(target.smoothing or 0), target.smoothing_clip),
             backend=config.backend,
         )
-    size = embedding_size(config, dataset.input_size)
-    built_in = BuiltInTarget(target.name, config.ema.share, lambda: dataset.traits.terminates)
+    values = dataset.hyperparameters
+    built_in = BuiltInTarget(target.name, config.ema.share)
     return DDPGAgent(
         dataset,
         hidden=network.hidden,
         layer_norm=network.layer_norm,
         critics=config.critics.count,
-        critic_hidden=critic_widths(config),
-        critic_activation={"elu": ELU, "relu": RELU, None: ELU if size else RELU}[
-            config.critics.activation
-        ],
-        embedding_size=size,
+        critic_hidden=values.critic_hidden,
+        critic_activation={"elu": ELU, "relu": RELU}[values.activation],
+        embedding_size=values.embedding_size,
         actor_learning_rate=actor.learning_rate,
         critic_learning_rate=config.critics.learning_rate,
         block_size=config.soft_update.every,

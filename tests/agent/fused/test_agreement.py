@@ -3,7 +3,7 @@
 import copy
 import math
 import random
-from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -60,7 +60,7 @@ def make_learner(config, sizes=(5, 2), seed=0, **adam):
         "consensus": CriticLoss(*weights),
     }
     agent = DDPGAgent(
-        SimpleNamespace(input_size=sizes[0], action_size=sizes[1]),
+        Mock(input_size=sizes[0], action_size=sizes[1]),
         hidden=config.network.hidden,
         layer_norm=config.network.layer_norm,
         critics=config.critics.count,

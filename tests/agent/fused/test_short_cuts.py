@@ -13,7 +13,7 @@ class Watcher(pl.Callback):
         self.lengths = set()
 
     def on_train_batch_end(self, trainer, agent, outputs, batch, batch_idx):
-        self.lengths.add(len(batch.rewards))
+        self.lengths.add(batch.updates)
 
 
 def weights_after(*overrides, callbacks=()):

@@ -16,7 +16,7 @@ from ddpg_lightning.agent.intel_ac.network import SharedNetwork
 from ddpg_lightning.agent.losses import BlockLosses
 from ddpg_lightning.agent.targets import bootstrap, smoothing_noise, with_noise
 from ddpg_lightning.experience.dataset import ExperienceDataset
-from ddpg_lightning.experience.transitions import Transitions
+from ddpg_lightning.experience.transitions import Block, Transitions
 from ddpg_lightning.policy.operations import Operation
 
 ADAM_BETAS = (0.5, 0.99)
@@ -33,10 +33,17 @@ class IntelAgent(Agent):
         smoothing: tuple[float, float | None],
         backend: str,
     ) -> None:
-        super().__init__(dataset, block_size)
+        super().__init__(
+            dataset,
+            block_size,
+            smoothing=smoothing[0],
+            actor_learning_rate=learning_rate,
+            critic_learning_rate=learning_rate,
+            target_rule="separate",
+        )
         self.asked_backend, self.backend = backend, choose_backend(backend, None)
         self.fused: Any = None
-        self.learning_rate, self.smoothing, self.critic_count = learning_rate, smoothing, 1
+        self.learning_rate, self.smoothing_clip, self.critic_count = learning_rate, smoothing[1], 1
         self.remedies = dict.fromkeys(["runaway", "diverged"], "a lower critics.learning_rate")
         self.remedies["saturated"] = "algorithm=robust"
         self.network = SharedNetwork(dataset.input_size, dataset.action_size, width)
@@ -75,10 +82,11 @@ class IntelAgent(Agent):
 
     def from_target_network(self, block: Transitions) -> list[Tensor]:
         """y, ā and E′_s(s) of each minibatch. The target network stands still through a block."""
-        pieces = (tensor.split(ROWS_AT_ONCE) for tensor in block.flatten())
+        flat = block.flatten()
+        starts = range(0, len(flat.rewards), ROWS_AT_ONCE)
         results = [
             (*self.td_targets(rows), self.target_network.encode_observation(rows.observations))
-            for rows in map(Transitions._make, zip(*pieces, strict=True))
+            for rows in (flat.rows(slice(start, start + ROWS_AT_ONCE)) for start in starts)
         ]
         shape = block.rewards.shape
         return [torch.cat(each).unflatten(0, shape) for each in zip(*results, strict=True)]
@@ -113,7 +121,9 @@ class IntelAgent(Agent):
     def values(self, observations: Tensor, actions: Tensor) -> Tensor:
         return self.network.value(observations, actions).unsqueeze(0)
 
-    def td_errors(self, batch: Transitions) -> Tensor:
+    def td_errors(self, block: Block) -> Tensor:
+        self.adopt(block)
+        batch = block.transitions.flatten()
         targets, _ = self.td_targets(batch)
         return (targets - self.values(batch.observations, batch.actions)[0]).abs()
 

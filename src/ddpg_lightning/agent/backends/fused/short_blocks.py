@@ -119,7 +119,7 @@ def fit_short_blocks(fused: FusedLoop, learner: Any, blocks: Transitions) -> Blo
         describe(learner.target_critics)[1],
         describe(ema or learner.target_critics)[1],
         float(learner.td_target.ema_share if ema else 0),
-        RULES.index(learner.td_target.rule_now()),
+        RULES.index(learner.td_target.rule),
         float(clip or math.inf),
         address(blocks.next_observations, updates, batch, inputs),
         *(address(each, updates, batch) for each in (blocks.rewards, blocks.discounts)),

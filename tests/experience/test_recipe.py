@@ -1,0 +1,92 @@
+"""The rules of `robust`, as a pure function."""
+
+import pytest
+
+from ddpg_lightning.config.schema import AnnealConfig
+from ddpg_lightning.experience import dataset
+from ddpg_lightning.experience.recipe import RunStatistics, Settings, recipe
+from tests.helpers import curves, fit, small_parts
+
+RULES = Settings(
+    n_step=None,
+    target_rule="adaptive",
+    smoothing=None,
+    actor_learning_rate=None,
+    saturation_penalty=1e-3,
+    tau=0.3,
+    actor_tau="adaptive",
+    correlations=None,
+    uniform_share=None,
+    warmup_steps=None,
+    warmup_episodes=5,
+    embedding_size=None,
+    activation=None,
+    precision="auto",
+)
+FALLS = {"terminated_share": 0.1}
+GOALS = {"has_hindsight": True}
+STATIC = GOALS | {"goals_are_static": True}
+
+
+@pytest.mark.parametrize(
+    ("run", "expected"),
+    [
+        ({}, {"n_step": 1, "target_rule": "mean", "smoothing": 0.1, "uniform_share": 0.1}),
+        ({}, {"correlations": (0, 0.8, 0.97), "warmup_steps": 5000, "warmup_episodes": 5}),
+        (FALLS, {"n_step": 3, "target_rule": "min", "actor_learning_rate": 1e-3}),
+        (FALLS | {"action_size": 5}, {"smoothing": 0.2, "actor_learning_rate": 4e-4}),
+        ({"action_size": 5}, {"smoothing": 0.1, "warmup_steps": 10_000, "warmup_episodes": 10}),
+        ({"action_size": 3}, {"correlations": (0, 0.5), "uniform_share": 0}),
+        ({"action_size": 3, "is_continuous": False}, {"uniform_share": 0.1}),
+        ({"action_size": 3, "rewards_are_sparse": True}, {"correlations": (0, 0.8, 0.97)}),
+        (FALLS | {"updates": 40 * 32}, {"actor_tau": 0.3}),
+        (FALLS | {"updates": 180 * 32}, {"actor_tau": 0.1}),
+        (FALLS | {"updates": 10**6}, {"actor_tau": 0.02}),
+        (FALLS | {"updates": 10**6, "rewards_are_sparse": True}, {"actor_tau": 0.3}),
+        ({"updates": 10**6}, {"actor_tau": 0.3}),
+        (GOALS | FALLS, {"n_step": 1, "warmup_steps": 10_000, "extra_updates_until": 30_001}),
+        (STATIC, {"saturation_penalty": 0.05, "uniform_share": 0.3}),
+        (STATIC, {"warmup_episodes": None, "extra_updates_until": 0}),
+        ({"has_teacher": True}, {"warmup_steps": 0, "uniform_share": 0}),
+        ({"input_size": 10}, {"embedding_size": 0, "activation": "relu", "allows_bf16": False}),
+        ({"input_size": 11}, {"embedding_size": 64, "activation": "elu", "allows_bf16": True}),
+        ({"rewards_are_costs": True}, {"values_start_at_zero": True}),
+    ],
+)
+def test_each_rule(run, expected):
+    values = recipe(RULES, RunStatistics(**run))._asdict()
+    assert {name: values[name] for name in expected} == expected
+
+
+def test_a_value_that_is_given_replaces_its_rule():
+    given = {"n_step": 2, "smoothing": 0, "uniform_share": 0.5, "actor_tau": 0.7, "warmup_steps": 0}
+    values = recipe(RULES._replace(**given), RunStatistics(20, 6, terminated_share=1))._asdict()
+    assert {name: values[name] for name in given} == given
+
+
+def test_annealing():
+    given = Settings(0.999, AnnealConfig(0.9, 600, noise_steps=100, rate_steps=20))
+    gammas = [recipe(given, RunStatistics(steps=steps)).gamma for steps in (0, 300, 600, 9999)]
+    assert gammas == pytest.approx([0.9, 0.99, 0.999, 0.999])
+    values = recipe(given, RunStatistics(steps=300))
+    assert (values.noise_scale, values.smoothing) == (0.5, 0.1)
+    assert (values.actor_learning_rate, values.critic_learning_rate) == (1e-4, 2.5e-4)
+
+
+def test_the_values_in_force_are_logged(train_small):
+    logged = curves(train_small("env.id=CartPole-v1", "stop.max_episodes=6").run_dir)
+    assert [logged["recipe/n_step"][at][1] for at in (0, -1)] == [1, 3]
+    assert [logged["recipe/target_is_min"][at][1] for at in (0, -1)] == [0, 1]
+
+
+def test_the_replay_is_measured_once_an_episode(monkeypatch):
+    sizes, measure = [], dataset.measure
+    monkeypatch.setattr(dataset, "measure", lambda *a: sizes.append(len(a[1])) or measure(*a))
+    fit(small_parts("stop.max_episodes=5", "updates.per_episode=0"))
+    assert sizes == [0, 20, 40, 60, 80, 100]
+
+
+@pytest.mark.parametrize(("settings", "is_said"), [(["gamma=0.99"], True), ([], False)])
+def test_a_typed_gamma_says_that_it_turns_the_rule_off(caplog, settings, is_said):
+    small_parts(*settings)
+    assert ("anneal.first_gamma=adaptive" in caplog.text) == is_said
