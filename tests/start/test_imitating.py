@@ -7,8 +7,8 @@ import torch
 from gymnasium import spaces
 
 from ddpg_lightning import InputError, resume
-from ddpg_lightning.agent.imitation import imitation_loss, usual_slope, weighted
-from ddpg_lightning.experience.guide import ControllerGuide
+from ddpg_lightning.agent.imitation import imitation_loss, usual_slope
+from ddpg_lightning.experience.guide import ControllerGuide, Guide
 from tests.helpers import assert_carried_on, fit, rows, small_parts
 
 HERE = "tests.start.test_imitating"
@@ -40,7 +40,7 @@ def slow(observation):
 def test_the_terms():
     advice = torch.tensor([[0.5, 0.0, 2.0], [9.0, 9.0, 0.0]])
     assert imitation_loss(torch.ones(2, 2), advice) == 1.25
-    assert weighted(advice, radius=0.25, slope=3.0)[:, -1].tolist() == [12, 0]
+    assert Guide().weight == 12.5
     assert usual_slope(lambda a: 4 * a[:, 0], torch.zeros(9, 4)) == pytest.approx(2)
 
 

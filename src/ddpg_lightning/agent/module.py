@@ -248,7 +248,7 @@ class DDPGAgent(Agent):
 
     def encoder_work(self) -> list[Callable[[], None]]:
         """On single steps, drawn for it alone. Nothing else in a block reads what it changes."""
-        if (steps := self.block.single_steps) is None:
+        if self.encoder is None or (steps := self.block.single_steps) is None:
             return []
         fit = self.fused.fit_encoder if self.fused else embedding.fit_encoder
         inputs = steps.observations, steps.actions, steps.next_observations
