@@ -131,7 +131,7 @@ class ExperienceDataset(Sampler, IterableDataset):
                     "env.wrappers change the action, so policy.max_move would not limit your "
                     "environment's own. Take that wrapper out, or use require.movement.max."
                 )
-            if self.pace.track:
+            if self.pace.track and not self.settings.is_pretrained:  # whose policy has the bounds
                 sizes = self.pool.call(partial(error_sizes, memory.pairs))
                 memory.integral_bounds = INTEGRAL_STEPS * sizes
             self.input_size, self.action_size = memory.input_size, actions.size
@@ -245,9 +245,10 @@ class ExperienceDataset(Sampler, IterableDataset):
     def policy(self, actor: list[Operation]) -> Policy:
         """A policy of these operations on scaled inputs. Later updates leave it alone."""
         scaling, simulator, seen = self.scaling, self.simulator, None
-        if scaling.count and len(self.replay):
-            ranges = scaling.low, scaling.high, self.sample_observations(SAMPLES_KEPT)
-            seen = Seen(*(each[..., -simulator.observations.size :] for each in ranges))
+        if scaling.count:
+            own = slice(-simulator.observations.size, None)
+            samples = self.sample_observations(SAMPLES_KEPT)[:, own] if len(self.replay) else None
+            seen = Seen(scaling.low[own], scaling.high[own], samples)
         return Policy(
             [operation.copy() for operation in chain(scaling.operation(), actor)],
             simulator.observations,
@@ -257,6 +258,7 @@ class ExperienceDataset(Sampler, IterableDataset):
             seen,
             simulator.factory_wrappers,
             self.memory.integral_bounds,
+            is_trained=bool(self.agent.updates or self.settings.is_pretrained),
         )
 
     def curves(self) -> dict[str, float]:
@@ -386,8 +388,6 @@ class ExperienceDataset(Sampler, IterableDataset):
             more: dict[str, Any] = (
                 {"measures": np.array(episode.measures[first:])} if self.costs else {}
             )
-            for index, cost in enumerate(self.costs if episode.ended and not first else []):
-                cost.level_episode(more["measures"][:, index])
             if advice := episode.advice[first:]:
                 more["advice"] = np.pad(advice, [(0, 0), (0, 1)], constant_values=1)
             self.replay.add(observations, actions, rewards, *ending, begins=begins, **more)
