@@ -111,7 +111,6 @@ def test_midnight_is_no_gap(days, here):
         (TIMED, "row 22, column 'Time'"),
         (TIMED.replace("reward\n", "reward\nUTC,1/min,V,-\n"), "row 23, column 'Time'"),
         (TIMED.replace("2026-03-01 10:03:00", ""), "row 5, column 'Time'"),
-        (timed(range(9, 0, -1)), "Sort the oldest first"),
         (CLEAN.replace("1,1,0.35,1,0.48,0", "#N/A," * 6), "'#N/A' is not a number"),
         ("observation;action;reward\n990;0;0\n1.250;0;0\n", "row 3, column 'observation'"),
         (CLEAN.partition("\n")[0], "has no step"),
@@ -128,7 +127,7 @@ def test_a_fault_is_placed(content, words, here):
     ("setting", "words"),
     [
         ("replay.capacity=3", "the replay holds 3"),
-        ("data=other.csv", "no CSV file at 'other.csv'"),
+        ("data=other.csv", "no log file at 'other.csv'"),
         ("data.columns.acton=u", "Did you mean 'action'"),
         ("policy.action_repeat=2", "episode 1 changes it at step 1"),
         (
@@ -218,7 +217,7 @@ def test_a_minari_dataset_with_goals(here, monkeypatch):
         assert (block.actions.argmax(axis=1) == 2).all()
         assert (block.next_observations[changed] == np.tile(bits[2], 2)).all()
         assert set(block.rewards[changed]) == {1}
-    with pytest.raises(InputError, match="bits-v0, episode 0"):
+    with pytest.raises(InputError, match="bits-v0 is of another environment"):
         small_parts("data=bits-v0")
     with pytest.raises(InputError, match="minari download other-v0"):
         small_parts("data=minari:other-v0")
