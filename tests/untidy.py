@@ -401,33 +401,6 @@ class Scripted(Echo):
         return np.sin(self.steps)
 
 
-SHARED_GENERATOR = np.random.default_rng(1)
-
-
-def disaster(generator):
-    return -1000.0 * (generator.random() < 1e-4)
-
-
-class DrawsSeeded(Scripted):
-    def bonus(self):
-        return disaster(self.np_random)
-
-
-class DrawsGlobal(Scripted):
-    def bonus(self):
-        return disaster(random)
-
-
-class DrawsFromModule(Scripted):
-    def bonus(self):
-        return disaster(SHARED_GENERATOR)
-
-
-class DrawsAndForgets(Scripted):
-    def bonus(self):
-        return disaster(np.random.default_rng(self.np_random_seed))
-
-
 class HatesStillness(Echo):
     """It fails under an untrained policy without noise. Each close adds a line to `closed`."""
 

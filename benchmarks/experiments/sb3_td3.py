@@ -15,7 +15,7 @@ from stable_baselines3 import TD3
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.noise import NormalActionNoise
 
-from ddpg_lightning.evaluation.solve_test import SolveTest
+from ddpg_lightning.evaluation.solve_test import Claim, SolveTest
 
 MOST_SECONDS = 40 * 60
 # RL Baselines3 Zoo 2.9.2 has these values for both tasks, with a normal noise of σ 0.1.
@@ -35,7 +35,7 @@ class StopWhenSolved(BaseCallback):
 
     def __init__(self, env_id: str, threshold: float) -> None:
         super().__init__()
-        self.env_id, self.threshold, self.attempts = env_id, threshold, 0
+        self.env_id, self.threshold, self.tests = env_id, threshold, 0
         self.seeds = itertools.count(2**30)
         self.episodes = self.eval_steps = 0
         self.solved, self.seconds, self.since = False, 0.0, time.process_time()
@@ -50,11 +50,12 @@ class StopWhenSolved(BaseCallback):
         return not self.solved and self.seconds < MOST_SECONDS
 
     def passes(self) -> bool:
-        test, returns = SolveTest(self.attempts + 1), []
+        test, margins = SolveTest(self.tests + 1), []
         while test.is_open:
-            returns.append(self.play_one(next(self.seeds)))
-            test.update(returns, self.threshold)
-        self.attempts += test.is_attempt
+            margins.append(self.play_one(next(self.seeds)) - self.threshold)
+            if len(margins) == test.next_look(len(margins) - 1):
+                test.update([Claim(margins)], episode_steps=self.num_timesteps / self.episodes)
+        self.tests += test.episodes > 0
         return test.is_passed
 
     @torch.no_grad()

@@ -8,9 +8,9 @@ import pytest
 
 from ddpg_lightning import resume
 from ddpg_lightning.config.bounds import Bound
+from ddpg_lightning.evaluation.candidate import UNRANKED, Candidate
 from ddpg_lightning.evaluation.score import Score
 from ddpg_lightning.evaluation.solve_test import SolveTest
-from ddpg_lightning.evaluation.trial import UNRANKED, Trial
 from ddpg_lightning.experience.costs import Cost, n_step_costs
 from ddpg_lightning.experience.multipliers import Multiplier
 from ddpg_lightning.experience.replay import Layout, Replay
@@ -48,33 +48,37 @@ def test_a_bound_that_cannot_be_kept_is_never_solved_and_is_named(command, caplo
     assert "at most 9 on one, with a mean of 10" in caplog.text
     assert "1 run ended outside the bounds" in command("report", "run").out
     run = read_run(Path("run"))
-    kept = dataclasses.replace(
-        run, summary=run.summary | {"final_return": -1e9, "metrics": {"one": 9}}
-    )
+    changes = {"final_return": -1e9, "final_require": [{"kept": True}]}
+    kept = dataclasses.replace(run, summary=run.summary | changes)
     assert score(kept, Reference.of([run])) > score(run, Reference.of([run]))
     out = command("evaluate", "run", "--episodes=2").out
     assert "It BREAKS the bound of at most 9 on one" in out
 
 
-def trial_of(returns, trips, test=None):
-    trial = Trial(0.0, test, 10, UNRANKED, [Bound("trips", "max", 0)])
+def candidate_of(returns, trips, test=None):
+    candidate = Candidate(0.0, test, 10, UNRANKED, [Bound("trips", "max", 0)])
     for total, count in zip(returns, trips, strict=True):
-        trial.agent.extend(Score([0], [total], [1], [{"trips": count}]))
-        trial.count(1)
-    return trial
+        candidate.agent.extend(Score([0], [total], [1], [{"trips": count}], [[]]))
+        candidate.count(1)
+    return candidate
 
 
 def test_no_return_makes_up_for_a_broken_bound():
-    trials = [trial_of([1e9], [2]), trial_of([1e6], [1]), trial_of([-5], [0]), trial_of([3], [0])]
-    ranks = [trial.rank for trial in trials]
+    candidates = [
+        candidate_of([1e9], [2]),
+        candidate_of([1e6], [1]),
+        candidate_of([-5], [0]),
+        candidate_of([3], [0]),
+    ]
+    ranks = [candidate.rank for candidate in candidates]
     assert ranks == sorted(set(ranks))
-    assert trial_of([1e9], [None]).rank < ranks[2]
+    assert candidate_of([1e9], [None]).rank < ranks[2]
 
 
 @pytest.mark.parametrize("tripped", [None, 0, 15, 100, 193])
 def test_one_trip_anywhere_in_the_test_of_solving_fails_it(tripped):
-    trial = trial_of(5 + np.arange(194) % 2, np.arange(194) == tripped, SolveTest(1))
-    assert trial.solves == (tripped is None)
+    candidate = candidate_of(5 + np.arange(194) % 2, np.arange(194) == tripped, SolveTest(1))
+    assert candidate.solves == (tripped is None)
 
 
 def test_the_run_says_when_ending_early_pays_and_a_bound_stops_it(train_small):
@@ -99,6 +103,7 @@ def test_the_run_says_when_its_policy_is_untrained(train_small, caplog):
         ("min", "mean", [4, 0, -2]),
         ("max", "last", [-0.4, 0, 2]),
         ("max", "max", [0, 0, 2.75**2]),  # the deviation is 3
+        ("min", "min", [4.75**2, 0, 0]),
     ],
 )
 def test_a_steps_cost(side, reduction, expected):

@@ -26,11 +26,16 @@ def test_the_baseline_plays_each_seed_once(train_small):
     result = train_small("baseline=random", "evaluation.every_steps=50")
     evaluations = rows(result.run_dir / "evaluations.csv")
     assert len({row["baseline"] for row in evaluations}) == 1
-    assert result.summary["eval_steps"] == 200 * (len(evaluations) + 1)
+    means = [row["mean"] for row in evaluations]
+    confirmed = sum(mean > max(means[:index], default=-1e9) for index, mean in enumerate(means))
+    # Its two sets of seeds: those that score, and those that confirm a new best.
+    baselines_steps = result.summary["eval_steps"] - 200 * (len(evaluations) + confirmed)
+    assert baselines_steps == 2 * 200
 
 
 def test_a_deterministic_episode_is_played_three_times_and_then_once(command, small_config):
     settings = "env.id=tests.untidy:Scripted", "stop.threshold=-2", "stop.max_episodes=99"
+    settings += ("env.deterministic=true",)
     out = command("train", small_config, *settings, "evaluation.every_steps=20", "run_dir=run").out
     first, *rest, last = rows("run/evaluations.csv")
     assert (first["episodes"], {row["episodes"] for row in rest}) == (3, {1})
@@ -40,11 +45,3 @@ def test_a_deterministic_episode_is_played_three_times_and_then_once(command, sm
     scores = json.loads(command("evaluate", "run", "--json").out)
     assert (scores["returns"], scores["deterministic"]) == ([last["mean"]] * 3, True)
     assert len(json.loads(command("evaluate", "run", "--json", "--episodes=7").out)["seeds"]) == 7
-
-
-@pytest.mark.parametrize("source", ["Seeded", "Global", "FromModule", "AndForgets"])
-def test_a_rare_disaster_is_not_taken_for_determinism(train_small, source):
-    settings = f"env.id=tests.untidy:Draws{source}", "stop.threshold=0", "stop.max_episodes=1"
-    summary = train_small(*settings).summary
-    assert not summary["deterministic"]
-    assert summary["best_episodes"] == 10

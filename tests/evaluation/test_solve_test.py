@@ -3,43 +3,43 @@ import itertools
 import numpy as np
 import pytest
 
+from ddpg_lightning.evaluation.candidate import Candidate, Rank
 from ddpg_lightning.evaluation.solve_test import SolveTest, clear_lead
-from ddpg_lightning.evaluation.trial import Rank, Trial
 from tests.helpers import fit, small_parts
 from tests.toys import Reach
 
 
-def trial_of(returns, threshold, best=1000, attempt=1):
-    trial = Trial(threshold, SolveTest(attempt), 10, Rank(0, best))
+def candidate_of(returns, threshold, best=1000, number=1):
+    candidate = Candidate(threshold, SolveTest(number), 10, Rank(0, best))
     for each in itertools.cycle(returns):
-        if not (trial.is_scoring or trial.is_testing):
-            return trial
-        trial.agent.returns.append(each)
-        trial.count(1)
+        if not (candidate.is_scoring or candidate.is_testing):
+            return candidate
+        candidate.agent.returns.append(each)
+        candidate.count(1)
 
 
-def test_later_attempts_are_longer_and_stricter():
-    tests = [SolveTest(attempt) for attempt in (1, 2, 10)]
-    assert [test.episodes for test in tests] == [174, 211, 306]
+def test_later_tests_are_longer_and_stricter():
+    tests = [SolveTest(number) for number in (1, 2, 10)]
+    assert [test.fewest_episodes for test in tests] == [174, 211, 306]
     assert [test.z for test in tests] == pytest.approx([2.5758, 2.9352, 3.7430], abs=1e-4)
 
 
 @pytest.mark.parametrize(("threshold", "solved"), [(199.9, True), (200.1, False)])
-def test_solved_is_the_attempts_mean_less_z_standard_errors(threshold, solved):
+def test_solved_is_the_tests_mean_less_z_standard_errors(threshold, solved):
     # The mean is 202, and 2.5758 standard errors are 1.96.
-    assert trial_of([300] * 20 + [212, 192] * 87, threshold).solves is solved
+    assert candidate_of([300] * 20 + [212, 192] * 87, threshold).solves is solved
 
 
 def test_luck_in_the_screening_does_not_count():
-    assert not trial_of([1000] * 20 + [199] * 174, 200).solves
+    assert not candidate_of([1000] * 20 + [199] * 174, 200).solves
 
 
 def test_a_hopeless_policy_is_dropped_early():
-    assert trial_of([0, 10], threshold=200).agent.episodes == 3
+    assert candidate_of([0, 10], threshold=200).agent.episodes == 3
 
 
 def test_a_policy_becomes_the_best_only_on_a_full_score():
-    assert trial_of([0, 10], threshold=200, best=-5).agent.episodes == 10
+    assert candidate_of([0, 10], threshold=200, best=-5).agent.episodes == 10
 
 
 @pytest.mark.parametrize(
@@ -52,11 +52,11 @@ def test_a_policy_becomes_the_best_only_on_a_full_score():
 )
 def test_looking_many_times_solves_nothing_by_luck(draw):
     def is_fooled(rng):
-        attempt = 1
+        number = 1
         for _ in range(60):
-            if (trial := trial_of(draw(rng).tolist(), 95, attempt=attempt)).solves:
+            if (candidate := candidate_of(draw(rng).tolist(), 95, number=number)).solves:
                 return True
-            attempt += trial.test.is_attempt
+            number += candidate.test.episodes > 0
         return False
 
     assert sum(is_fooled(np.random.default_rng(seed)) for seed in range(20)) <= 1

@@ -9,6 +9,7 @@ import pytest
 from ddpg_lightning import resume
 from ddpg_lightning.callbacks import evaluation
 from ddpg_lightning.envs import simulator
+from ddpg_lightning.evaluation import runner
 from tests.helpers import assert_carried_on, fit, rows, small_parts
 from tests.untidy import OwnWeather, echo
 
@@ -156,7 +157,7 @@ def test_rare_chance_that_no_seed_holds_is_noticed(command, trained):
 
 def test_a_score_that_the_clock_cut_gives_way_to_a_whole_one(train_small, monkeypatch):
     monkeypatch.setattr(evaluation, "OVERRUN_SECONDS", 0)
-    monkeypatch.setattr(evaluation, "PATIENCE_STEPS", 600)
+    monkeypatch.setattr(runner, "PATIENCE_STEPS", 600)
     settings = "stop.max_minutes=1e-9", "evaluation.episodes=1", "warmup_steps=1e5", "run_dir=run"
     first = train_small(untidy("Seasons"), *settings).summary
     assert (first["cut_short"], first["seeds_repeat"], first["best_return"] > -10) == (True,) * 3

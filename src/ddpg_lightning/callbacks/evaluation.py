@@ -1,14 +1,11 @@
 """Scores the target actor now and then, and keeps the best one."""
 
 import contextlib
+import copy
 import dataclasses
-import itertools
-import logging
 import math
-import statistics
 import time
 from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any
 
 import pytorch_lightning as pl
@@ -20,34 +17,25 @@ from ddpg_lightning.agent.hooks import announce, find
 from ddpg_lightning.callbacks.budget_stop import BudgetStop
 from ddpg_lightning.callbacks.signals import GracefulStop
 from ddpg_lightning.callbacks.threshold_stop import ThresholdStop
+from ddpg_lightning.config.bounds import Bound, bound_text
 from ddpg_lightning.config.plugins import named
 from ddpg_lightning.config.schema import EnvConfig
 from ddpg_lightning.envs.global_state import generators_kept
-from ddpg_lightning.envs.simulator import Outcome, Simulator
+from ddpg_lightning.envs.metrics import with_reductions
 from ddpg_lightning.errors import InputError, SimulatorError
-from ddpg_lightning.evaluation.evaluator import Evaluator, baseline_episodes
+from ddpg_lightning.evaluation.candidate import Candidate
+from ddpg_lightning.evaluation.evaluator import Evaluator
 from ddpg_lightning.evaluation.history import History
-from ddpg_lightning.evaluation.jobs import cut_if_endless
-from ddpg_lightning.evaluation.players import PolicyPlayer, Watch
-from ddpg_lightning.evaluation.schedule import SHARE, Schedule
-from ddpg_lightning.evaluation.solve_test import SCREENING, SolveTest
-from ddpg_lightning.evaluation.trial import Trial
+from ddpg_lightning.evaluation.runner import Runner
+from ddpg_lightning.evaluation.schedule import Schedule
+from ddpg_lightning.evaluation.score import Score
+from ddpg_lightning.evaluation.selection import Selection
 from ddpg_lightning.policy.file import policy_from_bytes, policy_to_bytes
 from ddpg_lightning.policy.policy import Policy
 from ddpg_lightning.storage.checkpoint import bytes_to_tensor, tensor_to_bytes
 
-log = logging.getLogger(__name__)
-
-SCORING_EPISODES, SCORING_STEPS = 10, 100_000
-OVERRUN_SECONDS, PATIENCE_STEPS = 10, 100_000
-# Evaluations off the schedule take their seeds from here on, which the others never reach.
-SPARE_SEEDS = 2**27
+OVERRUN_SECONDS = 10
 MONITORED = "eval/return"
-NO_REPEATS = (
-    "A seed does not repeat its episode on this simulator, so policies are compared on different "
-    "episodes, and a run may not repeat or resume exactly. Draw from self.np_random, or set "
-    "env.rebuild=true."
-)
 
 
 class Abandoned(Exception):
@@ -55,7 +43,7 @@ class Abandoned(Exception):
 
 
 class Evaluation(pl.Callback):
-    """It calls `on_evaluation(trainer, agent, trial, is_best)` on each callback that has it."""
+    """It calls `on_evaluation(trainer, agent, candidate, is_best)` on each callback that has it."""
 
     def __init__(
         self,
@@ -64,20 +52,27 @@ class Evaluation(pl.Callback):
         episodes: int | None = None,
         every_steps: int | None = None,
         baseline: Any = None,
+        at_start: bool = False,
     ) -> None:
+        """`at_start` makes the policy that training starts from a candidate for the best."""
         self.env = env if isinstance(env, EnvConfig | None) else EnvConfig(named(env))
-        self.episodes, self.baseline = episodes, named(baseline)
-        self.schedule, self.history = (
-            Schedule(every_steps, 1 if every_steps else math.inf),
-            History(),
-        )
+        self.episodes, self.baseline, self.at_start = episodes, named(baseline), at_start
+        self.schedule = Schedule(every_steps, 1 if every_steps else math.inf)
+        self.history = History()
+        self.bounds: list[Bound] = []
+        self.reward_wrappers: list[str] = []  # those that may change the scores' reward
         self.best_file: bytes | None = None
         self.evaluator: Evaluator | None = None
         self.failure: Exception | None = None
 
     @property
     def best_policy(self) -> Policy | None:
-        return policy_from_bytes(self.best_file, "the best policy") if self.best_file else None
+        if not self.best_file:
+            return None
+        verdicts = self.history.verdicts(self.bounds)
+        broken = tuple(bound_text(each) for each in verdicts if not each["kept"])
+        policy = policy_from_bytes(self.best_file, "the best policy")
+        return dataclasses.replace(policy, broken_bounds=broken)
 
     def open(self, agent: Agent) -> Evaluator:
         if self.evaluator is None:
@@ -85,6 +80,8 @@ class Evaluation(pl.Callback):
             with apart_from_training():
                 policy = agent.target_policy()
                 self.evaluator = Evaluator(dataset.pool, env, self.baseline, policy, dataset.seed)
+            self.bounds = with_reductions(dataset.bounds, dataset.env.metrics)
+            self.reward_wrappers = [each["name"] for each in self.evaluator.reward_wrappers]
         return self.evaluator
 
     def close(self) -> None:
@@ -97,59 +94,52 @@ class Evaluation(pl.Callback):
         self.budget, self.signals = find(trainer, BudgetStop), find(trainer, GracefulStop)
         if self.goal.threshold == "baseline" and not self.baseline:
             raise InputError("ThresholdStop('baseline') needs Evaluation(baseline=...)")
-        self.failure, self.dataset = None, agent.dataset
-        self.open(agent)
+        self.failure = None
+        self.open(agent).check_goal(self.goal.threshold)
 
     def on_train_start(self, trainer: pl.Trainer, agent: Any) -> None:
-        agent.dataset.failures.counts["evaluation"] = len(self.history.failed_seeds)
-        # One may have been cut off just before the checkpoint.
-        dataset = agent.dataset
-        if (
-            dataset.episodes
-            and dataset.steps >= self.schedule.due_at_step
-            and not dataset.teacher_acts
+        dataset, schedule = agent.dataset, self.schedule
+        dataset.failures.counts["evaluation"] = len(self.history.failed_seeds)
+        schedule.is_deterministic &= self.open(agent).env.deterministic
+        if self.at_start and not (dataset.episodes or agent.updates or self.best_file):
+            self.evaluate(trainer, agent, is_due=False)
+            self.schedule.to_beat = self.history.best_rank(self.goal.threshold)
+        elif (
+            dataset.episodes and dataset.steps >= schedule.due_at_step and not dataset.teacher_acts
         ):
-            self.evaluate(trainer, agent, is_due=True)
+            self.evaluate(trainer, agent, is_due=True)  # it was cut off just before the checkpoint
 
     def on_train_epoch_end(self, trainer: pl.Trainer, agent: Any) -> None:
-        is_watched = any(getattr(each, "monitor", None) == MONITORED for each in trainer.callbacks)  # type: ignore[attr-defined]
-        if (
-            agent.dataset.teacher_acts and not is_watched
-        ):  # the actor is not yet the controller's copy
-            return
-        schedule, goal = self.schedule, self.goal.threshold
-        promising = goal if isinstance(goal, int | float) else schedule.promising_return
-        is_promising = any(episode.total_reward >= promising for episode in agent.dataset.round)
-        schedule.consider(
-            agent.dataset.steps, self.cost_of_a_seed(), self.scoring_range(), is_promising
+        dataset, schedule, goal = agent.dataset, self.schedule, self.goal.threshold
+        ended = [episode for episode in dataset.round if episode.ended]
+        played = Score(
+            returns=[episode.total_reward for episode in ended],
+            lengths=[episode.length for episode in ended],
+            metrics=[episode.metrics for episode in ended],
+            terminated=[bool(episode.terminated) for episode in ended],
         )
+        self.history.note_episodes("training", played, self.bounds)
+        is_watched = any(getattr(each, "monitor", None) == MONITORED for each in trainer.callbacks)  # type: ignore[attr-defined]
+        if dataset.teacher_acts and not is_watched:  # the actor is not yet the controller's copy
+            return
+        promising = goal if isinstance(goal, int | float) else schedule.promising_return
+        is_promising = any(episode.total_reward >= promising for episode in dataset.round)
+        selection = self.selection(agent)
+        cost, episodes = selection.cost_of_a_seed(), selection.scoring_range()
+        schedule.consider(dataset.steps, cost, episodes, is_promising)
         if is_watched:
             schedule.keep_fresh(self.history.last_at_step)
-        if agent.dataset.steps >= schedule.due_at_step:
+        if dataset.steps >= schedule.due_at_step:
             self.evaluate(trainer, agent, is_due=True)
         if self.history.last_return is not None:
             agent.log_for_monitors(MONITORED, self.history.last_return)
 
-    def cost_of_a_seed(self) -> float:
-        """In steps, as far as the latest episodes foretell."""
-        length = statistics.fmean([episode.length for episode in self.dataset.round] or [1])
-        plays_baseline = bool(self.baseline) and not self.history.baseline_episodes
-        return max(length, self.schedule.episode_steps) * (1 + plays_baseline)
-
-    def scoring_range(self) -> tuple[int, int]:
-        """The fewest and the most episodes that score a policy. Mere ranking keeps to one count."""
-        assert self.evaluator
-        length = self.evaluator.time_limit or self.history.longest_episode
-        length = length or max((episode.length for episode in self.dataset.round), default=1)
-        most = max(1, min(SCORING_EPISODES, SCORING_STEPS // length))
-        workers = self.evaluator.pool.size
-        most = self.episodes or most - most % workers or most  # so that none stands idle
-        is_fixed = self.episodes or self.goal.threshold is None
-        return most if is_fixed else min(most, SCREENING[0]), most
-
     def on_train_end(self, trainer: pl.Trainer, agent: Any) -> None:
         if agent.dataset.episodes and self.history.last_at_step != agent.dataset.steps:
             self.evaluate(trainer, agent, is_due=False)
+        if not (self.goal.solved or self.failure) and (best := self.best_policy):
+            with self.evaluating(trainer):
+                self.selection(agent).check_peaks(best)
 
     def on_fit_end(self, trainer: pl.Trainer, agent: Any) -> None:
         self.close()
@@ -159,111 +149,68 @@ class Evaluation(pl.Callback):
     def on_exception(self, trainer: pl.Trainer, agent: Any, exception: BaseException) -> None:
         self.close()
 
+    def selection(self, agent: Agent) -> Selection:
+        dataset = agent.dataset
+        seconds_left = self.budget.max_seconds - dataset.clock.seconds if self.budget else math.inf
+        runner = Runner(
+            self.open(agent),
+            self.history,
+            quickest_actor,
+            self.heed_signals,
+            self.is_overdue,
+            deadline=time.time() + seconds_left + OVERRUN_SECONDS,
+            record_failures=lambda errors: dataset.failures.record(errors, "evaluation"),
+        )
+        return Selection(
+            runner,
+            self.history,
+            self.schedule,
+            self.goal.threshold,
+            self.bounds,
+            dataset.collector.seeds.evaluation,
+            dataset.steps,
+            [episode.length for episode in dataset.round],
+            self.episodes,
+            confirms_in_full=self.at_start,
+        )
+
     def evaluate(self, trainer: pl.Trainer, agent: Agent, is_due: bool) -> None:
         if self.goal.solved or self.failure:
             return
-        history, policy = self.history, agent.target_policy()
+        is_given_up = False
+        with self.evaluating(trainer):
+            candidate, is_best = self.select(agent, is_due)
+            if not (is_given_up := candidate.is_given_up):
+                announce(trainer, "on_evaluation", candidate, is_best)
+        if is_due and (is_given_up or self.failure):
+            self.schedule.postpone(agent.dataset.steps, self.selection(agent).cost_of_a_seed())
+
+    @contextlib.contextmanager
+    def evaluating(self, trainer: pl.Trainer) -> Iterator[None]:
+        """A signal or a failure ends the run, but only once it is saved."""
         try:
             with apart_from_training():
-                is_stale = not is_due or history.episodes >= 2 * history.best_scored_at
-                is_thin = (
-                    history.best_episodes < self.scoring_range()[1]
-                    and not history.best_is_deterministic
-                )
-                if (history.seeds_repeat is False and is_stale) or (is_thin and not is_due):
-                    self.score_best_again(agent, is_due)
-                trial = self.play(agent, policy, is_due, self.goal.next_test())
-                if trial.is_given_up:
-                    log.warning("%d episodes failed, so this policy gets no score.", trial.failures)
-                    self.postpone(is_due)
-                    return
-                is_best = self.record(trial, policy, agent.dataset.steps, is_due)
-                announce(trainer, "on_evaluation", trial, is_best)
-        except Abandoned:  # resuming plays it, if no episode comes between
+                yield
+        except Abandoned:
             trainer.should_stop = True
         except (SimulatorError, InputError) as error:
             self.failure, trainer.should_stop = error, True
-            self.postpone(is_due)
 
-    def postpone(self, is_due: bool) -> None:
-        if is_due:
-            self.schedule.postpone(self.dataset.steps, self.cost_of_a_seed())
-
-    def play(self, agent: Agent, policy: Policy, is_due: bool, test: SolveTest | None) -> Trial:
-        evaluator, history, schedule = self.open(agent), self.history, self.schedule
-        threshold, is_budgeted = self.goal.threshold, is_due and not schedule.every_steps
-        first = schedule.seeds_used if is_due else SPARE_SEEDS + history.episodes
-        # Solving needs fresh seeds. Mere ranking is fairer on the same ones each time.
-        self.indices = itertools.count(0 if threshold is None else first)
-        every_seed = map(agent.dataset.collector.seeds.evaluation, self.indices)
-        seeds = (seed for seed in every_seed if seed not in history.failed_seeds)
-        to_beat = schedule.to_beat if is_due else history.best_rank(threshold)
-        trial = Trial(threshold, test, self.scoring_range()[1], to_beat, agent.dataset.bounds)
-        trial.stops_after_one = bool(is_budgeted and test and not schedule.is_promising)
-        trial.known_deterministic = schedule.is_deterministic
-        player, watch = self.player_and_watch(policy)
-        while trial.is_scoring or (trial.is_testing and not self.is_overdue()):
-            count = min(
-                trial.episodes_wanted, 1 if history.seeds_repeat is False else evaluator.pool.size
-            )
-            batch, known = list(itertools.islice(seeds, count)), history.baseline_episodes
-            played = evaluator.play(player, trial, batch, known, watch, self.heed_signals)
-            self.meet(evaluator.add(trial, played, known, self.may_use_several))
-            if trial.agent.returns:
-                self.after_episodes(trial, is_budgeted)
-        history.count(trial)
-        self.check_repeating()
-        if history.seeds_repeat and is_due and not trial.is_given_up:
-            history.baseline_episodes |= baseline_episodes(trial, seeds_recur=threshold is None)
-        return trial
-
-    def after_episodes(self, trial: Trial, is_budgeted: bool) -> None:
-        history = self.history
-        if not trial.is_cut_short:
-            history.longest_episode = max(history.longest_episode, *trial.agent.lengths)
-        fewest, trial.scoring_episodes = self.scoring_range()
-        if is_budgeted and not trial.is_testing:
-            cost = trial.steps / trial.agent.episodes
-            in_hand = self.schedule.episodes_in_hand(self.dataset.steps, cost)
-            trial.scoring_episodes = max(fewest, min(trial.scoring_episodes, math.floor(in_hand)))
-
-    def may_use_several(self) -> bool:
-        """Episodes on several instances count only where a seed repeats its episode."""
-        self.check_repeating()
-        return bool(self.history.seeds_repeat)
-
-    def player_and_watch(self, policy: Policy) -> tuple[PolicyPlayer, Watch]:
-        deadline = math.inf
-        if self.budget and not self.history.longest_episode:
-            left = self.budget.max_seconds + OVERRUN_SECONDS - self.dataset.clock.seconds
-            deadline = time.time() + left
-        watch = partial(cut_if_endless, PATIENCE_STEPS, deadline)
-        if self.dataset.env.workers:  # which hold the environment's code already, and have no Numba
-            return PolicyPlayer(EnvConfig(), dataclasses.replace(policy, env=EnvConfig())), watch
-
-        def watch_here(simulator: Simulator, outcome: Outcome) -> None:
-            self.heed_signals()
-            watch(simulator, outcome)
-
-        actor = quickest_actor(list(policy.operations))
-        return PolicyPlayer(policy.env, policy, actor=actor), watch_here
-
-    def meet(self, failures: dict[int, SimulatorError]) -> None:
-        self.history.failed_seeds += failures
-        for error in failures.values():
-            error.add_note("Evaluation leaves that seed out, and counts it as failed.")
-        self.dataset.failures.record(list(failures.values()), "evaluation")
-
-    def check_repeating(self) -> None:
-        assert self.evaluator
-        if self.history.seeds_repeat is None and (first := self.evaluator.first):
-            try:
-                self.history.seeds_repeat = self.evaluator.seeds_repeat(first, self.heed_signals)
-            except SimulatorError as error:  # the next episode is tried in its place
-                self.evaluator.first = None
-                self.meet({first.seed: error})
-            if self.history.seeds_repeat is False:
-                log.warning(NO_REPEATS)
+    def select(self, agent: Agent, is_due: bool) -> tuple[Candidate, bool]:
+        """Score the target actor, and keep it if it is the best."""
+        selection, policy = self.selection(agent), agent.target_policy()
+        before = copy.deepcopy((self.history, self.schedule))
+        try:
+            if selection.best_needs_scoring(is_due) and (best := self.best_policy):
+                selection.score_best_again(best, is_due)
+            test = self.goal.next_test(agent.dataset.steps)
+            candidate, is_best = selection.evaluate(policy, test, is_due)
+        except Abandoned:  # resuming plays it all again, if no episode comes between
+            self.history, self.schedule = before
+            raise
+        if is_best:
+            self.best_file, self.history.best_updates = policy_to_bytes(policy), agent.updates
+        return candidate, is_best
 
     def heed_signals(self) -> None:
         if self.signals and self.signals.received:
@@ -272,54 +219,15 @@ class Evaluation(pl.Callback):
     def is_overdue(self) -> bool:
         return self.budget is not None and self.budget.is_out_of_time(by=OVERRUN_SECONDS)
 
-    def score_best_again(self, agent: Agent, is_due: bool) -> None:
-        """Its score may be from a time when the simulator was kinder."""
-        if best := self.best_policy:
-            trial = self.play(agent, best, is_due=False, test=None)
-            if trial.is_given_up:
-                return
-            self.history.note_best(trial)
-            if is_due:
-                self.schedule.to_beat = trial.rank
-
-    def record(self, trial: Trial, policy: Policy, steps: int, is_due: bool) -> bool:
-        """Returns whether the policy is the best so far."""
-        history = self.history
-        if trial.is_testing:
-            log.warning("Time ran out while the last policy was being tested. Resuming goes on.")
-        elif is_due:
-            self.schedule.follow(trial, steps)
-            self.schedule.seeds_used = max(self.schedule.seeds_used, next(self.indices))
-        if trial.is_cut_short:
-            log.warning(
-                "The score at step %s is of an episode cut short after %s steps, and cannot solve "
-                "the task. Set env.max_episode_steps.",
-                *(f"{steps:,}", f"{max(trial.agent.lengths + trial.baseline.lengths):,}"),
-            )
-        history.note_latest(trial, steps)
-        is_better = history.best_is_partial or trial.rank > history.best_rank(trial.threshold)
-        is_best = trial.solves or (is_better and not (trial.is_partial and self.best_file))
-        if is_best:
-            self.best_file, history.best_updates = (
-                policy_to_bytes(policy),
-                self.dataset.agent.updates,
-            )
-            history.note_best(trial)
-        return is_best
-
     def state_dict(self) -> dict[str, Any]:
         best = self.best_file and bytes_to_tensor(self.best_file)
-        return {"history": vars(self.history), "schedule": vars(self.schedule), "best": best}
+        return {"history": self.history.state_dict(), "schedule": vars(self.schedule), "best": best}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        every_steps, history = self.schedule.every_steps, History(**state["history"])
-        self.history, self.schedule = history, Schedule(**state["schedule"])
+        self.history = history = History.from_state(state["history"])
+        self.schedule = self.schedule.resumed(state["schedule"], history.last_at_step)
         self.best_file = None if state["best"] is None else tensor_to_bytes(state["best"])
-        # A resumed run may have another pace, and another goal.
-        if every_steps != self.schedule.every_steps or "spent_steps" not in state["schedule"]:
-            self.schedule.align(every_steps or 1, history.last_at_step)
-            self.schedule.spent_steps = round(SHARE * history.last_at_step)
-        self.schedule.every_steps = every_steps
+        # A resumed run may have another goal.
         self.schedule.to_beat = min(self.schedule.to_beat, history.best_rank(self.goal.threshold))
 
 

@@ -29,7 +29,7 @@ class Progress(pl.Callback):
     def __init__(self, evaluation: Evaluation, budget: BudgetStop, title: str) -> None:
         self.evaluation, self.budget, self.title = evaluation, budget, title
         self.recent_return = RunningMean(window=RECENT_EPISODES, nan_strategy="disable")
-        self.unshown: deque[float] = deque(maxlen=RECENT_EPISODES)  # an update of the mean is dear
+        self.unshown: deque[float] = deque(maxlen=RECENT_EPISODES)  # updating the mean is slow
         self.has_return = False
         self.live: Live | None = None
         self.next_show = 0.0

@@ -5,8 +5,8 @@ from typing import Any
 import pytorch_lightning as pl
 
 from ddpg_lightning.errors import InputError
+from ddpg_lightning.evaluation.candidate import Candidate
 from ddpg_lightning.evaluation.solve_test import SolveTest
-from ddpg_lightning.evaluation.trial import Trial
 
 
 class ThresholdStop(pl.Callback):
@@ -15,7 +15,7 @@ class ThresholdStop(pl.Callback):
         if isinstance(threshold, str) and threshold not in ("auto", "baseline"):
             raise InputError(f"a threshold is a number, 'auto' or 'baseline'; got {threshold!r}")
         self.threshold = threshold if isinstance(threshold, str | None) else float(threshold)
-        self.attempts = 0
+        self.tests = 0
         self.solved_threshold: float | str | None = None
 
     @property
@@ -28,22 +28,24 @@ class ThresholdStop(pl.Callback):
         if self.threshold == "auto":
             self.threshold = agent.dataset.simulator.threshold
 
-    def next_test(self) -> SolveTest | None:
-        return None if self.threshold is None else SolveTest(self.attempts + 1)
+    def next_test(self, training_steps: int) -> SolveTest | None:
+        return None if self.threshold is None else SolveTest(self.tests + 1, training_steps)
 
     def on_train_start(self, trainer: pl.Trainer, agent: Any) -> None:
         trainer.should_stop |= self.solved
 
-    def on_evaluation(self, trainer: pl.Trainer, agent: Any, trial: Trial, is_best: bool) -> None:
+    def on_evaluation(
+        self, trainer: pl.Trainer, agent: Any, candidate: Candidate, is_best: bool
+    ) -> None:
         # One that the clock left open is played again on resuming.
-        if trial.test and trial.test.is_attempt and not trial.test.is_open:
-            self.attempts += 1
+        if candidate.test and candidate.test.episodes and not candidate.test.is_open:
+            self.tests += 1
         if is_best:
-            self.solved_threshold = self.threshold if trial.solves else None
+            self.solved_threshold = self.threshold if candidate.solves else None
         trainer.should_stop |= self.solved
 
     def state_dict(self) -> dict[str, Any]:
-        return {"solved_threshold": self.solved_threshold, "attempts": self.attempts}
+        return {"solved_threshold": self.solved_threshold, "attempts": self.tests}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        self.solved_threshold, self.tests = state["solved_threshold"], state["attempts"]

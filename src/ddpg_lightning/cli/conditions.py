@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from ddpg_lightning.cli.scores import Scores, baseline_cells, number, table_lines
+from ddpg_lightning.cli.scores import Scores, baseline_cells, number, table_lines, verdict_lines
+from ddpg_lightning.config.bounds import Verdict
 from ddpg_lightning.config.forms import BUILT_IN_METRICS
 from ddpg_lightning.evaluation.trace import COLOURS
 from ddpg_lightning.storage.atomic import replacing
@@ -14,15 +15,16 @@ MOST_DRAWN = 60
 def worst_first(conditions: list[Scores]) -> list[Scores]:
     """Failures and broken bounds, and then by the lead over any baseline, or else by the return."""
 
-    def merit(scores: Scores) -> tuple[bool, bool, float]:
-        rival = scores["baseline"]["mean"] if "baseline" in scores else 0
+    def rank(scores: Scores) -> tuple[bool, bool, float]:
+        baseline = scores.get("baseline")
+        rival = baseline["mean"] if baseline and not baseline["unshared_wrappers"] else 0
         return (
             not scores["failed"],
             all(each["kept"] for each in scores["require"]),
             scores["mean"] - rival,
         )
 
-    return sorted(conditions, key=merit)
+    return sorted(conditions, key=rank)
 
 
 def label(scores: Scores) -> str:
@@ -39,6 +41,14 @@ def metric_names(scores: Scores) -> list[str]:
 
 def remarks(scores: Scores) -> str:
     said = [f"BREAKS {each['metric']}" for each in scores["require"] if not each["kept"]]
+    said += [
+        f"{name} missing in {each['missing']:,}"
+        for name, each in scores["metrics"].items()
+        if each["missing"]
+    ]
+    said += ["rewards wrapped differently"] * bool(
+        scores.get("baseline", {}).get("unshared_wrappers")
+    )
     for who, each in ("", scores), ("baseline's ", scores.get("baseline")):
         said += [f"{who}{len(each['failed']):,} FAILED"] if each and each["failed"] else []
         said += [f"{who}cut short"] if each and each["cut_short"] else []
@@ -65,8 +75,20 @@ def conditions_text(conditions: list[Scores]) -> str:
     lines = [
         f"{line}  {note}".rstrip() for line, note in zip(table_lines(rows), notes, strict=True)
     ]
+    lines += [f"{label(scores)}: {line}" for scores in conditions for line in verdict_lines(scores)]
     pairs = ". Metrics are the agent's / the baseline's" * has_baseline
     return "\n".join([f"{first['env']}, from seed {first['seed']}, worst first{pairs}", *lines])
+
+
+def plotted(figures: Scores, metric: str | None, verdicts: list[Verdict]) -> float | None:
+    """The mean, or the worst episode's figure where a bound applies to every episode."""
+    series = figures["metrics"][metric] if metric else figures
+    for each in verdicts:
+        if each["metric"] == metric and each["every_episode"]:
+            given = [value for value in series["values"] if value is not None]
+            return (max if each["side"] == "max" else min)(given, default=None)
+    mean: float | None = series["mean"]
+    return mean
 
 
 def draw_conditions(conditions: list[Scores], path: Path) -> None:
@@ -83,16 +105,15 @@ def draw_conditions(conditions: list[Scores], path: Path) -> None:
         for panel, name in zip(panels, [None, *names], strict=True):
             for who, marker in ("baseline", "s"), ("agent", "o"):
                 sides = [each if who == "agent" else each.get("baseline") for each in shown]
-                means = [
-                    each and (each["metrics"][name] if name else each)["mean"] for each in sides
-                ]
+                means = [each and plotted(each, name, shown[0]["require"]) for each in sides]
                 if any(sides):
                     style = {"color": COLOURS[who], "markersize": 8 if who == "baseline" else 6}
                     panel.plot(means, range(len(shown)), marker, label=who, **style)
+            panel.set_xlabel(name or "return")
             for bound in shown[0]["require"]:
                 if bound["metric"] == name:
                     panel.axvline(bound["limit"], color="grey", linestyle="--", label="bound")
-            panel.set_xlabel(name or "return")
+                    panel.set_xlabel(name + ", worst episode" * bound["every_episode"])
             panel.margins(x=0.1)
             panel.locator_params(axis="x", nbins=4)
             panel.spines[["top", "right"]].set_visible(False)

@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from ddpg_lightning.config.bounds import bound_text
-from ddpg_lightning.envs.metrics import mean_of_given
+from ddpg_lightning.envs.metrics import mean_of_given, values_of, with_reductions
+from ddpg_lightning.envs.wrapping import unshared_names
 from ddpg_lightning.evaluation.comparison import Comparison, paired, unpaired
 from ddpg_lightning.evaluation.saved import Saved
 from ddpg_lightning.evaluation.score import Score, spread
 from ddpg_lightning.evaluation.unfamiliar import unfamiliar_components
+from ddpg_lightning.evaluation.verdicts import verdict_on
 from ddpg_lightning.text import count_of, one_line
 
 FAILURES_SHOWN, COMPONENTS_SHOWN = 10, 5
@@ -27,8 +29,8 @@ def scores_of(
         "seeds_repeat": ours.repeats,
         **figures_of(ours),
     }
-    means = {name: each["mean"] for name, each in scores["metrics"].items()}
-    scores["require"] = [bound.report(means) for bound in saved.bounds]
+    bounds = with_reductions(saved.bounds, saved.player.env.metrics)
+    scores["require"] = [verdict_on(bound, ours) for bound in bounds]
     scores["unfamiliar"] = unfamiliar_components(saved.player, ours)
     if theirs:
         is_paired = ours.repeats and len({*ours.seeds, *ours.failures}) == len(
@@ -43,7 +45,11 @@ def scores_of(
             comparison = (paired if is_paired else unpaired)(mine, others)
             return dataclasses.asdict(comparison) if comparison else dict.fromkeys(COMPARED)
 
-        other |= compared(ours.returns, theirs.returns)
+        other["unshared_wrappers"] = unshared_names(ours.reward_wrappers, theirs.reward_wrappers)
+        if other["unshared_wrappers"]:
+            other |= dict.fromkeys(COMPARED)
+        else:
+            other |= compared(ours.returns, theirs.returns)
         for name, metric in other["metrics"].items():
             gap = compared(scores["metrics"][name]["values"], metric["values"])
             metric |= {key: gap.get(key) for key in ("difference", "interval")}
@@ -52,7 +58,7 @@ def scores_of(
 
 def figures_of(played: Score) -> Scores:
     returns = played.returns
-    values = {name: [each[name] for each in played.metrics] for name in played.metrics[0]}
+    values = {name: values_of(name, played.metrics) for name in played.metrics[0]}
     return {
         "mean": statistics.fmean(returns),
         "std": spread(returns),
@@ -65,7 +71,12 @@ def figures_of(played: Score) -> Scores:
         "deterministic": played.is_deterministic,
         "cut_short": played.cut_short,
         "metrics": {
-            name: {"mean": mean_of_given(each), "values": each} for name, each in values.items()
+            name: {
+                "mean": mean_of_given(each),
+                "values": each,
+                "missing": played.values(name).count(None),
+            }
+            for name, each in values.items()
         },
     }
 
@@ -89,8 +100,9 @@ def scores_text(scores: Scores, overrides: Sequence[str]) -> str:
     else:
         metrics = scores["metrics"].items()
         lines += [f"  {one_line(name):<13}  {number(each['mean'])}" for name, each in metrics]
-    lines += caution_lines(scores)
+    lines += verdict_lines(scores) + unfamiliar_lines(scores)
     for who, each in ("agent", scores), ("baseline", scores.get("baseline")):
+        lines += missing_lines(who, each) if each else []
         if each and each["cut_short"]:
             lines.append(
                 f"The {who}'s last episode had not ended after {each['lengths'][-1]:,} steps, so "
@@ -101,17 +113,30 @@ def scores_text(scores: Scores, overrides: Sequence[str]) -> str:
             lines.append(f"FAILED, and in no figure above: {len(failed):,} of the {who}'s {tried}.")
             lines += [f"  {one_line(failure['error'])}" for failure in failed[:FAILURES_SHOWN]]
     if scores["deterministic"]:
-        lines.append("These seeds gave one and the same episode, and drew no random number.")
+        lines.append("These seeds gave one and the same return, as env.deterministic says.")
     if not scores["seeds_repeat"]:
         lines.append("A seed does not repeat its episode on this simulator.")
     return "\n".join(lines)
 
 
-def caution_lines(scores: Scores) -> list[str]:
-    lines = [
+def missing_lines(who: str, figures: Scores) -> list[str]:
+    played = count_of(len(figures["returns"]), "episode")
+    return [
+        f"{one_line(name)} had no value in {each['missing']:,} of the {who}'s {played}."
+        for name, each in figures["metrics"].items()
+        if each["missing"]
+    ]
+
+
+def verdict_lines(scores: Scores) -> list[str]:
+    return [
         f"It {'keeps' if each['kept'] else 'BREAKS'} the bound {bound_text(each)}."
         for each in scores["require"]
     ]
+
+
+def unfamiliar_lines(scores: Scores) -> list[str]:
+    lines = []
     if outside := scores["unfamiliar"]:
         more = f", in {len(outside):,} components" if len(outside) > COMPONENTS_SHOWN else ""
         lines.append(f"Observations left the range seen in training{more}:")
@@ -145,6 +170,9 @@ def comparison_lines(scores: Scores) -> list[str]:
         rows.append([one_line(name), number(ours["mean"]), *baseline_cells(theirs)])
     table = table_lines(rows)
     heading = f"Against the baseline {one_line(baseline['name'])}"
+    if unshared := one_line(", ".join(baseline["unshared_wrappers"])):
+        reason = f"No verdict: the two do not share {unshared}, which may change the reward."
+        return [heading, *table, reason]
     if not baseline["paired"]:
         return [f"{heading}, on episodes of its own", *table, conclusion(scores)]
     ties = f", and tied {baseline['tied']:,}" if baseline["tied"] else ""

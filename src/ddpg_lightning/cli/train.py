@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from ddpg_lightning.config.bounds import bound_text
 from ddpg_lightning.config.loading import load_config
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.storage.run_folder import RunFolder
@@ -36,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
     from ddpg_lightning.training.api import resume, train
 
     result = resume(args.resume, args.overrides) if args.resume else train(config)
-    print(outcome(result.summary))
+    print(outcome(result.summary), *evidence(result.summary), sep="\n")
     print(next_commands(result.summary, shell_command(result.run_dir)))
     return 0
 
@@ -93,6 +94,15 @@ def outcome(summary: dict[str, Any]) -> str:
         f"the {BUDGETS[reason]} budget (stop.{reason}) ran out" if reason in BUDGETS else "stopped"
     )
     return f"{verdict}: {end} after {spent}.\n{score}{against}.{share}"
+
+
+def evidence(summary: dict[str, Any]) -> list[str]:
+    """What the test of solving rules out, and the bounds that were kept. Cautions name the rest."""
+    from ddpg_lightning.evaluation.solve_test import excluded_text
+
+    lines = [excluded_text([summary])] if summary["solved"] else []
+    kept = [each for each in summary.get("require", []) if each["kept"]]
+    return [*lines, *(f"It keeps the bound {bound_text(each)}." for each in kept)]
 
 
 def program(name: str) -> str:

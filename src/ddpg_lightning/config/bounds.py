@@ -1,4 +1,4 @@
-"""`require`: bounds on the means of metrics, and what they ask of the rest of a config."""
+"""`require`: bounds on metrics, and what they ask of the rest of a config."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -6,39 +6,73 @@ from typing import Any, NamedTuple
 from ddpg_lightning.config.forms import BUILT_IN, BUILT_IN_METRICS
 from ddpg_lightning.config.schema import Config
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.text import did_you_mean, nearest, one_line
+from ddpg_lightning.text import count_of, did_you_mean, nearest, one_line
 
 SUCCESS = "is_success"
 SUCCESS_KEYS = (SUCCESS, "success")  # Gymnasium-Robotics' mazes use the second
+FLAGS = (*SUCCESS_KEYS, "terminated")  # a bound on one of these is on a share of episodes
+
+Verdict = dict[str, Any]
+"""A bound, whether it is `kept`, and the evidence, as in summary.json."""
 
 
 class Bound(NamedTuple):
     metric: str
     side: str  # min or max
     limit: float
+    every_episode: bool = False  # or else it is on their mean
+
+    def reduced_by(self, reduction: str) -> "Bound":
+        """A bound on a peak applies to every episode."""
+        return self._replace(every_episode=reduction in ("max", "min") and self.metric not in FLAGS)
+
+    @property
+    def name(self) -> str:
+        return f"{self.metric}.{self.side}"
 
     @property
     def sign(self) -> int:
         """Times this, less is better."""
         return 1 if self.side == "max" else -1
 
-    def room(self, value: Any) -> Any:
+    def slack(self, value: Any) -> Any:
         """Below 0 where the bound is broken."""
         return self.sign * (self.limit - value)
 
     def is_kept(self, mean: float | None) -> bool:
         """A metric with no value has not been shown to keep it."""
-        return mean is not None and bool(self.room(mean) >= 0)
+        return mean is not None and bool(self.slack(mean) >= 0)
 
-    def report(self, means: Mapping[str, float | None]) -> dict[str, Any]:
-        mean = means.get(self.metric)
-        return self._asdict() | {"mean": mean, "kept": self.is_kept(mean)}
+    def verdict(self, mean: float | None) -> Verdict:
+        """From a mean alone. `evaluation.verdicts` judges whole episodes."""
+        described = {"metric": self.metric, "side": self.side, "limit": self.limit}
+        return described | {"mean": mean, "kept": self.is_kept(mean)}
 
 
-def bound_text(report: Mapping[str, Any]) -> str:
-    mean = "no value" if report["mean"] is None else f"a mean of {report['mean']:.5g}"
-    side = "most" if report["side"] == "max" else "least"
-    return one_line(f"of at {side} {report['limit']:g} on {report['metric']}, with {mean}")
+def bound_text(verdict: Verdict) -> str:
+    """The words that follow "the bound"."""
+    side = "most" if verdict["side"] == "max" else "least"
+    text = f"of at {side} {verdict['limit']:g} on {verdict['metric']}"
+    if verdict.get("every_episode"):
+        text += " in every episode"
+    elif verdict["mean"] is not None:
+        text += f", with a mean of {verdict['mean']:.5g}"
+        if interval := verdict.get("interval"):
+            text += " (95% interval {:.5g} to {:.5g})".format(*interval)
+    if verdict["mean"] is None:
+        text += ", with no value"
+    elif "episodes" in verdict:
+        text += f": {evidence_text(verdict)}"
+    return one_line(text)
+
+
+def evidence_text(verdict: Verdict) -> str:
+    text = f"outside it in {verdict['outside']:,} of {count_of(verdict['episodes'], 'episode')}"
+    if verdict["every_episode"]:
+        text += " (95% interval {:.1%} to {:.1%})".format(*verdict["outside_interval"])
+    if verdict["missing"]:
+        text += f", with NO VALUE in {verdict['missing']:,}"
+    return f"{text}, and {verdict['worst']:.5g} at worst (seed {verdict['worst_seed']})"
 
 
 def bounds_of(require: Mapping[str, Mapping[str, Any]]) -> list[Bound]:
@@ -74,5 +108,5 @@ def reduction_for(bound: Bound, known: list[str]) -> str:
     hint = did_you_mean(nearest(name, [*known, *BUILT_IN_METRICS]))
     raise InputError(
         f"require: there is no metric '{name}'.{hint} For a key of info, say how an episode "
-        f"reduces it: env.metrics.{name}=sum, mean, max or last."
+        f"reduces it: env.metrics.{name}=sum, mean, max, min or last."
     )

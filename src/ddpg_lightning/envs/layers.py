@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import inspect
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -70,6 +71,30 @@ def show_true_endings(env: Any) -> None:
     for wrapper in acting_wrappers(env):
         if not isinstance(wrapper.env.step, TrueEnding):
             wrapper.env.step = TrueEnding(wrapper.env.step)
+
+
+@dataclasses.dataclass
+class WithoutOptions:
+    """In place of a `reset` that takes no options, since Gymnasium's wrappers always pass them."""
+
+    reset: Callable[..., Any]
+    owner: str
+
+    def __call__(self, *, seed: int | None = None, options: Any = None) -> Any:
+        if options:
+            raise InputError(f"reset options were given, but {self.owner}.reset() takes none")
+        return self.reset(seed=seed)
+
+
+def accept_options(env: Any) -> None:
+    """Let each layer's `reset` be called with `options=None`."""
+    for layer in (*wrappers_around(env), env.unwrapped):
+        try:
+            inspect.signature(layer.reset).bind(seed=0, options=None)
+        except TypeError:
+            vars(layer)["reset"] = WithoutOptions(layer.reset, type(layer).__name__)
+        except ValueError:  # compiled code may have no signature
+            pass
 
 
 def refuse_normalising(env: Any) -> None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from ddpg_lightning.config.bounds import SUCCESS, SUCCESS_KEYS
+from ddpg_lightning.config.bounds import SUCCESS, SUCCESS_KEYS, Bound
 from ddpg_lightning.config.forms import BUILT_IN
 from ddpg_lightning.config.plugins import find_callable
 from ddpg_lightning.envs.controllers import takes
@@ -45,6 +45,11 @@ def reduction_of(name: str, setting: Any) -> str:
     if setting == BUILT_IN:
         return BUILT_IN_REDUCTIONS[name]
     return str(setting if isinstance(setting, str) else setting["reduction"])
+
+
+def with_reductions(bounds: Iterable[Bound], metrics: Mapping[str, Any]) -> list[Bound]:
+    """The bounds, each knowing whether it applies to every episode."""
+    return [each.reduced_by(reduction_of(each.metric, metrics[each.metric])) for each in bounds]
 
 
 def functions_of(metrics: Mapping[str, Any]) -> dict[str, str]:

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import logging
 import math
+import operator
 import traceback
 import weakref
 from collections.abc import Iterator
@@ -42,8 +43,8 @@ log = logging.getLogger(__name__)
 # Where no time limit is declared. A year in steps of a minute ends well within it.
 LONGEST_EPISODE = 1_000_000
 ONE_INSTANCE_REMEDY = (
-    "Evaluation has an instance of its own. If this simulator allows only one, set "
-    "env.single_instance=true."
+    "Evaluation and any baseline have instances of their own. If this simulator allows only one, "
+    "set env.single_instance=true."
 )
 
 
@@ -93,6 +94,7 @@ class Simulator:
         self.metrics = MetricLog(config.metrics)
         self.episode_name, self.seed, self.steps, self.episodes = "", 0, 0, 0
         self.is_broken = False
+        self.coexists_with: set[str] = set()  # the roles that have been reset while it was open
         self.draws: dict[str, Any] = {}  # of `env.randomize`, that the instance was built with
         # `auto` is still there only while the probe that settles it is played.
         self.set_limit = None if config.max_episode_steps == "auto" else config.max_episode_steps
@@ -116,6 +118,7 @@ class Simulator:
         """`plant` is the user's environment, and `env` the same inside its wrappers."""
         self.plant: gymnasium.Env = self.lender.plant if self.lender else self.new_plant()
         self.env: Any = self.plant
+        layers.accept_options(self.plant)
         self.view: Observer | None = None
         self.step_log: layers.StepLog | None = None
         if self.config.wrappers and self.metrics.reads_actions:
@@ -131,6 +134,8 @@ class Simulator:
                 self.env = self.make.wrap(self.env)
         if self.is_traced and self.config.wrappers:
             self.env = Observer(self.env)
+        if self.config.wrappers:
+            layers.accept_options(self.env)
         layers.show_true_endings(self.env)
 
     def new_plant(self) -> gymnasium.Env:
@@ -139,7 +144,7 @@ class Simulator:
             with self.folder:
                 plant = self.make(self.draws)
         except UserCodeError as error:
-            raise self.with_remedy(error) from error.__cause__
+            raise with_remedy(error, not self.episodes and bool(self.twins())) from error.__cause__
         if open_simulators.setdefault(id(plant.unwrapped), self) is not self:
             raise InputError(
                 f"{self.config.id} gives the same instance each time, but evaluation needs its "
@@ -160,7 +165,7 @@ class Simulator:
     def description(self) -> "Description":
         spaces = self.observations, self.actions
         own = self.plant.action_space
-        changed = (own != self.env.action_space and is_usable(own)) or self.make.wrap.has_skipped
+        changed = (own != self.env.action_space and is_usable(own)) or bool(self.make.wrap.skipped)
         return Description(
             *spaces,
             self.threshold,
@@ -230,7 +235,12 @@ class Simulator:
                     **({"options": copy.deepcopy(options)} if options else {}),
                 )
         except (Exception, SystemExit) as error:
-            raise self.raised(error) from cause_of(error)
+            is_untried = any(self.role not in each.coexists_with for each in self.twins())
+            is_ours = isinstance(error, InputError | RunError)
+            raise with_remedy(self.raised(error), is_untried and not is_ours) from cause_of(error)
+        for twin in self.twins():
+            twin.coexists_with.add(self.role)
+            self.coexists_with |= twin.coexists_with
         if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
             raise InputError(
                 f"{self.config.id} has the old gym API: its reset() does not return "
@@ -309,15 +319,13 @@ class Simulator:
         if isinstance(error, InputError | RunError):  # a wrapper of ours has explained it
             kind = InputError if isinstance(error, InputError) else SimulatorError
             return kind(f"{error}, {self.place()}")
-        return self.with_remedy(SimulatorError(f"the environment raised {error!r}, {self.place()}"))
+        return SimulatorError(f"the environment raised {error!r}, {self.place()}")
 
-    def with_remedy(self, error: Exception) -> Exception:
-        """Two instances that cannot live together show it at once."""
+    def twins(self) -> list["Simulator"]:
+        """The other open instances that were asked for just as this one was."""
+        task = operator.attrgetter("id", "kwargs", "reset_options", "randomize")
         others = (each for each in open_simulators.values() if each not in (self, self.lender))
-        is_early = self.episodes <= 3 and not self.config.max_failures
-        if is_early and any(each.config.id == self.config.id for each in others):
-            error.args = (f"{error}. {ONE_INSTANCE_REMEDY}",)
-        return error
+        return [each for each in others if task(each.config) == task(self.config)]
 
     def place(self) -> str:
         return place_of(self.steps, self.episode_name, self.seed)
@@ -330,6 +338,13 @@ class Simulator:
                     self.env.close()
             except Exception as error:  # which must not keep a run from saving
                 log.warning("Closing %s raised %r.", self.config.id, error)
+
+
+def with_remedy(error: Exception, may_be_a_clash: bool) -> Exception:
+    """Two instances that cannot coexist show it on being built, or on their first reset."""
+    if may_be_a_clash:
+        error.args = (f"{error}. {ONE_INSTANCE_REMEDY}",)
+    return error
 
 
 def cause_of(error: BaseException) -> BaseException | None:

@@ -18,15 +18,33 @@ from ddpg_lightning.text import did_you_mean, nearest
 
 log = logging.getLogger(__name__)
 
+Entries = list[dict[str, Any]]
+"""As in `env.wrappers`: each one's name and args."""
+STEPS_THAT_KEEP_REWARDS = (
+    gymnasium.Wrapper.step,
+    gymnasium.ObservationWrapper.step,
+    gymnasium.ActionWrapper.step,
+)
+
 
 class Wrapping:
     """Finds the wrappers once, and then wraps instances."""
 
-    def __init__(self, entries: list[dict[str, Any]]) -> None:
-        self.entries, self.has_skipped = entries, False
+    def __init__(self, entries: Entries) -> None:
+        self.entries = entries
+        self.skipped: set[int] = set()  # for a controller
         self.classes = [find_wrapper(entry["name"]) for entry in entries]
         for index, (entry, wrapper) in enumerate(zip(entries, self.classes, strict=True)):
             check_arguments(wrapper, ("env",), entry["args"], f"env.wrappers[{index}].args")
+
+    @property
+    def reward_wrappers(self) -> Entries:
+        """Those in use that may change an episode's return."""
+        return [
+            entry
+            for index, entry in enumerate(self.entries)
+            if index not in self.skipped and may_change_reward(entry["name"], self.classes[index])
+        ]
 
     def __call__(self, env: gymnasium.Env) -> gymnasium.Env:
         for index in range(len(self.entries)):
@@ -48,7 +66,7 @@ class Wrapping:
             if wrapped.action_space != env.action_space and is_usable(env.action_space):
                 if not isinstance(wrapped, gymnasium.ActionWrapper):
                     warn_of_skipping(entry["name"])
-                self.has_skipped = True
+                self.skipped.add(index)
                 continue
             if wrapped.observation_space != env.observation_space:
                 view = view or observer
@@ -70,6 +88,20 @@ class Wrapping:
         if not isinstance(wrapped, gymnasium.Env):
             raise InputError(f"env.wrappers: {entry['name']} must return a gymnasium.Env")
         return wrapped
+
+
+def may_change_reward(name: str, wrapper: Callable[..., Any] | None = None) -> bool:
+    """A user's wrapper may, unless its class is given and inherits a `step` that cannot."""
+    if ":" in name:
+        return getattr(wrapper, "step", None) not in STEPS_THAT_KEEP_REWARDS
+    return "Reward" in name or name in ("TimeLimit", "AtariPreprocessing")
+
+
+def unshared_names(ours: Entries, theirs: Entries) -> list[str]:
+    """The wrappers in which two lists differ: all of them, if only in order or number."""
+    both = ours + theirs
+    unshared = [each for each in both if not (each in ours and each in theirs)]
+    return sorted({each["name"] for each in unshared or both}) if ours != theirs else []
 
 
 def is_usable(action_space: gymnasium.Space) -> bool:
@@ -116,7 +148,7 @@ def find_wrapper(name: str) -> Callable[..., Any]:
     return wrapper
 
 
-def modules_named(entries: list[dict[str, Any]]) -> list[str]:
+def modules_named(entries: Entries) -> list[str]:
     """Each `module:Name` that building these wrappers would import."""
     names = [entry["name"] for entry in entries]
     names += [each["args"].get("controller") for each in entries if each["name"] == "Residual"]

@@ -10,7 +10,7 @@ from ddpg_lightning.config.forms import names_code
 from ddpg_lightning.config.loading import load_config
 from ddpg_lightning.config.schema import EnvConfig
 from ddpg_lightning.envs.controllers import ControllerMaker
-from ddpg_lightning.envs.wrapping import modules_named
+from ddpg_lightning.envs.wrapping import modules_named, unshared_names
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.evaluation.players import ControllerPlayer, Player, PolicyPlayer, RandomPlayer
 from ddpg_lightning.policy.file import read_policy
@@ -66,8 +66,7 @@ def is_missing(baseline: str) -> bool:
 
 
 def warn_of_other_wrappers(ours: list[dict[str, Any]], theirs: list[dict[str, Any]]) -> None:
-    unshared = {each["name"] for each in ours + theirs if not (each in ours and each in theirs)}
-    if names := sorted(unshared - {"Residual"}):
+    if names := [name for name in unshared_names(ours, theirs) if name != "Residual"]:
         log.warning(
             "The agent and the baseline differ in env.wrappers: %s. If that changes the reward or "
             "the task, their returns do not compare.",

@@ -51,3 +51,15 @@ def t_interval(mean: float, error: float, freedom: float) -> tuple[float, float]
         return None
     reach = float(stdtrit(freedom, (1 + CONFIDENCE) / 2)) * error
     return mean - reach, mean + reach
+
+
+def share_interval(count: int, total: int) -> tuple[float, float] | None:
+    """Clopper and Pearson's exact interval for a share."""
+    from scipy.special import betaincinv
+
+    if not total:
+        return None
+    tail = (1 - CONFIDENCE) / 2
+    low = betaincinv(count, total - count + 1, tail) if count else 0
+    high = betaincinv(count + 1, total - count, 1 - tail) if count < total else 1
+    return float(low), float(high)

@@ -1,8 +1,9 @@
-"""Plays the episodes of a run's trials, beside its baseline if it has one."""
+"""Holds the instances on which a run evaluates, and plays seeds there beside any baseline."""
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -12,15 +13,17 @@ from ddpg_lightning.envs.pool.held import Held
 from ddpg_lightning.envs.pool.pool import Pool, Tick
 from ddpg_lightning.envs.recording import Recording
 from ddpg_lightning.envs.simulator import Simulator
+from ddpg_lightning.envs.wrapping import Entries, unshared_names
 from ddpg_lightning.errors import InputError, SimulatorError, closed_on_error
 from ddpg_lightning.evaluation.baselines import baseline_player
-from ddpg_lightning.evaluation.jobs import Play, new_instance, repeats
+from ddpg_lightning.evaluation.jobs import Play, Played, new_instance, repeats
 from ddpg_lightning.evaluation.players import Player, Watch
-from ddpg_lightning.evaluation.score import EQUAL_EPISODES, Score
-from ddpg_lightning.evaluation.trial import Trial
 from ddpg_lightning.policy.policy import Policy
 
-ANY_SEED = -1
+Results = dict[str, Played | SimulatorError]
+"""One seed's, by role."""
+
+generations = itertools.count()
 
 
 class Evaluator:
@@ -29,84 +32,59 @@ class Evaluator:
     ) -> None:
         """A wrong environment or baseline shows here, before a run starts."""
         self.pool, self.env, self.has_baseline = pool, env, bool(baseline)
+        self.generation: int | None = None
+        self.first: Recording | None = None  # the first episode, which may be played again
         pool.provide("evaluation", partial(new_evaluation_instance, env, policy, seed))
         if baseline:
             player = baseline_player(baseline, env, policy.env.wrappers)
+            lender = "evaluation" if env.single_instance else None
             pool.provide("baseline player", lambda _: player)
-            pool.provide("baseline", partial(new_instance, "baseline", seed, "evaluation", {}))
+            pool.provide("baseline", partial(new_instance, "baseline", seed, lender, {}))
         with closed_on_error(self):
-            self.time_limit: int | None = pool.call(partial(try_instances, self.has_baseline))
-        self.first: Recording | None = None
+            found = pool.call(partial(try_instances, self.has_baseline))
+        self.time_limit: int | None = found[0]
+        self.reward_wrappers: Entries = found[1]
+        self.unshared_wrappers = unshared_names(*found[1:])
 
     def close(self) -> None:
         self.pool.drop("baseline", "baseline player", "evaluation")
 
+    def check_goal(self, threshold: float | str | None) -> None:
+        if threshold == "baseline" and self.unshared_wrappers:
+            raise InputError(
+                "stop.threshold=baseline compares returns, but the agent and the baseline "
+                f"do not share {', '.join(self.unshared_wrappers)}, which may change the reward. "
+                "If it does not, derive it from gymnasium.ObservationWrapper or ActionWrapper."
+            )
+
+    def renew_instances(self) -> None:
+        """The next episodes are on new ones, since a reset may leave the last policy's state."""
+        if not self.env.single_instance:
+            self.generation = next(generations)
+
     def play(
-        self,
-        player: Player,
-        trial: Trial,
-        seeds: Sequence[int],
-        known: dict[int, dict[str, Any]],
-        watch: Watch,
-        tick: Tick,
-    ) -> dict[int, dict[str, Any]]:
-        """By seed and role. `known` has the baseline's earlier episodes."""
-        jobs, outlines = [], trial.agent.episodes < EQUAL_EPISODES
-        for seed in seeds:
-            turns = [Play("evaluation", seed, player, watch, not self.first, outlines)]
-            if self.has_baseline and not known.keys() & {seed, ANY_SEED}:
-                # In a fixed order, each would get its own half of a cycle of scenarios.
-                place = np.random.default_rng(seed).integers(2)
-                turns.insert(place, Play("baseline", seed, None, watch, False, outlines))
+        self, player: Player, seeds: dict[int, bool], watch: Watch, tick: Tick
+    ) -> dict[int, Results]:
+        """`seeds` says of each whether the baseline plays it too."""
+        jobs = []
+        for seed, with_baseline in seeds.items():
+            ours = Play("evaluation", seed, player, watch, not self.first, self.generation)
+            turns = [ours]
+            if with_baseline:
+                # On one instance, a fixed order would split a cycle of scenarios between them.
+                theirs = replace(ours, role="baseline", player=None, records=False)
+                turns.insert(np.random.default_rng(seed).integers(2), theirs)
             jobs += turns
         # A lone seed stays on the first worker, as it must where seeds do not repeat.
-        batches = [jobs] if len(seeds) > 1 else [[job] for job in jobs]
+        batches: Sequence[list[Play]] = [jobs] if len(seeds) > 1 else [[job] for job in jobs]
         results = [result for batch in batches for result in self.pool.run(batch, tick)]
-        played: dict[int, dict[str, Any]] = {seed: {} for seed in seeds}
+        played: dict[int, Results] = {seed: {} for seed in seeds}
         for job, result in zip(jobs, results, strict=True):
             played[job.seed][job.role] = result
         return played
 
-    def add(
-        self,
-        trial: Trial,
-        played: dict[int, dict[str, Any]],
-        known: dict[int, dict[str, Any]],
-        may_use_several: Callable[[], bool],
-    ) -> dict[int, SimulatorError]:
-        """Gives the seeds that failed."""
-        failed, added = {}, 0
-        for seed, results in played.items():
-            if errors := [each for each in results.values() if isinstance(each, SimulatorError)]:
-                failed[seed], trial.failures = errors[0], trial.failures + 1
-            elif (trial.is_scoring or trial.is_testing) and (not added or may_use_several()):
-                ours, recording, _ = results["evaluation"]
-                self.first, steps, added = self.first or recording, ours.steps, added + 1
-                trial.agent.extend(ours)
-                if theirs := results.get("baseline"):
-                    trial.baseline.extend(theirs.score)
-                    steps += theirs.score.steps
-                elif self.has_baseline:
-                    trial.baseline.extend(Score(**known.get(seed) or known[ANY_SEED]))
-                trial.count(steps)
-        return failed
-
     def seeds_repeat(self, recording: Recording, tick: Tick) -> bool:
         return bool(self.pool.call(partial(repeats, "evaluation", recording), tick))
-
-
-def baseline_episodes(trial: Trial, seeds_recur: bool) -> dict[int, dict[str, Any]]:
-    """Those that a later trial would play again, in the plain values that a checkpoint holds."""
-    score = trial.baseline
-    is_only_one = score.returns and trial.is_deterministic
-    seeds = [ANY_SEED] if is_only_one else score.seeds if seeds_recur else []
-    outline = "same" if is_only_one else None
-    return {
-        seed: {"seeds": [seed], "outlines": [outline]}
-        | {name: [getattr(score, name)[index]] for name in ("returns", "lengths", "metrics")}
-        for index, seed in enumerate(seeds)
-        if not score.cut_short
-    }
 
 
 def new_evaluation_instance(env: EnvConfig, policy: Policy, seed: int, held: Held) -> Simulator:
@@ -130,7 +108,9 @@ def new_evaluation_instance(env: EnvConfig, policy: Policy, seed: int, held: Hel
     return simulator
 
 
-def try_instances(has_baseline: bool, held: Held) -> int | None:
+def try_instances(has_baseline: bool, held: Held) -> tuple[int | None, Entries, Entries]:
+    """The time limit, and the wrappers that may change the agent's reward and the baseline's."""
+    ours = theirs = held["evaluation"]
     if has_baseline:
-        held["baseline player"].begin(held["baseline"], 0)
-    return held["evaluation"].time_limit
+        held["baseline player"].begin(theirs := held["baseline"], 0)
+    return ours.time_limit, ours.make.wrap.reward_wrappers, theirs.make.wrap.reward_wrappers

@@ -8,6 +8,7 @@ from ddpg_lightning.envs.global_state import seed_generators
 from ddpg_lightning.envs.pool.held import Held
 from ddpg_lightning.envs.recording import Recording
 from ddpg_lightning.envs.simulator import Outcome, Simulator
+from ddpg_lightning.errors import SimulatorError, UserCodeError
 from ddpg_lightning.evaluation.players import REPLAYED_STEPS, Player, Watch
 from ddpg_lightning.evaluation.score import Score
 
@@ -27,22 +28,29 @@ class Play:
     player: Player | None = None  # by default the one that is held for that role
     watch: Watch | None = None
     records: bool = False
-    outlines: bool = False
+    generation: int | None = None  # instances that have played for another are built anew
     notes_range: bool = False
 
     def __call__(self, held: Held) -> Played:
         score, recording = Score(), Recording(self.seed, REPLAYED_STEPS) if self.records else None
         player = self.player or held[f"{self.role} player"]
-        player.play_episode(
-            held[self.role],
-            self.seed,
-            score,
-            self.watch,
-            recording,
-            self.outlines,
-            self.notes_range,
-        )
+        simulator = self.instance(held)
+        player.play_episode(simulator, self.seed, score, self.watch, recording, self.notes_range)
         return Played(score, recording, self.watch)
+
+    def instance(self, held: Held) -> Simulator:
+        key = f"{self.role} generation"
+        if held.setdefault(key, self.generation) != self.generation:
+            held.drop(self.role)
+            held[key] = self.generation
+        try:
+            simulator: Simulator = held[self.role]
+        except UserCodeError as error:
+            if self.generation is None:
+                raise
+            # It was built before, so this counts as a failed episode.
+            raise SimulatorError(f"{error}, for an evaluation") from error.__cause__
+        return simulator
 
 
 def new_instance(

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from ddpg_lightning.config.schema import EnvConfig
-from ddpg_lightning.envs.chance import drew_nothing
 from ddpg_lightning.envs.controllers import ControllerMaker
 from ddpg_lightning.envs.global_state import seed_generators
 from ddpg_lightning.envs.recording import Recording
@@ -45,13 +44,12 @@ class Player(ABC):
         score: Score,
         watch: Watch | None = None,
         recording: Recording | None = None,
-        outlines: bool = False,
         notes_range: bool = False,
     ) -> None:
         """Add one whole episode to `score`. `watch` sees each step, once it is taken."""
         total, ends = 0.0, False
         with simulator.playing(seed, f"the evaluation episode with seed {seed}") as observation:
-            act, first = self.begin(simulator, seed), observation.tobytes()
+            act = self.begin(simulator, seed)
             low, high = extremes = np.array([observation, observation])
             while not ends:
                 if notes_range:
@@ -66,16 +64,16 @@ class Player(ABC):
                     recording.add(action, outcome)
                 if watch:
                     watch(simulator, outcome)
-        if outlines:
-            outline = first + observation.tobytes() + repr((total, simulator.steps)).encode()
-            score.outlines.append(outline if drew_nothing(simulator) else None)
         score.seeds.append(seed)
         score.returns.append(total)
         score.lengths.append(simulator.steps)
         score.metrics.append(simulator.metrics.reduced())
         score.ranges += [extremes] * notes_range
-        score.terminations += outcome.terminated
+        score.missing.append(simulator.metrics.missing())
+        score.terminated.append(outcome.terminated)
         score.cut_short += simulator.is_capped
+        score.declared_deterministic = simulator.config.deterministic
+        score.reward_wrappers = simulator.make.wrap.reward_wrappers
 
     def play(self, seeds: Sequence[int], watch: Watch | None = None, **how: Any) -> Score:
         """As a plain loop would: on one new instance, one episode after another."""

@@ -2,43 +2,45 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
+from ddpg_lightning.evaluation.candidate import UNRANKED, Candidate, Rank
 from ddpg_lightning.evaluation.solve_test import SCREENING
-from ddpg_lightning.evaluation.trial import UNRANKED, Rank, Trial
 
 SHARE = 0.25  # of training's steps
 FRESH_EPISODES = 5
 LOAN_EPISODES = 20  # against later steps, once a training episode has reached the threshold
-# A trial starts with enough in hand to score a new best on one episode for this many of training's.
+# An evaluation waits until its budget covers one episode for this many of training's.
 TRAINING_EPISODES_PER_SCORED = 20
 
 
 @dataclass
 class Schedule:
-    """An evaluation that only closes a run leaves this alone, so a resumed run keeps its pace."""
+    """An evaluation that only closes a run leaves this alone, so a resumed run keeps to it."""
 
     every_steps: int | None
     due_at_step: float = math.inf
     earliest_step: int = 1
     spent_steps: int = 0  # those that count against the share
     seeds_used: int = 0
-    merit_to_beat: float = -math.inf
+    score_to_beat: float = -math.inf
     compliance_to_beat: float = 0.0
     promising_return: float = math.inf  # the baseline's, where the goal is to beat it
-    episode_steps: float = 0.0  # of the agent, in the last trial
-    is_promising: bool = False  # whether the trial that is due follows such an episode
+    episode_steps: float = 0.0  # of the agent, in the last evaluation
+    is_promising: bool = False  # whether the evaluation that is due follows such an episode
     is_deterministic: bool = False
 
     @property
     def to_beat(self) -> Rank:
-        is_set = self.merit_to_beat > -math.inf
-        return Rank(self.compliance_to_beat, self.merit_to_beat) if is_set else UNRANKED
+        is_set = self.score_to_beat > -math.inf
+        return Rank(self.compliance_to_beat, self.score_to_beat) if is_set else UNRANKED
 
     @to_beat.setter
     def to_beat(self, rank: Rank) -> None:
-        self.compliance_to_beat, self.merit_to_beat = rank
+        self.compliance_to_beat, self.score_to_beat = rank
 
-    def episodes_in_hand(self, steps: int, cost: float) -> float:
+    def episodes_left(self, steps: int, cost: float) -> float:
+        """The remaining budget, in episodes of this cost."""
         return (SHARE * steps - self.spent_steps) / cost
 
     def consider(
@@ -49,20 +51,23 @@ class Schedule:
             return
         fewest, most = (1, 1) if self.is_deterministic else episodes
         needed = min(most, max(fewest, steps / cost / TRAINING_EPISODES_PER_SCORED))
-        if self.episodes_in_hand(steps, cost) + LOAN_EPISODES * is_promising >= needed:
+        if self.episodes_left(steps, cost) + LOAN_EPISODES * is_promising >= needed:
             self.due_at_step, self.is_promising = steps, is_promising
 
-    def follow(self, trial: Trial, steps: int) -> None:
-        self.to_beat = max(self.to_beat, trial.rank)
-        self.is_deterministic = trial.is_deterministic
-        if trial.threshold == "baseline":
-            self.promising_return = trial.baseline.mean
+    def follow(self, candidate: Candidate, steps: int, confirming_steps: int) -> None:
+        """Charge an evaluation to the budget, and set when the next may come."""
+        self.is_deterministic = candidate.is_deterministic
+        if candidate.threshold == "baseline":
+            self.promising_return = candidate.baseline.mean
         if self.every_steps:
             self.align(self.every_steps, steps)
         else:
-            self.spent_steps += trial.steps - trial.testing_steps
-            self.episode_steps = trial.agent.steps / trial.agent.episodes
-            self.due_at_step, self.earliest_step = math.inf, steps + max(1, trial.agent.steps // 10)
+            self.spent_steps += candidate.steps - candidate.testing_steps + confirming_steps
+            self.episode_steps = candidate.agent.steps / candidate.agent.episodes
+            self.due_at_step, self.earliest_step = (
+                math.inf,
+                steps + max(1, candidate.agent.steps // 10),
+            )
 
     def keep_fresh(self, last_at_step: int) -> None:
         """A stock callback that watches the score needs one at once, and new ones often."""
@@ -79,3 +84,13 @@ class Schedule:
 
     def align(self, every_steps: int, last_at_step: int) -> None:
         self.due_at_step = (last_at_step // every_steps + 1) * every_steps
+
+    def resumed(self, state: dict[str, Any], last_at_step: int) -> "Schedule":
+        """The schedule of a checkpoint, with this one's `every_steps`."""
+        renamed = {"merit_to_beat": "score_to_beat"}
+        saved = Schedule(**{renamed.get(key, key): value for key, value in state.items()})
+        if saved.every_steps != self.every_steps or "spent_steps" not in state:
+            saved.align(self.every_steps or 1, last_at_step)
+            saved.spent_steps = round(SHARE * last_at_step)
+        saved.every_steps = self.every_steps
+        return saved

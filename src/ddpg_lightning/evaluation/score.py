@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ddpg_lightning.envs.metrics import Figures
+from ddpg_lightning.config.bounds import SUCCESS_KEYS
+from ddpg_lightning.envs.metrics import Figures, values_of
+from ddpg_lightning.envs.wrapping import Entries
 
 EQUAL_EPISODES = 3
 
@@ -17,28 +19,38 @@ class Score:
     returns: list[float] = field(default_factory=list)
     lengths: list[int] = field(default_factory=list)
     metrics: list[Figures] = field(default_factory=list)
-    terminations: int = 0
+    missing: list[list[str]] = field(default_factory=list)  # metrics that an episode never gave
+    terminated: list[bool] = field(default_factory=list)
     # Of each episode's flat observations, where asked for: the lowest and the highest.
     ranges: list[np.ndarray] = field(default_factory=list)
     cut_short: int = 0  # episodes that had no time limit, and did not end
     repeats: bool = True  # whether a seed gave the same episode again, if that was tried
     failures: dict[int, str] = field(default_factory=dict)  # by seed
     last_error: Exception | None = None
-    # For the first few episodes: how each began and ended, or None if it drew a random number.
-    outlines: list[bytes | None] = field(default_factory=list)
+    declared_deterministic: bool = False  # by `env.deterministic`
+    reward_wrappers: Entries = field(default_factory=list)  # those that may change the returns
 
     def extend(self, more: "Score") -> None:
-        for name in ("seeds", "returns", "lengths", "metrics", "outlines", "ranges"):
+        for name in ("seeds", "returns", "lengths", "metrics", "missing", "terminated", "ranges"):
             getattr(self, name).extend(getattr(more, name))
         self.cut_short += more.cut_short
-        self.terminations += more.terminations
+        self.declared_deterministic = more.declared_deterministic
+        self.reward_wrappers = more.reward_wrappers
+
+    def values(self, metric: str) -> list[float | None]:
+        """Each episode's figure, or None where no step gave one, even for a sum."""
+        values = values_of(metric, self.metrics)
+        if metric in SUCCESS_KEYS:
+            return values
+        return [
+            None if metric in lacks else v for v, lacks in zip(values, self.missing, strict=True)
+        ]
 
     @property
     def is_deterministic(self) -> bool:
-        """Whether every seed gives this one episode."""
-        first, *rest = self.outlines[:EQUAL_EPISODES] or [None]
-        is_equal = rest == [first] * (EQUAL_EPISODES - 1) and len(set(self.returns)) == 1
-        return first is not None and is_equal and not self.failures
+        """Whether the user says that every seed gives one episode, and these bear that out."""
+        is_tried = self.declared_deterministic and self.episodes >= EQUAL_EPISODES
+        return is_tried and len(set(self.returns)) == 1 and not self.failures
 
     @property
     def mean(self) -> float:

@@ -13,7 +13,7 @@ from ddpg_lightning.envs.recording import Recording
 from ddpg_lightning.errors import SimulatorError
 from ddpg_lightning.evaluation.jobs import Play, new_instance, repeats
 from ddpg_lightning.evaluation.players import Player
-from ddpg_lightning.evaluation.score import EQUAL_EPISODES, Score
+from ddpg_lightning.evaluation.score import Score
 from ddpg_lightning.evaluation.trace import EpisodeLog
 
 ROLE = "evaluation"
@@ -69,10 +69,9 @@ def play_all(
                 seed,
                 watch=log.new_transcript() if log else None,
                 records=not recordings,
-                outlines=index < EQUAL_EPISODES,
                 notes_range=True,
             )
-            for index, seed in enumerate(seeds[done : done + count], done)
+            for seed in seeds[done : done + count]
         ]
         for job, result in zip(jobs, pool.run(jobs), strict=True):
             done += 1

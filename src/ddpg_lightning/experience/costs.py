@@ -11,7 +11,6 @@ from ddpg_lightning.experience.replay import Replay
 
 COST_SIZE = 0.1  # as a root mean square, so that a rare cost does not drown the rewards
 LEVEL_DEVIATIONS = 0.25
-USUAL_RATE = 0.2
 
 
 class Cost:
@@ -19,12 +18,14 @@ class Cost:
 
     With v the step's value and b the bound, both negated for a `min`:
     `sum`: v. `mean`: v − b. `last`: v − b at a termination, and else (1 − γ) (v − b).
-    `max` is no sum, so the square of v's excess over a level below b stands in for it.
+    A peak is no sum, so the square of v's excess over a level below b stands in for it.
     """
 
     def __init__(self, bound: Bound, reduction: str) -> None:
-        self.bound, self.multiplier = bound, Multiplier(bound)
-        self.reduction = "mean" if (reduction, bound.side) == ("max", "min") else reduction
+        self.bound, self.multiplier = bound, Multiplier(bound.reduced_by(reduction))
+        self.reduction = reduction
+        if reduction in ("max", "min"):  # to raise a maximum, say, every step is raised
+            self.reduction = "peak" if reduction == bound.side else "mean"
         self.limit = self.level = bound.sign * bound.limit
         self.seen = {
             "steps": 0,
@@ -36,7 +37,7 @@ class Cost:
         }
 
     def observe(self, values: np.ndarray, terminates: np.ndarray, gamma: float) -> None:
-        seen, excess = self.seen, -self.bound.room(values[~np.isnan(values)])
+        seen, excess = self.seen, -self.bound.slack(values[~np.isnan(values)])
         seen["steps"], seen["count"] = seen["steps"] + len(values), seen["count"] + len(excess)
         seen["excess"] += float(excess.sum())
         seen["squares"] += float(np.square(excess).sum())
@@ -45,16 +46,7 @@ class Cost:
         seen["size"] += float(np.square(self.unscaled(values, terminates, gamma)).sum())
 
     def level_episode(self, values: np.ndarray) -> None:
-        """Takes off a whole episode's values what their mean has above the latest episodes'.
-
-        The bound is on the mean of the peaks, so a hard day may peak higher than an easy one.
-        """
-        if self.reduction != "max" or self.level == self.limit or np.isnan(values).any():
-            return
-        mean = float(values.mean())
-        usual = self.seen.setdefault("usual", mean)
-        self.seen["usual"] += USUAL_RATE * (mean - usual)
-        values -= mean - usual
+        """No longer used."""
 
     def set_level(self) -> None:
         """A little below the bound, so that a peak can be pushed under it."""
@@ -67,7 +59,7 @@ class Cost:
 
     def unscaled(self, values: np.ndarray, terminates: np.ndarray, gamma: float) -> np.ndarray:
         signed = self.bound.sign * values
-        if self.reduction == "max":
+        if self.reduction == "peak":
             signed = np.square(np.maximum(signed - self.level, 0))
         elif self.reduction == "last":
             signed = (signed - self.limit) * np.where(terminates, 1, max(1 - gamma, 1e-3))

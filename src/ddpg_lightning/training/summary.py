@@ -20,6 +20,7 @@ def summarise(parts: Parts, stop_reason: str | None) -> dict[str, Any]:
     return {
         "version": VERSIONS["summary"],
         "solved": threshold_stop.solved,
+        "excluded_failure_rate": history.excluded_failure_rate if threshold_stop.solved else None,
         "stop_reason": stop_reason,
         "threshold": threshold_stop.threshold,
         "episodes": dataset.episodes,
@@ -35,7 +36,9 @@ def summarise(parts: Parts, stop_reason: str | None) -> dict[str, Any]:
         "seeds_repeat": history.seeds_repeat,
         "failed_episodes": dict(dataset.failures.counts),
         "metrics": history.last_metrics,
-        "require": [bound.report(history.best_metrics) for bound in dataset.bounds],
+        "require": history.verdicts(parts.evaluation.bounds),
+        "final_require": history.last_verdicts,
+        "reward_wrappers": parts.evaluation.reward_wrappers,
         "cautions": cautions(parts),
         "baseline": baseline_summary(config.baseline, history),
         "backend": parts.agent.backend,

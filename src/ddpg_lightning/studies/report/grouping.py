@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
+from ddpg_lightning.config.forms import checked_entries
+from ddpg_lightning.envs.wrapping import Entries, may_change_reward
 from ddpg_lightning.studies.report.runs import Run
 from ddpg_lightning.studies.settings import (
     TASK_KEYS,
@@ -20,8 +22,15 @@ Groups = list[tuple[str, list[Run]]]
 
 
 def group_by_task(runs: Sequence[Run]) -> Groups:
-    groups = _split(runs, _task_settings)
-    settings = [_task_settings(group[0]) for group in groups]
+    """Runs whose rewards may be wrapped differently are on different tasks."""
+    harmless = harmless_wrappers(runs)
+
+    def task_settings(run: Run) -> Settings:
+        settings = {key: value for key, value in run.settings.items() if is_under(key, TASK_KEYS)}
+        return settings | {"env.wrappers": reward_wrappers(run, harmless)}
+
+    groups = _split(runs, task_settings)
+    settings = [task_settings(group[0]) for group in groups]
     return _named(groups, [each["env.id"] for each in settings], settings)
 
 
@@ -41,8 +50,31 @@ def one_run_a_seed(runs: Iterable[Run]) -> list[Run]:
     return list(by_seed.values())
 
 
-def _task_settings(run: Run) -> Settings:
-    return {key: value for key, value in run.settings.items() if is_under(key, TASK_KEYS)}
+def reward_wrappers(run: Run, harmless: set[str]) -> Entries:
+    """Those under which it was scored, and which may change the reward."""
+    return [
+        each
+        for each in _scoring_wrappers(run)
+        if each["name"] not in harmless and may_change_reward(each["name"])
+    ]
+
+
+def harmless_wrappers(runs: Iterable[Run]) -> set[str]:
+    """Those that a run has found to keep the reward. A report imports none to see for itself."""
+    return {
+        each["name"]
+        for run in runs
+        if run.summary and (suspects := run.summary.get("reward_wrappers")) is not None
+        for each in _scoring_wrappers(run)
+        if each["name"] not in suspects
+    }
+
+
+def _scoring_wrappers(run: Run) -> Entries:
+    held_out = run.settings["evaluation.env.wrappers"]
+    return checked_entries(
+        "env.wrappers", run.settings["env.wrappers"] if held_out is None else held_out
+    )
 
 
 def _split(runs: Sequence[Run], settings: Callable[[Run], Settings]) -> list[list[Run]]:

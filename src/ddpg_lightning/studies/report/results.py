@@ -8,8 +8,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from ddpg_lightning.envs.metrics import Figures, mean_figures
+from ddpg_lightning.evaluation.solve_test import excluded_text
 from ddpg_lightning.studies.report import statistics
-from ddpg_lightning.studies.report.grouping import group_by_task, group_by_variant, one_run_a_seed
+from ddpg_lightning.studies.report.grouping import (
+    group_by_task,
+    group_by_variant,
+    harmless_wrappers,
+    one_run_a_seed,
+    reward_wrappers,
+)
 from ddpg_lightning.studies.report.runs import COSTS, Run
 from ddpg_lightning.studies.report.statistics import Estimate
 from ddpg_lightning.studies.settings import budget_of
@@ -151,9 +158,10 @@ def _rank(variant: VariantResult) -> tuple[float, ...]:
 
 
 def compare(first: VariantResult, second: VariantResult) -> Comparison | None:
-    if first.budget != second.budget:
-        return None
     both = first.runs + second.runs
+    ours, theirs = (reward_wrappers(run, harmless_wrappers(both)) for run in (both[0], both[-1]))
+    if first.budget != second.budget or ours != theirs:
+        return None
     if first.final_return and second.final_return and len(_stop_reasons(both)) == 1:
         measure, score = "ends with a higher return", _final_return_or_worst
     elif first.threshold is not None and _goal(first) == _goal(second):
@@ -205,4 +213,6 @@ def _notes(variants: list[VariantResult], runs_found: int, refused: int) -> list
         > _MOST_COMPARED_IN_ALL_PAIRS,
         f"The curves show the first {MOST_PLOTTED} variants.": len(variants) > MOST_PLOTTED,
     }
-    return [note for note, applies in notes.items() if applies]
+    solved = [each for each in summaries if each["solved"]]
+    excluded = [excluded_text(solved)] if solved else []
+    return [*excluded, *(note for note, applies in notes.items() if applies)]

@@ -55,6 +55,9 @@ class Run:
     @property
     def breaks_bounds(self) -> bool:
         """In its last evaluation, which its final return is of."""
+        if verdicts := (self.summary or {}).get("final_require"):
+            return not all(each["kept"] for each in verdicts)
+        # An older summary holds only means.
         reports = (self.summary or {}).get("require") or []
         bounds = (Bound(each["metric"], each["side"], each["limit"]) for each in reports)
         return not all(bound.is_kept(self.metrics.get(bound.metric)) for bound in bounds)
