@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from ddpg_lightning import InputError, load_policy, resume
-from tests.helpers import assert_carried_on, files, fit, rows, small_parts
+from tests.helpers import assert_carried_on, assert_same_training, files, fit, rows, small_parts
 from tests.toys import Metered
 
 METERED = "env.id=tests.toys:Metered"
@@ -108,8 +108,8 @@ def test_a_policy_file_leaves_the_rewards_scale_to_the_new_run(old):
 
 @pytest.mark.parametrize(("price", "starts_anew"), [(1e-4, True), (2, False), (1e4, True)])
 def test_the_critics_start_anew_for_rewards_of_another_size(old, caplog, price, starts_anew):
-    settings = f"env.kwargs.price={price}", "warmup_steps=1000", "stop.max_episodes=26"
-    parts = small_parts(METERED, "init_from=old", *settings)
+    settings = f"env.kwargs.price={price}", "warmup_steps=1000", "warmup_episodes=99"
+    parts = small_parts(METERED, "init_from=old", "stop.max_episodes=26", *settings)
     loaded = copy.deepcopy(parts.agent.critics.state_dict())
     fit(parts)
     is_kept = all(map(torch.equal, loaded.values(), parts.agent.critics.state_dict().values()))
@@ -155,3 +155,11 @@ def test_an_actor_of_your_own_carries_on(trained):
     observations = np.linspace(-1, 1, 9)[:, None]
     expected = load_policy(run).vectors(observations)
     assert agent.target_policy().vectors(observations) == pytest.approx(expected, abs=1e-6)
+
+
+def test_the_check_of_the_rewards_size_outlasts_a_resume(old, train_small):
+    settings = METERED, "init_from=old", "env.kwargs.price=1e4"
+    train_small(*settings, "run_dir=whole", "stop.max_episodes=27")
+    train_small(*settings, "run_dir=parts", "stop.max_episodes=5")
+    resume("parts", ["stop.max_episodes=27"], progress=False)
+    assert_same_training("whole", "parts")

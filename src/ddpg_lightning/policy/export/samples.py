@@ -38,7 +38,7 @@ def drawn_samples(policy: Policy) -> np.ndarray:
         columns = samples[:, start : (start := start + spaces.flatdim(leaf))]
         if is_choice(leaf):
             leaf.seed(start)
-            columns[:] = [spaces.flatten(leaf, leaf.sample()) for _ in range(DRAWN)]
+            columns[:] = np.array([spaces.flatten(leaf, leaf.sample()) for _ in range(DRAWN)])
         else:
             rounded = columns if np.issubdtype(leaf.dtype, np.floating) else columns.round()
             columns[:] = rounded.astype(leaf.dtype)

@@ -4,8 +4,10 @@ Both sum in float64 and round once, so they give the same float32 action whateve
 their sums, unless it falls within 10⁻⁹ or so of a step's edge.
 """
 
+import ctypes
 import itertools
 import math
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import float32
@@ -24,32 +26,51 @@ RELU, LEAKY_RELU, ELU, SILU, GELU, GELU_TANH, MISH, SOFTPLUS, SIGMOID, HARDSWISH
 ROW = 5  # kind, inputs, outputs, where its arrays start, where the input of `source` starts
 
 
+class Layout(NamedTuple):
+    table: np.ndarray  # a ROW for each operation after the scaling
+    value_count: int  # the centre, the scale, and then the output of each operation
+    action_size: int
+
+
+# By each operation's kind, source and arrays' sizes. An actor is built anew after every update.
+layouts: dict[tuple, Layout] = {}
+
+
 class CompiledActor:
     """It has its own copy of the weights. The first operation is the scaling."""
 
     def __init__(self, operations: list[Operation]) -> None:
-        centre, scale = operations[0].arrays
-        sizes = widths(operations, len(centre))
-        # In `values`: the centre, the scale, and then each later operation's input.
-        starts = [*itertools.accumulate(sizes, initial=len(centre))]
-        table, flat, offset = [], [], 0
-        for index, (kind, arrays, source) in enumerate(operations[1:], 1):
-            table += KINDS.index(kind), sizes[index], sizes[index + 1], offset, starts[source or 0]
-            for array in arrays:
-                flat.append(array.ravel())
-                offset += array.size
-        values, self.action = np.empty(starts[-1]), np.empty(sizes[-1], np.float32)
-        values[: starts[0]], values[starts[0] : starts[1]] = centre, scale
-        self.inputs = values[starts[1] : starts[2]]
-        weights = np.concatenate(flat, dtype=np.float32)
-        self.kept = np.array(table, np.int64), weights, values, self.action
-        self.arguments = len(operations) - 1, *(array.ctypes.data for array in self.kept)
+        centre, scale, *flat = arrays = [a.ravel() for each in operations for a in each.arrays]
+        form = (*[(each.kind, each.source) for each in operations], *map(len, arrays))
+        if form not in layouts:
+            layouts[form] = layout_of(operations)
+        (table, value_count, action_size), size = layouts[form], len(centre)
+        values, self.action = np.empty(value_count), np.empty(action_size, np.float32)
+        values[:size], values[size : 2 * size] = centre, scale
+        self.inputs = values[2 * size : 3 * size]
+        self.kept = table, np.concatenate(flat, dtype=np.float32), values, self.action
+        self.arguments = len(table), *map(address_of, self.kept)
         self.act = compiled(act)
 
     def __call__(self, observation: np.ndarray) -> np.ndarray:
         self.inputs[...] = observation
         self.act(*self.arguments)
         return self.action.copy()
+
+
+def layout_of(operations: list[Operation]) -> Layout:
+    sizes = widths(operations, len(operations[0].arrays[0]))
+    starts = [*itertools.accumulate(sizes, initial=sizes[0])]  # of each operation's input
+    rows, offset = [], 0
+    for index, (kind, arrays, source) in enumerate(operations[1:], 1):
+        rows.append([KINDS.index(kind), *sizes[index : index + 2], offset, starts[source or 0]])
+        offset += sum(array.size for array in arrays)
+    return Layout(np.array(rows, np.int64), starts[-1], sizes[-1])
+
+
+def address_of(array: Any) -> int:
+    """`array.ctypes.data`, in a fraction of the time."""
+    return ctypes.addressof(ctypes.c_char.from_buffer(array))
 
 
 def act(count: int, table: Integers, weights: Floats, values: Doubles, action: Floats) -> None:
