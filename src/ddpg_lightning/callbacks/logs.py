@@ -9,8 +9,8 @@ import pytorch_lightning as pl
 from ddpg_lightning.callbacks.evaluation import Evaluation
 from ddpg_lightning.envs.journal import read_journal
 from ddpg_lightning.errors import SimulatorError
+from ddpg_lightning.evaluation.candidate import Candidate
 from ddpg_lightning.evaluation.score import spread
-from ddpg_lightning.evaluation.trial import Trial
 from ddpg_lightning.policy.file import save_policy
 from ddpg_lightning.storage.atomic import write_atomically, writing
 from ddpg_lightning.storage.csv_log import CsvLog
@@ -89,11 +89,13 @@ class Logs(pl.Callback):
             command = shell_command("evaluate", self.folder.path, "--replay", path)
             error.add_note(f"Replay it with: ddpg-lightning {command}")
 
-    def on_evaluation(self, trainer: pl.Trainer, agent: Any, trial: Trial, is_best: bool) -> None:
-        dataset, score = agent.dataset, trial.agent
+    def on_evaluation(
+        self, trainer: pl.Trainer, agent: Any, candidate: Candidate, is_best: bool
+    ) -> None:
+        dataset, score = agent.dataset, candidate.agent
         when = dataset.episodes, dataset.steps, round(dataset.clock.seconds, 3)
-        result = score.mean, spread(score.returns), score.episodes, int(trial.solves)
-        baseline = [trial.baseline.mean] if trial.baseline.returns else []
+        result = score.mean, spread(score.returns), score.episodes, int(candidate.solves)
+        baseline = [candidate.baseline.mean] if candidate.baseline.returns else []
         self.evaluations.append(
             *when, *result, *baseline, *self.evaluation.history.last_metrics.values()
         )

@@ -16,7 +16,7 @@ _NUMBER_OR_NULL = (float, None)
 _METRICS = {"*": _NUMBER_OR_NULL}
 _SUMMARY = {
     **{"version": int, "solved": bool, "episodes": int, "steps": int, "seconds": float},
-    **dict.fromkeys(["best_return", "final_return"], _NUMBER_OR_NULL),
+    **dict.fromkeys(["best_return", "final_return", "excluded_failure_rate"], _NUMBER_OR_NULL),
     **dict.fromkeys(["updates", "eval_steps", "seed"], (int, None)),
     **dict.fromkeys(["stop_reason", "backend", "env", "algorithm"], (str, None)),
     **dict.fromkeys(["auto", "versions"], (dict, None)),
@@ -25,6 +25,8 @@ _SUMMARY = {
     "failed_episodes": ({"evaluation": int}, None),
     "metrics": (_METRICS, None),
     "require": ([{"metric": str, "side": ("min", "max"), "limit": float}], None),
+    "final_require": ([{"kept": bool}], None),
+    "reward_wrappers": ([str], None),
     "baseline": ({"name": str, "return": float, "metrics": _METRICS}, None),
 }
 

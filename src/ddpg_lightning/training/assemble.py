@@ -11,7 +11,6 @@ import pytorch_lightning as pl
 import torch
 
 from ddpg_lightning.agent.base import Agent
-from ddpg_lightning.callbacks.annealing import Annealing
 from ddpg_lightning.callbacks.budget_stop import BudgetStop
 from ddpg_lightning.callbacks.evaluation import Evaluation
 from ddpg_lightning.callbacks.health import Health
@@ -116,6 +115,7 @@ def assemble_from(written: Config, resumed: Resumed | None = None) -> Parts:
         episodes=config.evaluation.episodes,
         every_steps=config.evaluation.every_steps,
         baseline=config.baseline,
+        at_start=bool(config.init_from),
     )
     with closed_on_error(dataset.pool):
         fit_in_memory(config, dataset, resumed.steps_held if resumed else 0)
@@ -139,7 +139,6 @@ def assemble_from(written: Config, resumed: Resumed | None = None) -> Parts:
     callbacks = [
         *([reward_check] if config.init_from else []),
         SoftUpdate(rates.tau, rates.actor_tau, config.ema.tau),
-        Annealing(config.anneal, float(config.gamma)),
         Health(),
         SlowSimulator(),
         evaluation,
