@@ -41,7 +41,7 @@ def test_rewards_and_endings_are_those_of_the_new_goal(overrides):
     dataset = played(*overrides)
     indices = dataset.replay.draw_indices(2000)
     (block, changed), real = dataset.relabelled(indices, n=3), dataset.transitions(indices)
-    before, after, actions, rewards, discounts, _ = (each[changed] for each in block)
+    before, after, actions, rewards, discounts = (each[changed] for each in block[:5])
     assert len(changed) == pytest.approx(1600, abs=80)
     assert (before[:, DESIRED] == after[:, DESIRED]).all()
     assert (before[:, 2:4] == before[:, DESIRED]).all()  # in the oldest frame too
@@ -57,7 +57,7 @@ def test_rewards_and_endings_are_those_of_the_new_goal(overrides):
 def test_a_held_action_is_paid_for_each_of_its_steps():
     dataset = played("policy.action_repeat=2", "stop.max_episodes=5")
     block, changed = dataset.relabelled(dataset.replay.draw_indices(500), 1)
-    before, _, actions, rewards, *_ = (each[changed] for each in block)
+    before, _, actions, rewards = (each[changed] for each in block[:4])
     gaps = [before[:, ACHIEVED] + 0.2 * k * actions - before[:, DESIRED] for k in (1, 2)]
     far = (np.linalg.norm(gaps, axis=2) >= NEAR).sum(axis=0)
     assert rewards == pytest.approx(-far - 2 * EFFORT * abs(actions).sum(axis=1), abs=1e-5)
@@ -99,13 +99,14 @@ def test_success_may_be_spelt_as_the_mazes_do(info, figure):
     assert log.reduced() == {"is_success": figure}
 
 
-@pytest.mark.parametrize("key", ["is_success", "success"])
-@pytest.mark.parametrize(("succeeds", "closeness"), [(True, -2), (False, -np.inf)])
-def test_a_failed_termination_is_not_taken_for_the_goal(key, succeeds, closeness):
-    goal_reward = SimpleNamespace(reward=lambda *_: -2, ends=lambda *_: False)
-    step = other_goals.Step(0, 2, 0, {key: succeeds}, -2, True)
-    drawn = other_goals.draw_other_goals([[step]], goal_reward, float, np.random.default_rng(0))
-    assert drawn.closest_ending == closeness
+@pytest.mark.parametrize(
+    ("info", "is_success"),
+    [({"is_success": True}, True), ({"success": 1}, True), ({"success": 0}, False), ({}, False)],
+)
+def test_a_termination_with_no_success_flag_is_not_taken_for_the_goal(info, is_success):
+    goal_reward = SimpleNamespace(reward=lambda achieved, desired, _: -abs(achieved - desired))
+    step = other_goals.Step(0, 2, 0, info, -2, True)
+    assert other_goals.paid_for(step, goal_reward).is_success == is_success
 
 
 def test_a_run_resumes_exactly(train_small):
@@ -127,8 +128,8 @@ def test_a_run_that_began_without_it_goes_on_without_it(here):
 @pytest.mark.parametrize(
     ("setting", "reason"),
     [
-        ("env.wrappers=tests.start.goals:Doubled", "changes the reward"),
-        ("env.wrappers=tests.start.goals:Tenth", "changes the reward"),
+        ("env.wrappers=tests.start.goals:Doubled", "the reward depends on the goal"),
+        ("env.wrappers=tests.start.goals:Tenth", "the reward depends on the goal"),
         ("env.wrappers=tests.start.goals:Stretched", "changes the goals"),
         ("env.wrappers=FlattenObservation", "changes the goals"),
         ("policy.track=[0,2]", "policy.track"),
@@ -137,8 +138,5 @@ def test_a_run_that_began_without_it_goes_on_without_it(here):
 def test_it_stays_off_where_it_would_be_wrong(setting, reason, caplog):
     assert small_parts(POINT, setting).dataset.hindsight is None
     assert reason in caplog.text
-    if "reward" in reason:  # the user may know that it only adds a cost
-        assert small_parts(POINT, setting, "replay.hindsight=true").dataset.hindsight
-    else:
-        with pytest.raises(InputError, match=reason):
-            small_parts(POINT, setting, "replay.hindsight=true")
+    with pytest.raises(InputError, match=reason):
+        small_parts(POINT, setting, "replay.hindsight=true")

@@ -7,15 +7,6 @@ import numpy as np
 
 from ddpg_lightning.config.schema import EnvConfig
 from ddpg_lightning.envs.global_state import seed_generators
-from ddpg_lightning.envs.goals import (
-    CHANGED_GOALS,
-    GoalPlaces,
-    find_goals,
-    goal_owner,
-    have_same_goals,
-    watched,
-    wrappers_over_goals,
-)
 from ddpg_lightning.envs.metrics import refuse_unseen
 from ddpg_lightning.envs.pool.held import Held
 from ddpg_lightning.envs.pool.pool import Pool
@@ -42,9 +33,7 @@ def open_training(
             break
     else:
         pool.call(partial(try_simulator, SEEDS - 1))
-    return (
-        built._replace(goals=pool.call(try_goals)) if isinstance(built.goals, GoalPlaces) else built
-    )
+    return built
 
 
 def new_simulator(
@@ -64,23 +53,6 @@ def try_simulator(seed: int, held: Held) -> None:
     simulator.observations.labels(simulator.config.names)
     refuse_unseen(simulator.config.metrics, simulator.metrics)
     refuse_running_statistics(simulator)
-
-
-def try_goals(held: Held) -> GoalPlaces | str | None:
-    """Any wrapper outside `compute_reward` might change the goals or the reward, unknown to it."""
-    simulator, rng = held["training"], np.random.default_rng(0)
-    with contextlib.suppress(SimulatorError):
-        if wrappers_over_goals(simulator.env):
-            with simulator.playing(0, CHECK), watched(goal_owner(simulator.env)) as results:
-                ends, changes_reward = False, False
-                while not ends and simulator.steps < SIZING_STEPS:
-                    action = simulator.actions.best(rng.uniform(-1, 1, simulator.actions.size))
-                    _, reward, _, ends = simulator.step(action)
-                    if not (results and have_same_goals(results[-1][0], simulator.raw_observation)):
-                        return CHANGED_GOALS
-                    changes_reward |= not np.isclose(results[-1][1], reward).all()
-            return find_goals(simulator.env, changes_reward)
-    return find_goals(simulator.env)
 
 
 def error_sizes(pairs: np.ndarray, held: Held) -> np.ndarray:

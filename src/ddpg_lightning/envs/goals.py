@@ -2,11 +2,9 @@
 
 import contextlib
 import copy
-import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import gymnasium
 import numpy as np
 from gymnasium import spaces
 
@@ -23,7 +21,6 @@ class GoalPlaces(NamedTuple):
 
     achieved: np.ndarray
     desired: np.ndarray
-    is_reward_wrapped: bool = False
 
 
 def goal_owner(env: Any) -> Any:
@@ -39,19 +36,13 @@ def has_goals(space: Any) -> bool:
     return isinstance(space, spaces.Dict) and set(KEYS) <= space.spaces.keys()
 
 
-def wrappers_over_goals(env: Any) -> list[Any]:
-    owner = goal_owner(env)
-    outer = itertools.takewhile(lambda each: each is not owner, layers.wrappers_around(env))
-    return [each for each in outer if not isinstance(each, layers.TRANSPARENT)]
-
-
 @contextlib.contextmanager
 def watched(layer: Any) -> Iterator[list[Any]]:
-    """Gives a list that takes the observation and the reward of each of its steps."""
+    """Gives a list that takes the observation of each of its steps."""
     step, own, results = layer.step, vars(layer).get("step"), []
 
     def noted(action: Any) -> Any:
-        results.append(copy.deepcopy(true_ending(result := step(action))[:2]))
+        results.append(copy.deepcopy(true_ending(result := step(action))[0]))
         return result
 
     vars(layer)["step"] = noted
@@ -66,8 +57,8 @@ def have_same_goals(first: Any, second: Any) -> bool:
     return all(np.allclose(first[key], second[key], rtol=1e-5, atol=1e-7) for key in KEYS)
 
 
-def find_goals(env: Any, changes_reward: bool = False) -> GoalPlaces | str | None:
-    """Text says why an environment that has goals cannot be relabelled."""
+def find_goals(env: Any) -> GoalPlaces | str | None:
+    """Where the goals lie. Text says why an environment that has goals cannot be relabelled."""
     if (owner := goal_owner(env)) is None:
         return None
     space = env.observation_space
@@ -75,14 +66,11 @@ def find_goals(env: Any, changes_reward: bool = False) -> GoalPlaces | str | Non
         return CHANGED_GOALS
     if not all(space[key].shape is not None for key in KEYS):
         return "a goal is not an array"
-    changes_reward |= any(
-        isinstance(each, gymnasium.RewardWrapper) for each in wrappers_over_goals(env)
-    )
     sizes = [spaces.flatdim(part) for part in space.values()]
     places = dict(zip(space, np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1]), strict=True))
     if len(places[ACHIEVED]) != len(places[DESIRED]):
         return f"{ACHIEVED} and {DESIRED} differ in size"
-    return GoalPlaces(places[ACHIEVED], places[DESIRED], changes_reward)
+    return GoalPlaces(places[ACHIEVED], places[DESIRED])
 
 
 class GoalReward:

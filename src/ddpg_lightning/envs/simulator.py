@@ -20,7 +20,7 @@ from ddpg_lightning.config.schema import EnvConfig
 from ddpg_lightning.envs import layers, silence
 from ddpg_lightning.envs.endings import true_ending
 from ddpg_lightning.envs.global_state import WorkingFolder, seed_generators
-from ddpg_lightning.envs.goals import GoalPlaces, find_goals, goal_owner
+from ddpg_lightning.envs.goals import goal_owner
 from ddpg_lightning.envs.journal import Heading, Journal, place_of, with_seed
 from ddpg_lightning.envs.making import OLD_API_REMEDY, EnvMaker
 from ddpg_lightning.envs.metrics import MetricLog, Step
@@ -66,7 +66,6 @@ class Description(NamedTuple):
     wrappers_change_actions: bool
     plant_spaces: tuple[Any, Any] | None  # of observations and actions, under any `env.wrappers`
     is_residual: bool
-    goals: GoalPlaces | str | None
     metrics: list[str]
 
 
@@ -174,7 +173,6 @@ class Simulator:
             changed,
             (self.plant.observation_space, own) if self.config.wrappers else None,
             any(isinstance(each, Residual) for each in layers.wrappers_around(self.env)),
-            find_goals(self.env),
             list(self.metrics.reductions),
         )
 

@@ -70,7 +70,7 @@ class Columns:
         self.capacity = state["capacity"] if has_wrapped else max(self.capacity, self.added)
         for name, pieces in state["pieces"].items():
             start = 0
-            while pieces:
+            while pieces and name in self.arrays:  # a resumed run may have dropped a column
                 piece = pieces.pop(0).cpu().numpy()
                 self.grow(name, start + len(piece))
                 self.arrays[name][start : start + len(piece)] = piece

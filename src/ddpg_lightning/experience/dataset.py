@@ -137,7 +137,7 @@ class ExperienceDataset(Sampler, IterableDataset):
             self.input_size, self.action_size = memory.input_size, actions.size
             dtype = np.float64 if observations.needs_float64 else np.float32
             self.hindsight = hindsight_for(
-                hindsight, self.simulator.goals, memory, random_stream(seed, "hindsight")
+                hindsight, self.pool, memory, random_stream(seed, "hindsight")
             )
             self.guide = Guide() if has_logs else None
             if teacher:
@@ -362,6 +362,8 @@ class ExperienceDataset(Sampler, IterableDataset):
         except SimulatorError as error:
             self.failure = error
             raise
+        if self.failure:
+            raise self.failure
 
     def store_round(self, played: list[Episode]) -> None:
         for episode in played:
@@ -397,13 +399,24 @@ class ExperienceDataset(Sampler, IterableDataset):
             self.store_goals(self.replay.steps.added - episode.stored + decision, others)
 
     def store_goals(self, first: int, others: OtherGoals) -> None:
-        assert self.hindsight
+        """Keeps the other goals of the steps from index `first` on, unless they would be false."""
+        if not self.hindsight:
+            return
+        if not self.hindsight.guard.admits(others.paid):
+            if self.hindsight.guard.has_failed:
+                self.failure = self.hindsight.refusal()
+                self.stop_relabelling()
+            return
         eventful = self.hindsight.store(self.replay, first, others)
         if len(eventful := eventful[eventful >= self.replay.oldest]):
             self.scaling.observe_inputs(
                 self.transitions(eventful).observations.astype(float), EVENTFUL_WEIGHT
             )
         self.scaling.observe_relabelled(others.goals[..., REWARD], self.gamma)
+
+    def stop_relabelling(self) -> None:
+        self.hindsight = self.scaling.goals = self.measured_at = None
+        self.collector.rules = self.collector.rules._replace(has_hindsight=False)
 
     def observe(self, episode: Episode) -> None:
         if inputs := episode.inputs[episode.observed :]:

@@ -1,5 +1,6 @@
 """Hindsight relabelling (Andrychowicz et al. 2017): a step also teaches the goals reached later."""
 
+import dataclasses
 import logging
 import math
 from typing import Any
@@ -7,11 +8,14 @@ from typing import Any
 import numpy as np
 
 from ddpg_lightning.envs.goals import GoalPlaces
+from ddpg_lightning.envs.pool.pool import Pool
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.experience import sampling
 from ddpg_lightning.experience.columns import Columns
-from ddpg_lightning.experience.other_goals import AHEAD, CLOSENESS, GOALS, REWARD, OtherGoals
+from ddpg_lightning.experience.goal_check import REWARD_DIFFERS, CheckedGoals, check_goals
+from ddpg_lightning.experience.other_goals import AHEAD, CLOSENESS, GOALS, REWARD, OtherGoals, Paid
 from ddpg_lightning.experience.replay import Replay
+from ddpg_lightning.experience.reward_guard import RewardGuard
 from ddpg_lightning.experience.transitions import Transitions
 from ddpg_lightning.policy.memory import Memory
 
@@ -19,14 +23,18 @@ log = logging.getLogger(__name__)
 
 SHARE = 0.8  # four other goals for each real one
 ENDINGS_KEPT = 100
+RESUME_REMEDY = "Resume the run to go on without relabelling."
 # A step is eventful if one of its other goals lies this far off, of the range of closeness seen.
 EVENTFUL_DISTANCE = 0.05
 EVENTFUL_SHARE, EVENTFUL_KEPT = 0.5, 500_000
 
 
 class Hindsight:
-    def __init__(self, places: GoalPlaces, memory: Memory, rng: np.random.Generator) -> None:
-        self.rng = rng
+    def __init__(
+        self, checked: CheckedGoals, is_required: bool, memory: Memory, rng: np.random.Generator
+    ) -> None:
+        self.rng, self.is_required, places = rng, is_required, checked.places
+        self.guard = RewardGuard(allows_bonus=checked.is_verified or checked.pays_extra)
         self.achieved = memory.context_size + places.achieved  # in a frame
         starts = memory.frame_size * np.arange(memory.config.stack)[:, None]
         # In the input, for each frame of its stack.
@@ -34,7 +42,8 @@ class Hindsight:
             starts + self.achieved, starts + memory.context_size + places.desired
         )
         self.closest_ongoing = -math.inf
-        self.endings: list[float] = []
+        self.ends_at_goal = checked.ending_closeness > -math.inf
+        self.endings = [checked.ending_closeness] if self.ends_at_goal else []
         self.steps_seen = 0
         self.closeness_range: list[float] = []
         self.eventful = Columns(EVENTFUL_KEPT, index="i8")
@@ -45,14 +54,11 @@ class Hindsight:
         return min(self.endings, default=math.inf)
 
     def store(self, replay: Replay, first: int, others: OtherGoals) -> np.ndarray:
-        """`first` is the index of its first step, which the replay has. Gives the eventful ones."""
+        """Keeps the other goals of the steps from index `first` on. Gives the eventful ones."""
         replay.steps.put("goals", first, others.goals)
-        self.closest_ongoing = max(self.closest_ongoing, others.closest_ongoing)
-        endings = {*self.endings, others.closest_ending}
-        self.endings = sorted(each for each in endings if each > self.closest_ongoing)[
-            :ENDINGS_KEPT
-        ]
-        self.steps_seen += len(others.goals)
+        self.note_endings(others.paid)
+        # An episode's last step has no later goal, so it shows nothing of what moves.
+        self.steps_seen += int((others.goals[..., AHEAD] > 1).any(axis=1).sum())
         closeness = others.goals[..., CLOSENESS]
         if not (seen := self.closeness_range + closeness[np.isfinite(closeness)].tolist()):
             return np.zeros(0, int)
@@ -62,8 +68,24 @@ class Hindsight:
             self.eventful.append(index=first + rows)
         return first + rows
 
+    def note_endings(self, steps: list[Paid]) -> None:
+        """Keeps the closeness of each termination at a goal, if no step went on from as close."""
+        ongoing = [each.own for each in steps if not each.terminated]
+        self.closest_ongoing = max([self.closest_ongoing, *ongoing])
+        ended = [s.own for s in steps if s.terminated and (s.is_success or self.ends_at_goal)]
+        endings = {each for each in self.endings + ended if each > self.closest_ongoing}
+        self.endings = sorted(endings)[:ENDINGS_KEPT]
+
+    def refusal(self) -> InputError | None:
+        """Says that relabelling stops, once the guard has failed. An error, if it was required."""
+        problem = f"{REWARD_DIFFERS}, as training's steps have now shown"
+        if self.is_required:
+            return InputError(f"replay.hindsight=true cannot be used: {problem}. {RESUME_REMEDY}")
+        log.warning("Hindsight relabelling stops, and its goals are dropped: %s.", problem)
+        return None
+
     def eventful_share(self) -> float:
-        """Of the steps whose other goals are known."""
+        """Of the steps whose later goals are known."""
         return self.eventful.added / self.steps_seen if self.steps_seen else 1.0
 
     def favour_eventful(
@@ -106,37 +128,45 @@ class Hindsight:
         return rows
 
     def state_dict(self) -> dict[str, Any]:
-        seen: dict[str, Any] = {"closest_ongoing": self.closest_ongoing, "endings": self.endings}
-        seen |= {
+        return {
+            "closest_ongoing": self.closest_ongoing,
+            "endings": self.endings,
             "closeness_range": self.closeness_range,
             "steps_seen": self.steps_seen,
             "eventful": self.eventful.state_dict(),
+            "guard": dataclasses.asdict(self.guard),
+            "rng": self.rng.bit_generator.state,
         }
-        return seen | {"rng": self.rng.bit_generator.state}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.closest_ongoing, self.endings = state["closest_ongoing"], list(state["endings"])
         self.closeness_range = list(state["closeness_range"])
         self.steps_seen = state["steps_seen"]
         self.eventful.load_state_dict(state["eventful"])
+        self.guard = dataclasses.replace(self.guard, **state.get("guard", {}))
         self.rng.bit_generator.state = state["rng"]
 
 
 def hindsight_for(
-    asked: bool | str, goals: GoalPlaces | str | None, memory: Memory, rng: np.random.Generator
+    asked: bool | str, pool: Pool, memory: Memory, rng: np.random.Generator
 ) -> Hindsight | None:
-    if isinstance(goals, GoalPlaces) and np.isin(memory.pairs, goals.desired).any():
-        goals = "policy.track sums an error from the real goal"
-    if isinstance(goals, GoalPlaces) and goals.is_reward_wrapped and asked == "auto":
-        goals = (
-            "a wrapper changes the reward, and compute_reward does not. If it only adds what does "
-            "not depend on the goal, set replay.hindsight=true"
-        )
-    if asked and isinstance(goals, GoalPlaces):
-        return Hindsight(goals, memory, rng)
+    """Checks the environment, and gives the relabeller where that is asked for and sound."""
+    if not asked:
+        return None
+    goals = pool.call(check_goals)
+    if isinstance(goals, CheckedGoals):
+        if np.isin(memory.pairs, goals.places.desired).any():
+            goals = "policy.track sums an error from the real goal"
+        elif goals.pays_extra and not goals.is_verified and asked == "auto":
+            goals = (
+                "its reward differs from compute_reward's. If the difference does not depend on "
+                "the goal, set replay.hindsight=true"
+            )
+        else:
+            return Hindsight(goals, asked is True, memory, rng)
     if asked is True:
         reason = goals or "the environment lacks achieved_goal, desired_goal or compute_reward"
         raise InputError(f"replay.hindsight=true cannot be used: {reason}")
-    if asked and goals:
+    if goals:
         log.warning("This environment has goals, but gets no hindsight relabelling: %s.", goals)
     return None

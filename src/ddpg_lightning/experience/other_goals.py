@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ddpg_lightning.config.bounds import SUCCESS
 from ddpg_lightning.envs.goals import ACHIEVED, DESIRED, GoalReward
-from ddpg_lightning.envs.metrics import with_success
+from ddpg_lightning.envs.metrics import succeeded
 
 GOALS = 8  # for each decision
 FURTHEST = 200  # decisions ahead
@@ -31,12 +30,29 @@ class Step(NamedTuple):
     terminated: bool
 
 
+class Paid(NamedTuple):
+    """A step's reward, in parts."""
+
+    goal: Any  # the real one
+    own: float  # compute_reward under that
+    at_goal: float  # compute_reward, had the achieved goal been the desired one
+    extra: float  # the rest, such as a cost of effort, which stays under another goal
+    is_success: bool
+    terminated: bool
+
+    @property
+    def relabelled(self) -> float:
+        """The whole reward, had the achieved goal been the desired one."""
+        return self.at_goal + self.extra
+
+    @property
+    def size(self) -> float:
+        return max(abs(self.own), abs(self.at_goal))
+
+
 class OtherGoals(NamedTuple):
     goals: np.ndarray  # [decisions, GOALS, 3]
-    # compute_reward under the real goal: the most at a step that went on, and at a termination
-    # that may have been a success.
-    closest_ongoing: float
-    closest_ending: float
+    paid: list[Paid]  # for each step
 
 
 def step_of(before: Any, observation: Any, info: Any, reward: float, terminated: bool) -> Step:
@@ -49,6 +65,17 @@ def step_of(before: Any, observation: Any, info: Any, reward: float, terminated:
     return Step(before, achieved, desired, info, reward, terminated)
 
 
+def paid_for(step: Step, goal_reward: GoalReward) -> Paid:
+    """Splits a step's reward. One that moved the goal may have paid by the old one or the new."""
+    has_moved = not np.array_equal(step.desired_before, step.desired)
+    goals = [step.desired_before, step.desired][: 1 + has_moved]
+    paid = [(goal, goal_reward.reward(step.achieved, goal, step.info)) for goal in goals]
+    goal, own = min(paid, key=lambda each: abs(each[1] - step.reward))
+    at_goal = goal_reward.reward(step.achieved, step.achieved, step.info)
+    is_success = own >= at_goal or succeeded(step.info)
+    return Paid(goal, own, at_goal, step.reward - own, is_success, step.terminated)
+
+
 def draw_other_goals(
     decisions: list[list[Step]],
     goal_reward: GoalReward,
@@ -57,35 +84,19 @@ def draw_other_goals(
 ) -> OtherGoals:
     count = len(decisions)
     left = np.minimum(count - np.arange(count), FURTHEST)
-    goals = np.zeros((count, GOALS, 3), np.float32)
+    others = OtherGoals(np.zeros((count, GOALS, 3), np.float32), [])
     aheads = 1 + (rng.random((count, GOALS)) * left[:, None]).astype(int)
-    ongoing = ending = -math.inf
     for index, steps in enumerate(decisions):
-        real, last = [real_goal(step, goal_reward) for step in steps], steps[-1]
-        desired, closeness = real[-1]
+        paid, last = [paid_for(step, goal_reward) for step in steps], steps[-1]
+        others.paid.extend(paid)
+        desired = paid[-1].goal
         ends_anyway = last.terminated and not goal_reward.ends(last.achieved, desired, last.info)
-        if not last.terminated:
-            ongoing = max(ongoing, closeness)
-        elif not isinstance(last.info, Mapping) or with_success(last.info).get(SUCCESS, True):
-            ending = closeness
         answers = {}
         for ahead in set(aheads[index].tolist()):
             goal = decisions[index + ahead - 1][-1].achieved
             parts = [goal_reward.reward(step.achieved, goal, step.info) for step in steps]
-            # What the step paid beyond compute_reward, such as a cost of effort, stays.
-            reward = sum(
-                clipped(step.reward - own + part)
-                for step, (_, own), part in zip(steps, real, parts, strict=True)
-            )
+            reward = sum(clipped(each.extra + part) for each, part in zip(paid, parts, strict=True))
             ends = ends_anyway or goal_reward.ends(last.achieved, goal, last.info)
             answers[ahead] = ahead, reward, math.inf if ends else parts[-1]
-        goals[index] = [answers[ahead] for ahead in aheads[index].tolist()]
-    return OtherGoals(goals, ongoing, ending)
-
-
-def real_goal(step: Step, goal_reward: GoalReward) -> tuple[Any, float]:
-    """With its reward. Where a step moves the goal, it may have paid by the old one or the new."""
-    has_moved = not np.array_equal(step.desired_before, step.desired)
-    goals = [step.desired_before, step.desired][: 1 + has_moved]
-    paid = [(goal, goal_reward.reward(step.achieved, goal, step.info)) for goal in goals]
-    return min(paid, key=lambda each: abs(each[1] - step.reward))
+        others.goals[index] = [answers[ahead] for ahead in aheads[index].tolist()]
+    return others

@@ -74,8 +74,7 @@ def restore_helpers(dataset: "ExperienceDataset", state: dict[str, Any]) -> None
     if dataset.hindsight and state.get("hindsight"):
         dataset.hindsight.load_state_dict(state["hindsight"])
     elif dataset.hindsight:
-        dataset.hindsight = dataset.scaling.goals = None
-        collector.rules = collector.rules._replace(has_hindsight=False)
+        dataset.stop_relabelling()
     if dataset.guide and state.get("guide"):
         dataset.guide.load_state_dict(state["guide"])
     elif dataset.guide:
