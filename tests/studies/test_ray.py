@@ -108,7 +108,7 @@ def test_a_sweep_outlives_a_node_and_gives_the_local_episodes(
     project, cluster, swept, in_process, monkeypatch
 ):
     project.switch.mkdir()
-    arguments = (*SWEEP, "--seeds=0-3", "env.kwargs.fate=hold", "checkpoint.every_seconds=0")
+    arguments = (*SWEEP, "env.kwargs.fate=hold", "checkpoint.every_seconds=0")
     arguments += (f"env.kwargs.switch={project.switch}",)
     head = cluster.start_node(cpus=1)
 
@@ -118,11 +118,11 @@ def test_a_sweep_outlives_a_node_and_gives_the_local_episodes(
     # Seed 0 is stopped here, so that its checkpoint has to travel to a node.
     monkeypatch.setattr("toy_envs.Aim.hold", lambda _: signal.raise_signal(signal.SIGINT))
     with pytest.raises(Interrupted):
-        in_process(*arguments)
+        in_process(*arguments, "--seeds=0")
 
     cluster.wait_for(head)
     cluster.wait_for(second := cluster.start_node(cpus=1))
-    sweep = project.start(*arguments, "--ray", cluster.address)
+    sweep = project.start(*arguments, "--seeds=0-2", "--ray", cluster.address)
     workers = project.held_workers(2, sweep)
     assert all(Path(worker.cwd()).is_relative_to(cluster.home) for worker in workers)
     [survivor] = [worker for worker in workers if head in worker.parents()]
@@ -133,19 +133,20 @@ def test_a_sweep_outlives_a_node_and_gives_the_local_episodes(
 
     cluster.kill(second)
     project.release(lost)
-    # The lost run goes on from its checkpoint, past the hold. The last one gets a Ctrl-C.
+    # The lost run goes on from its checkpoint. Begun anew, it would be held again.
     project.release(survivor)
+    assert "3 of 3 done" in project.finish(sweep)
+
+    sweep = project.start(*arguments, "--seeds=0-3", "--ray", cluster.address)
     [survivor] = project.held_workers(1, sweep)
-    assert head in survivor.parents()
-    assert project.finished("study") == ["seed-0", "seed-1", "seed-2"]
     family = [survivor, *survivor.children()]
     os.killpg(sweep.pid, signal.SIGINT)
-    assert "3 of 4 done" in project.finish(sweep, code=130)
+    assert "3 already finished" in project.finish(sweep, code=130)
     project.wait_for_end_of(family)
     assert sorted(map(len, project.episodes("study").values())) == [12, 20, 20, 20]
     assert len(list((project.path / "study").rglob("policy.safetensors"))) == 4
 
-    assert in_process(*arguments) == 0
+    assert in_process(*arguments, "--seeds=0-3") == 0
     assert project.episodes("study") == swept.episodes("study")
 
     # Runs that have simulator processes of their own, on the node and here.
