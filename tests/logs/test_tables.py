@@ -92,6 +92,13 @@ def test_a_gap_shows_under_any_clock(name, form):
         read(clocked(times, name))
 
 
+def test_midnight_may_be_a_date_alone():
+    times = [*(f"01/03/2026 23:5{minute}" for minute in range(10)), "02/03/2026", "02/03/2026 0:01"]
+    assert read(clocked(times)).lengths.tolist() == [11]
+    with pytest.raises(InputError, match="row 13"):
+        read(clocked([*times[:-1], "02/03/2026 0:05"]))
+
+
 def test_of_two_rows_at_one_time_the_later_stands(caplog):
     logs = read(clocked([0, 0, 1, 2, 3, 4, 5, 6, 6, 7, 8]))
     assert (logs.observations[:, 0] * 8).tolist() == [1, 2, 3, 4, 5, 6, 8, 9]
@@ -118,6 +125,7 @@ def european(*cells):
     [
         (["1.250", "990", "1.000,5"], [1250, 990, 1000.5]),
         (["(0,5)", "1 250,5-", "−２，５"], [-0.5, -1250.5, -2.5]),
+        (["1.250", "990", "0,5"], [1250, 990, 0.5]),
         (["1.250", "2.000.000"], [1250, 2e6]),
         (["1,250", "990", "0,5"], [1.25, 990, 0.5]),
         (["1.250", "990", "0.5"], [1.25, 990, 0.5]),
@@ -130,7 +138,7 @@ def test_the_whole_file_settles_a_mark(cells, numbers):
 @pytest.mark.parametrize(
     ("content", "words"),
     [
-        (european("1.250", "990", "0,5"), "row 302, column 'wanted': '1.250' could have decimals"),
+        (european("1.250", "9", "0,5"), "row 302, column 'wanted': '1.250' could have decimals"),
         (european("1,250", "990"), "row 302, column 'wanted': '1,250' could have decimals"),
         (text(ROWS[::-1], "episode", *USUAL, "terminated"), "seems to run backwards"),
         (text(ROWS[::-1], "episode", *USUAL), "seems to run backwards"),

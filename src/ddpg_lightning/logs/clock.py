@@ -48,18 +48,23 @@ def seconds_in(cells: pandas.Series) -> np.ndarray:
     texts = cells.astype(str).str.strip().str.replace(r"(?<=:\d\d),", ".", regex=True)
     has_no_date = TIME_OF_DAY.fullmatch(first_of(cells))
     dated = "2000-01-01 " + texts if has_no_date else texts
-    readings = []
-    for form in {"format": "ISO8601"}, {"dayfirst": False}, {"dayfirst": True}:
-        with warnings.catch_warnings(action="ignore"):
-            times = pandas.to_datetime(dated, utc=True, errors="coerce", **form)
+    readings, standard = [], parsed(dated, format="ISO8601")
+    for is_day_first in False, True:
+        times = standard
+        for _ in range(2):  # a spreadsheet writes midnight in a second form, as the date alone
+            times = times.fillna(parsed(dated[times.isna()], dayfirst=is_day_first))
         readings.append(np.array((times - times.min()).dt.total_seconds()))
-        if "format" in form and times.notna().all():
-            break
     seconds = min(readings, key=lambda each: (np.isnan(each).sum(), np.nan_to_num(each).max()))
     if has_no_date:
         known = ~np.isnan(seconds)
         seconds[known] = np.unwrap(seconds[known], period=DAY_SECONDS)
     return seconds
+
+
+def parsed(texts: pandas.Series, **form: str | bool) -> pandas.Series:
+    with warnings.catch_warnings(action="ignore"):
+        times = pandas.to_datetime(texts, utc=True, errors="coerce", **form)
+    return times.dt.as_unit("us")
 
 
 def tick_of(moves: np.ndarray) -> float:

@@ -55,7 +55,7 @@ def flags(table: Table, mark: str) -> np.ndarray:
 def closing_rows(table: Table) -> np.ndarray:
     """Returns whether each row holds an observation alone."""
     rest = table.columns.needed[len(table.columns.seen) :]
-    return np.isnan([table.numbers(name) for name in rest]).all(axis=0)
+    return np.logical_and.reduce([np.isnan(table.numbers(name)) for name in rest])
 
 
 def labels_of(table: Table) -> np.ndarray:

@@ -63,7 +63,7 @@ def parquet_sheet(path: Path, capacity: int) -> Sheet:
     import pyarrow.parquet
 
     refuse_more_steps(pyarrow.parquet.read_metadata(path).num_rows // 2, capacity)
-    frame, cells = pandas.read_parquet(path), {}
+    frame, cells = pandas.read_parquet(path), dict[str, pandas.Series]()
     is_counter = frame.index.names == [None] and frame.index.dtype.kind == "i"
     for name, column in frame.reset_index(drop=is_counter).items():
         if getattr(next(iter(given := column.dropna()), None), "ndim", 0):

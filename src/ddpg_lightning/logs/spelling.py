@@ -33,21 +33,23 @@ class Spelling:
     def __init__(self, cells: Iterable[str]) -> None:
         self.decimals: set[str] = set()
         self.thousands: set[str] = set()
-        self.has_whole = False
+        self.whole_digits = 0  # the most in a whole number
         for cell in cells:
             if grouped := GROUPED.fullmatch(cell):
                 self.thousands.add(grouped[1])
                 self.decimals.add(OTHER[grouped[1]])
             elif NUMBER.fullmatch(cell.replace(",", ".")) and not DOUBTFUL.fullmatch(cell):
                 self.decimals |= OTHER.keys() & cell
-                self.has_whole |= cell.lstrip("+-").isdigit()
+                if (digits := cell.lstrip("+-")).isdigit():
+                    self.whole_digits = max(self.whole_digits, len(digits))
 
     def settle(self, cell: str, column: "Spelling", separator: str) -> float | None:
         """Returns the number in a cell such as 1.250, or None if it could be read two ways."""
         mark, decimals = cell[-4], column.decimals or self.decimals
-        if mark in self.thousands:
+        is_beside_hundreds = column.whole_digits == 3 and self.decimals == {OTHER[mark]}
+        if mark in self.thousands or is_beside_hundreds:
             return None if mark in decimals else float(cell.replace(mark, ""))
         # With no other evidence, the separator tells: a semicolon means that the comma is taken.
         is_usual = mark == ("," if separator == ";" else ".")
-        is_plain = is_usual and (separator == "," or not column.has_whole)
+        is_plain = is_usual and (separator == "," or not column.whole_digits)
         return number_in(cell) if mark in decimals or (is_plain and not decimals) else None

@@ -67,4 +67,5 @@ class Task:
         if isinstance(space := self.observations.space, spaces.Box):
             return flat.reshape(-1, *space.shape).copy()
         rows = [spaces.unflatten(space, row) for row in flat]
-        return concatenate(space, rows, create_empty_array(space, len(rows)))
+        empty: Any = create_empty_array(space, len(rows))
+        return concatenate(space, rows, empty)
