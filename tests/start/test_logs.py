@@ -162,7 +162,7 @@ def test_evaluate_writes_what_the_policy_saw_and_did(settings, train_small, comm
     block = dataset.relabelled(np.arange(len(dataset.replay)), 1)[0]
     assert block.observations == pytest.approx(np.array(inputs), abs=1e-4)
     assert block.rewards.sum() == pytest.approx(sum(score.returns), rel=1e-5)
-    assert (block.discounts == 0).sum() == score.terminations
+    assert (block.discounts == 0).sum() == sum(score.terminated)
     assert len(small_parts(*settings, "data=one.csv").dataset.replay.episodes) == 1
 
 
