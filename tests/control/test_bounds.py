@@ -133,6 +133,25 @@ def test_a_multiplier_settles_just_inside_its_bound_in_any_units(unit):
     assert 0.8 < np.mean(figures[100:]) < 0.995
 
 
+@pytest.mark.parametrize(("reduction", "rises"), [("mean", False), ("max", True)])
+def test_a_multiplier_rises_while_one_peak_in_six_is_outside(reduction, rises):
+    multiplier = Cost(Bound("tilt", "max", 30), reduction).multiplier
+    for tilt in [10, 10, 50, 10, 10, 10] * 10:
+        multiplier.update(tilt)
+    assert (multiplier.value > 1) == rises
+
+
+@pytest.mark.parametrize("crashes", [[], [500]])
+def test_a_share_is_not_taken_for_certain_from_a_few_successes(crashes):
+    candidate = Candidate(0.0, SolveTest(1), 10, UNRANKED, [Bound("is_success", "min", 0.999)])
+    while candidate.is_testing:
+        figures = {"is_success": float(candidate.agent.episodes not in crashes)}
+        candidate.agent.extend(Score([0], [1.0], [1], [figures], [[]]))
+        candidate.count(1)
+    assert candidate.solves == (not crashes)
+    assert candidate.agent.episodes > 500
+
+
 @pytest.mark.parametrize(
     "more", [[], ["env.workers=2"], ["backend=torch", "updates.per_episode=0"]]
 )

@@ -1,16 +1,26 @@
 import itertools
+import math
 
 import numpy as np
 import pytest
 
-from ddpg_lightning.evaluation.candidate import Candidate, Rank
+from ddpg_lightning.evaluation.candidate import RETURN, Candidate, Rank
+from ddpg_lightning.evaluation.disasters import Disasters
 from ddpg_lightning.evaluation.solve_test import SolveTest, clear_lead
 from tests.helpers import fit, small_parts
 from tests.toys import Reach
 
 
-def candidate_of(returns, threshold, best=1000, number=1):
-    candidate = Candidate(threshold, SolveTest(number), 10, Rank(0, best))
+def disasters_in(returns, lengths=None):
+    disasters = Disasters()
+    for total, length in zip(returns, lengths or [100] * len(returns), strict=True):
+        disasters.add("training", total, length, terminated=bool(lengths))
+    return disasters
+
+
+def candidate_of(returns, threshold, best=1000, number=1, seen=()):
+    disasters = {RETURN: disasters_in(seen)}
+    candidate = Candidate(threshold, SolveTest(number), 10, Rank(0, best), disasters=disasters)
     for each in itertools.cycle(returns):
         if not (candidate.is_scoring or candidate.is_testing):
             return candidate
@@ -60,6 +70,35 @@ def test_looking_many_times_solves_nothing_by_luck(draw):
         return False
 
     assert sum(is_fooled(np.random.default_rng(seed)) for seed in range(20)) <= 1
+
+
+def test_a_disaster_in_one_episode_of_200_fools_the_test_only_until_one_is_seen():
+    def passes(seen):
+        rng = np.random.default_rng(0)
+        draws = np.where(rng.random((100, 3000)) < 0.005, -1000, rng.normal(100, 5, (100, 3000)))
+        return sum(candidate_of(each.tolist(), 95, seen=seen).solves for each in draws)
+
+    assert passes([100, 100, 100, 100]) > 25  # the true mean is 94.5
+    assert passes([100, 100, 100, -1000]) <= 1
+
+
+def test_a_wide_margin_needs_no_longer_test_after_early_crashes():
+    crashes = [-200, -150, -600, 240, 250, 245, 250, -100]
+    assert candidate_of([220, 280], 200, seen=crashes).agent.episodes == 194
+
+
+@pytest.mark.parametrize(
+    ("returns", "lengths", "worst"),
+    [
+        ([-9e4, -2e5, -5e4, -1e4, -100, -9, -8], None, math.inf),  # it only learns
+        ([-9e4, -2e5, -5e4, *[-9] * 20, -500], None, -500),
+        ([-5000, -30, -35, -20], None, -5000),
+        ([-110, -120, -100], [30, 50, 40], -120),  # crashes
+        ([-110, -120, -100], [50, 50, 50], math.inf),  # a time limit
+    ],
+)
+def test_what_counts_as_a_disaster(returns, lengths, worst):
+    assert disasters_in(returns, lengths).worst(goal=-10) == worst
 
 
 def test_a_lead_must_be_large_enough_to_matter():

@@ -5,8 +5,8 @@ from typing import Any
 import pytorch_lightning as pl
 
 from ddpg_lightning.callbacks.evaluation import Evaluation
+from ddpg_lightning.evaluation.candidate import Candidate
 from ddpg_lightning.evaluation.players import PolicyPlayer
-from ddpg_lightning.evaluation.trial import Trial
 from ddpg_lightning.evaluation.video import film
 from ddpg_lightning.storage.run_folder import RunFolder
 
@@ -22,7 +22,9 @@ class Video(pl.Callback):
             if path.name not in self.names:
                 path.unlink()
 
-    def on_evaluation(self, trainer: pl.Trainer, agent: Any, trial: Trial, is_best: bool) -> None:
+    def on_evaluation(
+        self, trainer: pl.Trainer, agent: Any, candidate: Candidate, is_best: bool
+    ) -> None:
         if self.kind and is_best and not self.evaluation.is_overdue():
             path = self.folder.videos / f"step-{agent.dataset.steps:09}.{self.kind}"
             self.folder.videos.mkdir(exist_ok=True)
