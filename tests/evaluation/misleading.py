@@ -22,7 +22,7 @@ class CompiledRuin(Echo):
 
 
 class RuinInTraining(Echo):
-    """Each episode pays 5, but an instance's eighth pays `ruin`."""
+    """Each episode pays 5, but an instance's second pays `ruin`. The first is the check's."""
 
     length, episodes = 1, 0
 
@@ -34,7 +34,7 @@ class RuinInTraining(Echo):
 
     def step(self, action):
         observation, _, *rest = super().step(action)
-        return observation, self.ruin if self.episodes == 8 else 5.0, *rest
+        return observation, self.ruin if self.episodes == 2 else 5.0, *rest
 
 
 class Harbour(Echo):

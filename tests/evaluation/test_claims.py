@@ -41,7 +41,7 @@ def test_a_simulator_that_is_wrongly_called_deterministic_is_tested_in_full(trai
     assert caplog.text.count("env.deterministic is set, but") == 1
 
 
-@pytest.mark.parametrize(("ruin", "episodes"), [(5, 194), (-100, 680), (-1e6, None)])
+@pytest.mark.parametrize(("ruin", "episodes"), [(5, 194), (-100, 660), (-1e6, None)])
 def test_a_disaster_that_training_met_lengthens_the_test(train_small, ruin, episodes):
     settings = env("RuinInTraining"), f"env.kwargs.ruin={ruin}", "evaluation.env.kwargs.ruin=5"
     summary = train_small(*settings, *IDLE, "stop.threshold=4", "stop.max_episodes=9").summary

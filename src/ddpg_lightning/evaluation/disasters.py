@@ -46,4 +46,6 @@ class Disasters:
         """The worst disaster's value, or infinity."""
         # Where all episodes are equally long, terminating is only how they end.
         termination = self.worst_termination if self.lengths[0] < self.lengths[1] else math.inf
-        return min([termination, *(value for value, top in self.outliers if goal < top)])
+        outliers = [value for value, top in self.outliers if goal < top]
+        unjudged = [min(each) for each in self.recent.values() if len(each) < FEWEST_RECENT]
+        return min([termination, *outliers, *unjudged])

@@ -45,9 +45,6 @@ class Cost:
         self.set_level()
         seen["size"] += float(np.square(self.unscaled(values, terminates, gamma)).sum())
 
-    def level_episode(self, values: np.ndarray) -> None:
-        """No longer used."""
-
     def set_level(self) -> None:
         """A little below the bound, so that a peak can be pushed under it."""
         mean, square = (

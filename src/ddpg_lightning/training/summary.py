@@ -46,6 +46,7 @@ def summarise(parts: Parts, stop_reason: str | None) -> dict[str, Any]:
         "env": config.env.id,
         "algorithm": config.algorithm,
         "seed": config.seed,
+        "hyperparameters": dataset.hyperparameters._asdict(),
         "auto": {key: value_at(config, key) for key in auto_keys(parts.written)},
         "versions": {"python": platform.python_version(), **versions},
     }
