@@ -101,5 +101,7 @@ class History:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "History":
-        disasters = {name: Disasters(**each) for name, each in state.get("disasters", {}).items()}
-        return cls(**state | {"disasters": disasters})
+        history = cls(**state)
+        saved = state.get("disasters", {})
+        history.disasters = {name: Disasters(**each) for name, each in saved.items()}
+        return history
