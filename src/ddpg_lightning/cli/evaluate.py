@@ -4,13 +4,12 @@ import argparse
 import contextlib
 import copy
 import dataclasses
-import functools
 import json
 import os
 import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import TYPE_CHECKING
 
 from ddpg_lightning.cli.output_files import check_output
@@ -235,8 +234,7 @@ def episode_logs(path: Path | None) -> "Iterator[list[EpisodeLog]]":
     if path is None:
         yield []
         return
-    scratch = functools.partial(tempfile.TemporaryFile, dir=path.parent)
-    with scratch() as ours, scratch() as theirs:
+    with TemporaryFile(dir=path.parent) as ours, TemporaryFile(dir=path.parent) as theirs:
         yield (logs := [EpisodeLog("agent", ours), EpisodeLog("baseline", theirs)])
         write_logs(logs, path)
 

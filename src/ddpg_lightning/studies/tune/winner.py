@@ -29,7 +29,7 @@ class BestConfigs:
         self._files = own if len(own) > 1 else [self._first]
         # For each task: the trial's number and its values.
         self._confirmed = study.user_attrs.get("confirmed") or [(None, {})] * len(starts)
-        if "confirmed" in study.user_attrs and not is_recorded(self._first):
+        if study.trials and not is_recorded(self._first):
             record_outputs(self._first, *self._files)  # an earlier release wrote them
         self._write()
 
