@@ -1,6 +1,6 @@
 """The docs' tables of keys and presets say what the code does, and their links lead somewhere.
 
-To rewrite the tables: python -m tests.test_docs
+To rewrite the tables: python -m tests.test_docs. Then write a new key's meaning in docs/config.md.
 """
 
 import json
@@ -11,7 +11,6 @@ import pytest
 from ddpg_lightning import load_config
 from ddpg_lightning.config.checks import KEYS
 from ddpg_lightning.config.loading import PRESETS, value_at
-from ddpg_lightning.config.schema import Config
 from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "policies/README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -35,12 +34,29 @@ def valid_range(rules):
     return ", ".join(f"{sign} {rules[rule]:,}" for rule, sign in signs.items() if rule in rules)
 
 
+def meanings():
+    """The page's own last column, which is written by hand."""
+    page = (ROOT / "docs/config.md").read_text()
+    return dict(re.findall(r"^\| `(\S+)` \|.*?\|.*?\| (.+) \|$", page, re.MULTILINE))
+
+
 def key_table():
+    default, written = load_config(None, ["env.id=any"]), meanings()
+    default.env.id = ""
     rows = [
-        [f"`{key}`", typed(value_at(Config(), key)), valid_range(rules), rules["meaning"]]
-        for key, rules in ((key, field.metadata) for key, field in KEYS.items())
+        [
+            f"`{key}`",
+            typed(value_at(default, key)),
+            valid_range(field.metadata),
+            written.get(key, ""),
+        ]
+        for key, field in KEYS.items()
     ]
     return table(["key", "default", "range", "meaning"], rows)
+
+
+def test_every_key_has_a_meaning():
+    assert meanings().keys() == KEYS.keys()
 
 
 def preset_table():

@@ -2,31 +2,19 @@
 
 import dataclasses
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from ddpg_lightning.config.forms import (
-    COLUMNS,
-    LISTS,
-    METRICS,
-    NAMED_LISTS,
-    RANDOMIZE,
-    REQUIRE,
-    checked_bounds,
-    checked_draw,
-    checked_entries,
-    checked_metric,
-)
+from ddpg_lightning.config.forms import FORMS, checked_bound, checked_draw, checked_metric
 from ddpg_lightning.config.plugins import named
 from ddpg_lightning.config.schema import Config
-from ddpg_lightning.config.values import (
-    check_plain_data,
-    checked_value,
-    shown,
-)
-from ddpg_lightning.config.yaml_text import MAX_DEPTH
+from ddpg_lightning.config.values import check_plain_data, checked_value, shown
+from ddpg_lightning.config.yaml_text import MAX_DEPTH, TOO_DEEP
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.text import did_you_mean, nearest
+
+CODE_KEYS = ("env.id", "baseline", "imitate", "data.reward")  # Python may pass a callable
+DRAWS = ("env.randomize.", "evaluation.env.randomize.")
 
 
 def schema_keys(section: Any = Config, prefix: str = "") -> Iterator[tuple[str, dataclasses.Field]]:
@@ -39,71 +27,65 @@ def schema_keys(section: Any = Config, prefix: str = "") -> Iterator[tuple[str, 
 
 KEYS = dict(schema_keys())
 FREE_FORM = [name for name, field in KEYS.items() if typing.get_origin(field.type) is dict]
+UNDER_FREE_FORM = tuple(f"{name}." for name in FREE_FORM)
 SECTIONS = {name.rsplit(".", cut)[0] for name in KEYS for cut in (1, 2)} - KEYS.keys()
 
 
-def checked_layer(entries: list[tuple[Any, Any]]) -> dict[str, Any]:
-    """Nest (key, value) pairs, whose keys may be dotted, and refuse any mistake in them."""
+def checked_layer(entries: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
+    """Nests (key, value) pairs, whose keys may be dotted, and refuses any mistake in them."""
     layer: dict[str, Any] = {}
-    for path, value in checked_leaves(entries, ""):
+    for key, given in leaves(entries):
+        (*path, last), value = checked_leaf(key, given)
+        check_plain_data(key, value)
         section = layer
-        for name in path[:-1]:
-            section = section.setdefault(name, {})
-            if not isinstance(section, dict):
-                break
-        if not isinstance(section, dict) or path[-1] in section:
-            raise InputError(f"duplicate key '{'.'.join(path)}'")
-        section[path[-1]] = value
+        for name in path:
+            section = section.setdefault(name, {}) if isinstance(section, dict) else section
+        if not isinstance(section, dict) or last in section:
+            raise InputError(f"duplicate key '{key}'")
+        section[last] = value
     return layer
 
 
-def checked_leaves(entries: Any, prefix: str) -> Iterator[tuple[list[str], Any]]:
+def leaves(entries: Iterable[tuple[Any, Any]], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value under its dotted key. An argument or a metric that is a mapping stays whole."""
     for name, value in entries:
-        key = f"{prefix}{name}"
+        key, is_mapping = f"{prefix}{name}", isinstance(value, Mapping)
         if key.count(".") >= MAX_DEPTH:
-            raise InputError(f"{key[:60]}… is past the limit of {MAX_DEPTH} levels of nesting")
-        if key == "data" and not isinstance(value, Mapping):
-            key = "data.files"
-        if key in SECTIONS or key in FREE_FORM:
-            if value is not None and not isinstance(value, Mapping):
-                example = next((known for known in KEYS if known.startswith(f"{key}.")), None)
-                raise InputError(
-                    f"{key} holds keys, such as {example or f'{key}.NAME'}; got {shown(value)}"
-                )
-            if key in FREE_FORM and not value:
-                yield key.split("."), {}
-            yield from checked_leaves((value or {}).items(), f"{key}.")
-        elif key in NAMED_LISTS:
-            is_unset = value is None and KEYS[key].default is None
-            yield key.split("."), None if is_unset else checked_entries(key, value)
-        elif key in LISTS:
-            yield key.split("."), LISTS[key](key, value)
-        elif key.startswith(REQUIRE):
-            yield from checked_bounds(key.removeprefix(REQUIRE), value)
-        elif key.startswith(RANDOMIZE):
-            if isinstance(value, Mapping):
-                yield from checked_leaves(value.items(), f"{key}.")
-            else:
-                yield key.split("."), checked_draw(key, value)
-        elif key.startswith(METRICS):  # the rest is one name, even if it holds dots
-            yield ["env", "metrics", key.removeprefix(METRICS)], checked_metric(key, value)
-        elif key.startswith(COLUMNS):
-            name = checked_value(key, value, str, {})
-            yield ["data", "columns", key.removeprefix(COLUMNS)], name
-        elif key in KEYS:
-            value = (
-                named(value) if key in ("env.id", "baseline", "imitate", "data.reward") else value
-            )
-            yield key.split("."), checked_value(key, value, KEYS[key].type, KEYS[key].metadata)
-        elif any(key.startswith(f"{free}.") for free in FREE_FORM):
-            check_plain_data(key, value)
-            yield key.split("."), value
-        else:
-            while isinstance(value, Mapping) and value:
-                name, value = next(iter(value.items()))
-                key += f".{name}"
-            hint = did_you_mean(nearest_key(key)) or " docs/config.md lists the keys."
-            raise InputError(f"unknown key '{key}'.{hint}")
+            raise InputError(f"{key[:60]}… {TOO_DEEP}")
+        is_whole = key in KEYS or key.startswith(UNDER_FREE_FORM)
+        holds_keys = not is_whole or key in FREE_FORM or key.startswith((*DRAWS, "require."))
+        if key == "data" and not is_mapping:
+            yield "data.files", value
+        elif is_mapping and holds_keys and (value or key.startswith(DRAWS)):
+            yield from leaves(value.items(), f"{key}.")
+        elif key not in SECTIONS or value not in (None, {}):
+            yield key, value
+
+
+def checked_leaf(key: str, value: Any) -> tuple[list[str], Any]:
+    """The key's path, and its value in its type."""
+    path = key.split(".")
+    if key in FREE_FORM and value in (None, {}):
+        return path, {}
+    if key in SECTIONS or key in FREE_FORM:
+        example = next((known for known in KEYS if known.startswith(f"{key}.")), f"{key}.NAME")
+        raise InputError(f"{key} holds keys, such as {example}; got {shown(value)}")
+    if key in FORMS:
+        is_unset = value is None and KEYS[key].default is None
+        return path, None if is_unset else FORMS[key](key, value)
+    if key in KEYS:
+        value = named(value) if key in CODE_KEYS else value
+        return path, checked_value(key, value, KEYS[key].type, **KEYS[key].metadata)
+    if key.startswith("require."):
+        return checked_bound(key.removeprefix("require."), value)
+    if key.startswith("env.metrics."):  # the rest is one name, even if it holds dots
+        return key.split(".", 2), checked_metric(key, value)
+    if key.startswith("data.columns."):
+        return key.split(".", 2), checked_value(key, value, str)
+    if key.startswith(UNDER_FREE_FORM):
+        return path, checked_draw(key, value) if key.startswith(DRAWS) else value
+    hint = did_you_mean(nearest_key(key)) or " docs/config.md lists the keys."
+    raise InputError(f"unknown key '{key}'.{hint}")
 
 
 def nearest_key(key: str) -> str | None:

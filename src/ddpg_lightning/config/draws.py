@@ -32,6 +32,7 @@ def without_fixed(draws: dict[str, Any], fixed: Any) -> dict[str, Any]:
 
 
 def overlaid(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
+    """`first` updated by `second`, key by key at every depth."""
     return first | {
         name: overlaid(first[name], each)
         if isinstance(each, dict) and isinstance(first.get(name), dict)

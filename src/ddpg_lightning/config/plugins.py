@@ -22,22 +22,15 @@ GIVEN = {
     "network.actor": ("observation_size", "action_size"),
     "network.critic": ("observation_size", "action_size"),
 }
-
-
 # A name that begins so stands for code that no other process can import, such as a lambda.
 PASSED = "<python>"
-
-
 # By module: the working folder that importing it moved into. Its simulators run there.
 folders_entered: dict[str, str] = {}
-
 
 IN_EVALUATE = {
     "env.id": ", as in evaluate --env module:callable.",
     "baseline": ". In evaluate, baseline=null leaves it out.",
 }
-
-
 VECTOR_REMEDY = "Name a factory of one environment, and set env.workers=N to run N of them at once."
 
 
@@ -47,7 +40,7 @@ def is_vector_env(kind: type) -> bool:
 
 
 class Passed(str):
-    """Such a name, with its code. Files get the name alone."""
+    """A name that begins with PASSED, with its code. Files get the name alone."""
 
     code: Callable[..., Any]
 
@@ -119,9 +112,8 @@ def find_callable(name: str, key: str) -> Callable[..., Any]:
     return found
 
 
-def check_names(
-    factory: Callable[..., Any], given: tuple, arguments: Mapping[str, Any], key: str
-) -> None:
+def check_names(factory: Callable, given: tuple, arguments: Mapping[str, Any], key: str) -> None:
+    """Refuse a keyword argument that the factory does not take."""
     signature = inspect.signature(factory)
     names = list(signature.parameters)[len(given) :]
     takes_any = any(each.kind is each.VAR_KEYWORD for each in signature.parameters.values())

@@ -32,25 +32,14 @@ TYPE_NAMES = {
 }
 
 
-def checked_value(key: str, value: Any, annotation: Any, rules: Mapping[str, Any]) -> Any:
-    kinds = (
-        typing.get_args(annotation) if isinstance(annotation, types.UnionType) else (annotation,)
-    )
-    if typing.get_origin(kinds[0]) is list and not (value is None and types.NoneType in kinds):
-        fewest, most = rules["items"]
-        if not isinstance(value, list) or not fewest <= len(value) <= most:
-            raise InputError(
-                f"{key} must be a list in brackets, of {fewest} to {most} numbers; "
-                f"got {shown(value)}"
-            )
-        (item_type,) = typing.get_args(kinds[0])
-        return [checked_value(key, item, item_type, rules) for item in value]
-
-    words = rules.get("words")
+def checked_value(key: str, value: Any, annotation: Any, **rules: Any) -> Any:
+    """`value` as the annotated type. `rules` are those of `schema.key`."""
+    is_union = isinstance(annotation, types.UnionType)
+    kinds, words = typing.get_args(annotation) if is_union else (annotation,), rules.get("words")
     if isinstance(value, str):
         if str in kinds and (words is None or value in words):
             return value
-        if rules.get("own") and (OWN_NAME.fullmatch(value) or value.startswith(PASSED)):
+        if rules.get("own") and names_code(value):
             return value
         with contextlib.suppress(InputError):
             value = parse_yaml(value, key) if value.strip() else value  # a number in quotes
@@ -61,11 +50,25 @@ def checked_value(key: str, value: Any, annotation: Any, rules: Mapping[str, Any
             return within_bounds(key, float(value), rules)
         if int in kinds and value == int(value):
             return within_bounds(key, int(value), {"most": LARGEST_COUNT, **rules})
+    if "items" in rules:
+        (item_type,), (fewest, most) = typing.get_args(kinds[0]), rules.pop("items")
+        if isinstance(value, list) and fewest <= len(value) <= most:
+            return [checked_value(key, item, item_type, **rules) for item in value]
+        raise refusal(key, f"a list in brackets, of {fewest} to {most} numbers", value)
 
-    allowed = [TYPE_NAMES[kind] for kind in kinds if not (kind is str and words is not None)]
+    allowed = [TYPE_NAMES[kind] for kind in kinds if kind is not str or words is None]
     allowed += [f"'{word}'" for word in words or ()] + ["module:Name"] * rules.get("own", False)
     hint = did_you_mean(nearest(value, words)) if words and isinstance(value, str) else ""
-    raise InputError(f"{key} must be {' or '.join(allowed)}; got {shown(value)}.{hint}")
+    raise refusal(key, " or ".join(allowed), value, hint)
+
+
+def refusal(key: str, expected: str, value: Any, hint: str = "") -> InputError:
+    return InputError(f"{key} must be {expected}; got {shown(value)}.{hint}")
+
+
+def names_code(name: Any) -> bool:
+    """Whether it is `module:Name`, or stands for code that was passed from Python."""
+    return isinstance(name, str) and (name.startswith(PASSED) or bool(OWN_NAME.fullmatch(name)))
 
 
 def is_finite(number: float) -> bool:
@@ -75,27 +78,28 @@ def is_finite(number: float) -> bool:
 def within_bounds(key: str, number: float, rules: Mapping[str, Any]) -> float:
     for rule, (holds, phrase) in BOUNDS.items():
         if rule in rules and not holds(number, rules[rule]):
-            raise InputError(f"{key} must be {phrase} {rules[rule]:,}; got {shown(number)}")
+            raise refusal(key, f"{phrase} {rules[rule]:,}", number)
     return number
 
 
-def count_values(value: Any) -> int:
-    return 1 + sum(map(count_values, value)) if isinstance(value, list) else 1
-
-
 def check_plain_data(key: str, value: Any) -> None:
-    if count_values(value) > LARGEST_ARRAY:
-        raise InputError(f"{key} has more than {LARGEST_ARRAY:,} values. {LARGE_DATA_REMEDY}")
+    """Refuses what a saved config could not hold."""
     if isinstance(value, dict):
         for name, item in value.items():
             check_plain_data(f"{key}.{name}", item)
     elif isinstance(value, list):
+        if count_values(value) > LARGEST_ARRAY:
+            raise InputError(f"{key} has more than {LARGEST_ARRAY:,} values. {LARGE_DATA_REMEDY}")
         for item in value:
             check_plain_data(key, item)
     elif isinstance(value, float) and math.isnan(value):
         raise InputError(f"{key} must not be NaN")
     elif not isinstance(value, str | int | float | None):
-        raise InputError(f"{key} must be text, a number, a list or a mapping; got {shown(value)}")
+        raise refusal(key, "text, a number, a list or a mapping", value)
+
+
+def count_values(value: Any) -> int:
+    return 1 + sum(map(count_values, value)) if isinstance(value, list) else 1
 
 
 def shown(value: Any) -> str:

@@ -12,6 +12,8 @@ MAX_BYTES = 256 * 1024
 MAX_NODES = 10_000
 MAX_DEPTH = 20
 LARGE_DATA_REMEDY = "Keep large data in a file and pass its path, or close over it in a factory."
+TOO_LARGE = f"past the limit of {MAX_NODES:,} keys and values or 256 KiB. {LARGE_DATA_REMEDY}"
+TOO_DEEP = f"is past the limit of {MAX_DEPTH} levels of nesting"
 
 # YAML 1.1 reads 1e6 as text, 010 as 8, 1:30 as 90 and 2024-01-01 as a date. These rules do not.
 DIGITS = r"[0-9]+(?:_[0-9]+)*"
@@ -26,59 +28,43 @@ PLAIN_SCALARS = {
 
 
 class Loader(yaml.SafeLoader):
-    """Counts what it reads, aliases at their full size, and stops at the first limit passed."""
+    """Checks a document's size, with its aliases expanded, before building any value."""
 
-    def __init__(self, stream: str | bytes) -> None:
-        super().__init__(stream)
-        self.depth = self.nodes = self.characters = 0
-        self.finished: set[yaml.Node] = set()
+    nodes_read = 0
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        mark = self.peek_event().start_mark
-        is_alias = self.check_event(yaml.AliasEvent)
-        self.depth += 1
-        self.check_limits(self.depth, mark)
-        node = super().compose_node(parent, index)
-        assert node is not None
-        if is_alias and node not in self.finished:
-            raise yaml.MarkedYAMLError(problem="an alias contains itself", problem_mark=mark)
-        self.count(node, self.depth, mark, with_children=is_alias)
-        if isinstance(node, yaml.MappingNode):
-            refuse_duplicate_keys(node)
-        self.finished.add(node)
-        self.depth -= 1
-        return node
+        self.nodes_read += 1
+        if self.nodes_read > MAX_NODES:  # without reading the rest
+            raise yaml.MarkedYAMLError(problem=TOO_LARGE)
+        return super().compose_node(parent, index)
 
-    def count(self, node: yaml.Node, depth: int, mark: Any, with_children: bool) -> None:
-        self.nodes += 1
-        if isinstance(node, yaml.ScalarNode):
-            self.characters += len(node.value)
-        self.check_limits(depth, mark)
-        if with_children and not isinstance(node, yaml.ScalarNode):
-            for item in node.value:
-                for child in item if isinstance(item, tuple) else [item]:
-                    self.count(child, depth + 1, mark, with_children)
-
-    def check_limits(self, depth: int, mark: Any) -> None:
-        for used, limit, unit in [
-            (depth, MAX_DEPTH, "levels of nesting"),
-            (self.nodes, MAX_NODES, "keys and values"),
-            (self.characters, MAX_BYTES, "characters"),
-        ]:
-            if used > limit:
-                problem = f"past the limit of {limit:,} {unit}, with aliases expanded"
-                problem += f". {LARGE_DATA_REMEDY}" if limit == MAX_NODES else ""
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
+    def construct_document(self, node: yaml.Node) -> Any:
+        pending, count, characters = [(node, 1)], 0, 0
+        while pending:
+            each, depth = pending.pop()
+            children = each.value
+            if isinstance(each, yaml.ScalarNode):
+                children, characters = [], characters + len(each.value)
+            elif isinstance(each, yaml.MappingNode):
+                refuse_duplicate_keys(each)
+                children = [child for pair in each.value for child in pair]
+            pending += [(child, depth + 1) for child in children]
+            count += len(children)
+            if depth > MAX_DEPTH:
+                raise RecursionError
+            if count >= MAX_NODES or characters > MAX_BYTES:
+                raise yaml.MarkedYAMLError(problem=TOO_LARGE)
+        return super().construct_document(node)
 
 
 def refuse_duplicate_keys(mapping: yaml.MappingNode) -> None:
     seen = set()
     for key, _ in mapping.value:
-        if isinstance(key, yaml.ScalarNode):
-            if key.value in seen:
-                problem = f"duplicate key '{key.value}'"
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-            seen.add(key.value)
+        name = key.value if isinstance(key, yaml.ScalarNode) else key
+        if name in seen:
+            problem = f"duplicate key '{name}'"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+        seen.add(name)
 
 
 class Dumper(yaml.SafeDumper):
@@ -107,7 +93,7 @@ Dumper.add_multi_representer(str, Dumper.represent_text)
 
 
 def parse_yaml(text: str | bytes, source: str) -> Any:
-    """`source` names the text in an error."""
+    """Plain data. `source` names the text in an error."""
     if len(text) > MAX_BYTES:
         raise InputError(f"{source} is larger than the limit of {MAX_BYTES // 1024} KiB")
     try:
@@ -118,6 +104,8 @@ def parse_yaml(text: str | bytes, source: str) -> Any:
         if error.problem_mark and "\xa0" in (error.problem_mark.buffer or ""):
             problem += ". It holds a no-break space, as pasted text often does; type a plain one."
         raise InputError(f"{source}{line}: {problem}") from None
+    except RecursionError:
+        raise InputError(f"{source} {TOO_DEEP}, or an alias contains itself") from None
     except yaml.reader.ReaderError as error:
         raise InputError(
             f"{source} is not UTF-8 text (at position {error.position}). Save it as UTF-8."
