@@ -58,17 +58,6 @@ def test_a_run_reads_its_task(env, rule, n_step, correlations, uniform_share, ha
     assert (parts.agent.encoder is not None) == has_encoder
 
 
-@pytest.mark.parametrize(
-    ("setting", "embedding"),
-    [("loss.name=huber", None), ("target.name=own:Target", None), ("network.critic.name=own:Q", 0)],
-)
-def test_bins_make_way_also_in_a_loaded_config(setting, embedding):
-    critics = load_config(None, ["env.id=any", setting]).critics
-    assert (critics.bins, critics.embedding) == (None, embedding)
-    if "target" not in setting:
-        assert load_config(load_config(None, ["env.id=any"]), [setting]).critics == critics
-
-
 def test_bins_that_a_file_asks_for_are_not_dropped_in_silence():
     with pytest.raises(ValueError, match="a loss of its own"):
         load_config({"env.id": "any", "critics.bins": 48, "loss.name": "huber"})

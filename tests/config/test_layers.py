@@ -55,3 +55,19 @@ def test_a_gamma_that_is_set_later_than_its_rule_replaces_it(file, typed, first_
 def test_a_document_is_measured_with_its_aliases_expanded(text):
     with pytest.raises(InputError, match="past the limit"):
         parse_yaml(text, "the file")
+
+
+@pytest.mark.parametrize(
+    ("setting", "bins"),
+    [
+        ("loss.name=huber", None),
+        ("target.compression=2", None),
+        ("loss.name=own:Loss", 48),
+        ("target.name=own:Target", 48),
+        ("network.critic.name=own:Q", 48),
+    ],
+)
+def test_a_presets_bins_yield_only_to_what_rules_them_out(setting, bins):
+    for file in {"env.id": "X"}, load_config(None, ["env.id=X"]):
+        critics = load_config(file, [setting]).critics
+        assert (critics.bins, critics.embedding) == (bins, None)

@@ -7,17 +7,19 @@ from ddpg_lightning.config.plugins import GIVEN
 from ddpg_lightning.config.schema import Config
 
 
+def rules_out_bins(config: Config) -> bool:
+    return config.loss.name in ("huber", "consensus") or bool(config.target.compression)
+
+
 def conflicts(config: Config) -> Iterator[str]:
     """A message for each."""
-    env, network, critics, scaling = config.env, config.network, config.critics, config.scaling
+    env, network, scaling = config.env, config.network, config.scaling
     if not env.id:
         yield "env.id is not set. Name an environment, as in env.id=Pendulum-v1, or pass --config."
     if config.loss.learn_weights and config.loss.name != "consensus":
         yield "loss.learn_weights needs loss.name=consensus, the loss that has weights"
-    if critics.bins and (config.loss.name != "mse" or config.target.compression):
-        yield "critics.bins has a loss of its own. With loss.name or compression, set it to null."
-    if ":" in network.critic.name and (critics.bins or critics.embedding != 0):
-        yield "your own network.critic needs critics.bins=null and critics.embedding=0"
+    if config.critics.bins and rules_out_bins(config):
+        yield "critics.bins has a loss of its own. With this loss or compression, set it to null."
     if config.stop.threshold == "baseline" and config.baseline is None:
         yield "stop.threshold=baseline needs one. Set baseline=module:callable."
     if network.shared and config.require:

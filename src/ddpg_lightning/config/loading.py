@@ -17,7 +17,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from ddpg_lightning.config.bounds import settle_bounds
 from ddpg_lightning.config.checks import CODE_KEYS, FREE_FORM, KEYS, checked_layer, nearest_key
-from ddpg_lightning.config.conflicts import conflicts
+from ddpg_lightning.config.conflicts import conflicts, rules_out_bins
 from ddpg_lightning.config.draws import overlaid, settle_draws, without_fixed
 from ddpg_lightning.config.plugins import VECTOR_REMEDY, is_vector_env
 from ddpg_lightning.config.schema import CONFIG_VERSION, AnnealConfig, Config, EnvConfig
@@ -184,7 +184,7 @@ def merged(layers: list[dict[str, Any]]) -> Config:
             setattr(functools.reduce(getattr, path, config), last, copy.deepcopy(section[last]))
     settle_bounds(config)
     settle_draws(config.env, layers[-1].get("env", {}))
-    fit_critics_to_parts(config, preset.get("critics", {}).get("bins"), layers)
+    drop_presets_bins(config, preset.get("critics", {}).get("bins"), layers)
     # Whoever sets γ means it from the start, and training says so. A saved config names both keys.
     is_gamma_set = last_to_set(layers, "gamma") > last_to_set(layers, "anneal.first_gamma")
     if is_gamma_set and config.anneal.first_gamma == "adaptive":
@@ -207,20 +207,15 @@ def section_at(layer: dict[str, Any], path: list[str]) -> dict[str, Any]:
     return section_at(layer.get(path[0], {}), path[1:]) if path else layer
 
 
-def fit_critics_to_parts(config: Config, preset_bins: int | None, layers: list[dict]) -> None:
-    """A preset's bins and embedding yield to the parts that expect a plain critic."""
-    has_own_critic = ":" in config.network.critic.name
-    cannot_bin = has_own_critic or config.loss.name != "mse" or config.target.compression
-    # They would clip an own target to the returns seen, and change dual replay's unit of error.
-    should_not_bin = ":" in config.target.name or config.replay.dual.enabled
-    # A saved config names every key, so its bins still yield to a part that is typed over it.
+def drop_presets_bins(config: Config, preset_bins: int | None, layers: list[dict]) -> None:
+    """A preset's bins yield to the settings that expect Q as one number."""
+    # A saved config names every key, so its bins still yield to a setting that is typed over it.
     bins_at = last_to_set(layers, "critics.bins")
-    is_typed_over = any(last_to_set(layers, key) > bins_at for key in ("network", "loss", "target"))
-    is_presets = config.critics.bins == preset_bins
-    if (cannot_bin and is_presets and is_typed_over) or (should_not_bin and bins_at < 0):
+    is_typed_over = max(last_to_set(layers, "loss"), last_to_set(layers, "target")) > bins_at
+    cannot_bin = rules_out_bins(config) and is_typed_over and config.critics.bins == preset_bins
+    # They would change dual replay's unit of error.
+    if cannot_bin or (config.replay.dual.enabled and bins_at < 0):
         config.critics.bins = None
-    if has_own_critic and config.critics.embedding is None:
-        config.critics.embedding = 0
 
 
 def literal(value: Any) -> Any:

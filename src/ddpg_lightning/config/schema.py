@@ -115,6 +115,12 @@ class CriticsConfig:
 
 
 @dataclass
+class OptimizerConfig:
+    weight_decay: float = key(0.0, least=0)
+    max_gradient_norm: float | None = key(None, above=0)
+
+
+@dataclass
 class TargetConfig:
     name: str = key("separate", words=("separate", "min", "mean", "adaptive"), own=True)
     args: dict[str, Any] = key({})
@@ -244,6 +250,7 @@ class Config:
     network: NetworkConfig = field(default_factory=NetworkConfig)
     actor: ActorConfig = field(default_factory=ActorConfig)
     critics: CriticsConfig = field(default_factory=CriticsConfig)
+    optimizer: OptimizerConfig = field(default_factory=OptimizerConfig)
     target: TargetConfig = field(default_factory=TargetConfig)
     ema: EmaConfig = field(default_factory=EmaConfig)
     loss: LossConfig = field(default_factory=LossConfig)
