@@ -5,10 +5,9 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from ddpg_lightning import cgroups
+from ddpg_lightning import cgroups, child_process
 from ddpg_lightning.cli.study_arguments import start_workers
 from ddpg_lightning.studies.variants import plan_variants
-from ddpg_lightning.studies.workers import process
 from ddpg_lightning.studies.workers.jobs import Job
 from ddpg_lightning.studies.workers.resources import default_worker_count
 
@@ -58,7 +57,7 @@ def test_workers_share_out_the_gpus(tmp_path, monkeypatch, accelerator, visible,
     python.write_text(f"#!/bin/sh\nread job\nprintf {answer}\nread job\n")
     python.chmod(0o755)
     monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
-    monkeypatch.setattr(process, "sys", SimpleNamespace(executable=python))
+    monkeypatch.setattr(child_process, "sys", SimpleNamespace(executable=python))
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     if visible:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)

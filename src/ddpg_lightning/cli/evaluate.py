@@ -10,19 +10,30 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import TYPE_CHECKING
 
+from ddpg_lightning.cli.conditions import conditions_text, draw_conditions, worst_first
 from ddpg_lightning.cli.output_files import check_output
+from ddpg_lightning.cli.scores import scores_of, scores_text
 from ddpg_lightning.config.grid import grid_points
 from ddpg_lightning.errors import InputError, RunError, SimulatorError
+from ddpg_lightning.evaluation.baselines import baseline_player
+from ddpg_lightning.evaluation.players import Player, PolicyPlayer
+from ddpg_lightning.evaluation.replaying import replay_failure
+from ddpg_lightning.evaluation.saved import Saved, open_saved
+from ddpg_lightning.evaluation.score import Score
+from ddpg_lightning.evaluation.scoring import score_player
+from ddpg_lightning.evaluation.trace import (
+    EpisodeLog,
+    chosen_columns,
+    set_points,
+    trace_episode,
+    write_logs,
+    write_plot,
+    write_table,
+)
+from ddpg_lightning.evaluation.video import film, has_display, prepare_filming
 from ddpg_lightning.storage.outputs import own_outputs
 from ddpg_lightning.text import count_of, shell_command
-
-if TYPE_CHECKING:
-    from ddpg_lightning.evaluation.players import Player, PolicyPlayer
-    from ddpg_lightning.evaluation.saved import Saved
-    from ddpg_lightning.evaluation.score import Score
-    from ddpg_lightning.evaluation.trace import EpisodeLog
 
 HELP = "Play a saved policy without noise, and report its returns."
 EXAMPLE = "ddpg-lightning evaluate runs/my-run --baseline random --trace episode.png"
@@ -64,11 +75,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     seeds = checked_seeds(args)
-    from ddpg_lightning.cli.scores import scores_of, scores_text
-
     if args.replay:
-        from ddpg_lightning.evaluation.replaying import replay_failure
-
         print(replay_failure(args.source, args.replay, args.overrides))
         return 0
     prepare_outputs(args)
@@ -89,19 +96,13 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def open_players(args: argparse.Namespace) -> "tuple[Saved, str | None, Player | None]":
-    from ddpg_lightning.evaluation.baselines import baseline_player
-    from ddpg_lightning.evaluation.saved import open_saved
-
+def open_players(args: argparse.Namespace) -> tuple[Saved, str | None, Player | None]:
     saved = open_saved(args.source, args.env, args.overrides)
     name = saved.baseline if args.baseline is None else args.baseline
     return saved, name, None if name is None else baseline_player(name, saved.player.env)
 
 
 def run_grid(args: argparse.Namespace, seeds: range) -> int:
-    from ddpg_lightning.cli.conditions import conditions_text, draw_conditions, worst_first
-    from ddpg_lightning.cli.scores import scores_of
-
     source, points = args.source.expanduser(), grid_points(args.grid)
     if len(points) > MOST_CONDITIONS:
         raise InputError(f"--grid has {len(points):,} conditions; the most is {MOST_CONDITIONS:,}")
@@ -144,15 +145,13 @@ def run_grid(args: argparse.Namespace, seeds: range) -> int:
 
 def play_both(
     args: argparse.Namespace,
-    agent: "Player",
-    baseline: "Player | None",
+    agent: Player,
+    baseline: Player | None,
     seeds: range,
     metrics: list[str],
-    our_log: "EpisodeLog | None" = None,
-    their_log: "EpisodeLog | None" = None,
-) -> "tuple[Score, Score | None]":
-    from ddpg_lightning.evaluation.scoring import score_player
-
+    our_log: EpisodeLog | None = None,
+    their_log: EpisodeLog | None = None,
+) -> tuple[Score, Score | None]:
     if args.render:  # in one window
         agent = dataclasses.replace(agent, env=dataclasses.replace(agent.env, workers=0))
     may_stop = args.episodes is None
@@ -175,7 +174,7 @@ def play_both(
     return ours, theirs
 
 
-def refuse_failures(args: argparse.Namespace, scores: "list[Score]", most: int) -> None:
+def refuse_failures(args: argparse.Namespace, scores: list[Score], most: int) -> None:
     if failed := [score for score in scores if score.failures]:
         seed, error = list(failed[0].failures)[-1], failed[0].last_error
         words = [args.source, *args.overrides, f"--seed={seed}", "--episodes=1"]
@@ -205,8 +204,6 @@ def outputs_of(args: argparse.Namespace) -> list[Path]:
 
 
 def prepare_outputs(args: argparse.Namespace) -> None:
-    from ddpg_lightning.evaluation.video import has_display, prepare_filming
-
     if args.grid and (args.render or args.video or args.trace or args.data):
         raise InputError(
             "--render, --video, --trace and --data show one condition, so they take no --grid"
@@ -227,10 +224,8 @@ def prepare_outputs(args: argparse.Namespace) -> None:
 
 
 @contextlib.contextmanager
-def episode_logs(path: Path | None) -> "Iterator[list[EpisodeLog]]":
+def episode_logs(path: Path | None) -> Iterator[list[EpisodeLog]]:
     """Gives the agent's and the baseline's for scoring to fill, and then writes them to `path`."""
-    from ddpg_lightning.evaluation.trace import EpisodeLog, write_logs
-
     if path is None:
         yield []
         return
@@ -240,17 +235,8 @@ def episode_logs(path: Path | None) -> "Iterator[list[EpisodeLog]]":
 
 
 def film_and_trace(
-    args: argparse.Namespace, agent: "PolicyPlayer", baseline: "Player | None", seeds: range
+    args: argparse.Namespace, agent: PolicyPlayer, baseline: Player | None, seeds: range
 ) -> None:
-    from ddpg_lightning.evaluation.trace import (
-        chosen_columns,
-        set_points,
-        trace_episode,
-        write_plot,
-        write_table,
-    )
-    from ddpg_lightning.evaluation.video import film
-
     if args.video:
         film(agent, seeds[:MOST_FILMED], args.video)
     players = {"agent": agent, **({"baseline": baseline} if baseline else {})}

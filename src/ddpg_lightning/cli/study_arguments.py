@@ -4,13 +4,17 @@ import argparse
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ddpg_lightning.config.grid import MOST_RUNS, grid_points, split_values
 from ddpg_lightning.errors import InputError, require_extra
-
-if TYPE_CHECKING:
-    from ddpg_lightning.studies.variants import Variant
-    from ddpg_lightning.studies.workers.jobs import Workers
+from ddpg_lightning.studies.carrying_on import with_stored_values
+from ddpg_lightning.studies.own_modules import locate_modules, runtime_env
+from ddpg_lightning.studies.preflight import check_configs
+from ddpg_lightning.studies.variants import Variant, plan_variants, refuse_duplicates
+from ddpg_lightning.studies.workers import local
+from ddpg_lightning.studies.workers.jobs import Workers
+from ddpg_lightning.studies.workers.resources import default_worker_count, visible_gpus
 
 
 def add_study_arguments(parser: argparse.ArgumentParser, each_is: str, seeds: str) -> None:
@@ -39,14 +43,9 @@ def positive_count(text: str) -> int:
 
 
 def read_variants(
-    args: argparse.Namespace, seed_count: int, folders_of: Callable[[list["Variant"]], list[Path]]
-) -> list["Variant"]:
+    args: argparse.Namespace, seed_count: int, folders_of: Callable[[list[Variant]], list[Path]]
+) -> list[Variant]:
     """Checks all that can be checked before a file is written."""
-    from ddpg_lightning.config.grid import MOST_RUNS, grid_points, split_values
-    from ddpg_lightning.studies.carrying_on import with_stored_values
-    from ddpg_lightning.studies.preflight import check_configs
-    from ddpg_lightning.studies.variants import plan_variants, refuse_duplicates
-
     if not hasattr(os, "killpg"):
         raise InputError(
             "sweep and tune need POSIX process groups, which Windows lacks. Run them in WSL "
@@ -75,19 +74,15 @@ def read_variants(
     return variants
 
 
-def start_workers(args: argparse.Namespace, variants: Sequence["Variant"]) -> "Workers":
+def start_workers(args: argparse.Namespace, variants: Sequence[Variant]) -> Workers:
     configs = [variant.config for variant in variants]
     threads = max(config["threads"] or 1 for config in configs)
     accelerators = {config["accelerator"] for config in configs}
     if args.ray is None:
-        from ddpg_lightning.studies.workers.local import LocalWorkers
-        from ddpg_lightning.studies.workers.resources import default_worker_count, visible_gpus
-
         gpus = visible_gpus() if accelerators & {"gpu", "cuda", "auto"} else []
         cores = max(threads, *(config["env"].get("workers", 0) for config in configs))
-        return LocalWorkers(args.workers or default_worker_count(cores), gpus)
+        return local.LocalWorkers(args.workers or default_worker_count(cores), gpus)
 
-    from ddpg_lightning.studies.own_modules import locate_modules, runtime_env
     from ddpg_lightning.studies.workers.ray_cluster import RayWorkers
 
     needs = {"CPU": threads} | ({"GPU": 1} if accelerators & {"gpu", "cuda"} else {})

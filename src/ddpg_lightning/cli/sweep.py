@@ -2,7 +2,11 @@
 
 import argparse
 
+from ddpg_lightning.cli.live_table import showing_progress
 from ddpg_lightning.cli.study_arguments import add_study_arguments, read_variants, start_workers
+from ddpg_lightning.cli.study_output import print_kept_values, say
+from ddpg_lightning.config.grid import parse_seeds
+from ddpg_lightning.studies.study_folder import locked_study, register
 from ddpg_lightning.text import count_of, shell_command
 
 HELP = "Run configs × a grid of values × seeds into one study folder."
@@ -17,11 +21,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ddpg_lightning.cli.live_table import showing_progress
-    from ddpg_lightning.cli.study_output import print_kept_values, say
-    from ddpg_lightning.config.grid import parse_seeds
-    from ddpg_lightning.studies.study_folder import locked_study, register
-
     seeds = parse_seeds(args.seeds)
     variants = read_variants(args, len(seeds), lambda planned: [v.folder for v in planned])
     with locked_study(args.out):

@@ -71,10 +71,6 @@ def names_of(row: list[tuple[str, Any]]) -> list[str]:
     return distinct_names([name for name, _ in row], taken=["player", "step"])
 
 
-def action_labels(space: spaces.Space) -> list[str]:
-    return component_labels("action", math.prod(space.shape or ()))
-
-
 def marks_beside(names: list[str]) -> list[str]:
     """The columns that show where episodes end."""
     return distinct_names(["episode", "terminated", "truncated"], taken=names)

@@ -8,6 +8,9 @@ from typing import Any
 
 from ddpg_lightning.config.plugins import GIVEN, find_part
 from ddpg_lightning.config.schema import DataConfig, EnvConfig
+from ddpg_lightning.envs.making import EnvMaker
+from ddpg_lightning.evaluation.baselines import baseline_player
+from ddpg_lightning.logs.sources import check_data
 from ddpg_lightning.storage.run_folder import files_to_start_from
 from ddpg_lightning.studies.own_modules import locate_modules
 from ddpg_lightning.studies.settings import fingerprint, flatten
@@ -15,10 +18,6 @@ from ddpg_lightning.studies.settings import fingerprint, flatten
 
 def check_configs(configs: Sequence[dict[str, Any]]) -> None:
     """Finds each environment and own part, and checks its arguments. Building can be slow."""
-    from ddpg_lightning.envs.making import EnvMaker
-    from ddpg_lightning.evaluation.baselines import baseline_player
-    from ddpg_lightning.logs.sources import check_data
-
     for env in {fingerprint(flatten(each["env"])): each["env"] for each in configs}.values():
         EnvMaker(EnvConfig(**env))
     for key in "baseline", "imitate":

@@ -3,9 +3,6 @@
 import contextlib
 import os
 import queue
-import signal
-import subprocess
-import sys
 import tempfile
 import threading
 from pathlib import Path
@@ -14,6 +11,7 @@ from typing import Any
 import cloudpickle
 import psutil
 
+from ddpg_lightning.child_process import ChildProcess
 from ddpg_lightning.envs.journal import place_of, read_journal
 from ddpg_lightning.envs.pool import worker
 from ddpg_lightning.envs.pool.guards import Guard
@@ -22,7 +20,7 @@ from ddpg_lightning.errors import SimulatorError
 SECONDS_TO_CLOSE = 5
 
 
-class WorkerProcess:
+class WorkerProcess(ChildProcess):
     def __init__(self, inbox: "queue.SimpleQueue[tuple[WorkerProcess, bytes | None]]") -> None:
         descriptor, name = tempfile.mkstemp(prefix="ddpg-lightning-", suffix=".jsonl")
         os.close(descriptor)
@@ -31,22 +29,14 @@ class WorkerProcess:
         self.unsent = [cloudpickle.dumps(worker.surroundings())]
         self.last_sign: Any = None
         self.silence, self.is_playing = 0.0, False
-        # In a session of its own it misses the terminal's Ctrl-C, and leads all that it starts.
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-u", "-X", "faulthandler", "-m", worker.__name__, name],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            start_new_session=True,
-            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-            env={"OPENBLAS_NUM_THREADS": "1", **os.environ, "PYTHONPATH": python_path()},
-        )
+        environment = {"OPENBLAS_NUM_THREADS": "1", **os.environ, "PYTHONPATH": python_path()}
+        super().__init__("-u", "-m", worker.__name__, name, environment=environment)
         self.guard = Guard(self.process.pid, name)
         threading.Thread(target=self.listen, args=(inbox,), daemon=True).start()
 
     def listen(self, inbox: queue.SimpleQueue) -> None:
-        assert self.process.stdout
-        with self.process.stdout as answers:
-            for message in worker.read_messages(answers):
+        with self.answers:
+            for message in worker.read_messages(self.answers):
                 inbox.put((self, message))
         inbox.put((self, None))
 
@@ -56,11 +46,7 @@ class WorkerProcess:
         self.knows, self.unsent, self.silence = dict(builders), [], 0.0
         with contextlib.suppress(OSError):  # if it has died, the pool will notice
             for message in messages:
-                worker.write_message(self.process.stdin, message)
-
-    @property
-    def has_died(self) -> bool:
-        return self.process.poll() is not None
+                worker.write_message(self.requests, message)
 
     def note_time(self, seconds: float) -> None:
         """`silence` is how long its latest step, reset or building has lasted."""
@@ -77,18 +63,8 @@ class WorkerProcess:
 
     def death(self) -> SimulatorError:
         self.wait(SECONDS_TO_CLOSE)
-        code = self.process.returncode or 0
-        cause = f"signal {-code}, {signal.strsignal(-code)}" if code < 0 else f"exit code {code}"
+        cause = self.cause_of_death()
         return SimulatorError(f"the simulator's process died ({cause}), {self.place()}")
-
-    def ask_to_close(self) -> None:
-        assert self.process.stdin
-        with contextlib.suppress(OSError):
-            self.process.stdin.close()
-
-    def wait(self, seconds: float) -> None:
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self.process.wait(max(seconds, 0))
 
     def kill(self) -> None:
         """End it, and all that it started."""
@@ -107,8 +83,5 @@ def python_path() -> str:
     """So that it runs this very copy of the package. It then adopts our whole `sys.path`."""
     home = str(Path(__file__).parents[3])
     given = os.environ.get("PYTHONPATH", "")
-    return (
-        given
-        if Path(home).name.endswith("-packages")
-        else os.pathsep.join(filter(None, [home, given]))
-    )
+    is_installed = Path(home).name.endswith("-packages")
+    return given if is_installed else os.pathsep.join(filter(None, [home, given]))

@@ -33,7 +33,7 @@ def variants_of(tasks: Sequence[Variant], name: str, values: dict[str, Any]) -> 
 
 
 def start_folders(study: Path, tasks: Sequence[Variant]) -> list[Path]:
-    """Where the study records each task's starting config. People delete trials/ for its room."""
+    """Where the study records each task's starting config. People delete trials/ to save space."""
     under = Path(TRIALS_FOLDER_NAME if (study / TRIALS_FOLDER_NAME).exists() else "")
     return [under / start.folder for start in variants_of(tasks, "start", {})]
 

@@ -25,7 +25,7 @@ class LocalWorkers:
     def poll(self, seconds: float) -> list[Outcome]:
         self._start_waiting_jobs()
         busy = {worker: job for worker, job in self._jobs.items() if job}
-        wait([worker.fileno() for worker in busy], seconds)
+        wait([worker.answers.fileno() for worker in busy], seconds)
         outcomes = []
         for worker, job in busy.items():
             if worker.has_ended_job():
@@ -40,7 +40,7 @@ class LocalWorkers:
     def close(self) -> None:
         try:
             for worker in self._jobs:
-                worker.ask_to_stop()
+                worker.ask_to_close()
             deadline = time.monotonic() + SECONDS_TO_SAVE
             for worker, job in self._jobs.items():
                 worker.wait(deadline - time.monotonic() if job else 0)
@@ -49,7 +49,7 @@ class LocalWorkers:
                 worker.kill()
 
     def _start_waiting_jobs(self) -> None:
-        for worker in [each for each, job in self._jobs.items() if not job and not each.alive]:
+        for worker in [each for each, job in self._jobs.items() if not job and each.has_died]:
             worker.kill()
             del self._jobs[worker]
         while self._waiting and len(self.running) < self.capacity:

@@ -79,13 +79,13 @@ class RayWorkers:
     @property
     @_signals_deferred()
     def capacity(self) -> int:
-        """At least 1: a worker that waits for room is what makes an autoscaler add a node."""
-        room = sum(
+        """At least 1: a worker that waits for resources is what makes an autoscaler add a node."""
+        slots = sum(
             min(int(node["Resources"].get(name, 0) // need) for name, need in self._needs.items())
             for node in ray.nodes()
             if node["Alive"]
         )
-        return max(1, min(room, self._limit or room))
+        return max(1, min(slots, self._limit or slots))
 
     @property
     def running(self) -> list[Job]:

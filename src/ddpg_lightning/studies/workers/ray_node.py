@@ -24,11 +24,11 @@ class NodeWorker:
         self._stopping = threading.Event()
 
     def ready(self) -> None:
-        """Answers once Ray has found room for this actor."""
+        """Answers once Ray has scheduled this actor."""
 
     def start(self, config: dict[str, Any], files: Files) -> Update:
         """Starts or carries on a run in a temporary folder, and returns its first update."""
-        if not self._process.alive:
+        if self._process.has_died:
             self._process = WorkerProcess()
         self._scratch = tempfile.TemporaryDirectory(prefix="ddpg-lightning-")
         self._folder = RunFolder(Path(self._scratch.name, "run"))
@@ -41,7 +41,7 @@ class NodeWorker:
         """Waits for the run's next checkpoint, or its end."""
         while not self._process.has_ended_job(seconds=0.2):
             if self._stopping.is_set():
-                self._process.ask_to_stop()
+                self._process.ask_to_close()
             elif (saved_at := self._saved_at()) != self._sent:
                 self._sent, files = saved_at, pack(self._folder.path)
                 files.pop(self._folder.summary.name, None)  # it may be newer than the checkpoint
