@@ -25,7 +25,7 @@ def test_a_new_run_has_the_critics_and_no_replay(old):
     parts = small_parts(METERED, "init_from=old", "ema.share=0.5", "seed=5")
     assert torch.equal(parts.agent.critics.weights, saved["critics.weights"])
     assert torch.equal(parts.agent.ema_critics.weights, saved["target_critics.weights"])
-    assert (len(parts.dataset.replay), parts.dataset.steps) == (0, 0)
+    assert (len(parts.dataset.store.replay), parts.dataset.steps) == (0, 0)
 
 
 @pytest.mark.parametrize("source", ["old", "old/policy.safetensors"])
@@ -102,7 +102,7 @@ def test_a_simulator_that_never_repeats_still_resumes(train_small, env):
 def test_a_policy_file_leaves_the_rewards_scale_to_the_new_run(old):
     parts = small_parts(METERED, "init_from=old/policy.safetensors", "stop.max_episodes=5")
     fit(parts)
-    sizes = np.abs(parts.dataset.replay.steps.arrays["reward"][:100])
+    sizes = np.abs(parts.dataset.store.replay.steps.arrays["reward"][:100])
     assert parts.dataset.scaling.reward_scale * sizes.mean() == pytest.approx(0.1)
 
 

@@ -43,7 +43,7 @@ def test_the_clock_and_a_signal_keep_an_unfinished_episode(here, monkeypatch, wo
         class Looking(pl.Callback):
             def on_train_start(self, trainer, agent, steps=steps):
                 dataset = agent.dataset
-                assert (len(dataset.replay), dataset.scaling.count) == (steps, steps)
+                assert (len(dataset.store.replay), dataset.scaling.count) == (steps, steps)
                 assert (dataset.episodes, dataset.collector.unfinished) == (0, workers or 1)
                 raise Interrupted(0)
 

@@ -34,12 +34,12 @@ def one_gigabyte(monkeypatch):
 
 
 def test_the_replay_is_sized_by_what_the_run_can_store(one_gigabyte, caplog):
-    assert assemble([*WIDE, "stop.max_steps=700"]).dataset.replay.capacity == 1_000_000
+    assert assemble([*WIDE, "stop.max_steps=700"]).dataset.store.replay.capacity == 1_000_000
     assert not caplog.text
 
 
 def test_a_default_that_does_not_fit_shrinks(one_gigabyte, caplog):
-    capacity = assemble(WIDE).dataset.replay.capacity
+    capacity = assemble(WIDE).dataset.store.replay.capacity
     assert 0.4e9 < capacity * 40_000 < 0.75e9
     assert f"The replay keeps the latest {capacity:,}." in caplog.text
 
@@ -48,7 +48,7 @@ def test_a_capacity_that_was_asked_for_is_refused_with_one_that_fits(one_gigabyt
     with pytest.raises(InputError) as refusal:
         assemble([*WIDE, "replay.capacity=50000"])
     (remedy,) = re.findall(r"replay.capacity=\d+", str(refusal.value))
-    assert f"replay.capacity={assemble([*WIDE, remedy]).dataset.replay.capacity}" == remedy
+    assert f"replay.capacity={assemble([*WIDE, remedy]).dataset.store.replay.capacity}" == remedy
 
 
 @pytest.mark.parametrize(
@@ -80,7 +80,7 @@ def test_a_run_that_trained_under_a_limit_resumes_under_it(start, here):
 
 def test_a_long_episode_of_wide_observations_is_not_held_outside_the_replay():
     parts = small_parts(*WIDE, "warmup_steps=1e6")
-    parts.dataset.pool.held["training"].plant.length = 1000
+    parts.dataset.collector.pool.held["training"].plant.length = 1000
     list(parts.dataset)
     assert sum(each is not None for each in parts.dataset.episode.inputs) == 256
-    assert len(parts.dataset.replay) == parts.dataset.scaling.count == 1000
+    assert len(parts.dataset.store.replay) == parts.dataset.scaling.count == 1000

@@ -176,7 +176,7 @@ def test_a_worker_that_dies_while_it_waits_for_updates(here):
     class Killing(pl.Callback):
         def on_train_batch_end(self, trainer, agent, *_):
             if agent.updates == 32:
-                agent.dataset.pool.workers[0].process.kill()
+                agent.dataset.collector.pool.workers[0].process.kill()
 
     settings = ["env={workers: 1, max_failures: 1, kwargs: {length: 150}}", "updates.max_wait=100"]
     result = train(small(*settings, "stop.max_episodes=1"), progress=False, callbacks=[Killing()])

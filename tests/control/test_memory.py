@@ -65,7 +65,7 @@ def test_the_limit_holds_in_training_too(here):
 def test_the_replay_gives_the_actors_inputs_back(here):
     parts = small_parts(*NAMED, "policy.stack=3", "policy.action_repeat=2", "stop.max_episodes=1")
     fit(parts)
-    steps = parts.dataset.transitions(np.arange(10))
+    steps = parts.dataset.sampler().transitions(np.arange(10))
     np.testing.assert_allclose(steps.observations, parts.dataset.episode.inputs, atol=1e-6)
     np.testing.assert_array_equal(steps.next_observations[:-1], steps.observations[1:])
 

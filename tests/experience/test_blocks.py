@@ -42,5 +42,5 @@ def test_priorities_follow_the_errors_that_are_reported():
     parts = small_parts(*EARLY, "replay.priority=1")
     block = next(iter(parts.dataset))
     block.update_priorities(1.0 + 1000 * (block.transitions.indices == 7))
-    priorities = parts.dataset.priorities.steps.arrays["priority"]
+    priorities = parts.dataset.store.priorities.steps.arrays["priority"]
     assert (priorities[7], priorities[8]) == (4, 1)

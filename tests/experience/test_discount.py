@@ -6,7 +6,7 @@ import pytest
 from ddpg_lightning import load_config
 from ddpg_lightning.experience.recipe import RunStatistics, Settings, horizon_growth, recipe
 from ddpg_lightning.experience.replay import Layout, Replay
-from ddpg_lightning.experience.replay_statistics import measure
+from ddpg_lightning.experience.tuning import measure
 
 RARE, DENSE = [0.0] * 49 + [1.0], np.linspace(0, 1, 50)
 

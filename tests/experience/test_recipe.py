@@ -3,7 +3,7 @@
 import pytest
 
 from ddpg_lightning.config.schema import AnnealConfig
-from ddpg_lightning.experience import dataset
+from ddpg_lightning.experience import tuning
 from ddpg_lightning.experience.recipe import RunStatistics, Settings, recipe
 from tests.helpers import curves, fit, small_parts
 
@@ -80,8 +80,8 @@ def test_the_values_in_force_are_logged(train_small):
 
 
 def test_the_replay_is_measured_once_an_episode(monkeypatch):
-    sizes, measure = [], dataset.measure
-    monkeypatch.setattr(dataset, "measure", lambda *a: sizes.append(len(a[1])) or measure(*a))
+    sizes, measure = [], tuning.measure
+    monkeypatch.setattr(tuning, "measure", lambda *a: sizes.append(len(a[1])) or measure(*a))
     fit(small_parts("stop.max_episodes=5", "updates.per_episode=0"))
     assert sizes == [0, 20, 40, 60, 80, 100]
 

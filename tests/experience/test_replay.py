@@ -123,7 +123,7 @@ def test_admission_uses_the_absolute_scaled_error_and_keeps_raw_copies():
     settings += ["scaling.reward_size=0.45", "replay.dual.enabled=true", "stop.max_episodes=1"]
     parts = small_parts(*settings)
     fit(parts)
-    assert parts.dataset.second_buffer.rows.arrays["rewards"].tolist() == [3, 4, 5]
+    assert parts.dataset.store.second_buffer.rows.arrays["rewards"].tolist() == [3, 4, 5]
     zeros = dict.fromkeys(["observations", "next_observations", "actions"], torch.zeros(1, 1))
     very_bad = batch_of(**zeros, rewards=[-50], discounts=[0])
     block = Block(very_bad.rows(None), 0, parts.dataset.hyperparameters, (0, 0))

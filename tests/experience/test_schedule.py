@@ -111,7 +111,7 @@ def stored_rows(*overrides):
     """(observation, next observation, reward, discount) of one episode of Counter."""
     dataset = small_parts(*COUNTER, "gamma=0.5", *overrides).dataset
     list(dataset)
-    stored = dataset.transitions(np.arange(len(dataset.replay)))
+    stored = dataset.sampler().transitions(np.arange(len(dataset.store.replay)))
     return np.column_stack([*stored[:2], stored.rewards, stored.discounts]).tolist()
 
 

@@ -50,11 +50,13 @@ def test_the_replay_gives_the_transitions_that_it_held(name):
     rows_held, added = stored["replay"]["rows"].numpy(), stored["replay"]["added"]
     dataset = assemble(f"{name}/config.yaml").dataset
     dataset.restore(read_checkpoint(Path(name, "last.ckpt"))["experience"])
-    now = dataset.transitions(dataset.replay.indices(np.arange(len(dataset.replay))))
+    now = dataset.sampler().transitions(
+        dataset.store.replay.indices(np.arange(len(dataset.store.replay)))
+    )
     assert np.column_stack(now[:5]) == pytest.approx(np.roll(rows_held, -added, 0), abs=1e-3)
     if name == "wrapped":
         second = stored["second_buffer"]["replay"]["rows"]
-        assert len(dataset.second_buffer.rows) == len(second) > 0
+        assert len(dataset.store.second_buffer.rows) == len(second) > 0
 
 
 def test_a_solved_run_stays_solved_until_its_threshold_is_raised(command):

@@ -97,5 +97,5 @@ def test_relabelling_gives_compute_reward_each_steps_info(write):
     }
     write(episode, observation_space=Bits.observation_space, action_space=Bits.action_space)
     settings = f"env.id={__name__}:Weighted", "data=tank-v0", "replay.hindsight=true"
-    block, changed = small_parts(*settings).dataset.relabelled(np.ones(20, int), 1)
+    block, changed = small_parts(*settings).dataset.sampler().relabelled(np.ones(20, int), 1)
     assert set(block.rewards[changed]) == {5}

@@ -86,7 +86,7 @@ def test_the_replay_holds_decisions_with_their_clipped_rewards():
     settings = "policy.action_repeat=2", "policy.stack=2", "scaling.reward_max=3", "target.n_step=1"
     parts = small_parts("env.id=tests.toys:Counter", "stop.max_episodes=1", *settings)
     fit(parts)
-    stored = parts.dataset.transitions(np.arange(3))
+    stored = parts.dataset.sampler().transitions(np.arange(3))
     assert stored.next_observations.tolist() == [[0, 2], [2, 4], [4, 5]]
     assert stored.rewards.tolist() == [3, 6, 3]
     assert parts.dataset.episode.total_reward == 15

@@ -163,16 +163,16 @@ UNLEARNED = "warmup_steps=9999", "warmup_episodes=null", "stop.max_episodes=60"
     ],
 )
 def test_it_is_refused_before_training(env, reason, caplog):
-    assert assemble(settings(env)).dataset.hindsight is None
+    assert assemble(settings(env)).dataset.store.hindsight is None
     assert reason in caplog.text
     with pytest.raises(InputError, match=f"replay.hindsight=true cannot be used: .*{reason}"):
         assemble(settings(env, "replay.hindsight=true"))
 
 
 def test_an_extra_reward_that_cannot_be_checked_needs_the_users_word(caplog):
-    assert assemble(settings(HiddenShaped)).dataset.hindsight is None
+    assert assemble(settings(HiddenShaped)).dataset.store.hindsight is None
     assert "set replay.hindsight=true" in caplog.text
-    assert assemble(settings(HiddenShaped, "replay.hindsight=true")).dataset.hindsight
+    assert assemble(settings(HiddenShaped, "replay.hindsight=true")).dataset.store.hindsight
 
 
 def test_a_refused_run_equals_one_without_it(train_small):
@@ -184,7 +184,7 @@ def test_a_refused_run_equals_one_without_it(train_small):
 @pytest.mark.parametrize("env", [Walk, Costly, Parking, NoisySensor, Unflagged])
 def test_it_stays_on_where_it_is_right(env):
     fit(parts := assemble(settings(env, *UNLEARNED)))
-    guard = parts.dataset.hindsight.guard
+    guard = parts.dataset.store.hindsight.guard
     assert guard.mismatches == 0
     assert guard.successes > 0 or env is Unflagged
 
@@ -192,17 +192,17 @@ def test_it_stays_on_where_it_is_right(env):
 @pytest.mark.parametrize("env", [Parking, Unflagged])
 def test_only_reaching_a_goal_is_learned_as_its_ending(env):
     fit(parts := assemble(settings(env, *UNLEARNED)))
-    assert -NEAR - 0.02 < parts.dataset.hindsight.ending_closeness <= 0
+    assert -NEAR - 0.02 < parts.dataset.store.hindsight.ending_closeness <= 0
 
 
 @pytest.mark.parametrize("env", [HiddenBonus, BonusForStaying])
 def test_a_mismatch_that_shows_later_stops_it(env, train_small, caplog):
     parts = assemble(settings(env, *UNLEARNED))
     dataset = parts.dataset
-    assert dataset.hindsight
+    assert dataset.store.hindsight
     fit(parts)
     assert caplog.text.count("relabelling stops") == 1
-    assert len(dataset.relabelled(dataset.replay.draw_indices(500), 1)[1]) == 0
+    assert len(dataset.sampler().relabelled(dataset.store.replay.draw_indices(500), 1)[1]) == 0
 
     with pytest.raises(InputError, match=r"replay.hindsight=true cannot be used.*Resume"):
         train_small(*settings(env, *UNLEARNED, "replay.hindsight=true", "run_dir=run"))
@@ -221,5 +221,5 @@ def test_a_run_that_relabelled_resumes_once_that_is_refused(train_small, monkeyp
 def test_episodes_of_one_step_are_learned_from_at_once():
     defaults = "warmup_steps=null", "stop.max_episodes=20", "evaluation.every_steps=9999"
     fit(parts := assemble(settings(OneThrow, *defaults)))
-    assert parts.dataset.hindsight
+    assert parts.dataset.store.hindsight
     assert parts.agent.updates >= 15

@@ -39,8 +39,11 @@ def played(*overrides):
 )
 def test_rewards_and_endings_are_those_of_the_new_goal(overrides):
     dataset = played(*overrides)
-    indices = dataset.replay.draw_indices(2000)
-    (block, changed), real = dataset.relabelled(indices, n=3), dataset.transitions(indices)
+    indices = dataset.store.replay.draw_indices(2000)
+    (block, changed), real = (
+        dataset.sampler().relabelled(indices, n=3),
+        dataset.sampler().transitions(indices),
+    )
     before, after, actions, rewards, discounts = (each[changed] for each in block[:5])
     assert len(changed) == pytest.approx(1600, abs=80)
     assert (before[:, DESIRED] == after[:, DESIRED]).all()
@@ -56,7 +59,7 @@ def test_rewards_and_endings_are_those_of_the_new_goal(overrides):
 
 def test_a_held_action_is_paid_for_each_of_its_steps():
     dataset = played("policy.action_repeat=2", "stop.max_episodes=5")
-    block, changed = dataset.relabelled(dataset.replay.draw_indices(500), 1)
+    block, changed = dataset.sampler().relabelled(dataset.store.replay.draw_indices(500), 1)
     before, _, actions, rewards = (each[changed] for each in block[:4])
     gaps = [before[:, ACHIEVED] + 0.2 * k * actions - before[:, DESIRED] for k in (1, 2)]
     far = (np.linalg.norm(gaps, axis=2) >= NEAR).sum(axis=0)
@@ -136,7 +139,7 @@ def test_a_run_that_began_without_it_goes_on_without_it(here):
     ],
 )
 def test_it_stays_off_where_it_would_be_wrong(setting, reason, caplog):
-    assert small_parts(POINT, setting).dataset.hindsight is None
+    assert small_parts(POINT, setting).dataset.store.hindsight is None
     assert reason in caplog.text
     with pytest.raises(InputError, match=reason):
         small_parts(POINT, setting, "replay.hindsight=true")

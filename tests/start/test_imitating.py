@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 from ddpg_lightning import InputError, resume
 from ddpg_lightning.agent.imitation import imitation_loss, usual_slope
-from ddpg_lightning.experience.guide import ControllerGuide, Guide
+from ddpg_lightning.experience.cloning import Cloning, TeacherCloning
 from tests.helpers import assert_carried_on, fit, rows, small_parts
 
 HERE = "tests.start.test_imitating"
@@ -40,27 +40,27 @@ def slow(observation):
 def test_the_terms():
     advice = torch.tensor([[0.5, 0.0, 2.0], [9.0, 9.0, 0.0]])
     assert imitation_loss(torch.ones(2, 2), advice) == 1.25
-    assert Guide().weight == 12.5
+    assert Cloning().weight == 12.5
     assert usual_slope(lambda a: 4 * a[:, 0], torch.zeros(9, 4)) == pytest.approx(2)
 
 
-def test_the_hold_loosens_on_good_episodes_and_tightens_on_bad_ones():
-    guide = ControllerGuide(steps=20, episodes=None, is_continuous=True)
+def test_cloning_loosens_on_good_episodes_and_tightens_on_bad_ones():
+    cloning = TeacherCloning(steps=20, episodes=None, is_continuous=True)
     for steps, total in (10, 9.0), (20, 11.0):
-        assert guide.is_leading
-        guide.end_episode(total, steps, is_noiseless=False)
+        assert cloning.is_leading
+        cloning.end_episode(total, steps, is_noiseless=False)
     for _ in range(10):
-        guide.end_episode(13.0, 20, is_noiseless=False)
-    assert guide.radius == pytest.approx(0.05 * np.exp(1.5))
-    guide.end_episode(-100.0, 20, is_noiseless=False)
-    assert guide.radius == pytest.approx(0.05005)  # the floor, after 20 steps
+        cloning.end_episode(13.0, 20, is_noiseless=False)
+    assert cloning.tolerance == pytest.approx(0.05 * np.exp(1.5))
+    cloning.end_episode(-100.0, 20, is_noiseless=False)
+    assert cloning.tolerance == pytest.approx(0.05005)  # the floor, after 20 steps
 
 
 def test_one_mishap_of_the_controller_does_not_excuse_a_worse_actor():
-    guide = ControllerGuide(steps=5, episodes=None, is_continuous=True)
+    cloning = TeacherCloning(steps=5, episodes=None, is_continuous=True)
     for steps, total in enumerate([100.0, 102.0, 98.0, 101.0, -200.0, *[90.0] * 20], 1):
-        guide.end_episode(total, steps, is_noiseless=False)
-    assert guide.radius == pytest.approx(0.05, rel=0.01)
+        cloning.end_episode(total, steps, is_noiseless=False)
+    assert cloning.tolerance == pytest.approx(0.05, rel=0.01)
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_the_controller_sees_from_under_the_wrappers_and_its_moves_are_limited()
     )
     fit(parts)
     frames, advice = (
-        parts.dataset.replay.steps.arrays[name][:50] for name in ("observation", "advice")
+        parts.dataset.store.replay.steps.arrays[name][:50] for name in ("observation", "advice")
     )
     wanted = (-3 * frames[:, 1] - 5 * frames[:, 0]) / 2
     assert advice[:, 0] == pytest.approx(wanted.clip(-1, 1), abs=1e-4)

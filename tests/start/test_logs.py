@@ -36,7 +36,7 @@ def loaded(content, *overrides):
 
 
 def transitions(dataset):
-    block, _ = dataset.relabelled(np.arange(len(dataset.replay)), 1)
+    block, _ = dataset.sampler().relabelled(np.arange(len(dataset.store.replay)), 1)
     return np.column_stack(block[:5]).T
 
 
@@ -159,11 +159,11 @@ def test_evaluate_writes_what_the_policy_saw_and_did(settings, train_small, comm
     player.actor = lambda seen: inputs.append(seen.copy()) or player.policy.vectors(seen)
     score = player.play(range(3))
     dataset = small_parts(*settings, "data=all.csv").dataset
-    block = dataset.relabelled(np.arange(len(dataset.replay)), 1)[0]
+    block = dataset.sampler().relabelled(np.arange(len(dataset.store.replay)), 1)[0]
     assert block.observations == pytest.approx(np.array(inputs), abs=1e-4)
     assert block.rewards.sum() == pytest.approx(sum(score.returns), rel=1e-5)
     assert (block.discounts == 0).sum() == sum(score.terminated)
-    assert len(small_parts(*settings, "data=one.csv").dataset.replay.episodes) == 1
+    assert len(small_parts(*settings, "data=one.csv").dataset.store.replay.episodes) == 1
 
 
 def test_only_good_episodes_teach():
@@ -188,7 +188,7 @@ def test_a_logged_action_is_advice_under_another_goal_too(train_small, command):
     train_small(point, "stop.max_episodes=1", "run_dir=run")
     command("evaluate", "run", "--episodes=5", "--data=logs.csv")
     dataset = small_parts(point, "data=logs.csv").dataset
-    block = dataset.sample(2, 0).transitions
+    block = dataset.sampler().block(0, 2).transitions
     assert (block.imitation_weights > 0).all()
     assert (block.imitation_targets.argmax(-1) == block.actions.argmax(-1)).all()
 
@@ -213,7 +213,7 @@ def test_a_minari_dataset_with_goals(here, monkeypatch):
     minari.create_dataset_from_buffers("bits-v0", [episode], **spaces)
     for name in "minari:bits-v0", "bits-v0":
         dataset = small_parts("env.id=tests.start.goals:Bits", f"data={name}").dataset
-        block, changed = dataset.relabelled(np.ones(20, int), 1)
+        block, changed = dataset.sampler().relabelled(np.ones(20, int), 1)
         assert (block.actions.argmax(axis=1) == 2).all()
         assert (block.next_observations[changed] == np.tile(bits[2], 2)).all()
         assert set(block.rewards[changed]) == {1}

@@ -24,9 +24,8 @@ class BudgetStop(pl.Callback):
         self.spent: str | None = None
 
     def setup(self, trainer: pl.Trainer, agent: Any, stage: str) -> None:
-        self.dataset = dataset = agent.dataset
-        dataset.is_out_of_steps = lambda: dataset.steps >= self.max_steps
-        dataset.is_out_of_time = self.is_out_of_time
+        self.dataset = agent.dataset
+        self.dataset.set_budget(self.max_steps, self.max_seconds)
 
     def is_out_of_time(self, by: float = 0.0) -> bool:
         return bool(self.dataset.clock.seconds >= self.max_seconds + by)

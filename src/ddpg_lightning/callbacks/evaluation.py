@@ -76,11 +76,13 @@ class Evaluation(pl.Callback):
 
     def open(self, agent: Agent) -> Evaluator:
         if self.evaluator is None:
-            dataset, env = agent.dataset, self.env or agent.dataset.env
+            dataset, env = agent.dataset, self.env or agent.dataset.collector.env
             with apart_from_training():
                 policy = agent.target_policy()
-                self.evaluator = Evaluator(dataset.pool, env, self.baseline, policy, dataset.seed)
-            self.bounds = with_reductions(dataset.bounds, dataset.env.metrics)
+                self.evaluator = Evaluator(
+                    dataset.collector.pool, env, self.baseline, policy, dataset.collector.seed
+                )
+            self.bounds = with_reductions(dataset.bounds, dataset.collector.env.metrics)
             self.reward_wrappers = [each["name"] for each in self.evaluator.reward_wrappers]
         return self.evaluator
 
@@ -99,13 +101,15 @@ class Evaluation(pl.Callback):
 
     def on_train_start(self, trainer: pl.Trainer, agent: Any) -> None:
         dataset, schedule = agent.dataset, self.schedule
-        dataset.failures.counts["evaluation"] = len(self.history.failed_seeds)
+        dataset.collector.failures.counts["evaluation"] = len(self.history.failed_seeds)
         schedule.is_deterministic &= self.open(agent).env.deterministic
         if self.at_start and not (dataset.episodes or agent.updates or self.best_file):
             self.evaluate(trainer, agent, is_due=False)
             self.schedule.to_beat = self.history.best_rank(self.goal.threshold)
         elif (
-            dataset.episodes and dataset.steps >= schedule.due_at_step and not dataset.teacher_acts
+            dataset.episodes
+            and dataset.steps >= schedule.due_at_step
+            and not dataset.collector.teacher_acts
         ):
             self.evaluate(trainer, agent, is_due=True)  # it was cut off just before the checkpoint
 
@@ -120,7 +124,9 @@ class Evaluation(pl.Callback):
         )
         self.history.note_episodes("training", played, self.bounds)
         is_watched = any(getattr(each, "monitor", None) == MONITORED for each in trainer.callbacks)  # type: ignore[attr-defined]
-        if dataset.teacher_acts and not is_watched:  # the actor is not yet the controller's copy
+        if (
+            dataset.collector.teacher_acts and not is_watched
+        ):  # the actor is not yet the controller's copy
             return
         promising = goal if isinstance(goal, int | float) else schedule.promising_return
         is_promising = any(episode.total_reward >= promising for episode in dataset.round)
@@ -159,7 +165,7 @@ class Evaluation(pl.Callback):
             self.heed_signals,
             self.is_overdue,
             deadline=time.time() + seconds_left + OVERRUN_SECONDS,
-            record_failures=lambda errors: dataset.failures.record(errors, "evaluation"),
+            record_failures=lambda errors: dataset.collector.failures.record(errors, "evaluation"),
         )
         return Selection(
             runner,

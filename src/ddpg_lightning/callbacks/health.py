@@ -37,7 +37,7 @@ class Health(pl.Callback):
         self.reward_sizes: list[float] = []
 
     def on_curves(self, trainer: pl.Trainer, agent: Agent, curves: dict[str, float]) -> None:
-        for number, _, episode in agent.dataset.numbered_round():
+        for number, _, episode in agent.dataset.collector.numbered_round():
             self.look_at(episode, number, agent, curves)
 
     def look_at(
@@ -55,7 +55,7 @@ class Health(pl.Callback):
         if set(rewards) != {first_reward} or sum(rewards) != first_return:
             self.reward_has_varied = True
         symptoms = {
-            "saturated": dataset.simulator.actions.is_continuous
+            "saturated": dataset.collector.simulator.actions.is_continuous
             and curves.get("actions/saturated", 0) > SATURATED_SHARE,
             "runaway": agent.updates > 0
             and 0 < RUNAWAY_FACTOR * self.largest_return < abs(curves["value/q"]),

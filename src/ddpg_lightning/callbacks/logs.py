@@ -42,7 +42,7 @@ class Logs(pl.Callback):
         self.folder.summary.unlink(missing_ok=True)
         self.dataset, self.logged = agent.dataset, agent.dataset.round
         self.rewind()
-        metrics = agent.dataset.simulator.metrics
+        metrics = agent.dataset.collector.simulator.metrics
         baseline = ["baseline"] if self.evaluation.baseline else []
         headers = [*EPISODE_COLUMNS], [*EVALUATION_COLUMNS, *baseline]
         for table, columns in zip(self.tables, headers, strict=True):
@@ -77,7 +77,7 @@ class Logs(pl.Callback):
                 seconds,
                 *episode.metrics.values(),
             )[: self.episodes.width]
-            for number, steps, episode in self.dataset.numbered_round()
+            for number, steps, episode in self.dataset.collector.numbered_round()
             if self.dataset.round is not self.logged
         ]
 

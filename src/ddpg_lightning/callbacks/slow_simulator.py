@@ -8,8 +8,8 @@ import pytorch_lightning as pl
 log = logging.getLogger(__name__)
 
 LEAST_SECONDS = 3
-# Updates have not begun in the warm-up, so there only a step dearer than they will be counts.
-DEAR_STEP_SECONDS = 0.003
+# Updates have not begun in the warm-up, so there only a step slower than they will be counts.
+SLOW_STEP_SECONDS = 0.003
 
 
 class SlowSimulator(pl.Callback):
@@ -21,16 +21,16 @@ class SlowSimulator(pl.Callback):
 
     def on_tick(self, trainer: pl.Trainer, agent: Any) -> None:
         dataset, (seconds, steps, updates) = agent.dataset, self.began
-        if self.has_spoken or (stepping := dataset.stepping.seconds) < LEAST_SECONDS:
+        if self.has_spoken or (stepping := dataset.collector.stepping.seconds) < LEAST_SECONDS:
             return
         share, steps = stepping / (dataset.clock.seconds - seconds), dataset.steps - steps
-        is_warm = agent.updates - updates > steps * dataset.schedule.updates.per_step / 2
-        if share > 0.5 and (is_warm or stepping > DEAR_STEP_SECONDS * steps):
+        is_warm = agent.updates - updates > steps * dataset.hyperparameters.updates_per_step / 2
+        if share > 0.5 and (is_warm or stepping > SLOW_STEP_SECONDS * steps):
             self.has_spoken = True
             log.warning(
                 "The simulator takes %.0f%% of this run's time. env.workers=%d runs that many at "
                 "once, and effort=4 learns more from each step.",
-                *(100 * share, max(4, 2 * dataset.env.workers)),
+                *(100 * share, max(4, 2 * dataset.collector.env.workers)),
             )
 
     def state_dict(self) -> dict[str, Any]:

@@ -26,7 +26,7 @@ class ThresholdStop(pl.Callback):
         if not any(hasattr(each, "best_policy") for each in trainer.callbacks):
             raise InputError("ThresholdStop needs an Evaluation among the callbacks")
         if self.threshold == "auto":
-            self.threshold = agent.dataset.simulator.threshold
+            self.threshold = agent.dataset.collector.simulator.threshold
 
     def next_test(self, training_steps: int) -> SolveTest | None:
         return None if self.threshold is None else SolveTest(self.tests + 1, training_steps)

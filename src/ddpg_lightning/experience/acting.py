@@ -4,10 +4,12 @@ import copy
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ddpg_lightning.config.schema import ScalingConfig
 from ddpg_lightning.envs.goals import DESIRED, GoalReward
 from ddpg_lightning.envs.simulator import Simulator
 from ddpg_lightning.envs.spaces.actions import DiscreteActions
@@ -15,7 +17,7 @@ from ddpg_lightning.envs.streams import random_stream
 from ddpg_lightning.errors import RunError
 from ddpg_lightning.experience.episode import Episode
 from ddpg_lightning.experience.exploration import Explorer
-from ddpg_lightning.experience.other_goals import Step, draw_other_goals, step_of
+from ddpg_lightning.experience.other_goals import GoalStep, draw_other_goals, step_of
 from ddpg_lightning.experience.recipe import Hyperparameters
 from ddpg_lightning.policy.memory import Memory
 from ddpg_lightning.policy.operations import Actor
@@ -25,6 +27,11 @@ from ddpg_lightning.policy.operations import Actor
 class RewardClip:
     lowest: float
     highest: float
+
+    @classmethod
+    def of(cls, config: ScalingConfig) -> "RewardClip":
+        low, high = config.reward_min, config.reward_max
+        return cls(-math.inf if low is None else low, math.inf if high is None else high)
 
     def __call__(self, reward: float) -> float:
         return min(max(reward, self.lowest), self.highest)
@@ -47,7 +54,6 @@ class Rules(NamedTuple):
     clipped: RewardClip
     bounded: Sequence[str]  # the metric of each bound
     teacher: Teacher | None
-    has_hindsight: bool
 
 
 class Start(NamedTuple):
@@ -56,14 +62,15 @@ class Start(NamedTuple):
     cap: int  # stands in for a time limit
     hyperparameters: Hyperparameters
     is_noiseless: bool  # with no noise, to show how the actor keeps its bounds
-    teacher_acts: bool  # by the teacher
-    reach: float  # from the teacher's advice
+    teacher_acts: bool
+    has_goals: bool  # whether other goals are drawn, for hindsight
+    reach: float  # of an action, from the teacher's
 
 
 class Acting:
     def __init__(self, simulator: Simulator, explorer: Explorer, rules: Rules) -> None:
         self.simulator, self.explorer = simulator, explorer
-        self.memory, self.clipped, self.bounded, self.teacher, self.has_hindsight = rules
+        self.memory, self.clipped, self.bounded, self.teacher = rules
 
     def begin(self, episode: Episode, start: Start) -> None:
         simulator = self.simulator
@@ -71,48 +78,31 @@ class Acting:
         simulator.cap = start.cap
         self.explorer.reset(start.hyperparameters)
         self.state, self.observation = np.zeros(self.memory.state_size), first
-        self.start, self.is_noiseless = start, start.is_noiseless
-        self.advise = self.teacher and self.teacher(simulator, start.seed)
-        self.unpaired: list[list[Step]] = []
+        self.start = start
+        self.teach = self.teacher and self.teacher(simulator, start.seed)
+        self.unpaired: list[list[GoalStep]] = []
         self.paired = 0
-        if self.has_hindsight:
+        if self.start.has_goals:
             self.desired = copy.deepcopy(simulator.raw_observation[DESIRED])
             self.goal_rng = random_stream(start.seed, "other goals")
         episode.observation = self.memory.frame(self.state, first)
 
     def decide(self, episode: Episode, actor: Actor | None) -> None:
-        """Choose an action, and step for as long as it is held. No actor plays the warm-up."""
-
-        def explore(inputs: np.ndarray) -> np.ndarray:
-            intended = advice = self.advice()
-            if actor and not self.start.teacher_acts:
-                episode.intended_actions.append(intended := actor(inputs))
-            vector = (
-                intended
-                if self.is_noiseless and intended is not None
-                else self.explorer.explore(intended)
-            )
-            if advice is not None:
-                vector = vector.clip(advice - self.start.reach, advice + self.start.reach)
-                episode.advice.append(advice)
-            if math.isnan(np.dot(vector, vector)):
-                source = "actor" if intended is not None and np.isnan(intended).any() else "noise"
-                raise RunError(f"the {source}'s output is NaN, {self.simulator.place()}")
-            episode.inputs.append(inputs.copy())
-            episode.actions.append(vector)
-            episode.rewards.append(0.0)
-            self.unpaired += [[]] * self.has_hindsight
-            return vector
-
+        """Chooses an action, and steps for as long as it is held. No actor plays the warm-up."""
         memory, state, actions = self.memory, self.state, self.simulator.actions
-        vector = memory.advance(state, self.observation, explore)
-        action = actions.best(vector) if self.is_noiseless else self.explorer.action(vector)
+        if memory.is_needed:
+            explore = partial(self.explore, episode, actor)
+            vector = memory.advance(state, self.observation, lambda inputs: explore(inputs.copy()))
+        else:
+            vector = self.explore(episode, actor, self.observation.astype(np.float64))
+        action = actions.best(vector) if self.start.is_noiseless else self.explorer.action(vector)
         if memory.sees_action and isinstance(actions, DiscreteActions):  # the roulette may pick any
             memory.held(state)[:] = actions.vector_of(action)
         self.step(episode, action)
-        while not episode.ended and memory.is_holding(state):
+        while memory.is_needed and not episode.ended and memory.is_holding(state):
             memory.advance(state, self.observation, explore)
-            self.advice()  # a controller may keep a state
+            if self.teach:  # a controller may keep a state
+                self.teach(self.observation)
             self.step(episode, action)
         episode.observation = memory.frame(state, self.observation)
         if self.bounded:
@@ -123,11 +113,30 @@ class Acting:
         if episode.ended or len(self.unpaired) >= PAIRED_TOGETHER:
             self.pair_with_goals(episode)
 
-    def advice(self) -> np.ndarray | None:
-        if not self.advise:
-            return None
-        wanted = self.simulator.actions.vector_of(self.advise(self.observation))
-        return self.memory.choice_for(self.state, wanted).clip(-1, 1)
+    def explore(self, episode: Episode, actor: Actor | None, inputs: np.ndarray) -> np.ndarray:
+        """Gives the vector to act on, and records the decision."""
+        start, intended, target = self.start, None, None
+        if self.teach:
+            wanted = self.simulator.actions.vector_of(self.teach(self.observation))
+            intended = target = self.memory.choice_for(self.state, wanted).clip(-1, 1)
+        if actor and not start.teacher_acts:
+            episode.intended_actions.append(intended := actor(inputs))
+        if start.is_noiseless and intended is not None:
+            vector = intended
+        else:
+            vector = self.explorer.explore(intended)
+        if target is not None:
+            vector = vector.clip(target - start.reach, target + start.reach)
+            episode.imitation_targets.append(target)
+        if math.isnan(vector.dot(vector)):
+            source = "actor" if intended is not None and np.isnan(intended).any() else "noise"
+            raise RunError(f"the {source}'s output is NaN, {self.simulator.place()}")
+        episode.inputs.append(inputs)
+        episode.actions.append(vector)
+        episode.rewards.append(0.0)
+        if start.has_goals:
+            self.unpaired.append([])
+        return vector
 
     def pair_with_goals(self, episode: Episode) -> None:
         if decisions := self.unpaired:
@@ -144,7 +153,7 @@ class Acting:
         episode.step_rewards.append(reward)
         episode.rewards[-1] += self.clipped(reward)
         episode.recording.add(action, outcome)
-        if self.has_hindsight:
+        if self.start.has_goals:
             seen = self.simulator.raw_observation, self.simulator.info, reward, episode.terminated
             self.unpaired[-1].append(step := step_of(self.desired, *seen))
             self.desired = step.desired

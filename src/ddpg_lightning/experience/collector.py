@@ -1,23 +1,27 @@
 """Plays the training episodes, a round at a time. In our own process a round is one episode."""
 
+import itertools
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from ddpg_lightning.config.schema import NoiseConfig, ScalingConfig
+from ddpg_lightning.config.schema import EnvConfig, NoiseConfig
 from ddpg_lightning.envs.pool.pool import Pool
+from ddpg_lightning.envs.recording import Recording
 from ddpg_lightning.envs.simulator import LONGEST_EPISODE, Description
 from ddpg_lightning.envs.streams import random_stream
 from ddpg_lightning.errors import SimulatorError
-from ddpg_lightning.experience.acting import Acting, RewardClip, Rules, Start, Teacher
+from ddpg_lightning.experience.acting import Acting, Rules, Start
+from ddpg_lightning.experience.cloning import Cloning
 from ddpg_lightning.experience.episode import Episode
 from ddpg_lightning.experience.exploration import Explorer
-from ddpg_lightning.experience.guide import Guide
+from ddpg_lightning.experience.failures import Failures
 from ddpg_lightning.experience.learner import Learner
 from ddpg_lightning.experience.recipe import Hyperparameters
 from ddpg_lightning.experience.seeds import EpisodeSeeds
-from ddpg_lightning.policy.memory import Memory
+from ddpg_lightning.experience.stopwatch import Stopwatch
+from ddpg_lightning.storage.part_state import restored, state_of
 
 log = logging.getLogger(__name__)
 
@@ -28,13 +32,13 @@ FIRST_CAP = 10_000
 OVERRUN_STEPS = 2000
 # Bounds are on the actor without noise, and training may not read the evaluations.
 NOISELESS_EVERY = 3
-COUNTS = ("episodes", "failures", "unfinished", "steps", "cap")
+COUNTS = ("episodes", "unfinished", "steps", "cap")
 
 
 class Turn(NamedTuple):
     """One stretch of playing, with a fixed policy."""
 
-    agent: Learner
+    learner: Learner
     until_step: float
     most_steps: int  # of each episode
     acts_from: float  # the step at which the warm-up ends
@@ -49,23 +53,20 @@ class Collector:
         self,
         pool: Pool,
         simulator: Description,
+        env: EnvConfig,
         seed: int,
         noise: NoiseConfig,
-        memory: Memory,
-        scaling: ScalingConfig,
-        bounded: Sequence[str],
-        teacher: Teacher | None,
-        has_hindsight: bool,
+        rules: Rules,
+        cloning: Cloning | None,
     ) -> None:
-        self.pool, self.memory, self.seeds = pool, memory, EpisodeSeeds(seed)
-        self.clipped = RewardClip(
-            -math.inf if scaling.reward_min is None else scaling.reward_min,
-            math.inf if scaling.reward_max is None else scaling.reward_max,
-        )
-        self.rules = Rules(memory, self.clipped, bounded, teacher, has_hindsight)
+        self.pool, self.simulator, self.env, self.seed = pool, simulator, env, seed
+        self.rules, self.cloning, self.seeds = rules, cloning, EpisodeSeeds(seed)
+        self.memory, self.clipped = rules.memory, rules.clipped
+        self.failures, self.stepping = Failures(env.max_failures), Stopwatch()
+        self.recording: Recording | None = None  # of the latest whole episode
         self.explorer = Explorer(noise, simulator.actions, random_stream(seed, "exploration"))
         self.episodes = self.steps = 0  # an episode counts once it is begun
-        self.failures = self.unfinished = 0  # these gave their numbers back
+        self.failed = self.unfinished = 0  # these gave their numbers back
         self.cap = FIRST_CAP
         self.round: list[Episode] = []
         self.starts: dict[Episode, Start] = {}  # of those not yet reset
@@ -74,30 +75,35 @@ class Collector:
     def open_episodes(self) -> list[Episode]:
         return [episode for episode in self.round if not episode.ended]
 
-    def begin_round(self, values: Hyperparameters, has_learned: bool, guide: Guide | None) -> None:
+    @property
+    def teacher_acts(self) -> bool:
+        return bool(self.cloning and self.cloning.is_leading)
+
+    def numbered_round(self) -> list[tuple[int, int, Episode]]:
+        """Those that have ended, with the run's episodes and steps as if each followed the last."""
+        ended = [episode for episode in self.round if episode.ended]
+        lengths = [episode.length for episode in ended]
+        first, steps = self.episodes - len(self.round) + 1, self.steps - sum(lengths)
+        totals = itertools.accumulate(lengths)
+        return [(first + i, steps + total, ended[i]) for i, total in enumerate(totals)]
+
+    def begin_round(self, values: Hyperparameters, has_learned: bool, has_goals: bool) -> None:
         self.round, self.starts, self.overrun = [], {}, 0
-        teacher_acts, reach = (guide.is_leading, guide.reach) if guide else (False, math.inf)
+        reach = self.cloning.reach if self.cloning else math.inf
+        tests_bounds = has_learned and bool(self.rules.bounded) and not self.teacher_acts
         for _ in range(self.pool.size):
-            seed = self.seeds.training(self.episodes + self.failures + self.unfinished)
+            seed = self.seeds.training(self.episodes + self.failed + self.unfinished)
             self.episodes += 1
             self.round.append(episode := Episode(seed))
-            episode.is_noiseless = (
-                has_learned
-                and not teacher_acts
-                and bool(self.rules.bounded)
-                and self.episodes % NOISELESS_EVERY == 0
-            )
-            self.starts[episode] = Start(
-                seed, self.episodes, self.cap, values, episode.is_noiseless, teacher_acts, reach
-            )
+            episode.is_noiseless = tests_bounds and self.episodes % NOISELESS_EVERY == 0
+            modes = episode.is_noiseless, self.teacher_acts, has_goals
+            self.starts[episode] = Start(seed, self.episodes, self.cap, values, *modes, reach)
 
     def play(self, turn: Turn) -> list[SimulatorError]:
         """Gives the errors of the episodes that failed, which have left the round."""
         (episode,), simulator = self.round, self.pool.held["training"]
-        actor, until_step = (
-            turn.agent.online_actor(),
-            min(turn.until_step, self.steps + turn.most_steps),
-        )
+        actor, repeat = turn.learner.online_actor(), self.memory.config.action_repeat
+        until_step = min(turn.until_step, self.steps + turn.most_steps)
         earlier = self.steps - episode.length
         try:
             if start := self.starts.pop(episode, None):
@@ -106,7 +112,7 @@ class Collector:
             with simulator.folder:
                 while not episode.ended and self.steps < until_step:
                     turn.tick()
-                    self.overrun += self.memory.config.action_repeat * turn.is_over_budget()
+                    self.overrun += repeat * turn.is_over_budget()
                     self.acting.decide(episode, actor if self.steps >= turn.acts_from else None)
                     self.steps = earlier + episode.length
                     if self.overrun >= OVERRUN_STEPS:
@@ -120,15 +126,15 @@ class Collector:
         """It failed. A later one takes its number, on a new seed."""
         self.round.remove(episode)
         self.steps -= episode.whole[1] - episode.steps_stored
-        self.episodes, self.failures = self.episodes - 1, self.failures + 1
+        self.episodes, self.failed = self.episodes - 1, self.failed + 1
 
-    def raise_cap(self, name: str) -> None:
+    def raise_cap(self) -> None:
         if self.cap == FIRST_CAP:
             log.warning(
                 "%s declares no time limit, and training episode %d has not ended after %s steps. "
                 "It bootstraps there, and each that is cut lets the next run twice as long. If "
                 "they never end, set env.max_episode_steps.",
-                *(name, self.episodes, f"{self.cap:,}"),
+                *(self.env.id, self.episodes, f"{self.cap:,}"),
             )
         self.cap = min(2 * self.cap, LONGEST_EPISODE)
 
@@ -137,8 +143,27 @@ class Collector:
         counts = {name: getattr(self, name) for name in COUNTS}
         counts["episodes"] -= len(self.open_episodes)
         counts["unfinished"] += len(self.open_episodes)
-        return counts | {"explorer": self.explorer.state_dict()}
+        return counts | {"failures": self.failed, "explorer": self.explorer.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         vars(self).update({name: state[name] for name in COUNTS if name in state})
+        self.failed = self.failures.counts["training"] = state.get("failures", 0)
         self.explorer.load_state_dict(state["explorer"])
+
+    def snapshot(self) -> dict[str, Any]:
+        """Its entries of the dataset's checkpoint."""
+        return {
+            "collector": self.state_dict(),
+            "guide": self.cloning and self.cloning.state_dict(),
+            "integral_bounds": self.memory.integral_bounds.tolist(),
+            "recording": state_of(self.recording),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.load_state_dict(state["collector"])
+        if self.cloning and state.get("guide"):
+            self.cloning.load_state_dict(state["guide"])
+        else:  # a run that began without imitation goes on so
+            self.cloning, self.rules = None, self.rules._replace(teacher=None)
+        self.memory.integral_bounds[:] = state.get("integral_bounds", [])
+        self.recording = state["recording"] and Recording(**restored(state["recording"]))

@@ -8,10 +8,11 @@ import numpy as np
 from ddpg_lightning.envs.metrics import Figures
 from ddpg_lightning.envs.recording import Recording
 from ddpg_lightning.experience.other_goals import OtherGoals
+from ddpg_lightning.experience.replay import IMITATION
 
 SATURATED = 0.99
 INPUTS_KEPT = 256
-KEPT = ("inputs", "actions", "rewards", "measures", "advice")
+KEPT = ("inputs", "actions", "rewards", "measures", "imitation_targets")
 GROWING = (*KEPT, "step_rewards", "intended_actions", "other_goals")
 LATEST = ("observation", "recording", "metrics", "terminated", "ended", "is_capped")
 
@@ -29,10 +30,8 @@ class Episode:
         self.rewards: list[float] = []  # as training sees them
         self.measures: list[list[float]] = []  # of the metrics that `require` bounds
         self.intended_actions: list[np.ndarray] = []  # the actor's, before noise
-        self.advice: list[np.ndarray] = []  # the controller's vector, under `imitate`
-        self.other_goals: list[
-            tuple[int, OtherGoals]
-        ] = []  # other goals, by their first decision, until stored
+        self.imitation_targets: list[np.ndarray] = []  # the teacher's actions
+        self.other_goals: list[tuple[int, OtherGoals]] = []  # by first decision, until stored
         # The decisions that the replay has and that the scaling has seen, and the steps stored.
         self.stored = self.observed = self.steps_stored = 0
         self.mark()
@@ -59,6 +58,7 @@ class Episode:
         """Its whole decisions that the replay or the scaling still lacks, for a checkpoint."""
         decisions, _, observation, terminated = self.whole
         columns = {name: np.array(getattr(self, name)[self.observed : decisions]) for name in KEPT}
+        columns[IMITATION] = columns.pop("imitation_targets")
         ending = {"observation": observation, "terminated": terminated}
         return columns | ending | {"stored": self.stored - self.observed}
 
@@ -67,6 +67,7 @@ class Episode:
         episode = cls(0)
         episode.observation = state["observation"]
         vars(episode).update({name: list(state.get(name, [])) for name in KEPT})
+        episode.imitation_targets = list(state.get(IMITATION, []))
         episode.stored, episode.terminated = state["stored"], state["terminated"]
         return episode
 

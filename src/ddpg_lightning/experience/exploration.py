@@ -41,7 +41,9 @@ class Explorer:
         return np.minimum(np.maximum(noisy, -1.0), 1.0)
 
     def added_noise(self) -> np.ndarray:
-        noise, share = self.scale * np.asarray(self.noise.sample()), self.config.share
+        noise, share = np.asarray(self.noise.sample()), self.config.share
+        if self.scale != 1:
+            noise = self.scale * noise
         return noise if share == 1 or self.rng.random() < share else np.zeros_like(noise)
 
     def action(self, vector: np.ndarray) -> Any:

@@ -9,8 +9,9 @@ log = logging.getLogger(__name__)
 
 
 class Failures:
-    def __init__(self, most: int, annotate: Callable[[SimulatorError], None]) -> None:
-        self.most, self.annotate = most, annotate
+    def __init__(self, most: int) -> None:
+        self.most = most
+        self.annotate: Callable[[SimulatorError], None] = lambda error: None
         self.counts = {"training": 0, "evaluation": 0}
 
     def record(self, errors: Sequence[SimulatorError], kind: str) -> None:

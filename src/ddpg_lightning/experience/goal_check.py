@@ -25,7 +25,7 @@ from ddpg_lightning.envs.goals import (
 from ddpg_lightning.envs.pool.held import Held
 from ddpg_lightning.envs.simulator import Simulator
 from ddpg_lightning.errors import SimulatorError
-from ddpg_lightning.experience.other_goals import Step, paid_for, step_of
+from ddpg_lightning.experience.other_goals import GoalStep, paid_for, step_of
 from ddpg_lightning.experience.reward_guard import TOLERANCE
 
 STEPS = 20
@@ -42,7 +42,7 @@ class CheckedGoals(NamedTuple):
 
 
 class Play(NamedTuple):
-    steps: list[Step]
+    steps: list[GoalStep]
     observations: list[np.ndarray]  # flat
 
 

@@ -21,7 +21,7 @@ FURTHEST = 200  # decisions ahead
 AHEAD, REWARD, CLOSENESS = range(3)
 
 
-class Step(NamedTuple):
+class GoalStep(NamedTuple):
     desired_before: Any
     achieved: Any
     desired: Any
@@ -55,17 +55,17 @@ class OtherGoals(NamedTuple):
     paid: list[Paid]  # for each step
 
 
-def step_of(before: Any, observation: Any, info: Any, reward: float, terminated: bool) -> Step:
+def step_of(before: Any, observation: Any, info: Any, reward: float, terminated: bool) -> GoalStep:
     """With copies, since an environment may change its arrays in place."""
     if isinstance(info, Mapping):
         info = {
             key: each.copy() if isinstance(each, np.ndarray) else each for key, each in info.items()
         }
     achieved, desired = (copy.deepcopy(observation[key]) for key in (ACHIEVED, DESIRED))
-    return Step(before, achieved, desired, info, reward, terminated)
+    return GoalStep(before, achieved, desired, info, reward, terminated)
 
 
-def paid_for(step: Step, goal_reward: GoalReward) -> Paid:
+def paid_for(step: GoalStep, goal_reward: GoalReward) -> Paid:
     """Splits a step's reward. One that moved the goal may have paid by the old one or the new."""
     has_moved = not np.array_equal(step.desired_before, step.desired)
     goals = [step.desired_before, step.desired][: 1 + has_moved]
@@ -77,7 +77,7 @@ def paid_for(step: Step, goal_reward: GoalReward) -> Paid:
 
 
 def draw_other_goals(
-    decisions: list[list[Step]],
+    decisions: list[list[GoalStep]],
     goal_reward: GoalReward,
     clipped: Callable[[float], float],
     rng: np.random.Generator,

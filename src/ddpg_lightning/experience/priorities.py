@@ -1,6 +1,7 @@
 """Draws surprising steps more often, after LAP (Fujimoto, Meger and Precup 2020)."""
 
 import numpy as np
+import torch
 
 from ddpg_lightning.experience.columns import Columns
 from ddpg_lightning.experience.replay import Replay
@@ -31,8 +32,9 @@ class Priorities:
         # Evenly spaced, so that no candidate is taken twice. Their order is random already.
         return candidates[ends.searchsorted((np.arange(count) + 0.5) * (ends[-1] / count))]
 
-    def update(self, indices: np.ndarray, errors: np.ndarray) -> None:
+    def update(self, drawn: torch.Tensor, td_errors: torch.Tensor) -> None:
         steps = self.steps
+        indices, errors = (each.cpu().numpy().ravel() for each in (drawn, td_errors))
         is_held = indices >= steps.added - len(steps)  # a second buffer's may be long gone
         priorities = priority(errors, self.exponent)
         steps.arrays["priority"][indices[is_held] % steps.capacity] = priorities[is_held]

@@ -9,6 +9,8 @@ import numpy as np
 
 from ddpg_lightning.experience.columns import Columns
 
+IMITATION = "advice"  # the column's name in checkpoints
+
 
 class Layout(NamedTuple):
     observation_size: int
@@ -17,7 +19,7 @@ class Layout(NamedTuple):
     stack: int = 1
     measures: int = 0  # one for each bound of `require`
     goals: tuple[int, ...] = ()  # the shape of a step's other goals
-    has_advice: bool = False  # an action to imitate, and then its weight
+    has_imitation: bool = False  # an action to imitate, and then its weight
 
 
 class Replay:
@@ -31,7 +33,7 @@ class Replay:
         )
         more: dict[str, Any] = {"measures": ("f8", (layout.measures,))} if layout.measures else {}
         more |= {"goals": ("f4", layout.goals)} if layout.goals else {}
-        more |= {"advice": ("f4", (layout.action_size + 1,))} if layout.has_advice else {}
+        more |= {IMITATION: ("f4", (layout.action_size + 1,))} if layout.has_imitation else {}
         self.blanks = more
         self.steps = Columns(
             0, observation=observation, action=action, reward="f4", episode="u4", **more

@@ -40,6 +40,10 @@ def frames_ahead(replay: Replay, indices: np.ndarray, ahead: np.ndarray) -> np.n
     return frames
 
 
+def observations_at(replay: Replay, indices: np.ndarray) -> np.ndarray:
+    return stacks(replay, indices, replay.steps.take("episode", indices).astype(np.int64))
+
+
 def stacks(replay: Replay, indices: np.ndarray, episode: np.ndarray) -> np.ndarray:
     """What the policy saw at these steps. An episode's first observation fills its stack."""
     if replay.layout.stack > 1:

@@ -25,8 +25,8 @@ NUMBERS = (
 )
 # A constant that a simulator computes anew at each step wobbles by about this much.
 ROUNDING_ULPS = 4
-# A reading is wild if it lies this many widths outside the range that leaves out these two tails.
-WILD_WIDTHS, TAIL = 20, 0.025
+# An outlier lies this many widths outside the range that leaves out these two tails.
+OUTLIER_WIDTHS, TAIL = 20, 0.025
 # So few readings can make up most of the variance only from this many deviations away.
 SUSPECT_DEVIATIONS = 4
 FIXED_GOAL_SHARE = 0.3
@@ -41,7 +41,7 @@ class Scaling:
         self.count = self.reward_count = 0
         self.mean, self.squared_deviations = np.zeros(size), np.zeros(size)
         self.low, self.high = np.full(size, np.inf), np.full(size, -np.inf)
-        self.floor, self.ceiling = -self.low, -self.high  # beyond these, a reading is wild
+        self.floor, self.ceiling = -self.low, -self.high  # beyond these, a reading is an outlier
         self.total_reward = self.total_reward_size = 0.0
         self.reward_goal: float | None = None  # the return that `reward_span` reaches up to
         self.is_spanned = False
@@ -103,7 +103,7 @@ class Scaling:
         if self.config.observations:
             mean, std = self.mean, np.sqrt(self.squared_deviations / self.count)
             if (np.maximum(self.high - mean, mean - self.low) > SUSPECT_DEVIATIONS * std).any():
-                mean, std = self.without_wild_readings(mean, std, sample().astype(np.float64))
+                mean, std = self.without_outliers(mean, std, sample().astype(np.float64))
             spans = self.high - self.low
             if self.goals:
                 mean, std, spans = self.with_goals_pooled(self.goals, mean, std, spans)
@@ -120,19 +120,19 @@ class Scaling:
             self.span_rewards(self.config.reward_span, self.total_reward / episodes)
         self.prepare()
 
-    def without_wild_readings(
+    def without_outliers(
         self, mean: np.ndarray, std: np.ndarray, sample: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The moments of the other readings, where wild ones have doubled the deviation or more."""
+        """The moments of the other readings, where outliers have doubled the deviation or more."""
         ordered, tail = np.sort(sample, axis=0), int(TAIL * len(sample))
         lowest, highest = ordered[tail], ordered[-1 - tail]
-        reach = WILD_WIDTHS * (highest - lowest)
+        reach = OUTLIER_WIDTHS * (highest - lowest)
         floor, ceiling = lowest - reach, highest + reach
         is_usual = (floor <= sample) & (sample <= ceiling)
         usual_mean, usual_std = sample.mean(0, where=is_usual), sample.std(0, where=is_usual)
-        rounding = ROUNDING_ULPS * WILD_WIDTHS * np.finfo(self.dtype).eps * np.abs(usual_mean)
-        has_wild = ((self.low < floor) | (self.high > ceiling)) & (reach > rounding)
-        growth = np.divide(std, usual_std, out=np.zeros_like(std), where=has_wild)
+        rounding = ROUNDING_ULPS * OUTLIER_WIDTHS * np.finfo(self.dtype).eps * np.abs(usual_mean)
+        has_outliers = ((self.low < floor) | (self.high > ceiling)) & (reach > rounding)
+        growth = np.divide(std, usual_std, out=np.zeros_like(std), where=has_outliers)
         # They take over by degrees, so that a tail which thins slowly causes no jump.
         share = np.clip(growth / 2 - 1, 0, 1)
         self.floor, self.ceiling = np.where(share > 0, [floor, ceiling], [[-np.inf], [np.inf]])

@@ -1,6 +1,5 @@
 """When updates fall due, and how many. It reads no budget and no clock."""
 
-import dataclasses
 import math
 from typing import Any
 
@@ -9,13 +8,15 @@ from ddpg_lightning.experience.recipe import Hyperparameters
 
 # Of `updates.per_episode`. With more, the critics learn the luck of each step by heart.
 MOST_UPDATES_PER_STEP = 4
+# Before the first episode: one update for each logged step, within these.
+FEWEST_ON_LOGS, MOST_ON_LOGS = 2000, 10_000
+MOST_STEPS_DOUBLED = 60_000
 
 
-class Schedule:
+class UpdateSchedule:
     def __init__(self, updates: UpdatesConfig, values: Hyperparameters) -> None:
-        self.updates = dataclasses.replace(
-            updates, per_step=values.updates_per_step, per_episode=values.updates_per_episode
-        )
+        self.per_step, self.per_episode = values.updates_per_step, values.updates_per_episode
+        self.every_steps = updates.every_steps
         self.warmup_steps = values.warmup_steps
         self.max_wait = updates.max_wait or math.inf
         self.extra_updates = 0.0  # earned by short episodes, or by logs
@@ -28,9 +29,13 @@ class Schedule:
         self.warmup_episodes = episodes or math.inf
         self.extra_until = math.inf if until is None else until
 
+    def add_logs(self, steps: int) -> None:
+        self.warmup_steps, self.doubled_until = 0, min(2 * steps, MOST_STEPS_DOUBLED)
+        self.extra_updates += min(max(steps, FEWEST_ON_LOGS), MOST_ON_LOGS)
+
     def next_pause(self, steps: int) -> float:
         """The step at which collecting stops for updates, unless the episode ends first."""
-        every = self.updates.every_steps
+        every = self.every_steps
         return min(steps + self.max_wait, (steps // every + 1) * every if every else math.inf)
 
     def begin_episode(self, episodes: int, steps: int) -> None:
@@ -39,13 +44,13 @@ class Schedule:
 
     def end_episode(self, steps: int, length: int) -> None:
         if steps <= self.doubled_until:
-            self.extra_updates += length * self.updates.per_step
+            self.extra_updates += length * self.per_step
         if self.warmup_steps <= steps - length < self.extra_until:
-            least = min(self.updates.per_episode, MOST_UPDATES_PER_STEP * length)
-            self.extra_updates += max(0, least - length * self.updates.per_step)
+            least = min(self.per_episode, MOST_UPDATES_PER_STEP * length)
+            self.extra_updates += max(0, least - length * self.per_step)
 
     def updates_earned(self, steps: int) -> int:
-        return math.floor((steps - self.warmup_steps) * self.updates.per_step + self.extra_updates)
+        return math.floor((steps - self.warmup_steps) * self.per_step + self.extra_updates)
 
     def state_dict(self) -> dict[str, Any]:
         return {

@@ -12,7 +12,6 @@ from ddpg_lightning.experience.acting import Acting, Rules, Start
 from ddpg_lightning.experience.collector import OVERRUN_STEPS, Collector, Turn
 from ddpg_lightning.experience.episode import Episode
 from ddpg_lightning.experience.exploration import Explorer
-from ddpg_lightning.experience.guide import Guide
 from ddpg_lightning.experience.recipe import Hyperparameters
 from ddpg_lightning.policy.operations import Operation, numpy_actor
 from ddpg_lightning.storage.part_state import restored, storable
@@ -29,28 +28,22 @@ class WorkerCollector(Collector):
         self.noise_states: dict[int, Any] = {}
         self.slots: list[Episode] = []
 
-    def begin_round(self, values: Hyperparameters, has_learned: bool, guide: Guide | None) -> None:
+    def begin_round(self, values: Hyperparameters, has_learned: bool, has_goals: bool) -> None:
         if not self.slots:  # only now, since resuming may change the memory's bounds
             settings = self.explorer.config, self.rules
             self.pool.provide("acting", partial(new_acting, *settings))
-        super().begin_round(values, has_learned, guide)
+        super().begin_round(values, has_learned, has_goals)
         self.slots = list(self.round)
 
     def play(self, turn: Turn) -> list[SimulatorError]:
         """Each episode plays on for the same number of steps, so the clock decides nothing."""
-        operations = turn.agent.online_operations() if self.steps >= turn.acts_from else None
+        actor = turn.learner.online_operations() if self.steps >= turn.acts_from else None
         steps, playing = min(turn.most_steps, OVERRUN_STEPS), self.open_episodes
         jobs = [
-            partial(
-                play_on,
-                self.starts.pop(episode, None),
-                self.noise_states.get(slot),
-                operations,
-                steps,
-            )
-            if episode in playing
+            partial(play_on, self.starts.pop(each, None), self.noise_states.get(slot), actor, steps)
+            if each in playing
             else None
-            for slot, episode in enumerate(self.slots)
+            for slot, each in enumerate(self.slots)
         ]
         failures = []
         for slot, result in enumerate(self.pool.run(jobs, turn.tick, self.receive)):

@@ -32,7 +32,6 @@ from ddpg_lightning.envs.probe import Probe, probe
 from ddpg_lightning.errors import closed_on_error
 from ddpg_lightning.evaluation.players import PolicyPlayer
 from ddpg_lightning.evaluation.video import try_filming
-from ddpg_lightning.experience.clock import Clock
 from ddpg_lightning.experience.dataset import ExperienceDataset
 from ddpg_lightning.logs.sources import check_data
 from ddpg_lightning.storage.migration import RUN_KEY
@@ -59,9 +58,7 @@ class Parts:
 
     def close(self) -> None:
         self.evaluation.close()
-        self.dataset.pool.close()
-        # The parts refer to one another, so this memory would outstay the next run's start.
-        del self.dataset.replay, self.dataset.second_buffer, self.dataset.priorities
+        self.dataset.close()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -117,7 +114,7 @@ def assemble_from(written: Config, resumed: Resumed | None = None) -> Parts:
         baseline=config.baseline,
         at_start=bool(config.init_from),
     )
-    with closed_on_error(dataset.pool):
+    with closed_on_error(dataset.collector.pool):
         fit_in_memory(config, dataset, resumed.steps_held if resumed else 0)
         agent = build_agent(config, dataset)
         reward_check = RewardSizeCheck()  # a resumed run's comes from its checkpoint
@@ -125,12 +122,10 @@ def assemble_from(written: Config, resumed: Resumed | None = None) -> Parts:
             reward_check = start_from(config.init_from, agent, config)
         if config.data.files and not resumed:
             join_logs(config.data, dataset)
-        if dataset.hindsight and not resumed:
+        if dataset.store.hindsight and not resumed:
             log.warning("This environment has goals, so it trains with hindsight relabelling.")
-        if probed is not None:  # its steps count, but store nothing and earn nothing
-            dataset.collector.steps += sum(probed.lengths)
-            dataset.schedule.warmup_steps += sum(probed.lengths)
-            dataset.clock = Clock(probing_seconds)
+        if probed is not None:
+            dataset.count_probe(sum(probed.lengths), probing_seconds)
         if config.evaluation.video:
             try_filming(PolicyPlayer(env, agent.target_policy()))
         evaluation.open(agent)

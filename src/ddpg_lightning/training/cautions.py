@@ -52,7 +52,11 @@ def no_progress(parts: Parts) -> str | None:
 
 
 def early_endings(parts: Parts) -> str | None:
-    history, goal, replay = parts.evaluation.history, parts.threshold_stop, parts.dataset.replay
+    history, goal, replay = (
+        parts.evaluation.history,
+        parts.threshold_stop,
+        parts.dataset.store.replay,
+    )
     first, stop, terminated = latest_episodes(replay)
     share, lengths = history.best_terminated, stop - first
     limit = time_limit_in(lengths, terminated)

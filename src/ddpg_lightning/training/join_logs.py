@@ -12,8 +12,11 @@ from ddpg_lightning.config.schema import DataConfig
 from ddpg_lightning.envs.goals import DESIRED, GoalReward
 from ddpg_lightning.envs.streams import random_stream
 from ddpg_lightning.errors import UserCodeError
+from ddpg_lightning.experience.collector import Collector
 from ddpg_lightning.experience.dataset import ExperienceDataset
 from ddpg_lightning.experience.other_goals import OtherGoals, draw_other_goals, step_of
+from ddpg_lightning.experience.replay import IMITATION
+from ddpg_lightning.experience.store import Store
 from ddpg_lightning.logs.episodes import Episodes, info_at
 from ddpg_lightning.logs.playback import as_decisions
 from ddpg_lightning.logs.reading import read_logs
@@ -21,50 +24,42 @@ from ddpg_lightning.text import count_of
 
 log = logging.getLogger(__name__)
 
-# Before the first episode: one for each logged step, within these.
-FEWEST_UPDATES, MOST_UPDATES = 2000, 10_000
-MOST_STEPS_DOUBLED = 60_000
 GOOD_QUANTILE, DEVIATIONS = 0.9, 0.75
 EPISODES_SIZED, STEPS_RELABELLED = 100, 30_000
 
 
 def join_logs(data: DataConfig, dataset: ExperienceDataset) -> None:
-    logs = read_logs(data, dataset.env, dataset.simulator, dataset.replay.capacity)
-    clipped, actions = dataset.collector.clipped, dataset.simulator.actions
+    collector, store = dataset.collector, dataset.store
+    logs = read_logs(data, collector.env, collector.simulator, store.replay.capacity)
+    clipped, actions = collector.clipped, collector.simulator.actions
     vectors = actions.vectors_of(logs.actions).clip(-1, 1)
     logs = logs._replace(
         actions=vectors, rewards=logs.rewards.clip(clipped.lowest, clipped.highest)
     )
-    logs = as_decisions(logs, dataset.memory)
+    logs = as_decisions(logs, collector.memory)
     if too_far := np.count_nonzero((np.abs(logs.actions) > 1.001).any(axis=1)):
         log.warning(
             "%s move further than policy.max_move allows.", count_of(int(too_far), "logged step")
         )
-    steps, schedule = len(logs.rewards), dataset.schedule
+    steps = len(logs.rewards)
     returns = np.add.reduceat(logs.rewards, logs.starts)
     weights = teaching_weights(returns, logs.lengths, logs.terminated).repeat(logs.lengths)
-    advice = np.column_stack([logs.actions.clip(-1, 1), weights])
-    rows = {
-        "observation": logs.observations,
-        "action": logs.actions,
-        "reward": logs.rewards,
-        "advice": advice,
-    }
-    dataset.replay.add_episodes(rows, logs.lengths, logs.last_observations, logs.terminated)
-    dataset.logged_steps = steps
+    rows = {"observation": logs.observations, "action": logs.actions, "reward": logs.rewards}
+    rows[IMITATION] = np.column_stack([logs.actions.clip(-1, 1), weights])
+    store.replay.add_episodes(rows, logs.lengths, logs.last_observations, logs.terminated)
+    store.logged_steps = steps
 
-    stack = dataset.pace.stack
-    for start in range(0, steps, dataset.steps_held):
-        part = slice(start, start + dataset.steps_held)
-        dataset.scaling.observe(np.tile(logs.observations[part], stack), logs.rewards[part])
+    stack = collector.memory.config.stack
+    for start in range(0, steps, store.steps_held):
+        part = slice(start, start + store.steps_held)
+        store.scaling.observe(np.tile(logs.observations[part], stack), logs.rewards[part])
     ranks = np.linspace(0, len(returns) - 1, EPISODES_SIZED).astype(int)
     for index in returns.argsort()[np.unique(ranks)]:
         rewards = logs.rewards[logs.starts[index] :][: logs.lengths[index]]
-        dataset.scaling.observe_returns(rewards.tolist(), dataset.gamma, logs.terminated[index])
-    if dataset.hindsight:
-        relabel_logs(logs, dataset)
-    schedule.warmup_steps, schedule.doubled_until = 0, min(2 * steps, MOST_STEPS_DOUBLED)
-    schedule.extra_updates += min(max(steps, FEWEST_UPDATES), MOST_UPDATES)
+        store.scaling.observe_returns(rewards.tolist(), dataset.gamma, logs.terminated[index])
+    if store.hindsight:
+        relabel_logs(logs, collector, store, dataset.gamma)
+    dataset.schedule.add_logs(steps)
     log.warning(
         "Learning from %s in %s, with a mean return of %.5g.",
         *(count_of(steps, "logged step"), count_of(len(returns), "episode"), returns.mean()),
@@ -80,25 +75,25 @@ def teaching_weights(
     return np.exp(-behind / (DEVIATIONS * scores.std() or 1))
 
 
-def relabel_logs(logs: Episodes, dataset: ExperienceDataset) -> None:
+def relabel_logs(logs: Episodes, collector: Collector, store: Store, gamma: float) -> None:
     """Relabels the earliest steps only, since each takes several calls of compute_reward."""
-    size, rng = dataset.simulator.observations.size, random_stream(dataset.seed, "logged goals")
+    size, rng = collector.simulator.observations.size, random_stream(collector.seed, "logged goals")
     for start, (frames, _, rewards, terminated, infos) in zip(
         logs.starts, logs.each(), strict=True
     ):
-        if start >= STEPS_RELABELLED or dataset.pace.action_repeat > 1:
+        if start >= STEPS_RELABELLED or collector.memory.config.action_repeat > 1:
             return
         kept = STEPS_RELABELLED - start
         steps = frames[: kept + 1, -size:], rewards[:kept], terminated and len(rewards) <= kept
-        settings = dataset.collector.clipped, int(rng.integers(2**32))
+        settings = collector.clipped, int(rng.integers(2**32))
         try:
-            goals = dataset.pool.call(partial(goals_of_logged, (*steps, infos), *settings))
+            goals = collector.pool.call(partial(goals_of_logged, (*steps, infos), *settings))
         except UserCodeError:
             log.warning(
                 "The logs keep their own goals: compute_reward needs an info that they lack."
             )
             return
-        dataset.store_goals(start, goals)
+        store.add_goals(start, goals, gamma)
 
 
 def goals_of_logged(

@@ -53,7 +53,7 @@ def most_steps_stored(config: Config, time_limit: int | None) -> float:
 
 
 def fit_in_memory(config: Config, dataset: ExperienceDataset, steps_held: int) -> None:
-    """`steps_held` are those of a resumed run, for which there was room."""
+    """`steps_held` are those of a resumed run, which fitted before."""
     left = memory_left()
     learner = learner_bytes(
         config, dataset.hyperparameters, dataset.input_size, dataset.action_size
@@ -64,23 +64,18 @@ def fit_in_memory(config: Config, dataset: ExperienceDataset, steps_held: int) -
             f"{left / 1e9:,.1f} GB is left. Lower network.hidden, critics.count, "
             "replay.batch_size or soft_update.every."
         )
-    replay, second = dataset.replay, dataset.second_buffer
-    step_bytes = replay.steps.row_bytes + replay.episodes.row_bytes / (
-        dataset.simulator.time_limit or 20
-    )
-    step_bytes += second.rows.row_bytes * second.config.size if second else 0
-    room = USABLE_SHARE * (left - learner - RESERVE_BYTES) / step_bytes
-    fitting = max(int(float(f"{room:.2g}")), SMALLEST_REPLAY, steps_held)
-    stored = min(replay.capacity, most_steps_stored(config, dataset.simulator.time_limit))
+    store, time_limit = dataset.store, dataset.collector.simulator.time_limit
+    capacity, step_bytes = store.replay.capacity, store.step_bytes(time_limit or 20)
+    affordable = USABLE_SHARE * (left - learner - RESERVE_BYTES) / step_bytes
+    fitting = max(int(float(f"{affordable:.2g}")), SMALLEST_REPLAY, steps_held)
+    stored = min(capacity, most_steps_stored(config, time_limit))
     if stored <= fitting:
         return
     problem = (
         f"replay.capacity: {stored:,.0f} steps need {stored * step_bytes / 1e9:,.1f} GB, and "
         f"{left / 1e9:,.1f} GB of memory is left."
     )
-    if not steps_held and replay.capacity != preset_of(config).replay.capacity:
+    if not steps_held and capacity != preset_of(config).replay.capacity:
         raise InputError(f"{problem} Try replay.capacity={fitting}.")
     log.warning("%s The replay keeps the latest %s.", problem, f"{fitting:,}")
-    replay.capacity = fitting
-    if second:
-        second.fit_first()
+    store.resize(fitting)

@@ -43,17 +43,17 @@ def build_dataset(config: Config) -> ExperienceDataset:
         dual=config.replay.dual,
         updates=config.updates,
         scaling=config.scaling,
-        pace=config.policy,
+        policy_config=config.policy,
         bounds=bounds_of(config.require),
         hindsight=config.replay.hindsight,
         imitate=config.imitate,
-        is_guided=not (config.init_from or config.network.shared),
+        imitates_residual=not (config.init_from or config.network.shared),
         has_logs=bool(config.data.files),
         settings=settings_of(config),
     )
     threshold = config.stop.threshold
     dataset.scaling.reward_goal = (
-        threshold if isinstance(threshold, float) else dataset.simulator.threshold
+        threshold if isinstance(threshold, float) else dataset.collector.simulator.threshold
     )
     if config.anneal.first_gamma is None and preset_of(config).anneal.first_gamma == "adaptive":
         log.warning(
@@ -127,7 +127,7 @@ def build_agent(config: Config, dataset: ExperienceDataset) -> Agent:
         critic_loss=own_or("loss", config.loss, critic_loss(config.loss)),
         actor_loss=own_or("actor.loss", actor.loss, ActorLoss(actor.saturation_penalty)),
         head=value_head(config),
-        cost_critics=len(dataset.costs),
+        cost_critics=len(dataset.store.costs),
         actor=own_network("network.actor", network.actor),
         critic=own_network("network.critic", network.critic),
         backend=config.backend,

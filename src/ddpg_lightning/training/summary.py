@@ -34,7 +34,7 @@ def summarise(parts: Parts, stop_reason: str | None) -> dict[str, Any]:
         "cut_short": history.best_is_cut_short,
         "deterministic": history.best_is_deterministic,
         "seeds_repeat": history.seeds_repeat,
-        "failed_episodes": dict(dataset.failures.counts),
+        "failed_episodes": dict(dataset.collector.failures.counts),
         "metrics": history.last_metrics,
         "require": history.verdicts(parts.evaluation.bounds),
         "final_require": history.last_verdicts,

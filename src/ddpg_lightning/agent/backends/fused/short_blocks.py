@@ -95,8 +95,8 @@ def prepared(fused: FusedLoop, learner: Any) -> Callable[[Transitions], BlockLos
         or (type(learner.td_target), type(learner.head)) != (BuiltInTarget, ValueHead)
         or learner.encoder
         or learner.cost_critics
-        or dataset.priorities
-        or dataset.guide
+        or dataset.store.priorities
+        or dataset.collector.cloning
         or fused.shares(describe(learner.critics)[0], dataset.batch_size) > 1
     ):
         return None
