@@ -86,7 +86,12 @@ def test_the_replay_is_measured_once_an_episode(monkeypatch):
     assert sizes == [0, 20, 40, 60, 80, 100]
 
 
-@pytest.mark.parametrize(("settings", "is_said"), [(["gamma=0.99"], True), ([], False)])
-def test_a_typed_gamma_says_that_it_turns_the_rule_off(caplog, settings, is_said):
-    small_parts(*settings)
-    assert ("anneal.first_gamma=adaptive" in caplog.text) == is_said
+@pytest.mark.parametrize(
+    ("setting", "said"),
+    [("gamma=0.99", "gamma stays at 0.99"), ("loss.name=huber", "critics.bins is off")],
+)
+def test_a_key_that_turns_a_rule_off_says_so(caplog, setting, said):
+    small_parts()
+    assert said not in caplog.text
+    small_parts(setting)
+    assert said in caplog.text

@@ -1,18 +1,19 @@
 """All that the dataset knows of the agent."""
 
-from typing import Protocol
-
-import torch
+from typing import TYPE_CHECKING, Protocol
 
 from ddpg_lightning.experience.transitions import Block
 from ddpg_lightning.policy.operations import Actor, Operation
+
+if TYPE_CHECKING:  # a worker imports this module, and does without
+    import torch
 
 
 class Learner(Protocol):
     updates: int  # made so far
 
     @property
-    def device(self) -> torch.device: ...
+    def device(self) -> "torch.device": ...
 
     @property
     def joins_blocks(self) -> bool:
@@ -28,5 +29,5 @@ class Learner(Protocol):
     def online_actor(self) -> Actor:
         """The same, as a function."""
 
-    def td_errors(self, block: Block) -> torch.Tensor:
+    def td_errors(self, block: Block) -> "torch.Tensor":
         """The absolute errors, [N], of a block of one minibatch. It learns nothing from it."""

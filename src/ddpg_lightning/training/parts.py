@@ -15,6 +15,7 @@ from ddpg_lightning.agent.module import DDPGAgent
 from ddpg_lightning.agent.networks import ELU, RELU
 from ddpg_lightning.agent.targets import BuiltInTarget
 from ddpg_lightning.config.bounds import bounds_of
+from ddpg_lightning.config.conflicts import rules_out_bins
 from ddpg_lightning.config.loading import differing_keys, load_config, preset_of
 from ddpg_lightning.config.plugins import build_part
 from ddpg_lightning.config.schema import Config, LossConfig, ReplayConfig
@@ -55,13 +56,28 @@ def build_dataset(config: Config) -> ExperienceDataset:
     dataset.scaling.reward_goal = (
         threshold if isinstance(threshold, float) else dataset.collector.simulator.threshold
     )
-    if config.anneal.first_gamma is None and preset_of(config).anneal.first_gamma == "adaptive":
+    say_what_yields(config)
+    return dataset
+
+
+def say_what_yields(config: Config) -> None:
+    """Names the preset's rules and parts that another key has turned off."""
+    preset = preset_of(config)
+    if config.anneal.first_gamma is None and preset.anneal.first_gamma == "adaptive":
         log.warning(
             "gamma stays at %g: setting it turns off %s's rule for it. To keep the rule, leave "
             "gamma out, or add anneal.first_gamma=adaptive.",
             *(config.gamma, config.algorithm),
         )
-    return dataset
+    if (
+        preset.critics.bins
+        and (rules_out_bins(config) or config.replay.dual.enabled)
+        and not config.critics.bins
+    ):
+        log.warning(
+            "critics.bins is off: in %s it yields to loss.name, compression and dual replay.",
+            config.algorithm,
+        )
 
 
 def settings_of(config: Config) -> Settings:
