@@ -1,10 +1,10 @@
 """A run's budgets. They decide when it ends, and nothing else."""
 
 import math
-from typing import Any
 
 import pytorch_lightning as pl
 
+from ddpg_lightning.agent.base import Agent
 from ddpg_lightning.config.schema import DEFAULT_MINUTES
 
 
@@ -23,7 +23,7 @@ class BudgetStop(pl.Callback):
         self.max_seconds = 60 * (max_minutes or math.inf)
         self.spent: str | None = None
 
-    def setup(self, trainer: pl.Trainer, agent: Any, stage: str) -> None:
+    def setup(self, trainer: pl.Trainer, agent: Agent, stage: str) -> None:
         self.dataset = agent.dataset
         self.dataset.set_budget(self.max_steps, self.max_seconds)
 
@@ -37,9 +37,9 @@ class BudgetStop(pl.Callback):
             "max_minutes": self.dataset.clock.seconds / self.max_seconds,
         }
 
-    def on_train_start(self, trainer: pl.Trainer, agent: Any) -> None:
+    def on_train_start(self, trainer: pl.Trainer, agent: Agent) -> None:
         self.on_train_epoch_end(trainer, agent)
 
-    def on_train_epoch_end(self, trainer: pl.Trainer, agent: Any) -> None:
+    def on_train_epoch_end(self, trainer: pl.Trainer, agent: Agent) -> None:
         self.spent = next((name for name, used in self.shares_used().items() if used >= 1), None)
         trainer.should_stop |= self.spent is not None

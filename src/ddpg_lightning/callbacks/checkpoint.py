@@ -8,6 +8,7 @@ import pytorch_lightning as pl
 from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 
+from ddpg_lightning.agent.base import Agent
 from ddpg_lightning.experience.dataset import ExperienceDataset
 from ddpg_lightning.storage.checkpoint import write_checkpoint
 
@@ -36,32 +37,32 @@ class TimedCheckpoint(Checkpoint):
         self.saved_steps = 0
         self.is_training = False
 
-    def on_train_start(self, trainer: pl.Trainer, agent: Any) -> None:
+    def on_train_start(self, trainer: pl.Trainer, agent: Agent) -> None:
         self.is_training = True
         if trainer.ckpt_path is None:
             self.save(trainer)
         else:
             self.note_saved()
 
-    def on_train_epoch_end(self, trainer: pl.Trainer, agent: Any) -> None:
+    def on_train_epoch_end(self, trainer: pl.Trainer, agent: Agent) -> None:
         # At the last too, since the closing evaluation may be long.
         is_due = time.monotonic() - self.saved_at >= self.every_seconds
         if trainer.should_stop or is_due or self.saved_at > self.epoch_began:
             self.save(trainer)
 
-    def on_train_epoch_start(self, trainer: pl.Trainer, agent: Any) -> None:
+    def on_train_epoch_start(self, trainer: pl.Trainer, agent: Agent) -> None:
         self.epoch_began = time.monotonic()
 
-    def on_tick(self, trainer: pl.Trainer, agent: Any) -> None:
+    def on_tick(self, trainer: pl.Trainer, agent: Agent) -> None:
         due_at = max(self.saved_at + self.every_seconds, self.epoch_began)
         if time.monotonic() >= due_at + PATIENCE_SECONDS:
             self.save(trainer)
 
-    def on_train_end(self, trainer: pl.Trainer, agent: Any) -> None:
+    def on_train_end(self, trainer: pl.Trainer, agent: Agent) -> None:
         self.is_training = False
         self.save(trainer)
 
-    def on_exception(self, trainer: pl.Trainer, agent: Any, exception: BaseException) -> None:
+    def on_exception(self, trainer: pl.Trainer, agent: Agent, exception: BaseException) -> None:
         if self.is_training and exception is self.dataset.failure:
             self.save(trainer)
 

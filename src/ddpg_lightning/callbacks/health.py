@@ -32,7 +32,7 @@ class Health(pl.Callback):
         self.largest_return = 0.0
         self.first_outcome: list[float] | None = None  # a reward, and its episode's return
         self.reward_has_varied = False
-        self.wildest: tuple[float, float, str] = 0.0, 0.0, ""  # a reward's weight, value and step
+        self.outlier: tuple[float, float, str] = 0.0, 0.0, ""  # a reward's weight, value and step
         # The run's own first ones: a log that sits at its set point has far smaller rewards.
         self.reward_sizes: list[float] = []
 
@@ -65,7 +65,7 @@ class Health(pl.Callback):
             self.steps_unwell[symptom] = (self.steps_unwell[symptom] + episode.length) * is_present
             if self.steps_unwell[symptom] >= PATIENCE_STEPS:
                 self.warn(symptom, self.message(symptom, agent, curves["value/q"]))
-        if "wild" not in self.warned:
+        if "outlier" not in self.warned:
             self.look_for_outlier(np.array(rewards), episode.terminated, number)
 
     def warn(self, symptom: str, message: str) -> None:
@@ -101,10 +101,10 @@ class Health(pl.Callback):
         if terminated:
             weights[-1] = max(-rewards[-1] / FINAL_PENALTY, rewards[-1] / FINAL_REWARD)
         step = int(weights.argmax())
-        if weights[step] > self.wildest[0] and not leads_up_to(sizes, sizes[step]):
+        if weights[step] > self.outlier[0] and not leads_up_to(sizes, sizes[step]):
             where = f"step {step + 1:,} of training episode {number:,}"
-            self.wildest = float(weights[step]), float(rewards[step]), where
-        (weight, reward, where), sizes = self.wildest, np.sort(self.reward_sizes)
+            self.outlier = float(weights[step]), float(rewards[step]), where
+        (weight, reward, where), sizes = self.outlier, np.sort(self.reward_sizes)
         if len(sizes) < (FEWEST_FOR_POSITIVE if reward > 0 else FEWEST_REWARDS):
             return
         usual = sizes[: len(sizes) * 97 // 100]
@@ -112,7 +112,7 @@ class Health(pl.Callback):
         if 0 < usual.mean() < weight and abs(reward) > limit and not leads_up_to(sizes, reward):
             key = "scaling.reward_min" if reward < 0 else "scaling.reward_max"
             self.warn(
-                "wild",
+                "outlier",
                 f"the reward was {reward:.3g} at {where}, where its usual size is "
                 f"{usual.mean():.2g}. That drowns all the others. If it is a fault, or larger than "
                 f"it needs to be, train anew with {key}={np.sign(reward) * limit:.2g}. "
@@ -125,3 +125,5 @@ class Health(pl.Callback):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
+        self.outlier = vars(self).pop("wildest", self.outlier)  # the names in older checkpoints
+        self.warned = ["outlier" if each == "wild" else each for each in self.warned]

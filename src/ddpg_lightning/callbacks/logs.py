@@ -6,6 +6,7 @@ from typing import Any
 
 import pytorch_lightning as pl
 
+from ddpg_lightning.agent.base import Agent
 from ddpg_lightning.callbacks.evaluation import Evaluation
 from ddpg_lightning.envs.journal import read_journal
 from ddpg_lightning.errors import SimulatorError
@@ -37,7 +38,7 @@ class Logs(pl.Callback):
     def paths(self) -> list[Path]:
         return [self.folder.episodes, self.folder.evaluations, *self.folder.event_files()]
 
-    def on_fit_start(self, trainer: pl.Trainer, agent: Any) -> None:
+    def on_fit_start(self, trainer: pl.Trainer, agent: Agent) -> None:
         write_atomically(self.folder.config, self.config_text.encode())
         self.folder.summary.unlink(missing_ok=True)
         self.dataset, self.logged = agent.dataset, agent.dataset.round
@@ -61,7 +62,7 @@ class Logs(pl.Callback):
                 elif path.exists() and path.stat().st_size > self.saved_sizes[path.name]:
                     os.truncate(path, self.saved_sizes[path.name])
 
-    def on_train_epoch_end(self, trainer: pl.Trainer, agent: Any) -> None:
+    def on_train_epoch_end(self, trainer: pl.Trainer, agent: Agent) -> None:
         for row in self.new_rows():
             self.episodes.append(*row)
         self.logged = self.dataset.round
@@ -81,7 +82,7 @@ class Logs(pl.Callback):
             if self.dataset.round is not self.logged
         ]
 
-    def on_failure(self, trainer: pl.Trainer, agent: Any, error: SimulatorError) -> None:
+    def on_failure(self, trainer: pl.Trainer, agent: Agent, error: SimulatorError) -> None:
         if error.journal:
             path = self.folder.failures / f"seed-{read_journal(error.journal)[0].seed}.jsonl"
             path.parent.mkdir(exist_ok=True)
@@ -90,7 +91,7 @@ class Logs(pl.Callback):
             error.add_note(f"Replay it with: ddpg-lightning {command}")
 
     def on_evaluation(
-        self, trainer: pl.Trainer, agent: Any, candidate: Candidate, is_best: bool
+        self, trainer: pl.Trainer, agent: Agent, candidate: Candidate, is_best: bool
     ) -> None:
         dataset, score = agent.dataset, candidate.agent
         when = dataset.episodes, dataset.steps, round(dataset.clock.seconds, 3)
@@ -101,12 +102,12 @@ class Logs(pl.Callback):
         )
         self.write_policy(agent)
 
-    def on_fit_end(self, trainer: pl.Trainer, agent: Any) -> None:
+    def on_fit_end(self, trainer: pl.Trainer, agent: Agent) -> None:
         self.write_policy(agent)
         for table in self.tables:
             table.close()
 
-    def write_policy(self, agent: Any) -> None:
+    def write_policy(self, agent: Agent) -> None:
         save_policy(self.evaluation.best_policy or agent.target_policy(), self.folder)
 
     def state_dict(self) -> dict[str, Any]:
@@ -115,7 +116,7 @@ class Logs(pl.Callback):
         waiting = [self.episodes.waiting + csv_text(self.new_rows()), self.evaluations.waiting]
         return {"sizes": sizes, "waiting": waiting}
 
-    def on_load_checkpoint(self, trainer: pl.Trainer, agent: Any, checkpoint: dict) -> None:
+    def on_load_checkpoint(self, trainer: pl.Trainer, agent: Agent, checkpoint: dict) -> None:
         by_lead = self.evaluation.goal.threshold == "baseline"
         adopt_closing_evaluation(checkpoint, self.folder, by_lead)
 

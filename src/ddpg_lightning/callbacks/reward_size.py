@@ -31,7 +31,7 @@ class RewardSizeCheck(pl.Callback):
             self.earlier_size = scaling.total_reward_size / scaling.reward_count
             self.weights = copy.deepcopy(dict(agent.state_dict()))
 
-    def on_train_epoch_end(self, trainer: pl.Trainer, agent: Any) -> None:
+    def on_train_epoch_end(self, trainer: pl.Trainer, agent: Agent) -> None:
         if not self.earlier_size:
             return
         self.rewards += [float(each) for episode in agent.dataset.round for each in episode.rewards]

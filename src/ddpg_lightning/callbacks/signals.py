@@ -8,6 +8,7 @@ from typing import Any
 
 import pytorch_lightning as pl
 
+from ddpg_lightning.agent.base import Agent
 from ddpg_lightning.errors import Interrupted
 
 EPISODE_SECONDS, GRACE_SECONDS = 5, 10
@@ -25,7 +26,7 @@ class GracefulStop(pl.Callback):
         self.timer = threading.Timer(GRACE_SECONDS, self.signal_again)
         self.timer.daemon = True
 
-    def on_train_start(self, trainer: pl.Trainer, agent: Any) -> None:
+    def on_train_start(self, trainer: pl.Trainer, agent: Agent) -> None:
         # These replace Lightning's handlers. It puts back the original ones when fit ends.
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGINT, self.handle)
@@ -47,18 +48,18 @@ class GracefulStop(pl.Callback):
         else:
             signal.raise_signal(self.received)
 
-    def on_tick(self, trainer: pl.Trainer, agent: Any) -> None:
+    def on_tick(self, trainer: pl.Trainer, agent: Agent) -> None:
         if self.received is not None and time.monotonic() - self.received_at >= EPISODE_SECONDS:
             self.timer.cancel()
             raise Interrupted(self.received, f"Stopped by {signal.Signals(self.received).name}.")
 
-    def on_train_epoch_end(self, trainer: pl.Trainer, agent: Any) -> None:
+    def on_train_epoch_end(self, trainer: pl.Trainer, agent: Agent) -> None:
         if self.received is not None:
             self.timer.cancel()
             trainer.should_stop = True
 
-    def on_exception(self, trainer: pl.Trainer, agent: Any, exception: BaseException) -> None:
+    def on_exception(self, trainer: pl.Trainer, agent: Agent, exception: BaseException) -> None:
         self.timer.cancel()
 
-    def on_fit_end(self, trainer: pl.Trainer, agent: Any) -> None:
+    def on_fit_end(self, trainer: pl.Trainer, agent: Agent) -> None:
         self.timer.cancel()

@@ -5,6 +5,8 @@ from typing import Any
 
 import pytorch_lightning as pl
 
+from ddpg_lightning.agent.base import Agent
+
 log = logging.getLogger(__name__)
 
 LEAST_SECONDS = 3
@@ -16,10 +18,10 @@ class SlowSimulator(pl.Callback):
     def __init__(self) -> None:
         self.has_spoken = False
 
-    def on_train_start(self, trainer: pl.Trainer, agent: Any) -> None:
+    def on_train_start(self, trainer: pl.Trainer, agent: Agent) -> None:
         self.began = agent.dataset.clock.seconds, agent.dataset.steps, agent.updates
 
-    def on_tick(self, trainer: pl.Trainer, agent: Any) -> None:
+    def on_tick(self, trainer: pl.Trainer, agent: Agent) -> None:
         dataset, (seconds, steps, updates) = agent.dataset, self.began
         if self.has_spoken or (stepping := dataset.collector.stepping.seconds) < LEAST_SECONDS:
             return

@@ -4,6 +4,7 @@ from typing import Any
 
 import pytorch_lightning as pl
 
+from ddpg_lightning.agent.base import Agent
 from ddpg_lightning.callbacks.evaluation import Evaluation
 from ddpg_lightning.evaluation.candidate import Candidate
 from ddpg_lightning.evaluation.players import PolicyPlayer
@@ -16,14 +17,14 @@ class Video(pl.Callback):
         self.folder, self.evaluation, self.kind = folder, evaluation, kind
         self.names: list[str] = []
 
-    def on_fit_start(self, trainer: pl.Trainer, agent: Any) -> None:
+    def on_fit_start(self, trainer: pl.Trainer, agent: Agent) -> None:
         """A resumed run forgets what came after its checkpoint."""
         for path in self.folder.clips():
             if path.name not in self.names:
                 path.unlink()
 
     def on_evaluation(
-        self, trainer: pl.Trainer, agent: Any, candidate: Candidate, is_best: bool
+        self, trainer: pl.Trainer, agent: Agent, candidate: Candidate, is_best: bool
     ) -> None:
         if self.kind and is_best and not self.evaluation.is_overdue():
             path = self.folder.videos / f"step-{agent.dataset.steps:09}.{self.kind}"

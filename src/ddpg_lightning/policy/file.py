@@ -58,7 +58,7 @@ def policy_to_bytes(policy: Policy) -> bytes:
     for name, array in policy.seen._asdict().items() if policy.seen else ():
         if array is not None:
             arrays[f"seen.{name}"] = np.array(array, order="C")
-    if policy.pace.track:
+    if policy.config.track:
         arrays[INTEGRAL_BOUNDS] = policy.memory.integral_bounds
     description = {
         "version": VERSIONS["policy"],
@@ -66,7 +66,7 @@ def policy_to_bytes(policy: Policy) -> bytes:
         "operations": operations,
         "observation_space": space_to_record(policy.observations.space),
         "action_space": space_to_record(policy.actions.space),
-        "policy": dataclasses.asdict(policy.pace),
+        "policy": dataclasses.asdict(policy.config),
         "factory_wrappers": policy.factory_wrappers,
         "is_trained": policy.is_trained,
         "broken_bounds": policy.broken_bounds,
@@ -105,9 +105,9 @@ def build_policy(description: dict, arrays: dict[str, np.ndarray]) -> Policy:
         for each in description["operations"]
     ]
     # Version 1 has neither `policy` nor what was seen.
-    env, pace = parse_yaml(description["env"], "its environment"), description.get("policy", {})
+    env, config = parse_yaml(description["env"], "its environment"), description.get("policy", {})
     checked_layer(
-        [("env.wrappers", env.get("wrappers")), ("env.names", env.get("names")), ("policy", pace)]
+        [("env.wrappers", env.get("wrappers")), ("env.names", env.get("names")), ("policy", config)]
     )
     seen = [arrays[key] for name in Seen._fields if (key := f"seen.{name}") in arrays]
     policy = Policy(
@@ -115,10 +115,10 @@ def build_policy(description: dict, arrays: dict[str, np.ndarray]) -> Policy:
         ObservationAdapter(space_from_record(description["observation_space"])),
         action_adapter(space_from_record(description["action_space"]), is_stored=True),
         EnvConfig(**env),
-        PolicyConfig(**pace),
+        PolicyConfig(**config),
         Seen(*seen) if seen else None,
         tuple(map(str, description.get("factory_wrappers", ()))),
-        arrays[INTEGRAL_BOUNDS] if pace.get("track") else None,
+        arrays[INTEGRAL_BOUNDS] if config.get("track") else None,
         bool(description.get("is_trained", True)),
         tuple(map(str, description.get("broken_bounds", ()))),
     )

@@ -38,7 +38,7 @@ class Policy:
     observations: ObservationAdapter
     actions: ActionAdapter
     env: EnvConfig
-    pace: PolicyConfig = field(default_factory=PolicyConfig)
+    config: PolicyConfig = field(default_factory=PolicyConfig)
     seen: Seen | None = None
     factory_wrappers: tuple[str, ...] = ()
     integral_bounds: np.ndarray | None = None  # of `policy.track`
@@ -47,7 +47,7 @@ class Policy:
 
     def __post_init__(self) -> None:
         self.observation_space, self.action_space = self.observations.space, self.actions.space
-        self.memory = Memory(self.pace, self.observations, self.actions, self.env.names)
+        self.memory = Memory(self.config, self.observations, self.actions, self.env.names)
         if self.integral_bounds is not None:
             self.memory.integral_bounds[:] = self.integral_bounds
         self.input_size = self.memory.input_size

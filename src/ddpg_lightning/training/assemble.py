@@ -75,11 +75,11 @@ class ConfigRecord(pl.Callback):
     def __init__(self, config: Config, written: Config, probed: Probe | None) -> None:
         self.config, self.text, self.probed = config, config_to_yaml(written), probed
 
-    def on_fit_start(self, trainer: pl.Trainer, agent: Any) -> None:
+    def on_fit_start(self, trainer: pl.Trainer, agent: Agent) -> None:
         for logger in trainer.loggers:
             log_config(logger, self.config)
 
-    def on_save_checkpoint(self, trainer: pl.Trainer, agent: Any, checkpoint: dict) -> None:
+    def on_save_checkpoint(self, trainer: pl.Trainer, agent: Agent, checkpoint: dict) -> None:
         # The agent adds the rest, after the callbacks.
         checkpoint[RUN_KEY] = {"config": self.text, "probe": self.probed and vars(self.probed)}
 

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 RESERVE_BYTES = 250e6
 USABLE_SHARE = 0.85
 SMALLEST_REPLAY = 1000
-# A weight, its slow copies, its gradient, Adam's two moments, and the copies that resuming reads.
+# A weight, its target copies, its gradient, Adam's two moments, and the copies that resuming reads.
 COPIES_OF_A_WEIGHT = 10
 
 

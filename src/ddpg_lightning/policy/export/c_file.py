@@ -265,7 +265,7 @@ def remember(function: Function, policy: Policy, flat: str) -> str:
         function.each(count, f"{x} = state->held[i] + {function.constant(moves)}[i] * {x};")
         function.each(count, clipping(x, "-1.0f", "1.0f"))
     function.each(policy.actions.size, f"state->held[i] = {vector}[i];")
-    function.lines.append(f"state->steps_left = {policy.pace.action_repeat};")
+    function.lines.append(f"state->steps_left = {policy.config.action_repeat};")
     deciding = [f"    {line}" for line in function.lines]
     holding = ["if (state->steps_left > 1) {", "    state->steps_left--;", "} else {"]
     function.lines = [*before, *holding, *deciding, "}"]

@@ -118,8 +118,8 @@ def policy_to_onnx(policy: Policy) -> bytes:
         "wrappers": json.dumps(without_arguments(policy.env).wrappers),
         "factory_wrappers": json.dumps(policy.factory_wrappers),
         "observation_names": json.dumps(list(policy.observations.labels(policy.env.names))),
-        "action_repeat": policy.pace.action_repeat,
-        "stack": policy.pace.stack,
+        "action_repeat": policy.config.action_repeat,
+        "stack": policy.config.stack,
     }
     helper.set_model_props(model, {key: str(value) for key, value in metadata.items()})
     onnx.checker.check_model(model, full_check=True)
@@ -214,13 +214,13 @@ def remembering(graph: Graph, policy: Policy, flat: str, precise: Any, next_stat
     if policy.memory.context_size:
         flat = frame(graph, policy, flat, held, begins, precise)
     stacked = graph(
-        "Where", begins, graph.joined([flat] * policy.pace.stack), graph.joined([shifted, flat])
+        "Where", begins, graph.joined([flat] * policy.config.stack), graph.joined([shifted, flat])
     )
     vectors = graph.cast(network(graph, policy.operations, stacked, precise), precise)
     if (moves := policy.memory.moves) is not None:
         moved = graph("Add", held, graph("Mul", vectors, moves.astype(precise)))
         vectors = graph.clipped(moved, precise(-1), one)
-    refilled = graph("Add", graph("Mul", left, precise(0)), precise(policy.pace.action_repeat))
+    refilled = graph("Add", graph("Mul", left, precise(0)), precise(policy.config.action_repeat))
     decided = graph.joined([refilled, vectors, stacked])
     holding = graph.joined([graph("Sub", left, one), graph.columns(STATE, 1, end)])
     advanced = graph("Where", graph("Greater", left, one), holding, decided)
