@@ -219,7 +219,8 @@ def test_a_run_that_relabelled_resumes_once_that_is_refused(train_small, monkeyp
 
 
 def test_episodes_of_one_step_are_learned_from_at_once():
-    defaults = "warmup_steps=null", "stop.max_episodes=20", "evaluation.every_steps=9999"
+    defaults = "warmup_steps=null", "stop.max_episodes=500", "evaluation.every_steps=9999"
     fit(parts := assemble(settings(OneThrow, *defaults)))
-    assert parts.dataset.store.hindsight
-    assert parts.agent.updates >= 15
+    policy, env = parts.agent.target_policy(), OneThrow()
+    infos = [env.step(policy(env.reset(seed=seed)[0]))[4] for seed in range(100)]
+    assert np.mean([info["is_success"] for info in infos]) > 0.95
