@@ -108,7 +108,7 @@ def test_success_may_be_spelt_as_the_mazes_do(info, figure):
 )
 def test_a_termination_with_no_success_flag_is_not_taken_for_the_goal(info, is_success):
     goal_reward = SimpleNamespace(reward=lambda achieved, desired, _: -abs(achieved - desired))
-    step = other_goals.Step(0, 2, 0, info, -2, True)
+    step = other_goals.GoalStep(0, 2, 0, info, -2, True)
     assert other_goals.paid_for(step, goal_reward).is_success == is_success
 
 
