@@ -2,10 +2,10 @@ env:
   id: examples.heat_pump:HeatPump
   max_episode_steps: 96
   metrics: {cost: sum, discomfort: sum, kilowatts: max}
-require: {kilowatts: {max: 1.83}}  # the thermostat's peak is 1.85
+require: {kilowatts: {max: 2.5}}  # on every day; the thermostat's worst is over 3
 baseline: examples.thermostat:Thermostat
 gamma: 0.98
 scaling: {reward_min: -1}
-evaluation: {episodes: 100, every_steps: 1500}  # ten days would say little of the mean peak
+evaluation: {episodes: 100, every_steps: 1500}  # ten days would say little of the highest peak
 stop:
   max_episodes: 140

@@ -295,20 +295,20 @@ class Reporting(Echo):
 
 
 class GivesUp(Echo):
-    """In its sixth episode, the check before training included."""
+    """In its seventh episode, the check before training included."""
 
     episodes = 0
 
     def __init__(self, how):
         self.how = how
-        if how == "rebuild" and GivesUp.episodes == 5:
+        if how == "rebuild" and GivesUp.episodes == 6:
             raise ConnectionError("no licence")
 
     def on_reset(self):
         GivesUp.episodes += 1
-        if GivesUp.episodes == 6 and self.how == "bounds":
+        if GivesUp.episodes == 7 and self.how == "bounds":
             self.action_space = spaces.Box(-0.5, 0.5, (1,))
-        elif GivesUp.episodes == 6:
+        elif GivesUp.episodes == 7:
             raise SystemExit if self.how == "exit" else ConnectionError
 
     def close(self):

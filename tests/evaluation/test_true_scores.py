@@ -125,7 +125,7 @@ def test_the_true_last_observation_of_a_simulator_that_resets_itself(wrappers, e
     settings = f"env.wrappers={wrappers}", "target.n_step=1", "stop.max_episodes=1"
     parts = small_parts(untidy("AutoReset"), *settings)
     fit(parts)
-    last = parts.dataset.transitions(np.array([19]))
+    last = parts.dataset.sampler().transitions(np.array([19]))
     assert [last.observations.item(), last.next_observations.item()] == expected
 
 

@@ -5,7 +5,7 @@ import copy
 import dataclasses
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import pytorch_lightning as pl
@@ -30,6 +30,7 @@ from ddpg_lightning.evaluation.runner import Runner
 from ddpg_lightning.evaluation.schedule import Schedule
 from ddpg_lightning.evaluation.score import Score
 from ddpg_lightning.evaluation.selection import Selection
+from ddpg_lightning.experience.episode import Episode
 from ddpg_lightning.policy.file import policy_from_bytes, policy_to_bytes
 from ddpg_lightning.policy.policy import Policy
 from ddpg_lightning.storage.checkpoint import bytes_to_tensor, tensor_to_bytes
@@ -76,13 +77,11 @@ class Evaluation(pl.Callback):
 
     def open(self, agent: Agent) -> Evaluator:
         if self.evaluator is None:
-            dataset, env = agent.dataset, self.env or agent.dataset.collector.env
+            collector = agent.dataset.collector
+            env, pool, seed = self.env or collector.env, collector.pool, collector.seed
             with apart_from_training():
-                policy = agent.target_policy()
-                self.evaluator = Evaluator(
-                    dataset.collector.pool, env, self.baseline, policy, dataset.collector.seed
-                )
-            self.bounds = with_reductions(dataset.bounds, dataset.collector.env.metrics)
+                self.evaluator = Evaluator(pool, env, self.baseline, agent.target_policy(), seed)
+            self.bounds = with_reductions(agent.dataset.bounds, collector.env.metrics)
             self.reward_wrappers = [each["name"] for each in self.evaluator.reward_wrappers]
         return self.evaluator
 
@@ -115,19 +114,10 @@ class Evaluation(pl.Callback):
 
     def on_train_epoch_end(self, trainer: pl.Trainer, agent: Any) -> None:
         dataset, schedule, goal = agent.dataset, self.schedule, self.goal.threshold
-        ended = [episode for episode in dataset.round if episode.ended]
-        played = Score(
-            returns=[episode.total_reward for episode in ended],
-            lengths=[episode.length for episode in ended],
-            metrics=[episode.metrics for episode in ended],
-            terminated=[bool(episode.terminated) for episode in ended],
-        )
-        self.history.note_episodes("training", played, self.bounds)
+        self.history.note_episodes("training", score_of(dataset.round), self.bounds)
         is_watched = any(getattr(each, "monitor", None) == MONITORED for each in trainer.callbacks)  # type: ignore[attr-defined]
-        if (
-            dataset.collector.teacher_acts and not is_watched
-        ):  # the actor is not yet the controller's copy
-            return
+        if dataset.collector.teacher_acts and not is_watched:
+            return  # the actor is not yet the controller's copy
         promising = goal if isinstance(goal, int | float) else schedule.promising_return
         is_promising = any(episode.total_reward >= promising for episode in dataset.round)
         selection = self.selection(agent)
@@ -235,6 +225,17 @@ class Evaluation(pl.Callback):
         self.best_file = None if state["best"] is None else tensor_to_bytes(state["best"])
         # A resumed run may have another goal.
         self.schedule.to_beat = min(self.schedule.to_beat, history.best_rank(self.goal.threshold))
+
+
+def score_of(episodes: Sequence[Episode]) -> Score:
+    """Of the training episodes that have ended."""
+    ended = [episode for episode in episodes if episode.ended]
+    return Score(
+        returns=[episode.total_reward for episode in ended],
+        lengths=[episode.length for episode in ended],
+        metrics=[episode.metrics for episode in ended],
+        terminated=[bool(episode.terminated) for episode in ended],
+    )
 
 
 @contextlib.contextmanager

@@ -28,6 +28,7 @@ class History:
     best_metrics: Figures = field(default_factory=dict)
     best_verdicts: list[Verdict] = field(default_factory=list)
     best_compliance: float = 0.0
+    best_failed_check: bool = False  # it broke a bound only on episodes after those that picked it
     best_terminated: float = 0.0  # the share of its episodes
     best_lengths: list[int] = field(default_factory=list)
     best_updates: int | None = None  # that it had had
@@ -79,7 +80,7 @@ class History:
         self.best_is_partial = candidate.is_partial
         self.best_is_deterministic = candidate.is_deterministic
         self.best_metrics, self.best_verdicts = mean_figures(score.metrics), candidate.verdicts
-        self.best_compliance = candidate.rank.compliance
+        self.best_compliance, self.best_failed_check = candidate.rank.compliance, False
         self.best_terminated = sum(score.terminated) / score.episodes
         self.best_lengths = list(score.lengths)
         self.baseline_at_best = candidate.baseline.mean if candidate.baseline.returns else None

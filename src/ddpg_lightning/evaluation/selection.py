@@ -165,6 +165,8 @@ class Selection:
         self.runner.play(best, candidate, seeds)
         for index in [] if candidate.is_void else kept:
             verdicts[index] = candidate.verdicts[index]
+            if not verdicts[index]["kept"] and history.best_compliance == 0:
+                history.best_compliance, history.best_failed_check = candidate.rank.compliance, True
 
     def warn_of_doubts(self, candidate: Candidate) -> None:
         score = candidate.agent

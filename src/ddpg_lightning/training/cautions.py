@@ -21,8 +21,8 @@ def broken_bounds(parts: Parts) -> str | None:
     history = parts.evaluation.history
     verdicts = history.verdicts(parts.evaluation.bounds)
     broken = "; and ".join(f"the bound {bound_text(each)}" for each in verdicts if not each["kept"])
-    if history.best_compliance == 0:
-        return broken and f"On new episodes, THE SAVED POLICY BREAKS {broken}."
+    if history.best_failed_check:
+        return f"On new episodes, THE SAVED POLICY BREAKS {broken}."
     return broken and f"NO POLICY KEPT ITS BOUNDS. The saved one came nearest, and breaks {broken}."
 
 
