@@ -90,10 +90,10 @@ def test_a_step_that_hangs_is_given_up_and_nothing_else(
         process.send_signal(signal.SIGINT)
     err = process.stderr.read()
     assert process.wait() == 143
-    assert "checkpoint is at episode 2, step 46." in err
+    assert "checkpoint is at episode 1, step 26." in err
     Path("mended").touch()
     assert command("train", "--resume=run").code == 0
-    assert [row["steps"] for row in rows("run/episodes.csv")[1:4]] == [40, 66, 86]
+    assert [row["steps"] for row in rows("run/episodes.csv")[:3]] == [20, 46, 66]
 
 
 @pytest.mark.parametrize(
@@ -174,13 +174,20 @@ def test_a_folder_named_like_a_url_resumes(command, small_config):
     assert len(rows("http-run/episodes.csv")) == 11
 
 
-def test_an_evaluation_that_a_signal_cut_off_is_played_on_resuming(train_small, monkeypatch):
+@pytest.mark.parametrize(
+    ("cut_after", "episodes"),
+    [("last_at_step", 3), ("episodes", 1)],
+    ids=["the second", "a confirmation"],
+)
+def test_an_evaluation_that_a_signal_cut_off_is_played_on_resuming(
+    train_small, monkeypatch, cut_after, episodes
+):
     settings = "evaluation.every_steps=60", "stop.threshold=0"
     train_small(*settings, "run_dir=whole")
     usual = Evaluation.heed_signals
 
     def signalled(evaluation, *arguments):
-        if evaluation.history.episodes and not evaluation.signals.received:
+        if getattr(evaluation.history, cut_after) and not evaluation.signals.received:
             signal.raise_signal(signal.SIGINT)
         usual(evaluation, *arguments)
 
@@ -188,6 +195,6 @@ def test_an_evaluation_that_a_signal_cut_off_is_played_on_resuming(train_small, 
         patch.setattr(Evaluation, "heed_signals", signalled)
         with pytest.raises(Interrupted):
             train_small(*settings, "run_dir=broken")
-    assert len(rows("broken/episodes.csv")) == 3
+    assert len(rows("broken/episodes.csv")) == episodes
     resume("broken", progress=False)
     assert_same_run("whole", "broken")
