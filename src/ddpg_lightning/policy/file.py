@@ -32,7 +32,6 @@ BLANK_DIGEST = b"0" * 64
 FIRST_WITH_DIGEST = 3
 METADATA_KEY = "ddpg_lightning"
 INTEGRAL_BOUNDS = "memory.integral_bounds"
-SAMPLES_FILE = "observations-for-export.npy"  # in the run folder
 
 
 def save_policy(policy: Policy, folder: RunFolder) -> None:
@@ -44,7 +43,7 @@ def save_policy(policy: Policy, folder: RunFolder) -> None:
         return
     if policy.seen and policy.seen.samples is not None:
         np.save(samples := io.BytesIO(), policy.seen.samples)
-        write_atomically(folder.path / SAMPLES_FILE, samples.getvalue())
+        write_atomically(folder.samples, samples.getvalue())
     write_atomically(folder.policy, content)
 
 

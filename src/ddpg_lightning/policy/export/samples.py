@@ -7,8 +7,8 @@ import numpy as np
 from gymnasium import spaces
 
 from ddpg_lightning.policy.export.description import is_choice
-from ddpg_lightning.policy.file import SAMPLES_FILE
 from ddpg_lightning.policy.policy import Policy
+from ddpg_lightning.storage.run_folder import RunFolder
 
 DRAWN = 256
 
@@ -18,7 +18,7 @@ def kept_samples(policy: Policy, source: Path) -> np.ndarray | None:
     if policy.seen and policy.seen.samples is not None:
         return policy.seen.samples
     with contextlib.suppress(OSError, ValueError, EOFError):
-        samples: np.ndarray = np.load(source / SAMPLES_FILE)
+        samples: np.ndarray = np.load(RunFolder(source).samples)
         if samples.shape[1:] == (policy.observations.size,):
             return samples
     return None
