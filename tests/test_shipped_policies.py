@@ -5,8 +5,8 @@ import gymnasium
 import pytest
 
 from ddpg_lightning import load_config
-from ddpg_lightning.agent.backends.choosing import quickest_actor
 from ddpg_lightning.evaluation.saved import open_saved
+from ddpg_lightning.policy.compiled import quickest_actor
 from tests.helpers import ROOT
 
 SHIPPED = list(csv.DictReader((ROOT / "benchmarks/results/policies.csv").read_text().splitlines()))

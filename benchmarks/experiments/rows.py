@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ddpg_lightning.agent.backends.choosing import quickest_actor
 from ddpg_lightning.evaluation.saved import open_saved
+from ddpg_lightning.policy.compiled import quickest_actor
 from ddpg_lightning.storage.run_folder import RunFolder
 
 Row = dict[str, Any]

@@ -13,11 +13,11 @@ from experiments.sweeping import Variant
 from experiments.tasks import ROOT
 
 from ddpg_lightning import load_policy
-from ddpg_lightning.agent.backends.choosing import quickest_actor
 from ddpg_lightning.envs.metrics import mean_figures
 from ddpg_lightning.evaluation.baselines import baseline_player
 from ddpg_lightning.evaluation.comparison import paired
 from ddpg_lightning.evaluation.saved import open_saved
+from ddpg_lightning.policy.compiled import quickest_actor
 from ddpg_lightning.storage.run_folder import RunFolder
 
 SEEDS, SCORING_SEEDS = range(3), range(100)

@@ -8,9 +8,9 @@ import types
 import numba
 import numpy as np
 import torch
+from ddpg_lightning.agent.backends.fused.loop import FusedLoop
 
 from ddpg_lightning import DDPGAgent
-from ddpg_lightning.agent.backends.fused.loop import FusedLoop
 
 OBSERVATION, ACTION, CRITICS, UPDATES = 8, 2, 2, 32
 

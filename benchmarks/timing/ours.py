@@ -11,7 +11,7 @@ from timing.work import UNEVALUATED
 from timing.worker import scratch_folder, serve
 
 from ddpg_lightning import TimedCheckpoint, load_config, train
-from ddpg_lightning.agent.backends.fused import bf16
+from ddpg_lightning.engine.kernels import bf16
 
 
 def steps_per_second(overrides: list[str], seconds: float) -> float:

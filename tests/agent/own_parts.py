@@ -95,3 +95,23 @@ def partly_frozen_actor(observation_size, action_size):
 
 def always_half():
     return lambda batch, actor, critics: (actor(batch.observations).tanh() - 0.5).square().mean()
+
+
+class Expectile:
+    """It builds on the categorical head's own loss."""
+
+    def __call__(self, values, targets, cross_entropy):
+        return (torch.where(targets > values, 0.3, 0.7) * cross_entropy).mean(dim=1)
+
+
+class NegativeCritic(DropoutCritic):
+    def forward(self, observations, actions):
+        return -nn.functional.softplus(super().forward(observations, actions))
+
+
+class CountingLoss:
+    calls = 0
+
+    def __call__(self, values, targets):
+        self.calls += 1
+        return (values - targets).square().mean(dim=1)

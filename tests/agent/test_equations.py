@@ -116,4 +116,5 @@ def test_a_compressed_target_bootstraps_on_plain_values():
     agent = small_parts("target.compression=2").agent
     agent.target_critics.weights.zero_()[:, -1] = -1.7627  # the last bias: Q′ is −2 everywhere
     batch = batch_of(next_observations=[[0]], rewards=[-199], discounts=[0.5])
-    assert agent.td_targets(batch)[:, 0].tolist() == pytest.approx([-10.5967] * 2, abs=1e-4)
+    targets = agent.head.to_output(agent.td_targets(batch))
+    assert targets[:, 0].tolist() == pytest.approx([-10.5967] * 2, abs=1e-4)

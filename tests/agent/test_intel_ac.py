@@ -5,11 +5,10 @@ import pytest
 import torch
 
 from ddpg_lightning import InputError, load_policy
-from ddpg_lightning.agent.backends.fused.intel_ac.loop import SharedLoop
-from ddpg_lightning.agent.intel_ac import module
 from ddpg_lightning.agent.intel_ac.equations import joint_loss, next_rho
 from ddpg_lightning.agent.intel_ac.network import SharedNetwork, SpectralRow
-from ddpg_lightning.experience.transitions import Transitions
+from ddpg_lightning.agent.terms.term import columns_of
+from ddpg_lightning.experience.transitions import Block, Transitions
 from tests.helpers import curves, fit, rows, small_parts
 
 INTEL = "algorithm=intel_ac"
@@ -34,60 +33,34 @@ def test_rho(loss, rho):
     assert next_rho(0.5, loss) == pytest.approx(rho, abs=1e-5)
 
 
-def test_the_target_averages_a_plain_and_a_noisy_action_at_the_next_state(monkeypatch):
+def test_the_target_averages_a_plain_and_a_noisy_action_at_the_next_state():
     agent = small_parts(INTEL).agent
     agent.target_network.forward = lambda observations: observations
     agent.target_network.value = lambda observations, actions: 10 * actions[:, 0]
-    monkeypatch.setattr(module, "with_noise", lambda actions, *_: actions + 0.5)
-    targets, actions = agent.td_targets(BATCH._replace(discounts=torch.tensor([0.9, 0.5])))
+    agent.with_noise = lambda actions: actions + 0.5
+    batch = columns_of(BATCH._replace(discounts=torch.tensor([0.9, 0.5])))
+    targets, actions = agent.targets(batch).values()
     assert actions.flatten().tolist() == pytest.approx([0, 0.25])
     assert targets.tolist() == pytest.approx([3.25, 2.5])
 
 
 @pytest.mark.parametrize("backend", ["torch", "fused"])
 def test_an_update_of_constant_networks(backend):
-    agent = small_parts(INTEL, "soft_update.every=1").agent
+    agent = small_parts(INTEL, "soft_update.every=1", f"backend={backend}").agent
     agent.configure_optimizers()
-    if backend == "fused":
-        agent.fused = SharedLoop(agent.network, agent.target_network)
+    agent.engine = agent.choose_engine(is_on_cpu=True)
     for network, value, action in [(agent.network, 1, 0.5), (agent.target_network, 2, 0)]:
         for parameter in network.parameters():
             parameter.data.zero_()
         network.value_head[-1].bias.data.fill_(value)
         network.action_head[-1].bias.data.fill_(math.atanh(action))
-    losses = agent.fit_block(BATCH.rows(None))
+    losses = agent.fit_block(Block(BATCH.rows(None), 0, agent.hyperparameters, (0, 0)))
     # y is (2.8, 0) and Q is 1.
-    assert (losses.critic, losses.actor, losses.own_error) == pytest.approx((0.9, -2, 2.12))
+    assert (losses["critic"].item(), losses["actor"].item()) == pytest.approx((0.9, -2))
     assert agent.rho == pytest.approx(0.486215)
     # Adam's first step is its step size: here toward the target's action.
     assert agent.network.action_head[-1].bias.item() == pytest.approx(math.atanh(0.5) - 4e-4)
     assert agent.target_network.value_head[-1].bias.item() == 2
-
-
-@pytest.mark.parametrize(
-    ("inputs", "actions", "width", "batch"),
-    [(1, 1, 1, 1), (3, 2, 8, 5), (24, 4, 64, 128), (100, 17, 19, 70), (8, 70, 80, 16)],
-)
-def test_the_back_ends_make_the_same_updates(inputs, actions, width, batch):
-    def trained(is_fused):
-        agent = small_parts(INTEL, "target.smoothing_clip=0.5").agent
-        torch.manual_seed(0)
-        agent.network, agent.target_network = (SharedNetwork(inputs, actions, width) for _ in "ab")
-        for weights in (*agent.network.parameters(), *agent.target_network.parameters()):
-            weights.data *= 2  # to reach the straight parts of hardswish and of Huber's loss
-        agent.target_network.requires_grad_(False)
-        agent.rho, optimizer = 0.3, agent.configure_optimizers()
-        optimizer.param_groups[0]["eps"] = 1e-3  # or a tiny gradient's rounding decides its step
-        agent.fused = is_fused and SharedLoop(agent.network, agent.target_network)
-        losses = []
-        for updates in 3, 2:
-            observations = 2 * torch.randn(2, updates, batch, inputs)
-            taken = torch.randn(updates, batch, actions)
-            block = Transitions(*observations, taken, *torch.rand(3, updates, batch))
-            losses.append(tuple(agent.fit_block(block)))
-        return losses, agent.network.state_dict(), optimizer.state_dict()["state"]
-
-    torch.testing.assert_close(trained(True), trained(False), rtol=1e-3, atol=1e-5)
 
 
 def test_one_pass_gives_what_three_do():
@@ -96,15 +69,6 @@ def test_one_pass_gives_what_three_do():
     before, actions, after = torch.randn(5, 3), torch.randn(5, 2), torch.randn(5, 3)
     apart = network.value(before, actions), network(before).tanh(), network(after).tanh()
     torch.testing.assert_close(network.value_and_actions(before, actions, after), apart)
-
-
-def test_a_blocks_targets_are_those_of_its_minibatches(monkeypatch):
-    monkeypatch.setattr(module, "ROWS_AT_ONCE", 7)
-    agent = small_parts(INTEL, "target.smoothing=0").agent
-    block = Transitions(*torch.randn(3, 4, 5, 1), *torch.rand(3, 4, 5))
-    for batch, *found in zip(block.minibatches(), *agent.from_target_network(block), strict=True):
-        encoded = agent.target_network.encode_observation(batch.observations)
-        torch.testing.assert_close(found, [*agent.td_targets(batch), encoded])
 
 
 def test_the_network():

@@ -1,4 +1,5 @@
 import math
+import re
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +28,7 @@ EVERY_PART = [
     STEADY,
     CAUTIOUS,
     HELD,
+    "critics.embedding=4",
 ]
 
 
@@ -60,8 +62,8 @@ def test_the_critics_fit_the_users_target(train_small):
 
 def test_every_part_can_be_the_users_own_at_once(train_small, caplog):
     result = train_small(*EVERY_PART, *TO_SOLVE)
-    assert (result.summary["solved"], result.summary["backend"]) == (True, "torch")
-    assert caplog.text.count("Using the torch back end") == 1
+    assert (result.summary["solved"], result.summary["backend"]) == (True, "fused")
+    assert "eager" not in caplog.text
     assert result.policy.operations[1].arrays[0].shape == (1, 24)
 
 
@@ -70,6 +72,29 @@ def test_a_run_of_own_parts_resumes_exactly(train_small):
     broken = train_small(*EVERY_PART, "stop.max_episodes=5")
     resume(broken.run_dir, ["stop.max_episodes=8"], progress=False)
     assert_carried_on(whole.run_dir, broken.run_dir)
+
+
+def test_own_parts_keep_the_categorical_head_and_the_embedding():
+    agent = small_parts(*EVERY_PART).agent
+    first, *_, last = agent.critics[0].layers
+    assert (agent.head.bins, last.out_features, first.in_features) == (48, 48, 1 + 2 * 4 + 1)
+
+
+def test_a_critic_that_cannot_give_bins_is_told_so(caplog):
+    assert small_parts(f"network.critic.name={OWN}:NegativeCritic").agent.head.bins == 1
+    assert "no categorical head" in caplog.text
+
+
+def test_a_loss_that_counts_runs_eagerly_once_for_each_update(caplog):
+    parts = small_parts(f"loss.name={OWN}:CountingLoss", "stop.max_episodes=5")
+    fit(parts)
+    assert (parts.agent.backend, parts.agent.critic_loss.calls) == ("mixed", parts.agent.updates)
+    assert re.search(r"'critics' runs in eager.*own_parts.py:\d+ changes .* 'calls'", caplog.text)
+
+
+def test_the_fused_back_end_by_name_refuses_it(command, small_config):
+    code, _, err = command("train", small_config, f"loss.name={OWN}:CountingLoss", "backend=fused")
+    assert (code, "backend=fused cannot run 'critics'" in err) == (2, True)
 
 
 def test_a_module_in_the_working_folder_is_found(command, small_config):
@@ -87,7 +112,6 @@ def test_a_module_in_the_working_folder_is_found(command, small_config):
         (["target.args.caution=1"], "target.args is for your own class"),
         ([f"loss.name={OWN}:PowerLoss"], "missing a required argument: 'power'"),
         ([f"network.actor.name={OWN}:softmax_actor"], "uses 'softmax', so it cannot be saved"),
-        ([f"network.critic.name={OWN}:DropoutCritic", "backend=fused"], "network.critic.name is"),
     ],
 )
 def test_a_part_that_cannot_work_is_refused_before_training(
@@ -103,7 +127,7 @@ def test_a_target_of_the_wrong_shape_is_not_broadcast(command, small_config):
     settings = [f"target.name={OWN}:Constant", "target.args={value: 0, columns: 1}"]
     code, _, err = command("train", small_config, *settings)
     assert code == 2
-    assert "gave shape [2048, 1], not [N]" in err
+    assert "gave shape [64, 1], not [N]" in err
 
 
 def test_a_loss_that_is_not_averaged_is_refused(command, small_config):

@@ -55,7 +55,7 @@ def test_a_run_reads_its_task(env, rule, n_step, correlations, uniform_share, ha
     dataset, explorer = parts.dataset, parts.dataset.collector.explorer
     assert (dataset.hyperparameters.target_rule, dataset.hyperparameters.n_step) == (rule, n_step)
     assert (explorer.noise.correlations, explorer.uniform_share) == (correlations, uniform_share)
-    assert (parts.agent.encoder is not None) == has_encoder
+    assert hasattr(parts.agent, "encoder") == has_encoder
 
 
 def test_bins_that_a_file_asks_for_are_not_dropped_in_silence():

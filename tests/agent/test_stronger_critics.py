@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from ddpg_lightning import load_policy, resume
-from ddpg_lightning.agent.embedding import to_unit_size
 from ddpg_lightning.agent.heads import SPREAD, CategoricalHead, cross_entropy
+from ddpg_lightning.agent.terms.embedding import to_unit_size
 from ddpg_lightning.experience.priorities import Priorities, priority
 from ddpg_lightning.experience.replay import Layout, Replay
 from tests.helpers import assert_carried_on, fit, small_parts
@@ -62,9 +62,9 @@ def test_the_schedules_reach_the_parts():
     parts = small_parts(ANNEALED, "gamma=0.98")
     fit(parts)  # its last episode begins at step 180
     assert parts.dataset.gamma == pytest.approx(0.9)
-    assert parts.agent.smoothing_now()[0] == pytest.approx(0.05, rel=0.05)
+    assert parts.agent.smoothing.item() == pytest.approx(0.05, rel=0.05)
     assert parts.dataset.collector.explorer.scale == 0.5
-    assert parts.agent.critic_optimizer.param_groups[0]["lr"] == pytest.approx(1e-3 / 2**0.5)
+    assert parts.agent.trainer.optimizers[1].param_groups[0]["lr"] == pytest.approx(1e-3 / 2**0.5)
 
 
 @pytest.mark.parametrize("backend", ["fused", "torch"])
@@ -88,7 +88,7 @@ def test_bins_do_not_take_a_losing_gamble(train_small):
     assert load_policy(run / "last.ckpt")([0, 1]).tolist() == [0, 0]
 
 
-@pytest.mark.parametrize("setting", ["loss.name=huber", "network.critic.name=mine:Critic"])
+@pytest.mark.parametrize("setting", ["loss.name=huber", "target.compression=1"])
 def test_what_bins_cannot_join_is_refused(command, setting):
     code, _, err = command("train", "env.id=Pendulum-v1", "critics.bins=48", setting)
     assert (code, "critics.bins" in err) == (2, True)

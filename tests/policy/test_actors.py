@@ -15,10 +15,10 @@ from torch.nn.utils.parametrizations import weight_norm
 
 from ddpg_lightning import InputError
 from ddpg_lightning.agent.actor_operations import ActorReader
-from ddpg_lightning.agent.backends.choosing import quickest_actor
 from ddpg_lightning.config.schema import EnvConfig
 from ddpg_lightning.envs.spaces.actions import action_adapter
 from ddpg_lightning.envs.spaces.observations import ObservationAdapter
+from ddpg_lightning.policy.compiled import quickest_actor
 from ddpg_lightning.policy.export.c_file import policy_to_c
 from ddpg_lightning.policy.export.onnx_file import policy_to_onnx
 from ddpg_lightning.policy.file import policy_from_bytes, policy_to_bytes

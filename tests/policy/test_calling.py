@@ -8,7 +8,7 @@ import pytest
 from gymnasium.vector.utils import concatenate, create_empty_array
 
 from ddpg_lightning import resume
-from ddpg_lightning.agent.backends.fused.acting import CompiledActor
+from ddpg_lightning.policy.compiled import CompiledActor
 from tests.envs.kinds import ACTIONS, OBSERVATIONS
 from tests.helpers import assert_carried_on, fit, rows, small_parts
 from tests.policy.made_up import made_up_policy

@@ -7,7 +7,7 @@ import torch
 from gymnasium import spaces
 
 from ddpg_lightning import InputError, resume
-from ddpg_lightning.agent.imitation import imitation_loss, usual_slope
+from ddpg_lightning.agent.terms.imitation import gradient_size, imitation_loss
 from ddpg_lightning.experience.cloning import Cloning, TeacherCloning
 from tests.helpers import assert_carried_on, fit, rows, small_parts
 
@@ -39,9 +39,9 @@ def slow(observation):
 
 def test_the_terms():
     advice = torch.tensor([[0.5, 0.0, 2.0], [9.0, 9.0, 0.0]])
-    assert imitation_loss(torch.ones(2, 2), advice) == 1.25
+    assert imitation_loss(torch.ones(2, 2), advice[:, :2], advice[:, 2]) == 1.25
     assert Cloning().weight == 12.5
-    assert usual_slope(lambda a: 4 * a[:, 0], torch.zeros(9, 4)) == pytest.approx(2)
+    assert gradient_size(lambda a: 4 * a[:, 0], torch.zeros(9, 4)) == pytest.approx(2)
 
 
 def test_cloning_loosens_on_good_episodes_and_tightens_on_bad_ones():

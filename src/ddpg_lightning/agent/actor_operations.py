@@ -9,9 +9,9 @@ import torch
 from torch import nn
 
 from ddpg_lightning.agent import networks
-from ddpg_lightning.agent.actor_tracing import Trace, Weight, refusal
 from ddpg_lightning.agent.networks import LAYER_NORM_EPSILON, Actor
 from ddpg_lightning.errors import InputError
+from ddpg_lightning.policy.from_torch import Trace, Weight, refusal
 from ddpg_lightning.policy.operations import Operation, run
 
 EPSILON = np.array([LAYER_NORM_EPSILON], np.float32)

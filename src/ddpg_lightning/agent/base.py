@@ -1,22 +1,29 @@
 """What every agent shares: its place in Lightning's loop, its checkpoint, and its policy."""
 
 import functools
+import logging
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
+import numba
 import pytorch_lightning as pl
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from ddpg_lightning.agent.backends.choosing import choose_backend, quickest_actor
 from ddpg_lightning.agent.curves import Curves
 from ddpg_lightning.agent.hooks import announce
-from ddpg_lightning.agent.losses import BlockLosses
+from ddpg_lightning.agent.targets import smoothed
+from ddpg_lightning.config.schema import OptimizerConfig
+from ddpg_lightning.engine.eager import EagerEngine
+from ddpg_lightning.engine.fused import FusedEngine
+from ddpg_lightning.engine.kernels import bf16
+from ddpg_lightning.engine.objective import Function, MovingAverage, Objective
 from ddpg_lightning.errors import Diverged, InputError
 from ddpg_lightning.experience.dataset import ExperienceDataset
-from ddpg_lightning.experience.transitions import Block, Transitions
+from ddpg_lightning.experience.transitions import Block
+from ddpg_lightning.policy.compiled import quickest_actor
 from ddpg_lightning.policy.file import policy_to_bytes
 from ddpg_lightning.policy.operations import Actor, Operation, chain
 from ddpg_lightning.policy.policy import Policy
@@ -24,33 +31,45 @@ from ddpg_lightning.storage.checkpoint import bytes_to_tensor
 from ddpg_lightning.storage.migration import RUN_KEY, migrate
 from ddpg_lightning.versions import VERSIONS, refuse_newer
 
+log = logging.getLogger(__name__)
+
 
 class Agent(pl.LightningModule, ABC):
-    asked_backend: str
-    backend: str
-    precision = "float32"  # of the products' operands
     critic_count: int
-    smoothing_clip: float | None
     needs_single_steps = False
-    block: Block  # the one under way
+    actor_optimizer: torch.optim.Optimizer | None = None
     remedies: dict[str, str]  # settings to try, by symptom: `saturated`, `runaway`, `diverged`
 
-    def __init__(self, dataset: ExperienceDataset, block_size: int, **settings: Any) -> None:
+    def __init__(
+        self,
+        dataset: ExperienceDataset,
+        block_size: int,
+        backend: str,
+        threads: int | None,
+        smoothing_clip: float | None,
+        optimizer: OptimizerConfig | None,
+        **settings: Any,
+    ) -> None:
         super().__init__()
         self.automatic_optimization = False
         self.dataset = dataset
         dataset.attach(self)
         dataset.configure(block_size=block_size, **settings)
         self.hyperparameters = dataset.hyperparameters
-        self.block_size = block_size  # updates between two moves of the slow copies
+        self.block_size = block_size  # updates between two moves of the target networks
+        self.asked_backend, self.threads = backend, threads
+        self.optimizer_config = optimizer or OptimizerConfig()
+        # Values that change during a run are tensors, so that a recording follows them.
+        self.smoothing = nn.Buffer(torch.tensor(self.hyperparameters.smoothing), persistent=False)
+        self.smoothing_clip = smoothing_clip
+        self.engine = EagerEngine(block_size)
         self.updates, self.has_rates = 0, False
-        # `SoftUpdate` lends its move where nothing watches single blocks. Short ones then come
+        # `SoftUpdate` hands these over where nothing watches single blocks. Short ones then come
         # several to a batch, since a step of Lightning's costs as much as two small updates.
-        self.between_blocks: Callable[[], None] | None = None
+        self.averages: Callable[[], list[MovingAverage]] | None = None
         # Stock callbacks need what this turns on. It costs 4 ms an episode, and ours do not.
         self.is_monitored = True
-        # Of this epoch: each block's number of updates, and its losses.
-        self.block_losses: list[tuple[int, BlockLosses]] = []
+        self.losses: dict[str, tuple[float, int]] = {}  # this epoch's sums and counts
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Lightning sets this twice for each hook, and torch would look for a parameter each time.
@@ -60,12 +79,12 @@ class Agent(pl.LightningModule, ABC):
             super().__setattr__(name, value)
 
     @abstractmethod
-    def fit_block(self, block: Transitions) -> BlockLosses:
-        """One update for each minibatch of [U, batch] transitions."""
+    def fit_block(self, block: Block) -> dict[str, Tensor]:
+        """Make an update for each minibatch. Gives the losses by name, each before its step."""
 
     @abstractmethod
-    def slow_copies(self) -> list[tuple[str, Any, Any]]:
-        """A rate (`tau`, `actor_tau` or `ema_tau`), a slow network and the one it follows."""
+    def target_networks(self) -> list[tuple[str, nn.Module, nn.Module]]:
+        """A rate (`tau`, `actor_tau` or `ema_tau`), a target network and the one it follows."""
 
     @abstractmethod
     def values(self, observations: Tensor, actions: Tensor) -> Tensor:
@@ -88,22 +107,65 @@ class Agent(pl.LightningModule, ABC):
 
     @property
     def joins_blocks(self) -> bool:
-        return self.between_blocks is not None
+        return self.averages is not None
 
-    def smoothing_now(self) -> tuple[float, float | None]:
-        return self.hyperparameters.smoothing, self.smoothing_clip
+    @property
+    def backend(self) -> str:
+        """`fused`, `torch`, or `mixed` where a part of the update could not be recorded."""
+        if not isinstance(self.engine, FusedEngine):
+            return "torch"
+        return "mixed" if self.engine.eager else "fused"
+
+    @property
+    def precision(self) -> str:
+        """Of the operands of the wide matrix products."""
+        is_rounded = isinstance(self.engine, FusedEngine) and self.engine.in_bf16
+        return "bf16" if is_rounded else "float32"
+
+    def adam(self, *parts: Any, rate: float, **options: Any) -> torch.optim.Optimizer:
+        """For the parameters of those parts that are modules."""
+        modules = nn.ModuleList(each for each in parts if isinstance(each, nn.Module))
+        decay = self.optimizer_config.weight_decay
+        kind = torch.optim.AdamW if decay else torch.optim.Adam
+        return kind(modules.parameters(), rate, weight_decay=decay, fused=True, **options)
+
+    def objective(
+        self, name: str, optimizer: torch.optim.Optimizer, *losses: Function, every: int = 1
+    ) -> Objective:
+        norm = self.optimizer_config.max_gradient_norm
+        return Objective(name, losses, every, optimizer=optimizer, max_gradient_norm=norm)
+
+    def with_noise(self, actions: Tensor) -> Tensor:
+        """Target policy smoothing."""
+        return smoothed(actions, self.smoothing * torch.randn_like(actions), self.smoothing_clip)
 
     def adopt(self, block: Block) -> None:
-        """Take a block's values. A learning rate is set only as it changes."""
+        """Take a block's hyperparameters. A rate is set only as it changes, so schedulers hold."""
         old, new = self.hyperparameters, block.hyperparameters
-        vars(self).update(block=block, hyperparameters=new)
         for optimizer in self.trainer.optimizers:
-            if optimizer is getattr(self, "actor_optimizer", None):
+            if optimizer is self.actor_optimizer:
                 if new.actor_learning_rate != old.actor_learning_rate or not self.has_rates:
                     optimizer.param_groups[0]["lr"] = new.actor_learning_rate
             elif new.learning_rate_scale != old.learning_rate_scale or not self.has_rates:
                 optimizer.param_groups[0]["lr"] = optimizer.defaults["lr"] * new.learning_rate_scale
-        vars(self)["has_rates"] = True
+        self.smoothing.fill_(new.smoothing)
+        vars(self).update(hyperparameters=new, has_rates=True)
+
+    def choose_engine(self, is_on_cpu: bool) -> EagerEngine:
+        obstacle = "NUMBA_DISABLE_JIT is set" if is_on_cpu else "it runs only on the CPU"
+        if self.asked_backend == "torch":
+            return EagerEngine(self.block_size)
+        if is_on_cpu and not numba.config.DISABLE_JIT:
+            in_bf16 = self.hyperparameters.allows_bf16 and bf16.IS_QUICKER
+            return FusedEngine(
+                self.block_size, self.threads, in_bf16, self.asked_backend == "fused"
+            )
+        if self.asked_backend == "fused":
+            raise InputError(
+                f"backend=fused cannot be used: {obstacle}. Set backend=auto or torch."
+            )
+        log.warning("Using the torch back end, not the fused one: %s.", obstacle)
+        return EagerEngine(self.block_size)
 
     def setup(self, stage: str) -> None:
         trainer = self.trainer
@@ -111,8 +173,7 @@ class Agent(pl.LightningModule, ABC):
             raise InputError("a run trains on one device. Give the Trainer devices=1.")
         if trainer.precision != "32-true":
             raise InputError(f"training is in float32 only; the Trainer has {trainer.precision}")
-        if self.backend == "fused" and trainer.strategy.root_device.type != "cpu":
-            self.backend = choose_backend(self.asked_backend, "it runs only on the CPU")
+        self.engine = self.choose_engine(trainer.strategy.root_device.type == "cpu")
         # Lightning would log against its count of batches, which means nothing here.
         for logger in trainer.loggers:
             vars(logger)["log_metrics"] = functools.partial(log_at_step, logger, self.dataset)
@@ -125,28 +186,23 @@ class Agent(pl.LightningModule, ABC):
         self.dataset.close_workers()
 
     def training_step(self, block: Block, batch_idx: int) -> None:
-        self.adopt(block)
-        for index, each in enumerate(block.split(self.block_size)):
-            if index and self.between_blocks:
-                self.between_blocks()
-            self.block = each
-            self.record(each.updates, self.fit_block(each.transitions))
-
-    def record(self, updates: int, losses: BlockLosses) -> None:
-        if self.is_monitored and not self.block_losses:
+        if self.is_monitored and not self.losses:
             self.count_global_step()
-        self.updates += updates
-        self.block_losses.append((updates, losses))
-        for name, loss in ("critic", losses.critic), ("actor", losses.actor or 0.0):
-            if not math.isfinite(loss):
-                raise self.diverged(f"the {name} loss is not finite ({loss})")
+        self.adopt(block)
+        losses = self.fit_block(block)
+        vars(self)["updates"] += block.updates
+        for name, values in losses.items():
+            total, count = self.losses.get(name, (0.0, 0))
+            self.losses[name] = total + (added := float(values.sum())), count + values.numel()
+            if not math.isfinite(added):
+                raise self.diverged(f"the {name} loss is not finite ({added})")
 
     def on_train_epoch_end(self) -> None:
         # Each loss is taken before its step, so the last step could still have gone wrong.
-        for name, weights in self.named_parameters() if self.block_losses else ():
+        for name, weights in self.named_parameters() if self.losses else ():
             if weights.requires_grad and not weights.isfinite().all():
                 raise self.diverged(f"{name} is not finite")
-        self.block_losses = []
+        self.losses = {}
 
     def diverged(self, what: str) -> Diverged:
         dataset, scaling, remedy = (
@@ -214,12 +270,3 @@ class Agent(pl.LightningModule, ABC):
 
 def log_at_step(logger: Any, dataset: ExperienceDataset, metrics: Any, step: Any = None) -> None:
     type(logger).log_metrics(logger, metrics, dataset.steps)
-
-
-def descend(optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
-    """One step down the loss, in this optimiser's parameters alone. No gradient is left."""
-    parameters = [each for each in optimizer.param_groups[0]["params"] if each.requires_grad]
-    torch.autograd.backward(loss, inputs=parameters)
-    optimizer.step()
-    for parameter in parameters:
-        parameter.grad = None

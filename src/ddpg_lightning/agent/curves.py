@@ -8,7 +8,6 @@ import pytorch_lightning as pl
 import torch
 
 from ddpg_lightning.agent.hooks import announce, log_curves
-from ddpg_lightning.agent.losses import CONSENSUS_TERMS
 from ddpg_lightning.envs.metrics import Figures, mean_figures
 from ddpg_lightning.evaluation.trial import Trial
 from ddpg_lightning.experience.episode import INPUTS_KEPT
@@ -55,7 +54,7 @@ class Curves(pl.Callback):
             "speed/steps_per_second": steps / (now - self.epoch_began),
             "value/q": values.q,
             "value/discounted_return": values.obtained,
-            **loss_curves(agent),
+            **{f"loss/{name}": total / count for name, (total, count) in agent.losses.items()},
             **dataset.curves(),
             **{f"weights/{name}": weight for name, weight in agent.loss_weights().items()},
             **metric_curves("train", mean_figures([each.metrics for each in dataset.round])),
@@ -77,19 +76,3 @@ class Curves(pl.Callback):
             curves |= {"eval/baseline": baseline.mean, "eval/lead": score.mean - baseline.mean}
             curves |= metric_curves("baseline", mean_figures(baseline.metrics))
         log_curves(trainer, curves)
-
-
-def loss_curves(agent: Any) -> dict[str, float]:
-    loss = getattr(agent, "critic_loss", None)
-    is_consensus = agent.loss_weights().get("alpha") or getattr(loss, "mean_error", 0)
-    names = [
-        "critic",
-        "actor",
-        *(CONSENSUS_TERMS if agent.critic_count > 1 or is_consensus else []),
-    ]
-    curves = {}
-    for name in names:
-        blocks = [(getattr(losses, name), updates) for updates, losses in agent.block_losses]
-        if blocks := [block for block in blocks if block[0] is not None]:
-            curves[f"loss/{name}"] = statistics.fmean(*zip(*blocks, strict=True))
-    return curves

@@ -1,4 +1,4 @@
-"""The losses, as weighted sums of named terms. The fused back end reads the same weights.
+"""The losses, as weighted sums of named terms.
 
 A critic loss takes values and targets, both [K, N], and gives each critic's loss, [K]. The sum
 is differentiated, so entry i may carry a gradient to critic i alone.
@@ -50,19 +50,8 @@ class CriticLoss(NamedTuple):
 class ActorLoss(NamedTuple):
     """−Q̄(s, tanh z) + saturation · z², where z is the actor's output before tanh."""
 
-    saturation: float = 0.0
+    saturation: float | Tensor = 0.0
 
     def __call__(self, batch: Transitions, actor: Callable, critics: Callable) -> Tensor:
         z = actor(batch.observations)
-        loss: Tensor = -critics(batch.observations, z.tanh()).mean()
-        return loss + self.saturation * z.square().mean() if self.saturation else loss
-
-
-class BlockLosses(NamedTuple):
-    """Means over a block's updates and the critics, each taken before its step."""
-
-    critic: float
-    actor: float | None  # None where the actor did not move
-    mean_error: float
-    own_error: float
-    disagreement: float
+        return self.saturation * z.square().mean() - critics(batch.observations, z.tanh()).mean()

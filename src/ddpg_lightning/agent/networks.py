@@ -1,8 +1,9 @@
-"""The built-in actor and critics, from one description of their layers that both back ends read."""
+"""The built-in actor and critics, from one description of their layers."""
 
+import copy
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +14,8 @@ LAYER_NORM_EPSILON = 1e-5
 LAST_LAYER_BOUND = 3e-3
 # By number: the name of its operation in a policy, and its torch form.
 NO_ACTIVATION, RELU, ELU = range(3)
-ACTIVATIONS = {RELU: ("relu", torch.relu_), ELU: ("elu", functional.elu)}
+ACTIVATIONS = {RELU: ("relu", torch.relu_), ELU: ("elu", functional.elu_)}
+Network = TypeVar("Network", bound=nn.Module)
 
 
 class Layer(NamedTuple):
@@ -41,10 +43,8 @@ class StackedMLP(nn.Module):
     """M independent networks of one shape, run as one batched computation.
 
     All parameters lie in `weights[M, P]`, layer after layer, so Adam and a soft update are one
-    operation each, and the fused back end works on the same memory.
+    operation each.
     """
-
-    in_bf16 = False  # whether the fused back end rounds the operands of its wide products
 
     def __init__(
         self, layers: tuple[Layer, ...], members: int = 1, starts_small: bool = True
@@ -94,3 +94,14 @@ class Critics(StackedMLP):
         """The output of each critic, [K, N], or of one, [1, N]. Bins add a last axis."""
         weights = self.weights if only is None else self.weights[only : only + 1]
         return self.run(weights, torch.cat([observations, actions], dim=1)).squeeze(2)
+
+    def output_biases(self) -> list[Tensor]:
+        return [self.weights.data[:, -self.layers[-1].outputs :]]
+
+
+def target_network(network: Network) -> Network:
+    """A copy that gets no gradients."""
+    copied = copy.deepcopy(network).requires_grad_(False)
+    # Ours has no modes, and Lightning warns of any module that it finds in eval mode.
+    is_ours = all(isinstance(each, StackedMLP) for each in list(copied.children()) or [copied])
+    return copied if is_ours else copied.eval()

@@ -8,34 +8,77 @@ from torch import Tensor, nn
 from ddpg_lightning.errors import InputError, UserCodeError
 
 NetworkFactory = Callable[[int, int], nn.Module]
+ROWS = 5
 
 
 class OwnCritics(nn.ModuleList):
-    def forward(self, observations: Tensor, actions: Tensor, only: int | None = None) -> Tensor:
+    """An embedding is appended to each one's observation, and its last layer gives any bins."""
+
+    def __init__(self, factory: NetworkFactory, inputs: int, actions: int, count: int, bins: int):
+        super().__init__(
+            checked("network.critic", factory(inputs, actions), inputs, actions)
+            for _ in range(count)
+        )
+        self.actions, self.bins = actions, 1
+        self.last_layers = [last_layer(each, inputs, actions) for each in self]
+        if bins > 1 and all(self.last_layers):
+            for layer in filter(None, self.last_layers):
+                wider = nn.Linear(layer.in_features, bins, layer.bias is not None)
+                layer.weight, layer.bias, layer.out_features = wider.weight, wider.bias, bins
+            self.bins = bins
+
+    def forward(self, observations: Tensor, features: Tensor, only: int | None = None) -> Tensor:
+        inputs = (
+            torch.cat([observations, features[:, self.actions :]], dim=1),
+            features[:, : self.actions],
+        )
         critics = self if only is None else [self[only]]
-        return torch.stack([critic(observations, actions).reshape(-1) for critic in critics])
+        return torch.stack([each(*inputs).reshape(-1, self.bins) for each in critics]).squeeze(2)
+
+    def output_biases(self) -> list[Tensor]:
+        return [each.bias.data for each in self.last_layers if each and each.bias is not None]
+
+
+def last_layer(critic: nn.Module, *sizes: int) -> nn.Linear | None:
+    """The plain Linear layer whose result the critic gives as it is, if there is one."""
+    results: list[tuple[nn.Linear, Tensor, int]] = []
+    hooks = [
+        each.register_forward_hook(lambda layer, _, out: results.append((layer, out, out._version)))
+        for each in critic.modules()
+        if type(each) is nn.Linear
+    ]
+    given = tried(critic, sizes)
+    for hook in hooks:
+        hook.remove()
+    is_given = (
+        layer
+        for layer, out, version in results
+        if (out.data_ptr(), out.numel(), version) == (given.data_ptr(), ROWS, given._version)
+    )
+    return next(is_given, None)
 
 
 def own_actor(factory: NetworkFactory, inputs: int, actions: int) -> nn.Module:
-    return checked("network.actor", factory(inputs, actions), [inputs], actions)
+    return checked("network.actor", factory(inputs, actions), inputs, outputs=actions)
 
 
-def own_critics(factory: NetworkFactory, inputs: int, actions: int, count: int) -> nn.Module:
-    sizes = [inputs, actions]
-    return OwnCritics(checked("network.critic", factory(*sizes), sizes, 1) for _ in range(count))
+@torch.no_grad()  # a module that kept a result with gradients could not be copied
+def tried(module: nn.Module, sizes: tuple[int, ...]) -> Tensor:
+    result = module.eval()(*(torch.zeros(ROWS, size) for size in sizes))
+    module.train()
+    return result
 
 
-def checked(key: str, module: nn.Module, inputs: list[int], outputs: int) -> nn.Module:
-    name, rows = type(module).__name__, 5
+def checked(key: str, module: nn.Module, *sizes: int, outputs: int = 1) -> nn.Module:
+    name = type(module).__name__
     if not isinstance(module, nn.Module):
         raise InputError(f"{key}.name: {name} must be a torch.nn.Module")
     try:
-        with torch.no_grad():  # a module that kept a result with gradients could not be copied
-            shape = module.eval()(*(torch.zeros(rows, size) for size in inputs)).shape
+        shape = tried(module, sizes).shape
     except Exception as error:
         raise UserCodeError(f"{key}.name: calling {name} raised {error!r}") from error
-    if shape != (rows, outputs) and not (len(inputs) == 2 and shape == (rows,)):
+    if shape != (ROWS, outputs) and not (len(sizes) == 2 and shape == (ROWS,)):
         raise InputError(
-            f"{key}.name: {name} gives shape {list(shape)} for {rows} rows, not {[rows, outputs]}"
+            f"{key}.name: {name} gives shape {list(shape)} for {ROWS} rows, not {[ROWS, outputs]}"
         )
-    return module.train()
+    return module

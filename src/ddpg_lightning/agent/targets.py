@@ -1,4 +1,4 @@
-"""TD targets. They are computed once a block, since the networks that they read stand still."""
+"""TD targets, from the target networks."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from ddpg_lightning.experience.transitions import Transitions
 
 @dataclass(frozen=True)
 class TargetNetworks:
-    """The slow copies, as functions that keep no gradients."""
+    """The target networks, as functions that keep no gradients."""
 
     actor: Callable[[Tensor], Tensor]  # observations → actions in [−1, 1], [N, action]
     smoothed_actor: Callable[[Tensor], Tensor]  # the same, with the config's smoothing noise
@@ -25,19 +25,7 @@ TdTarget = Callable[[Transitions, TargetNetworks], Tensor]
 
 def smoothed(actions: Tensor, noise: Tensor, clip: float | None) -> Tensor:
     """clip(a + clip(noise, −c, c), −1, 1) (Fujimoto et al. 2018)."""
-    return (actions + (noise if clip is None else noise.clamp(-clip, clip))).clamp_(-1, 1)
-
-
-def with_noise(actions: Tensor, sigma: float, clip: float | None) -> Tensor:
-    return (
-        smoothed(actions, torch.empty_like(actions).normal_(std=sigma), clip) if sigma else actions
-    )
-
-
-def smoothing_noise(actions: Tensor, sigma: float, clip: float | None) -> Tensor:
-    """What `with_noise` would add."""
-    noise = torch.empty_like(actions).normal_(std=sigma)
-    return noise if clip is None else noise.clamp_(-clip, clip)
+    return (actions + (noise if clip is None else noise.clamp(-clip, clip))).clamp(-1, 1)
 
 
 def reduce_critics(values: Tensor, rule: str) -> Tensor:

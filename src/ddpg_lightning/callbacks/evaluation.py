@@ -11,7 +11,6 @@ from typing import Any
 import pytorch_lightning as pl
 import torch
 
-from ddpg_lightning.agent.backends.choosing import quickest_actor
 from ddpg_lightning.agent.base import Agent
 from ddpg_lightning.agent.hooks import announce, find
 from ddpg_lightning.callbacks.budget_stop import BudgetStop
@@ -31,6 +30,7 @@ from ddpg_lightning.evaluation.schedule import Schedule
 from ddpg_lightning.evaluation.score import Score
 from ddpg_lightning.evaluation.selection import Selection
 from ddpg_lightning.experience.episode import Episode
+from ddpg_lightning.policy.compiled import quickest_actor
 from ddpg_lightning.policy.file import policy_from_bytes, policy_to_bytes
 from ddpg_lightning.policy.policy import Policy
 from ddpg_lightning.storage.checkpoint import bytes_to_tensor, tensor_to_bytes

@@ -1,9 +1,11 @@
-"""Moves the slow copies toward the online networks, between blocks."""
+"""Moves the target networks toward the online networks, between blocks."""
 
 from typing import Any
 
 import pytorch_lightning as pl
-from torch import Tensor, nn
+
+from ddpg_lightning.agent.base import Agent
+from ddpg_lightning.engine.objective import MovingAverage
 
 EMA_SPEED = 5
 
@@ -20,18 +22,18 @@ class SoftUpdate(pl.Callback):
         self, tau: float = 0.15, actor_tau: float | str | None = None, ema_tau: float | None = None
     ) -> None:
         self.tau, self.actor_tau, self.ema_tau = tau, actor_tau, ema_tau or ema_rate(tau)
-        self.moves: list[tuple[Tensor, Tensor, str]] = []
-        self.copies: list[tuple[Tensor, Tensor]] = []
 
     def on_train_start(self, trainer: pl.Trainer, agent: Any) -> None:
-        self.agent, self.moves, self.copies = agent, [], []
+        self.agent: Agent = agent
         agent.dataset.configure(tau=self.tau, actor_tau=self.actor_tau)
-        for rate, slow, online in agent.slow_copies():
-            self.follow(slow, online, rate)
-        agent.between_blocks = None if self.are_blocks_watched(trainer, agent) else self.move
+        self.moves = [
+            (name, MovingAverage(*pair, self.tau)) for name, *pair in agent.target_networks()
+        ]
+        # Unless something must see the moment between, the agent moves them as part of a block.
+        agent.averages = None if self.are_blocks_watched(trainer, agent) else self.averages
 
     def on_train_end(self, trainer: pl.Trainer, agent: Any) -> None:
-        agent.between_blocks = None
+        agent.averages = None
 
     def are_blocks_watched(self, trainer: Any, agent: Any) -> bool:
         others = (each for each in trainer.callbacks if each is not self)
@@ -46,21 +48,16 @@ class SoftUpdate(pl.Callback):
             )
         )
 
-    def follow(self, slow: nn.Module, online: nn.Module, rate: str) -> None:
-        for behind, ahead in zip(slow.parameters(), online.parameters(), strict=True):
-            self.moves.append((behind, ahead.detach(), rate))
-        self.copies += zip(slow.buffers(), online.buffers(), strict=True)
-
     def on_train_batch_end(
         self, trainer: pl.Trainer, agent: Any, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        if agent.updates % agent.block_size == 0:
-            self.move()
+        if agent.updates % agent.block_size == 0 and not agent.averages:
+            agent.engine.move(self.averages())
 
-    def move(self) -> None:
+    def averages(self) -> list[MovingAverage]:
+        """With the rates that are in force."""
         actor_tau = self.agent.hyperparameters.actor_tau
         rates = {"tau": self.tau, "actor_tau": actor_tau, "ema_tau": self.ema_tau}
-        for behind, ahead, rate in self.moves:
-            behind.lerp_(ahead, rates[rate])
-        for behind, ahead in self.copies:
-            behind.copy_(ahead)
+        for name, average in self.moves:
+            average.rate = rates[name]
+        return [average for _, average in self.moves]

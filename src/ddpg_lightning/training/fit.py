@@ -144,7 +144,7 @@ def prepared(config: Config, resumed: Resumed | None = None) -> Iterator[Parts]:
         set_torch_threads(1)
         parts = undo.enter_context(contextlib.closing(assemble_from(config, resumed)))
         # The fused loop has threads of its own, which those of torch and BLAS would fight.
-        set_torch_threads((config.threads or 1) if parts.agent.backend == "torch" else 1)
+        set_torch_threads((config.threads or 1) if config.backend == "torch" else 1)
         undo.enter_context(threadpoolctl.threadpool_limits(1, user_api="blas"))
         yield parts
 

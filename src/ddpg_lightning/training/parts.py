@@ -120,6 +120,8 @@ def build_agent(config: Config, dataset: ExperienceDataset) -> Agent:
             block_size=config.soft_update.every,
             smoothing=(float(target.smoothing or 0), target.smoothing_clip),
             backend=config.backend,
+            threads=config.threads,
+            optimizer=config.optimizer,
         )
     values = dataset.hyperparameters
     built_in = BuiltInTarget(target.name, config.ema.share)
@@ -147,6 +149,7 @@ def build_agent(config: Config, dataset: ExperienceDataset) -> Agent:
         actor=own_network("network.actor", network.actor),
         critic=own_network("network.critic", network.critic),
         backend=config.backend,
+        optimizer=config.optimizer,
         threads=config.threads,
         precision=config.precision,
     )

@@ -13,7 +13,7 @@ def joint_loss(
     next_actions: Tensor,
     target_next_actions: Tensor,
     actor_values: Tensor,
-    rho: float,
+    rho: float | Tensor,
 ) -> Tensor:
     """Huber(Q(s, a), y) + (1 − ρ) Huber(μ(s′), μ′(s′)) − (ρ/2) Q′(s, μ(s)).
 

@@ -5,25 +5,27 @@ import statistics
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from ddpg_lightning.agent.actor_operations import ActorReader
-from ddpg_lightning.agent.backends.choosing import choose_backend
-from ddpg_lightning.agent.base import Agent, descend
+from ddpg_lightning.agent.base import Agent
 from ddpg_lightning.agent.intel_ac.equations import FIRST_RHO, joint_loss, next_rho
 from ddpg_lightning.agent.intel_ac.network import SharedNetwork
-from ddpg_lightning.agent.losses import BlockLosses
-from ddpg_lightning.agent.targets import bootstrap, smoothing_noise, with_noise
+from ddpg_lightning.agent.targets import bootstrap
+from ddpg_lightning.agent.terms.term import columns_of
+from ddpg_lightning.config.schema import OptimizerConfig
+from ddpg_lightning.engine.objective import Batch, Forward
 from ddpg_lightning.experience.dataset import ExperienceDataset
-from ddpg_lightning.experience.transitions import Block, Transitions
+from ddpg_lightning.experience.transitions import Block
 from ddpg_lightning.policy.operations import Operation
 
 ADAM_BETAS = (0.5, 0.99)
-ROWS_AT_ONCE = 512  # more would spill from the cache
 
 
 class IntelAgent(Agent):
+    joins_blocks = False  # ρ moves between them
+
     def __init__(
         self,
         dataset: ExperienceDataset,
@@ -32,18 +34,17 @@ class IntelAgent(Agent):
         block_size: int,
         smoothing: tuple[float, float | None],
         backend: str,
+        threads: int | None = None,
+        optimizer: OptimizerConfig | None = None,
     ) -> None:
         super().__init__(
-            dataset,
-            block_size,
+            *(dataset, block_size, backend, threads, smoothing[1], optimizer),
             smoothing=smoothing[0],
             actor_learning_rate=learning_rate,
             critic_learning_rate=learning_rate,
             target_rule="separate",
         )
-        self.asked_backend, self.backend = backend, choose_backend(backend, None)
-        self.fused: Any = None
-        self.learning_rate, self.smoothing_clip, self.critic_count = learning_rate, smoothing[1], 1
+        self.learning_rate, self.critic_count = learning_rate, 1
         self.remedies = dict.fromkeys(["runaway", "diverged"], "a lower critics.learning_rate")
         self.remedies["saturated"] = "algorithm=robust"
         self.network = SharedNetwork(dataset.input_size, dataset.action_size, width)
@@ -52,69 +53,45 @@ class IntelAgent(Agent):
         self.rho = FIRST_RHO
         self.losses_since_move: list[float] = []
 
-    def setup(self, stage: str) -> None:
-        super().setup(stage)
-        if self.backend == "fused":
-            # This needs Numba's JIT.
-            from ddpg_lightning.agent.backends.fused.intel_ac.loop import SharedLoop
-
-            self.fused = SharedLoop(self.network, self.target_network)
-
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        rate = self.learning_rate
-        self.optimizer = torch.optim.Adam(self.network.parameters(), rate, ADAM_BETAS, fused=True)
-        return self.optimizer
+        optimizer = self.adam(self.network, rate=self.learning_rate, betas=ADAM_BETAS)
+        self.steps = (
+            Forward("target", [self.targets]),
+            self.objective("joint", optimizer, self.loss),
+        )
+        return optimizer
 
-    def fit_block(self, block: Transitions) -> BlockLosses:
-        if self.fused:
-            noise = smoothing_noise(block.actions, *self.smoothing_now())
-            losses = self.fused.fit_block(block, noise, self.rho, self.optimizer)
-        else:
-            targets = self.from_target_network(block)
-            losses = torch.stack(list(map(self.update, block.minibatches(), *targets)))
-        critic_losses, actor_losses, squared_errors = losses.T.tolist()
-        self.losses_since_move += critic_losses
-        if (self.updates + len(losses)) % self.block_size == 0:
+    def fit_block(self, block: Block) -> dict[str, Tensor]:
+        columns = columns_of(block.transitions)
+        columns["rho"] = columns["rewards"].new_full((block.updates,), self.rho)
+        averages = self.averages() if self.averages else []
+        losses = self.engine.run(self.steps, columns, self.updates, ["critic", "actor"], averages)
+        self.losses_since_move += losses["critic"].tolist()
+        if (self.updates + block.updates) % self.block_size == 0:
             self.rho = next_rho(self.rho, statistics.fmean(self.losses_since_move))
             self.losses_since_move = []
-        critic, actor, error = map(statistics.fmean, (critic_losses, actor_losses, squared_errors))
-        return BlockLosses(critic, actor, error, error, 0.0)
+        return losses
 
-    def from_target_network(self, block: Transitions) -> list[Tensor]:
-        """y, ā and E′_s(s) of each minibatch. The target network stands still through a block."""
-        flat = block.flatten()
-        starts = range(0, len(flat.rewards), ROWS_AT_ONCE)
-        results = [
-            (*self.td_targets(rows), self.target_network.encode_observation(rows.observations))
-            for rows in (flat.rows(slice(start, start + ROWS_AT_ONCE)) for start in starts)
-        ]
-        shape = block.rewards.shape
-        return [torch.cat(each).unflatten(0, shape) for each in zip(*results, strict=True)]
-
-    def update(
-        self, batch: Transitions, targets: Tensor, target_next_actions: Tensor, encoded: Tensor
-    ) -> Tensor:
-        """Gives the critic's loss, −Q′(s, μ(s)) and the squared TD error, from before the step."""
-        values, actions, next_actions = self.network.value_and_actions(
-            batch.observations, batch.actions, batch.next_observations
-        )
-        critic_loss = functional.huber_loss(values, targets)
-        actor_values = self.target_network.value_of_encoded(encoded, actions)
-        loss = joint_loss(critic_loss, next_actions, target_next_actions, actor_values, self.rho)
-        descend(self.optimizer, loss)
-        with torch.no_grad():
-            squared_error = functional.mse_loss(values, targets)
-            return torch.stack([critic_loss, -actor_values.mean(), squared_error])
-
-    def td_targets(self, batch: Transitions) -> tuple[Tensor, Tensor]:
+    def targets(self, batch: Batch) -> dict[str, Tensor]:
         """y = r + d · ½[Q′(s′, ā) + Q′(s′, ā + noise)], and ā = μ′(s′)."""
-        after = batch.next_observations
-        actions = self.target_network(after).tanh()
-        both = torch.cat([actions, with_noise(actions, *self.smoothing_now())])
-        values = self.target_network.value(after.repeat(2, 1), both).view(2, -1).mean(dim=0)
-        return bootstrap(batch.rewards, batch.discounts, values), actions
+        target, after = self.target_network, batch["next_observations"]
+        actions = target(after).tanh()
+        values = (target.value(after, actions) + target.value(after, self.with_noise(actions))) / 2
+        y = bootstrap(batch["rewards"], batch["discounts"], values)
+        return {"targets": y, "target_actions": actions}
 
-    def slow_copies(self) -> list[tuple[str, Any, Any]]:
+    def loss(self, batch: Batch) -> dict[str, Tensor]:
+        observations = batch["observations"]
+        values, actions, next_actions = self.network.value_and_actions(
+            observations, batch["actions"], batch["next_observations"]
+        )
+        critic_loss = functional.huber_loss(values, batch["targets"])
+        actor_values = self.target_network.value(observations, actions)
+        drift = next_actions, batch["target_actions"]
+        loss = joint_loss(critic_loss, *drift, actor_values, batch["rho"])
+        return {"joint": loss, "critic": critic_loss, "actor": -actor_values.mean()}
+
+    def target_networks(self) -> list[tuple[str, nn.Module, nn.Module]]:
         return [("tau", self.target_network, self.network)]
 
     @torch.no_grad()
@@ -123,9 +100,9 @@ class IntelAgent(Agent):
 
     def td_errors(self, block: Block) -> Tensor:
         self.adopt(block)
-        batch = block.transitions.flatten()
-        targets, _ = self.td_targets(batch)
-        return (targets - self.values(batch.observations, batch.actions)[0]).abs()
+        steps = block.transitions.flatten()
+        targets = self.targets(columns_of(steps))["targets"]
+        return (targets - self.values(steps.observations, steps.actions)[0]).abs()
 
     def actor_operations(self, target: bool) -> list[Operation]:
         return self.actor_reader.operations(self.target_network if target else self.network)

@@ -49,10 +49,8 @@ class SharedNetwork(nn.Module):
 
     def value(self, observations: Tensor, actions: Tensor) -> Tensor:
         """Q, [N]."""
-        return self.value_of_encoded(self.encode_observation(observations), actions)
-
-    def value_of_encoded(self, encoded: Tensor, actions: Tensor) -> Tensor:
-        return self.value_head(self.trunk(encoded + self.encode_action(actions))).squeeze(1)
+        encoded = self.encode_observation(observations) + self.encode_action(actions)
+        return self.value_head(self.trunk(encoded)).squeeze(1)
 
     def value_and_actions(
         self, observations: Tensor, actions: Tensor, next_observations: Tensor

@@ -1,1 +1,0 @@
-"""IntelAC on the fused back end. It mirrors `agent/intel_ac/`."""

@@ -1,0 +1,108 @@
+"""The fused back end: it records each step once, and replays a whole block in one compiled call."""
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+
+import torch
+
+from ddpg_lightning.engine.eager import EagerEngine
+from ddpg_lightning.engine.graph import Buffer, Instruction, Operand, Unrecordable
+from ddpg_lightning.engine.kernels import codes
+from ddpg_lightning.engine.objective import Forward, MovingAverage
+from ddpg_lightning.engine.plan import Plan, Routine, Team
+from ddpg_lightning.engine.recorded import Recorded
+from ddpg_lightning.errors import InputError
+
+log = logging.getLogger(__name__)
+
+# Recording costs as much as this many eager updates, so one that lasts fewer does not pay.
+LEAST_USEFUL_UPDATES, MOST_WASTED_RECORDINGS = 100, 3
+Steps, Averages = tuple[Forward, ...], Sequence[MovingAverage]
+
+
+class FusedEngine(EagerEngine):
+    """A step that cannot be recorded runs eagerly, beside the others. If `is_strict`, it raises."""
+
+    def __init__(
+        self,
+        block_size: int,
+        threads: int | None = None,
+        in_bf16: bool = False,
+        is_strict: bool = False,
+    ) -> None:
+        super().__init__(block_size)
+        self.team, self.in_bf16, self.is_strict = Team(threads), in_bf16, is_strict
+        self.recorded: dict[tuple[Forward, int], Recorded] = {}
+        self.eager: set[Forward] = set()
+        self.wasted: Counter[tuple[Forward, int]] = Counter()
+        self.plans: dict[tuple[object, ...], Plan] = {}
+        self.rates = torch.zeros(16)  # of the averages
+
+    def run_slots(self, steps: Steps, averages: Averages, done: int, count: int) -> None:
+        keys = [(step, index) for step in steps for index in range(len(step.functions))]
+        for key in keys:
+            if key in self.recorded and (cause := self.recorded[key].staleness()):
+                is_wasted = done - self.recorded.pop(key).made_at < LEAST_USEFUL_UPDATES
+                self.wasted[key] = (self.wasted[key] + 1) * is_wasted
+                self.plans.clear()
+                if self.wasted[key] >= MOST_WASTED_RECORDINGS:
+                    self.give_up(key[0], cause)
+        if all(key in self.recorded and done < self.recorded[key].check_at for key in keys):
+            self.replay(steps, averages, done, count)
+        else:  # one step at a time, with the same results
+            super().run_slots(steps, averages, done, count)
+
+    def run_step(self, step: Forward, slot: int, update: int) -> None:
+        key, refusal = (step, step.function_at(update)), None
+        try:
+            if key not in self.recorded and step not in self.eager:
+                self.recorded[key] = Recorded(step, self, self.team, self.in_bf16, slot, update)
+            elif key in self.recorded and update >= self.recorded[key].check_at:
+                self.recorded[key].check(slot, update)
+        except Unrecordable as error:
+            refusal = error
+        except Exception as error:  # if the fault is the function's own, it is raised again below
+            refusal = Unrecordable(f"could not be recorded ({error!r})")
+        if refusal or step in self.eager:
+            super().run_step(step, slot, update)
+        else:
+            self.recorded[key].plan.run(update - 1, slot, 1)
+        if refusal:
+            self.give_up(step, refusal)
+
+    def give_up(self, step: Forward, refusal: Unrecordable) -> None:
+        cause = f"{refusal.line or 'it'} {refusal.reason}"
+        if self.is_strict:
+            raise InputError(f"backend=fused cannot run '{step.name}': {cause}. Set backend=auto.")
+        log.warning(
+            "The update's step '%s' runs in eager torch, which is slower: %s.", step.name, cause
+        )
+        self.eager.add(step)
+        self.recorded = {key: each for key, each in self.recorded.items() if key[0] is not step}
+
+    def move(self, averages: Averages) -> None:
+        self.replay((), averages, self.block_size - 1, 1)
+
+    def replay(self, steps: Steps, averages: Averages, done: int, count: int) -> None:
+        pairs = [(index, *pair) for index, each in enumerate(averages) for pair in each.parameters]
+        self.rates.numpy()[: len(averages)] = [each.rate for each in averages]
+        key = steps, *(each.data_ptr() for pair in pairs for each in pair[1:])
+        if key not in self.plans:
+            moves, rates = [], Buffer(len(self.rates), tensor=self.rates)
+            for index, *pair in pairs:
+                out, online = (Operand(Buffer(x.numel(), tensor=x.detach()), 0, 1) for x in pair)
+                moves.append(
+                    Instruction(
+                        codes.LERP, out.buffer.size, out, (out, online, Operand(rates, index))
+                    )
+                )
+            routines = [
+                [self.recorded[step, i].routine for i in range(len(step.functions))]
+                for step in steps
+            ]
+            last = Routine([moves], 1, self.block_size) if moves else None
+            self.plans[key] = Plan(routines, self.team, self.block_size, last)
+        self.plans[key].run(done, 0, count)
+        for average in averages:
+            average.copy_buffers()

@@ -1,0 +1,1 @@
+"""The compiled code, in Numba with explicit vectors."""

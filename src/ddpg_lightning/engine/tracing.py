@@ -1,0 +1,215 @@
+"""Follows the operators that a function calls, and gives it random numbers that can be repeated."""
+
+import contextlib
+import functools
+import inspect
+import itertools
+import math
+import sysconfig
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from types import CodeType
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.distributions import Distribution
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from ddpg_lightning.engine.graph import Unrecordable
+from ddpg_lightning.engine.kernels.functions import mixed, uniform
+from ddpg_lightning.engine.objective import Batch
+
+LIBRARIES = tuple(str(Path(inspect.getfile(each)).parent) for each in (torch, np, Unrecordable))
+TO_PYTHON = {"numpy", "__array__", "tolist", "item", "__bool__", "__float__", "__int__", "__repr__"}
+# Their results have only the shape of their arguments.
+SHAPED_LIKE = {"empty_like", "zeros_like", "ones_like", "full_like", "lift_fresh"}
+
+Draw = Callable[[], Tensor]
+
+
+def normal(draw: Draw, mean: Any = 0.0, std: Any = 1.0, *_: Any) -> Tensor:
+    """Box and Muller's transform."""
+    return mean + std * (-2 * draw().log()).sqrt() * (2 * math.pi * draw()).sin()
+
+
+def integers(draw: Draw, *bounds: int) -> Tensor:
+    low, high = (0, *bounds)[-2:]
+    return (low + (high - low) * draw()).floor()
+
+
+def dropout(draw: Draw, x: Tensor, share: float, _: bool) -> tuple[Tensor, Tensor]:
+    return x * (is_kept := draw() >= share) / (1 - share), is_kept
+
+
+# From uniform numbers of the result's shape, and the operator's arguments.
+RANDOM: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(["rand", "rand_like"], lambda draw, _: draw()),
+    **dict.fromkeys(["randn", "randn_like"], lambda draw, _: normal(draw)),
+    **dict.fromkeys(["randint_like"], lambda draw, _, *bounds: integers(draw, *bounds)),
+    "randint": lambda draw, *arguments: integers(draw, *arguments[:-1]),
+    "normal": normal,
+    "normal_": lambda draw, _, *moments: normal(draw, *moments),
+    "uniform_": lambda draw, _, low=0.0, high=1.0: low + (high - low) * draw(),
+    "exponential_": lambda draw, _, rate=1.0: -draw().log() / rate,
+    "bernoulli": lambda draw, x, chance=None: draw() < (x if chance is None else chance),
+    "bernoulli_": lambda draw, _, chance=0.5: draw() < chance,
+    "native_dropout": dropout,
+}
+
+
+@functools.cache
+def is_library(code: CodeType) -> bool:
+    file = code.co_filename
+    is_standard = file.startswith((sysconfig.get_path("stdlib"), "<frozen"))
+    return file.startswith(LIBRARIES) or (is_standard and "-packages" not in file)
+
+
+def current_line() -> str:
+    """The innermost line that is neither torch's nor the engine's."""
+    frame = inspect.currentframe()
+    while frame and frame.f_back and is_library(frame.f_code):
+        frame = frame.f_back
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else ""
+
+
+def storage(tensor: Tensor) -> int:
+    return tensor.untyped_storage()._cdata
+
+
+def tensors_in(*trees: Any) -> list[Tensor]:
+    return [each for each in tree_leaves(trees) if isinstance(each, Tensor)]
+
+
+class Trace(TorchDispatchMode):
+    """Two traces with equal `calls` compute the same. It refuses to change what it did not make."""
+
+    _should_skip_dynamo = classmethod(lambda cls: False)  # type: ignore[assignment]  # a slow import
+
+    def __init__(self, inputs: Batch, key: int, update: int) -> None:
+        super().__init__()
+        self.key, self.update, self.draws = key, update, 0
+        self.calls: list[tuple[Any, str]] = []  # each with its line
+        self.names: dict[int, Any] = {storage(tensor): name for name, tensor in inputs.items()}
+        self.made: dict[int, Tensor] = {}  # kept, so that no two get the same storage
+        self.numbers = itertools.count()
+        self.constants: set[int] = set()
+        self.active: list[Any] = []  # the operators under way
+        self.refusal: Unrecordable | None = None
+
+    @contextlib.contextmanager
+    def following(self) -> Iterator[None]:
+        is_validating = Distribution._validate_args  # which reads tensors into Python
+        Distribution.set_default_validate_args(False)
+        try:
+            with ReadsIntoPython(self), self:
+                yield
+        finally:
+            Distribution.set_default_validate_args(is_validating)
+            if self.refusal:  # though the function may have caught it
+                raise self.refusal
+
+    def refuse(self, reason: str) -> Unrecordable:
+        self.refusal = self.refusal or Unrecordable(reason, current_line())
+        return self.refusal
+
+    def is_constant(self, *trees: Any) -> bool:
+        return all(storage(each) in self.constants for each in tensors_in(trees))
+
+    def __torch_dispatch__(
+        self, operator: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        name, kwargs = operator.overloadpacket.__name__, kwargs or {}
+        if not self.active:
+            described = args[0].tolist() if name == "lift_fresh" else self.described(args, kwargs)
+            self.calls.append(((operator, described), current_line()))
+        is_constant = (
+            name in SHAPED_LIKE or name.startswith("new_") or self.is_constant(args, kwargs)
+        )
+        writes = operator._schema.is_mutable and torch.Tag.inplace_view not in operator.tags
+        if writes and (not name.endswith("_") or storage(args[0]) not in self.made):
+            raise self.refuse("changes a tensor that outlives the update")
+        if torch.Tag.data_dependent_output in operator.tags and not is_constant:
+            raise self.refuse("reads a tensor's value into Python")
+        self.active.append(operator)
+        try:
+            if torch.Tag.nondeterministic_seeded in operator.tags:
+                return self.random(operator, name, args, kwargs)
+            result = self.run(operator, name, args, kwargs, is_constant)
+        except Unrecordable as refusal:
+            raise self.refuse(refusal.reason) from None
+        finally:
+            self.active.pop()
+        given = set() if name == "lift_fresh" else {storage(each) for each in tensors_in(args)}
+        for each in tensors_in(result):
+            if writes or storage(each) not in given:
+                self.note(each, is_constant)
+        return result
+
+    def run(self, operator: Any, name: str, args: Any, kwargs: Any, is_constant: bool) -> Any:
+        return operator(*args, **kwargs)
+
+    def note(self, tensor: Tensor, is_constant: bool) -> None:
+        self.made[storage(tensor)] = tensor
+        (self.constants.add if is_constant else self.constants.discard)(storage(tensor))
+
+    def described(self, *trees: Any) -> list[Any]:
+        def describe(x: Tensor) -> Any:
+            key = storage(x)
+            if key not in self.names:
+                self.names[key] = next(self.numbers) if key in self.made else key
+            name = self.names[key]
+            return name, x.shape, 0 if isinstance(name, str) else x.storage_offset()
+
+        return [describe(x) if isinstance(x, Tensor) else repr(x) for x in tree_leaves(trees)]
+
+    def random(self, operator: Any, name: str, args: Any, kwargs: Any) -> Any:
+        if name not in RANDOM or kwargs.get("generator") is not None:
+            raise Unrecordable(f"draws random numbers in a way that has no kernel ({name})")
+        with torch.random.fork_rng(devices=[]):
+            like = tensors_in(
+                operator(
+                    *(x.clone() if x is args[0] and name[-1] == "_" else x for x in args), **kwargs
+                )
+            )[0]
+        with self:
+            result = RANDOM[name](lambda: self.draw(like.shape), *args)
+            if name.endswith("_"):
+                return args[0].copy_(result)
+            return result if isinstance(result, tuple) else result.to(like.dtype)
+
+    def draw(self, shape: Sequence[int]) -> Tensor:
+        """The numbers that the instruction DRAW gives."""
+        self.draws += 1
+        key, indices = (
+            mixed(np.uint64([self.key]), np.uint64([self.draws])) >> 1,
+            np.arange(math.prod(shape), dtype=np.uint64),
+        )
+        with torch.utils._python_dispatch._disable_current_modes():
+            drawn = torch.from_numpy(uniform(key, np.uint64([self.update]), indices).reshape(shape))
+        self.note(drawn, False)
+        self.drawn(drawn, int(key[0]))
+        return drawn
+
+    def drawn(self, tensor: Tensor, key: int) -> None:
+        """Is told of each draw."""
+
+
+class ReadsIntoPython(TorchFunctionMode):
+    """Refuses the reads that call no operator."""
+
+    def __init__(self, trace: Trace) -> None:
+        super().__init__()
+        self.trace = trace
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        trace = self.trace
+        is_read = getattr(function, "__name__", "") in TO_PYTHON and not trace.active
+        if is_read and not trace.is_constant(args[0]):
+            raise trace.refuse("reads a tensor's value into Python")
+        return function(*args, **(kwargs or {}))
