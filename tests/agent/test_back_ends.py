@@ -68,12 +68,12 @@ def replays(monkeypatch):
 )
 def test_the_back_ends_agree(settings, replays):
     # They draw the smoothing noise from different generators.
-    settings = "target.smoothing=0", "updates.per_episode=0", *settings
+    settings = "target.smoothing=0", "precision=float32", "updates.per_episode=0", *settings
     agent, moves = trained("backend=fused", *settings, callbacks=[LargeEpsilon()])
     assert agent.backend == "fused"
     assert any(len(each.adams) == len(agent.trainer.optimizers) for each, _ in replays)
     for name, right in trained("backend=torch", *settings, callbacks=[LargeEpsilon()])[1].items():
-        assert (moves[name] - right).norm() <= 0.005 * right.norm(), name
+        assert (moves[name] - right).norm() <= 1e-3 * right.norm(), name
 
 
 class Watcher(pl.Callback):
