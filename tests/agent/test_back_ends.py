@@ -7,7 +7,7 @@ import pytorch_lightning as pl
 import torch
 
 from ddpg_lightning import resume, train
-from ddpg_lightning.engine import plan
+from ddpg_lightning.engine import plan, threads
 from ddpg_lightning.engine.eager import EagerEngine
 from ddpg_lightning.engine.fused import FusedEngine
 from ddpg_lightning.engine.kernels import bf16
@@ -113,16 +113,16 @@ def test_one_step_at_a_time_gives_what_a_whole_block_does(monkeypatch, replays):
 @pytest.fixture
 def threads_used(monkeypatch):
     """The threads that entered the compiled loop. A machine with one core gets two as well."""
-    used, make = set(), plan.Team.__init__
+    used, make = set(), threads.Team.__init__
 
-    def watched(self, threads):
-        make(self, threads)
+    def watched(self, count):
+        make(self, count)
         work = self.work
-        self.work = lambda *arguments: (used.add(arguments[-2]), work(*arguments))
+        self.work = lambda *arguments: (used.add(arguments[-1]), work(*arguments))
 
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    monkeypatch.setattr(plan, "usable_cores", lambda: 2)
-    monkeypatch.setattr(plan.Team, "__init__", watched)
+    monkeypatch.setattr(threads, "usable_cores", lambda: 2)
+    monkeypatch.setattr(threads.Team, "__init__", watched)
     return used
 
 

@@ -10,8 +10,9 @@ from ddpg_lightning.engine.eager import EagerEngine
 from ddpg_lightning.engine.graph import Buffer, Instruction, Operand, Unrecordable
 from ddpg_lightning.engine.kernels import codes
 from ddpg_lightning.engine.objective import Forward, MovingAverage
-from ddpg_lightning.engine.plan import Plan, Routine, Team
+from ddpg_lightning.engine.plan import Plan
 from ddpg_lightning.engine.recorded import Recorded
+from ddpg_lightning.engine.threads import Team
 from ddpg_lightning.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -101,8 +102,7 @@ class FusedEngine(EagerEngine):
                 [self.recorded[step, i].routine for i in range(len(step.functions))]
                 for step in steps
             ]
-            last = Routine([moves], 1, self.block_size) if moves else None
-            self.plans[key] = Plan(routines, self.team, self.block_size, last)
+            self.plans[key] = Plan(routines, self.team, self.block_size, moves)
         self.plans[key].run(done, 0, count)
         for average in averages:
             average.copy_buffers()

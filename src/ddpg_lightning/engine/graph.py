@@ -6,11 +6,13 @@ batch axis is followed through all of them. The elements of all samples share on
 Which of the two forms a value takes only decides the speed: each is converted where it is needed.
 """
 
+import bisect
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from ddpg_lightning.engine.kernels import codes
@@ -38,6 +40,14 @@ class Buffer:
     tensor: Tensor | None = None  # it starts where this does. With none, it is scratch memory
     slot_stride: int = 0  # to the same buffer of the next minibatch
 
+    @property
+    def address(self) -> int:
+        return 0 if self.tensor is None else self.tensor.data_ptr()
+
+    def for_slots(self, slots: int) -> "Buffer":
+        """Room for a copy of it with each minibatch."""
+        return Buffer(self.size, False, torch.empty(slots, self.size), self.size)
+
 
 class Operand(NamedTuple):
     """Item [j, k] lies at offset + j · step + k · inner, for j below the instruction's count."""
@@ -61,15 +71,29 @@ class Instruction(NamedTuple):
     operands: tuple[Operand, ...]
     number: int = 0
 
+    @property
+    def views(self) -> tuple[Operand, ...]:
+        return self.out, *self.operands
+
+    def touches_output_of(self, other: "Instruction") -> bool:
+        """For an output at a fixed address."""
+        (low, high), address = other.out.extent(other.count), other.out.buffer.address
+        extents = (x.extent(self.count) for x in self.views if x.buffer.address == address)
+        return any(start < high and low < stop for start, stop in extents)
+
 
 def runs(*locations: np.ndarray) -> Iterator[tuple[int, int]]:
     """Cuts equally long arrays into stretches over which each goes forward by a fixed step."""
-    steps, start, size = np.diff(locations), 0, len(locations[0])
-    is_jump = ((steps < 0) | (np.diff(np.right_shift(locations, OFFSET_BITS)) != 0)).any(axis=0)
-    changes = np.append(np.flatnonzero(np.diff(steps).any(axis=0)) + 1, size - 1)
+    if (size := len(locations[0])) == 1:
+        yield 0, 1
+        return
+    both, start = np.array(locations), 0
+    steps, buffers = both[:, 1:] - both[:, :-1], both >> OFFSET_BITS
+    is_jump = ((steps < 0) | (buffers[:, 1:] != buffers[:, :-1])).any(axis=0)
+    changes = [*((steps[:, 1:] != steps[:, :-1]).any(axis=0).nonzero()[0] + 1).tolist(), size - 1]
     while start < size:
         is_single = start == size - 1 or is_jump[start]
-        stop = 1 + (start if is_single else int(changes[changes.searchsorted(start, "right")]))
+        stop = 1 + (start if is_single else changes[bisect.bisect(changes, start)])
         yield start, stop
         start = stop
 
@@ -88,7 +112,7 @@ def is_regular(locations: np.ndarray) -> bool:
 class Graph:
     def __init__(self, batch_size: int) -> None:
         self.batch_size, self.samples = batch_size, np.arange(1, batch_size + 1)[:, None]
-        self.constants = np.float32([0, 1])  # buffer 0, so that the id 0 is the number 0
+        self.constants = np.array([0, 1], np.float32)  # buffer 0, so that the id 0 is the number 0
         self.buffers = [Buffer(0)]
         self.numbers = {self.buffers[0]: 0}
         self.zero, self.one = Operand(self.buffers[0]), Operand(self.buffers[0], 1)
@@ -193,7 +217,9 @@ class Graph:
         if (np.diff(flat) == 1).all() and self.are_rows(flat[:1])[0] == is_rows:
             return locations
         if (key := (is_rows, flat.tobytes())) not in self.emitted:
-            self.emitted[key] = self.copy(self.add(Buffer(flat.size, is_rows)), flat)
+            self.emitted[key] = out = self.add(Buffer(flat.size, is_rows))
+            across = out.reshape(locations.shape).ravel("F"), locations.ravel("F")
+            self.copy(*min((out, flat), across, key=lambda pair: len(list(runs(*pair)))))
         return self.emitted[key].reshape(locations.shape)
 
     def regular(self, locations: np.ndarray, is_rows: bool) -> np.ndarray:

@@ -1,31 +1,41 @@
 """The few operations that have instructions, on tensors' ids. Torch's are broken down to these."""
 
+import math
+
 import numpy as np
 
 from ddpg_lightning.engine.graph import SAMPLE_BITS, SAMPLE_MASK, Graph, Ids, Operand, runs
 from ddpg_lightning.engine.kernels import codes
-from ddpg_lightning.engine.kernels.simd import LANES, WIDTH
+from ddpg_lightning.engine.kernels.simd import WIDTH
 
 LEAST_BF16_WIDTH = 32  # thinner layers gain nothing, and they hold the raw inputs and the outputs
 ONE = np.array(1 << SAMPLE_BITS)
 
 
+def distinct(ids: Ids) -> Ids:
+    """Without the repeats along each axis that it is broadcast over."""
+    for axis, size in enumerate(ids.shape):
+        first = ids.take([0], axis) if size > 1 else ids
+        if size > 1 and ids.flat[0] == ids.take([1], axis).flat[0] and (ids == first).all():
+            ids = first
+    return ids
+
+
 def elementwise(graph: Graph, code: int, *operands: Ids) -> Ids:
-    shape = np.broadcast_shapes(*(each.shape for each in operands))
-    flats = [np.broadcast_to(each, shape).reshape(-1) for each in operands]
-    out = np.full(len(flats[0]), -1)
-    varying = [ids for ids, each in zip(flats, operands, strict=True) if each.size > 1] or flats
-    if (order := graph.by_sample(*varying)) is not None:
-        rows = [
-            graph.rows(ids[order]) if each.size > 1 or graph.batch_size == 1
-            else graph.floats(ids[order[0]])
-            for ids, each in zip(flats, operands, strict=True)
-        ]  # fmt: skip
+    reduced = [distinct(each) for each in operands]
+    shape = np.broadcast_shapes(*(each.shape for each in reduced))
+    flats = [np.broadcast_to(x, shape).ravel() if x.size > 1 else x.ravel() for x in reduced]
+    out = np.full(math.prod(shape), -1)
+    if (order := graph.by_sample(*(x for x in flats if len(x) == len(out)))) is not None:
+        rows = (
+            graph.rows(x[order]) if len(x) == len(out) else graph.floats(x).repeat(order.shape[1])
+            for x in flats
+        )
         out[order] = graph.ids(graph.map(code, True, *rows))
     if (is_left := out < 0).any():
-        floats = (graph.floats(each[is_left]) for each in flats)
+        floats = (graph.floats(np.broadcast_to(x, out.shape)[is_left]) for x in flats)
         out[is_left] = graph.map(code, False, *floats) << SAMPLE_BITS
-    return out.reshape(shape)
+    return np.broadcast_to(out.reshape(shape), np.broadcast_shapes(*(x.shape for x in operands)))
 
 
 def add(graph: Graph, a: Ids, b: Ids) -> Ids:
@@ -112,8 +122,7 @@ def linear(
         if is_bias
         else graph.zero
     )
-    can_round = a.inner == 1 or (a.step == 1 and outputs % LANES == 0)
-    rounds = in_bf16 and can_round and min(inputs, outputs) >= LEAST_BF16_WIDTH
+    rounds = in_bf16 and 1 in (a.step, a.inner) and min(inputs, outputs) >= LEAST_BF16_WIDTH
     out = np.empty(bias.shape, np.int64)
     for lines in order.T:
         b = graph.operand(graph.contiguous(graph.rows(x[lines]), True)[None])

@@ -11,9 +11,10 @@ from ddpg_lightning.engine.adam import Adam
 from ddpg_lightning.engine.eager import SLOTS, EagerEngine
 from ddpg_lightning.engine.graph import Buffer, Unrecordable
 from ddpg_lightning.engine.objective import Forward, Objective, evaluate
-from ddpg_lightning.engine.plan import Plan, Routine, Team
-from ddpg_lightning.engine.program import independent_parts
+from ddpg_lightning.engine.passes import independent_parts
+from ddpg_lightning.engine.plan import Plan, Routine
 from ddpg_lightning.engine.recording import Recording, laid_like, whole
+from ddpg_lightning.engine.threads import Team
 from ddpg_lightning.engine.tracing import Trace
 from ddpg_lightning.engine.watching import Watch
 

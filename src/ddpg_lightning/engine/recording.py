@@ -1,6 +1,7 @@
 """Runs a step once, with its backward pass, and turns torch's operators into instructions."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,7 @@ class Recording(Trace):
         if (key := storage(x)) not in self.shadows:
             self.shadows[key] = self.first_ids(x)
         first = self.inputs[key].storage_offset() if key in self.inputs else 0
-        return laid_like(self.shadows[key], x, x.storage_offset() - first)
+        return laid_like(self.shadows[key], x, int(x.storage_offset() - first))
 
     def first_ids(self, x: Tensor) -> Ids:
         graph, given = self.graph, self.inputs.get(storage(x))
@@ -73,9 +74,11 @@ class Recording(Trace):
         self.shadows.setdefault(storage(tensor), np.zeros(len(whole(tensor)), np.int64))
         self.ids(tensor)[...] = ids
 
-    def drawn(self, tensor: Tensor, key: int) -> None:
-        drawn = self.graph.emit(codes.DRAW, (1, tensor.numel()), False, number=key)
-        self.shadows[storage(tensor)] = drawn << SAMPLE_BITS
+    def draw(self, shape: Sequence[int]) -> Tensor:
+        drawn = super().draw(shape)
+        floats = self.graph.emit(codes.DRAW, (1, drawn.numel()), False, number=self.key)
+        self.shadows[storage(drawn)] = floats << SAMPLE_BITS
+        return drawn
 
     def run(self, operator: Any, name: str, args: Any, kwargs: Any, is_constant: bool) -> Any:
         is_view = operator.is_view or name in VIEWS or torch.Tag.inplace_view in operator.tags
@@ -84,7 +87,7 @@ class Recording(Trace):
             if is_constant and not is_view and isinstance(result, Tensor):
                 self.shadows.pop(storage(result), None)
             # `to` and `reshape` give a view only where they can.
-            if is_constant or all(storage(x) == storage(args[0]) for x in tensors_in(result)):
+            if is_constant or all(storage(x) == storage(args[0]) for x in tensors_in([result])):
                 return result.zero_() if "empty" in name else result
         functional = operator
         if name.endswith("_"):  # in place
@@ -161,7 +164,7 @@ class Recording(Trace):
         )
         products = zip(*members, strict=True)
         return np.stack(
-            [primitives.matrix_product(self.graph, *each, self.in_bf16) for each in products]
+            [primitives.matrix_product(self.graph, x, y, z, self.in_bf16) for x, y, z in products]
         )
 
     def on_mm(self, a: Tensor, b: Tensor) -> Ids | None:
@@ -217,7 +220,7 @@ class Recording(Trace):
         return primitives.normalise_backward(graph, scaled, normed), *learned
 
     def on_index_put(self, x: Tensor, indices: Any, values: Tensor, adds: bool = False) -> Any:
-        if not self.is_constant(indices):
+        if not self.is_constant([indices]):
             return None
         positions = torch.ops.aten.index(torch.arange(x.numel()).view(x.shape), indices).numpy()
         out, given = self.ids(x).flatten(), np.broadcast_to(self.ids(values), positions.shape)

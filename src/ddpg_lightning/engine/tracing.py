@@ -6,7 +6,7 @@ import inspect
 import itertools
 import math
 import sysconfig
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from types import CodeType
 from typing import Any
@@ -17,14 +17,14 @@ from torch import Tensor
 from torch.distributions import Distribution
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 from ddpg_lightning.engine.graph import Unrecordable
-from ddpg_lightning.engine.kernels.functions import mixed, uniform
+from ddpg_lightning.engine.kernels.functions import uniform
 from ddpg_lightning.engine.objective import Batch
 
 LIBRARIES = tuple(str(Path(inspect.getfile(each)).parent) for each in (torch, np, Unrecordable))
 TO_PYTHON = {"numpy", "__array__", "tolist", "item", "__bool__", "__float__", "__int__", "__repr__"}
+READS_INTO_PYTHON = "reads a tensor's value into Python"
 # Their results have only the shape of their arguments.
 SHAPED_LIKE = {"empty_like", "zeros_like", "ones_like", "full_like", "lift_fresh"}
 
@@ -49,7 +49,7 @@ def dropout(draw: Draw, x: Tensor, share: float, _: bool) -> tuple[Tensor, Tenso
 RANDOM: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(["rand", "rand_like"], lambda draw, _: draw()),
     **dict.fromkeys(["randn", "randn_like"], lambda draw, _: normal(draw)),
-    **dict.fromkeys(["randint_like"], lambda draw, _, *bounds: integers(draw, *bounds)),
+    "randint_like": lambda draw, _, *bounds: integers(draw, *bounds),
     "randint": lambda draw, *arguments: integers(draw, *arguments[:-1]),
     "normal": normal,
     "normal_": lambda draw, _, *moments: normal(draw, *moments),
@@ -80,18 +80,23 @@ def storage(tensor: Tensor) -> int:
     return tensor.untyped_storage()._cdata
 
 
-def tensors_in(*trees: Any) -> list[Tensor]:
-    return [each for each in tree_leaves(trees) if isinstance(each, Tensor)]
+def leaves(values: Iterable[Any]) -> list[Any]:
+    """An operator's arguments or results, with their lists opened."""
+    return [x for each in values for x in (each if isinstance(each, list | tuple) else [each])]
+
+
+def tensors_in(values: Iterable[Any]) -> list[Tensor]:
+    return [each for each in leaves(values) if isinstance(each, Tensor)]
 
 
 class Trace(TorchDispatchMode):
     """Two traces with equal `calls` compute the same. It refuses to change what it did not make."""
 
-    _should_skip_dynamo = classmethod(lambda cls: False)  # type: ignore[assignment]  # a slow import
+    _should_skip_dynamo = classmethod(lambda cls: False)  # or it makes a slow import
 
     def __init__(self, inputs: Batch, key: int, update: int) -> None:
         super().__init__()
-        self.key, self.update, self.draws = key, update, 0
+        self.key, self.update = key, update
         self.calls: list[tuple[Any, str]] = []  # each with its line
         self.names: dict[int, Any] = {storage(tensor): name for name, tensor in inputs.items()}
         self.made: dict[int, Tensor] = {}  # kept, so that no two get the same storage
@@ -116,26 +121,24 @@ class Trace(TorchDispatchMode):
         self.refusal = self.refusal or Unrecordable(reason, current_line())
         return self.refusal
 
-    def is_constant(self, *trees: Any) -> bool:
-        return all(storage(each) in self.constants for each in tensors_in(trees))
+    def is_constant(self, values: Iterable[Any]) -> bool:
+        return self.constants.issuperset(map(storage, tensors_in(values)))
 
-    def __torch_dispatch__(
-        self, operator: Any, types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
+    def __torch_dispatch__(self, operator: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = operator.overloadpacket.__name__, kwargs or {}
+        values = leaves([*args, *kwargs.values()])
+        given = set() if name == "lift_fresh" else set(map(storage, tensors_in(values)))
         if not self.active:
-            described = args[0].tolist() if name == "lift_fresh" else self.described(args, kwargs)
+            described = args[0].tolist() if name == "lift_fresh" else [*map(self.describe, values)]
             self.calls.append(((operator, described), current_line()))
-        is_constant = (
-            name in SHAPED_LIKE or name.startswith("new_") or self.is_constant(args, kwargs)
-        )
+        is_constant = name in SHAPED_LIKE or name.startswith("new_") or given <= self.constants
         writes = operator._schema.is_mutable and torch.Tag.inplace_view not in operator.tags
-        if writes and (not name.endswith("_") or storage(args[0]) not in self.made):
-            raise self.refuse("changes a tensor that outlives the update")
-        if torch.Tag.data_dependent_output in operator.tags and not is_constant:
-            raise self.refuse("reads a tensor's value into Python")
         self.active.append(operator)
         try:
+            if writes and (not name.endswith("_") or storage(args[0]) not in self.made):
+                raise Unrecordable("changes a tensor that outlives the update")
+            if torch.Tag.data_dependent_output in operator.tags and not is_constant:
+                raise Unrecordable(READS_INTO_PYTHON)
             if torch.Tag.nondeterministic_seeded in operator.tags:
                 return self.random(operator, name, args, kwargs)
             result = self.run(operator, name, args, kwargs, is_constant)
@@ -143,8 +146,7 @@ class Trace(TorchDispatchMode):
             raise self.refuse(refusal.reason) from None
         finally:
             self.active.pop()
-        given = set() if name == "lift_fresh" else {storage(each) for each in tensors_in(args)}
-        for each in tensors_in(result):
+        for each in tensors_in([result]):
             if writes or storage(each) not in given:
                 self.note(each, is_constant)
         return result
@@ -156,46 +158,34 @@ class Trace(TorchDispatchMode):
         self.made[storage(tensor)] = tensor
         (self.constants.add if is_constant else self.constants.discard)(storage(tensor))
 
-    def described(self, *trees: Any) -> list[Any]:
-        def describe(x: Tensor) -> Any:
-            key = storage(x)
-            if key not in self.names:
-                self.names[key] = next(self.numbers) if key in self.made else key
-            name = self.names[key]
-            return name, x.shape, 0 if isinstance(name, str) else x.storage_offset()
-
-        return [describe(x) if isinstance(x, Tensor) else repr(x) for x in tree_leaves(trees)]
+    def describe(self, x: Any) -> Any:
+        """A tensor that the function made goes by its number, and any other by its storage."""
+        if not isinstance(x, Tensor):
+            return repr(x)
+        key = storage(x)
+        if key not in self.names:
+            self.names[key] = next(self.numbers) if key in self.made else key
+        name = self.names[key]
+        return name, x.shape, 0 if isinstance(name, str) else x.storage_offset()
 
     def random(self, operator: Any, name: str, args: Any, kwargs: Any) -> Any:
         if name not in RANDOM or kwargs.get("generator") is not None:
             raise Unrecordable(f"draws random numbers in a way that has no kernel ({name})")
         with torch.random.fork_rng(devices=[]):
-            like = tensors_in(
-                operator(
-                    *(x.clone() if x is args[0] and name[-1] == "_" else x for x in args), **kwargs
-                )
-            )[0]
+            like = args[0] if name.endswith("_") else tensors_in([operator(*args, **kwargs)])[0]
         with self:
             result = RANDOM[name](lambda: self.draw(like.shape), *args)
             if name.endswith("_"):
-                return args[0].copy_(result)
+                return like.copy_(result)
             return result if isinstance(result, tuple) else result.to(like.dtype)
 
     def draw(self, shape: Sequence[int]) -> Tensor:
-        """The numbers that the instruction DRAW gives."""
-        self.draws += 1
-        key, indices = (
-            mixed(np.uint64([self.key]), np.uint64([self.draws])) >> 1,
-            np.arange(math.prod(shape), dtype=np.uint64),
-        )
-        with torch.utils._python_dispatch._disable_current_modes():
-            drawn = torch.from_numpy(uniform(key, np.uint64([self.update]), indices).reshape(shape))
-        self.note(drawn, False)
-        self.drawn(drawn, int(key[0]))
+        """The numbers that the instruction DRAW gives, with the next key."""
+        self.key += 1
+        key, update = np.array([[self.key], [self.update]], np.uint64)
+        numbers = uniform(key, update, np.arange(math.prod(shape), dtype=np.uint64))
+        self.note(drawn := torch.from_numpy(numbers.reshape(shape)), is_constant=False)
         return drawn
-
-    def drawn(self, tensor: Tensor, key: int) -> None:
-        """Is told of each draw."""
 
 
 class ReadsIntoPython(TorchFunctionMode):
@@ -210,6 +200,6 @@ class ReadsIntoPython(TorchFunctionMode):
     ) -> Any:
         trace = self.trace
         is_read = getattr(function, "__name__", "") in TO_PYTHON and not trace.active
-        if is_read and not trace.is_constant(args[0]):
-            raise trace.refuse("reads a tensor's value into Python")
+        if is_read and not trace.is_constant(args[:1]):
+            raise trace.refuse(READS_INTO_PYTHON)
         return function(*args, **(kwargs or {}))

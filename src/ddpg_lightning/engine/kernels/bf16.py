@@ -106,10 +106,14 @@ def pair_run(source: Floats, pairs: int, out: Floats) -> None:
 
 @kernel
 def linear(product: Product, count: int) -> None:
-    """The weights are contiguous along the terms, or along a multiple of LANES outputs."""
+    """The weights are contiguous along the terms, or along the outputs."""
     a, row_step, step, x, length, out, _, bias, bias_step, _ = product
     weights, inputs, paired = as_floats(on_stack()), on_stack(), length - length % LANES
     rest = a + paired * step, row_step, step, x + paired, length - paired
+    if step != 1 and count % LANES:  # those outputs stay in float32, as the last few terms do
+        left, count = count % LANES, count - count % LANES
+        initial = out + count * WIDTH, WIDTH, bias + count * bias_step, bias_step
+        multiply(Product(a + count, row_step, step, x, length, *initial, False), left)
     if paired < length:
         multiply(Product(*rest, out, WIDTH, bias, bias_step, False), count)
     zero = as_floats(on_stack())

@@ -88,6 +88,6 @@ def mixed(key: Any, counter: Any) -> Any:
 @inlined
 def uniform(key: Any, update: Any, index: Any) -> Any:
     """A number strictly between 0 and 1, which depends on its arguments alone."""
-    return (float32(mixed(mixed(key, update), index) >> uint64(41)) + float32(0.5)) * float32(
-        2**-23
-    )
+    return (
+        float32(mixed(mixed(mixed(key, key), update), index) >> uint64(41)) + float32(0.5)
+    ) * float32(2**-23)

@@ -14,7 +14,7 @@ from ddpg_lightning.engine.kernels.compiling import kernel
 from ddpg_lightning.engine.kernels.interpreter import FIELDS, Context, execute
 from ddpg_lightning.engine.kernels.simd import WIDTH, Integers, as_integers
 
-CALL_FIELDS = 9  # those of `program.Call`
+CALL_FIELDS = 8  # those of `program.Call`
 SPINS_BEFORE_YIELDING = 2000
 yield_core = types.ExternalFunction(
     "SwitchToThread" if sys.platform == "win32" else "sched_yield", types.int32()
@@ -37,15 +37,15 @@ def work(
     calls: Integers,
     tasks: Integers,  # where each task's calls begin
     phases: Integers,  # where each phase's tasks begin
+    counters: Integers,  # the tasks finished, and then the last round in which each was begun
     phase_count: int,
     span: int,
     done: int,
     first_slot: int,
     updates: int,
     is_check: bool,
-    counters: Integers,  # the tasks finished, and then the last round in which each was begun
-    thread: int,
     scratch: int,
+    thread: int,
 ) -> None:
     """Make the updates that follow the `done` ones. A task makes up to `span` of them at a time."""
     start = rounds = due = 0
@@ -72,10 +72,10 @@ def work(
 @kernel
 def run_call(call: Integers, scratch: int, slot: int, update: int, is_check: bool) -> None:
     lines, count, first, stop = as_integers(call[0]), call[1], call[2], call[3]
-    scratch = call[6] or scratch
-    if update % call[7] == call[8]:
+    scratch = call[5] or scratch
+    if update % call[6] == call[7]:
         for sample in range(first, stop, WIDTH):
-            rows, samples = scratch + call[4] + sample // WIDTH * call[5], min(WIDTH, stop - sample)
+            rows, samples = scratch + sample // WIDTH * call[4], min(WIDTH, stop - sample)
             at = Context(scratch, rows, slot, update, sample, samples, sample > first, is_check)
             for index in range(count):
                 execute(lines + index * FIELDS, at)
