@@ -16,7 +16,7 @@ SECTIONS = {
     "avx2": throughput.on_avx2,
     "robust": throughput.default_recipe,
     "breakdown": throughput.breakdown,
-    "products": throughput.against_products,
+    "own": throughput.own_parts,
     "threads": throughput.threads,
     "replay": footprint.replay,
     "lander": footprint.lander,

@@ -1,37 +1,17 @@
-"""The inner loop alone, and the same matrix products through BLAS with nothing between them."""
+"""The matrix products of one update of `td3`, through BLAS with nothing between them."""
 
 import collections
 import itertools
 import time
-import types
 
 import numba
 import numpy as np
-import torch
-from ddpg_lightning.agent.backends.fused.loop import FusedLoop
-
-from ddpg_lightning import DDPGAgent
 
 OBSERVATION, ACTION, CRITICS, UPDATES = 8, 2, 2, 32
 
 
-def update_seconds(width: int, batch: int, layer_norm: bool) -> float:
-    """One update of `td3`, in a block of 32."""
-    fused = FusedLoop(threads=1)
-    fused.warm_up()
-    sizes = types.SimpleNamespace(input_size=OBSERVATION, action_size=ACTION)
-    agent = DDPGAgent(
-        sizes, hidden=[width] * 2, layer_norm=layer_norm, critics=CRITICS, ascends="first"
-    )
-    agent.configure_optimizers()
-    block = [torch.randn(UPDATES, batch, size) for size in (OBSERVATION, ACTION)]
-    targets = torch.randn(CRITICS, UPDATES, batch)
-    outputs = torch.empty(targets.shape)
-    return least_seconds(lambda: fused.fit(agent, *block, targets, outputs)) / UPDATES
-
-
 def products_seconds(width: int, batch: int) -> float:
-    """The matrix products of that update, each repeated on operands that stay in the cache."""
+    """Each is repeated on operands that stay in the cache."""
     seconds = 0.0
     for (kind, inputs, outputs), count in products_of_an_update(width).items():
         x, w, dz = (
@@ -57,6 +37,9 @@ def products_of_an_update(width: int) -> dict[tuple[str, int, int], float]:
                 counts["input gradient", inputs, outputs] += times
             elif not learns:
                 counts["input gradient", ACTION, outputs] += times
+    for sizes in actor, *[critic] * CRITICS:  # the TD target
+        for inputs, outputs in itertools.pairwise(sizes):
+            counts["forward", inputs, outputs] += 1
     return counts
 
 

@@ -4,7 +4,7 @@ import csv
 import time
 from unittest import mock
 
-from timing.inner_loop import products_seconds, update_seconds
+from timing.inner_loop import products_seconds
 from timing.stopwatch import timed_parts
 from timing.stored_replay import memory_as_it_fills
 from timing.work import UNEVALUATED
@@ -77,6 +77,5 @@ if __name__ == "__main__":
         seconds_by_part,
         checkpoint_seconds,
         memory_as_it_fills,
-        update_seconds,
         products_seconds,
     )

@@ -8,7 +8,7 @@ from publishing.markdown import figure, median_and_range, table
 from timing.effort import Effort, interleaved
 from timing.machine import describe_cpu, usable_cores
 from timing.peers_environment import peers_python
-from timing.work import ENV, IN_BLOCKS, LARGE, MEDIUM, SIZES, SMALL, robust, td3
+from timing.work import ENV, IN_BLOCKS, MEDIUM, SIZES, robust, td3
 from timing.worker import BENCHMARKS, Worker
 
 OURS = {"in blocks": IN_BLOCKS, "strict": [], "torch, in blocks": [*IN_BLOCKS, "backend=torch"]}
@@ -124,34 +124,52 @@ def breakdown(effort: Effort) -> Iterator[str]:
     rows = []
     with Worker("ours") as ours:
         for size in SIZES:
-            for mode in "in blocks", "strict":
-                work = {"overrides": td3(size, *OURS[mode]), "seconds": effort.seconds}
-                parts = ours("seconds_by_part", **work)
-                times = [*parts.values(), sum(parts.values())]
-                rows.append([str(size), mode, *(f"{1e6 * each:,.0f}" for each in times)])
+            parts = ours("seconds_by_part", overrides=td3(size), seconds=2 * effort.seconds)
+            times = [
+                *parts.values(),
+                sum(parts.values()),
+                ours("products_seconds", **size._asdict()),
+            ]
+            rows.append([str(size), *(f"{1e6 * each:,.0f}" for each in times)])
     yield "### Where our time goes"
-    yield "Microseconds for one environment step and its update."
-    yield table(["hidden, batch", "`td3`", *parts, "total"], rows)
+    yield (
+        "Microseconds for one environment step and its update, in strict `td3`. The last column "
+        "has that update's matrix products alone, through BLAS, on operands that stay in the cache."
+    )
+    yield table(["hidden, batch", *parts, "total", "products alone"], rows)
 
 
-def against_products(effort: Effort) -> Iterator[str]:
-    rows = []
-    with Worker("ours") as ours:
-        for size in SIZES:
-            measures = {
-                "products": partial(ours, "products_seconds", **size._asdict()),
-                "plain": partial(ours, "update_seconds", **size._asdict(), layer_norm=False),
-                "normed": partial(ours, "update_seconds", **size._asdict(), layer_norm=True),
-            }
-            products, *loops = map(min, interleaved(measures, effort.rounds).values())
-            row = [str(size), f"{1e6 * products:,.0f}"]
-            for loop in loops:
-                row += [f"{1e6 * loop:,.0f}", figure(loop / products)]
-            rows.append(row)
-    yield "### The inner loop against its matrix products"
-    yield "Microseconds for one update."
-    header = ["hidden, batch", "products alone", "inner loop", "ratio", "with LayerNorm", "ratio"]
-    yield table(header, rows)
+def own_parts(effort: Effort) -> Iterator[str]:
+    critic = "network.critic.name=examples.residual_critic:ResidualCritic"
+    runs = {
+        "built in": [],
+        "`examples/residual_critic.py`": [critic],
+        "`examples/bounded_actor.py`": ["actor.loss.name=examples.bounded_actor:BoundedActor"],
+    }
+    with Worker("ours", PYTHONPATH=str(BENCHMARKS.parent)) as ours:
+        measures = {
+            (name, backend): partial(
+                ours,
+                "steps_per_second",
+                overrides=[*robust(ENV), *overrides, f"backend={backend}"],
+                seconds=2 * effort.seconds,
+            )
+            for name, overrides in runs.items()
+            for backend in ("fused", "torch")
+        }
+        speeds = interleaved(measures, effort.rounds)
+    rows = [
+        [
+            name,
+            median_and_range(speeds[name, "fused"]),
+            figure(median(speeds["built in", "fused"]) / median(speeds[name, "fused"])),
+            median_and_range(speeds[name, "torch"]),
+        ]
+        for name in runs
+    ]
+    yield "### Your own parts"
+    yield "Steps per second of `robust` on the lander. Each example has the built-in's products."
+    yield table(["part", "`fused`", "time over the built-in's", "`torch`"], rows)
 
 
 def threads(effort: Effort) -> Iterator[str]:
@@ -162,8 +180,8 @@ def threads(effort: Effort) -> Iterator[str]:
     runs = {
         "`robust` on the lander": robust(ENV),
         "`robust` on the walker, with the embedding": robust("BipedalWalker-v3"),
-        f"`td3` at {SMALL}, in blocks": td3(SMALL, *IN_BLOCKS),
-        f"`td3` at {LARGE}, in blocks, `threads=2`": td3(LARGE, *IN_BLOCKS),
+        **{f"strict `td3` at {size}": td3(size) for size in SIZES},
+        "`delay_ddpg`, whose one critic needs `threads=2`": [*robust(ENV), "algorithm=delay_ddpg"],
     }
     with Worker("ours") as one_core, Worker("ours", cores=2) as two_cores:
         measures = {

@@ -70,9 +70,8 @@ class CategoricalHead(ValueHead):
         super().__init__()
         self.bins, self.covered = bins, (0.0, 0.0)
         # Tensors, so that a recording follows them. The support is the value of each bin.
-        self.first, self.width, self.support = (
-            nn.Buffer(torch.zeros(shape), persistent=False) for shape in [(), (), bins]
-        )
+        self.first, self.width = (nn.Buffer(torch.zeros(()), persistent=False) for _ in range(2))
+        self.support = nn.Buffer(torch.zeros(bins), persistent=False)
         self.cover(-1, 1)
 
     def cover(self, lowest: float, highest: float) -> None:

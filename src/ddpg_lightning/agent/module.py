@@ -133,13 +133,13 @@ class DDPGAgent(ActorCritic):
                 f"actor.loss.name: the loss has shape {list(loss.shape)}. Average it to one number."
             )
         actions = (outputs[0] if outputs else actor(steps.observations)).tanh()
-        return {"actor": sum((term.actor_loss(batch, actions) for term in self.terms), loss)}
+        return {"actor": loss + sum(term.actor_loss(batch, actions) for term in self.terms)}
 
     def reported(self, results: dict[str, Tensor]) -> dict[str, Tensor]:
         """The losses for the curves. With bins, the critics' is their squared error in bins."""
         losses, is_built_in = results.pop("critics"), type(self.critic_loss) is CriticLoss
         critic = results["own_error"] if self.head.bins > 1 and is_built_in else losses
-        is_consensus = self.critic_count > 1 or getattr(self.critic_loss, "mean_error", 0)
+        is_consensus = self.critic_count > 1 or bool(getattr(self.critic_loss, "mean_error", 0))
         if not (is_consensus or self.loss_weights()):
             results = {name: each for name, each in results.items() if name == "actor"}
         return {"critic": critic, **results}

@@ -27,7 +27,8 @@ class SoftUpdate(pl.Callback):
         self.agent: Agent = agent
         agent.dataset.configure(tau=self.tau, actor_tau=self.actor_tau)
         self.moves = [
-            (name, MovingAverage(*pair, self.tau)) for name, *pair in agent.target_networks()
+            (name, MovingAverage(target, online, self.tau))
+            for name, target, online in agent.target_networks()
         ]
         # Unless something must see the moment between, the agent moves them as part of a block.
         agent.averages = None if self.are_blocks_watched(trainer, agent) else self.averages

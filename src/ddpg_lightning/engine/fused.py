@@ -19,7 +19,8 @@ log = logging.getLogger(__name__)
 
 # Recording costs as much as this many eager updates, so one that lasts fewer does not pay.
 LEAST_USEFUL_UPDATES, MOST_WASTED_RECORDINGS = 100, 3
-Steps, Averages = tuple[Forward, ...], Sequence[MovingAverage]
+Steps = tuple[Forward, ...]
+Averages = Sequence[MovingAverage]
 
 
 class FusedEngine(EagerEngine):
@@ -86,12 +87,12 @@ class FusedEngine(EagerEngine):
         self.replay((), averages, self.block_size - 1, 1)
 
     def replay(self, steps: Steps, averages: Averages, done: int, count: int) -> None:
-        pairs = [(index, *pair) for index, each in enumerate(averages) for pair in each.parameters]
+        pairs = [(index, pair) for index, each in enumerate(averages) for pair in each.parameters]
         self.rates.numpy()[: len(averages)] = [each.rate for each in averages]
-        key = steps, *(each.data_ptr() for pair in pairs for each in pair[1:])
+        key = steps, *(each.data_ptr() for _, pair in pairs for each in pair)
         if key not in self.plans:
             moves, rates = [], Buffer(len(self.rates), tensor=self.rates)
-            for index, *pair in pairs:
+            for index, pair in pairs:
                 out, online = (Operand(Buffer(x.numel(), tensor=x.detach()), 0, 1) for x in pair)
                 moves.append(
                     Instruction(

@@ -131,14 +131,13 @@ class Graph:
         return (self.numbers[buffer] << OFFSET_BITS) + np.arange(buffer.size)
 
     def constant(self, values: np.ndarray | float) -> Ids:
-        values = np.asarray(values, np.float32)
-        flat = values.ravel()
+        shape, flat = np.shape(values), np.asarray(values, np.float32).ravel()
         if flat.size and (flat == flat[0]).all():
             flat = flat[:1]
-        known = np.flatnonzero(self.constants == flat[0]) if flat.size == 1 else ()
+        known = np.flatnonzero(self.constants == flat[0]).tolist() if flat.size == 1 else []
         first = known[0] if len(known) else len(self.constants)
         self.constants = np.append(self.constants, flat[len(known) :]).astype(np.float32)
-        return np.resize(first + np.arange(flat.size), values.shape) << SAMPLE_BITS
+        return np.resize(first + np.arange(flat.size), shape) << SAMPLE_BITS
 
     def operand(self, locations: np.ndarray) -> Operand:
         """Of a run of locations, or of a regular matrix of them."""

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -133,7 +133,7 @@ def weight_norm_backward(gradient: Tensor, v: Tensor, g: Tensor, norms: Tensor, 
     return g / norms * (gradient - v * (along / norms)), along
 
 
-def mean(x: Tensor, dim: Sequence[int] | None = None, keepdim: bool = False, **_: Any) -> Tensor:
+def mean(x: Tensor, dim: list[int] | None = None, keepdim: bool = False, **_: Any) -> Tensor:
     total = x.sum(dim, keepdim=keepdim)
     return total / (x.numel() // total.numel())
 

@@ -167,5 +167,7 @@ def normalise_backward(graph: Graph, gradient: Ids, normed: Ids) -> Ids:
             graph.operand(graph.regular(graph.rows(gradient[lines])[None], True))
         )
         operands = *incoming, graph.operand(graph.rows(normed[lines])[None])
-        out[lines] = graph.ids(graph.emit(codes.NORM_BACKWARD, (1, out.shape[1]), True, *operands))
+        out[lines] = graph.ids(
+            graph.emit(codes.NORM_BACKWARD, (1, len(normed[0]) - 1), True, *operands)
+        )
     return out

@@ -15,7 +15,7 @@ from ddpg_lightning.engine.graph import SAMPLE_BITS, Buffer, Graph, Ids, Unrecor
 from ddpg_lightning.engine.kernels import codes
 from ddpg_lightning.engine.objective import Batch
 from ddpg_lightning.engine.operators import MOVES, RULES, VIEWS, Elementwise
-from ddpg_lightning.engine.tracing import Trace, storage, tensors_in
+from ddpg_lightning.engine.tracing import Trace, storage
 
 
 def whole(tensor: Tensor) -> Tensor:
@@ -81,14 +81,15 @@ class Recording(Trace):
         return drawn
 
     def run(self, operator: Any, name: str, args: Any, kwargs: Any, is_constant: bool) -> Any:
+        if operator._can_decompose():  # as autograd does, where it is not one of our rules' calls
+            with self:
+                return operator.decompose(*args, **kwargs)
         is_view = operator.is_view or name in VIEWS or torch.Tag.inplace_view in operator.tags
         if is_view or is_constant:
             result = operator(*args, **kwargs)
-            if is_constant and not is_view and isinstance(result, Tensor):
+            if not is_view and isinstance(result, Tensor):
                 self.shadows.pop(storage(result), None)
-            # `to` and `reshape` give a view only where they can.
-            if is_constant or all(storage(x) == storage(args[0]) for x in tensors_in([result])):
-                return result.zero_() if "empty" in name else result
+            return result.zero_() if "empty" in name else result
         functional = operator
         if name.endswith("_"):  # in place
             self.ids(args[0])
@@ -113,9 +114,6 @@ class Recording(Trace):
 
     def lowered(self, operator: Any, name: str, args: Any, kwargs: Any) -> Any:
         """The result's ids, or a tensor that has them."""
-        if operator._can_decompose():  # as autograd would have, before we saw it
-            with self:
-                return operator.decompose(*args, **kwargs)
         if name in MOVES and self.is_constant(args[1:]):
             moved = tree_map_only(Tensor, lambda x: torch.from_numpy(self.ids(x).copy()), args[0])
             return operator(moved, *args[1:], **kwargs).numpy()

@@ -76,11 +76,11 @@ class Variable(NamedTuple):
             del owner[name]
         else:
             owner[name] = value
-        if isinstance(value, list | np.ndarray):
-            value[slice(None) if isinstance(value, list) else ...] = self.backup
-        elif isinstance(value, dict | set | deque):
+        if isinstance(value, np.ndarray):
+            value[...] = self.backup
+        elif isinstance(value, list | dict | set | deque):
             value.clear()
-            (value.extend if isinstance(value, deque) else value.update)(self.backup)
+            (value.extend if isinstance(value, list | deque) else value.update)(self.backup)
 
 
 class Watch:

@@ -112,8 +112,8 @@ def linear(product: Product, count: int) -> None:
     rest = a + paired * step, row_step, step, x + paired, length - paired
     if step != 1 and count % LANES:  # those outputs stay in float32, as the last few terms do
         left, count = count % LANES, count - count % LANES
-        initial = out + count * WIDTH, WIDTH, bias + count * bias_step, bias_step
-        multiply(Product(a + count, row_step, step, x, length, *initial, False), left)
+        last = out + count * WIDTH, WIDTH, bias + count * bias_step, bias_step
+        multiply(Product(a + count, row_step, step, x, length, *last, False), left)
     if paired < length:
         multiply(Product(*rest, out, WIDTH, bias, bias_step, False), count)
     zero = as_floats(on_stack())
