@@ -91,6 +91,15 @@ def batch_sums(graph: Graph, rows: np.ndarray) -> np.ndarray:
     ])  # fmt: skip
 
 
+def matrix_products(graph: Graph, a: Ids, b: Ids, bias: Ids, in_bf16: bool) -> Ids:
+    """One for each member of an ensemble, or as in attention, for each sample."""
+    orders = (lines_by_sample(graph, each.reshape(len(each), -1)) for each in (a, b))
+    if len(a) > 1 and any(each is not None for each in orders):
+        return by_terms(graph, a, b, bias)
+    members = zip(a, b, bias, strict=True)
+    return np.stack([matrix_product(graph, x, y, z, in_bf16) for x, y, z in members])
+
+
 def matrix_product(graph: Graph, a: Ids, b: Ids, bias: Ids, in_bf16: bool) -> Ids:
     """[R, I] @ [I, C] + [R, C]"""
     for is_turned, (x, weights, shift) in enumerate([(a, b, bias), (b.T, a.T, bias.T)]):
@@ -108,8 +117,13 @@ def matrix_product(graph: Graph, a: Ids, b: Ids, bias: Ids, in_bf16: bool) -> Id
             x, y = graph.rows(a.T[terms]), graph.rows(b[terms])
             out = add(graph, weight_gradient(graph, x, y, in_bf16) << SAMPLE_BITS, out)
         return out
-    terms = elementwise(graph, codes.MULTIPLY_ADD, a[:, None], b.T, 0 * ONE)
-    return add(graph, reduce(graph, codes.SUM, terms.reshape(-1, len(b))).reshape(bias.shape), bias)
+    return by_terms(graph, a, b, bias)
+
+
+def by_terms(graph: Graph, a: Ids, b: Ids, bias: Ids) -> Ids:
+    pairs = a[..., None, :], b.swapaxes(-1, -2)[..., None, :, :]
+    terms = elementwise(graph, codes.MULTIPLY_ADD, *pairs, 0 * ONE).reshape(bias.size, -1)
+    return add(graph, reduce(graph, codes.SUM, terms).reshape(bias.shape), bias)
 
 
 def linear(

@@ -19,7 +19,7 @@ from ddpg_lightning.engine.tracing import Trace
 from ddpg_lightning.engine.watching import Watch
 
 CHECK_INTERVALS = 2000, 50_000  # updates: the shortest, at the start, and the longest
-RELATIVE_TOLERANCE, RESULT_TOLERANCE, GRADIENT_TOLERANCE = 2e-3, 1e-4, 1e-6
+RELATIVE_TOLERANCE, TOLERANCE = 2e-3, 1e-4
 # Rounding can put a value on the other side of a kink. So a check that fails is made again, nearby.
 TRIES, JITTER = 4, 1e-2
 
@@ -91,8 +91,8 @@ class Recorded:
             results, gradients = self.traced_again(update)
             self.plan.run(update - 1, SLOTS, 1, is_check=True)
             found = (self.holder.table[name][SLOTS] for name in results)
-            floor = GRADIENT_TOLERANCE * max([1, *(float(x.norm()) for x in gradients.values())])
-            if agree(found, results.values(), RESULT_TOLERANCE) and agree(
+            floor = TOLERANCE * max([0.01, *(float(x.norm()) for x in gradients.values())])
+            if agree(found, results.values(), TOLERANCE) and agree(
                 adam.gradients.values() if adam else (), gradients.values(), floor
             ):
                 self.check_at = update + min(

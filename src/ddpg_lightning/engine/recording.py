@@ -157,13 +157,10 @@ class Recording(Trace):
         if (beta, alpha) != (1, 1):
             return None
         shifts = np.broadcast_to(self.ids(bias), (*a.shape[:-1], b.shape[-1]))
-        members = (
+        x, y, z = (
             each.reshape(-1, *each.shape[-2:]) for each in (self.ids(a), self.ids(b), shifts)
         )
-        products = zip(*members, strict=True)
-        return np.stack(
-            [primitives.matrix_product(self.graph, x, y, z, self.in_bf16) for x, y, z in products]
-        )
+        return primitives.matrix_products(self.graph, x, y, z, self.in_bf16)
 
     def on_mm(self, a: Tensor, b: Tensor) -> Ids | None:
         return self.on_addmm(0, a, b)
