@@ -62,7 +62,9 @@ class Schedule:
         if self.every_steps:
             self.align(self.every_steps, steps)
         else:
-            self.spent_steps += candidate.steps - candidate.testing_steps + confirming_steps
+            self.spent_steps += candidate.steps - candidate.testing_steps
+            # Near the threshold, waiting to pay for a confirmation would only delay solving.
+            self.spent_steps += 0 if candidate.testing_steps else confirming_steps
             self.episode_steps = candidate.agent.steps / candidate.agent.episodes
             self.due_at_step, self.earliest_step = (
                 math.inf,

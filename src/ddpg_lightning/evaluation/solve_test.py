@@ -20,7 +20,7 @@ RARE_SHARE, RARER_SHARE = 0.03, 0.005
 SCREENING = (3, 10, 20)  # episodes after which a policy may be dropped
 CHECK_EVERY = 20  # and in the test
 # A test may last this many times its shortest length, or as many steps as training or as these.
-MOST_TIMES, SPARE_STEPS, MOST_EPISODES = 4, 100_000, 10_000
+MOST_TIMES, SPARE_STEPS, MOST_EPISODES = 8, 100_000, 10_000
 # The shares of its wealth that a bettor stakes, and its weight in the mixture of bettors.
 STAKES = np.array([0.99, 0.75, 0.5, 0.25, 0.1, 0.03])
 WEIGHTS = np.array([0.5, 0.15, 0.15, 0.1, 0.05, 0.05])
@@ -75,7 +75,7 @@ class SolveTest:
         self.is_passed = (
             is_clear
             and self.episodes >= self.fewest_episodes
-            and all(self.has_excluded(claim, most) for claim in claims)
+            and all(self.has_excluded(claim) for claim in claims)
         )
         self.is_open = is_clear and not (self.is_passed or self.is_too_long)
 
@@ -105,12 +105,12 @@ class SolveTest:
             return True
         return log_wealth(self.hoped_for(claim, most), worst, most) >= -math.log(self.risk)
 
-    def has_excluded(self, claim: Claim, most: int) -> bool:
+    def has_excluded(self, claim: Claim) -> bool:
         worst = min(claim.disaster, *claim.margins)
         if worst >= 0:
             return True
         if not any(claim.margins):  # no margin makes up for a failure, so only its rate is bounded
-            return self.episodes >= min(most, self.episodes_to_exclude(RARER_SHARE))
+            return self.episodes >= self.episodes_to_exclude(RARER_SHARE)
         return log_wealth(self.sample(claim), worst, self.episodes) >= -math.log(self.risk)
 
 
