@@ -30,7 +30,7 @@ HEATER, FUSE = "env.id=tests.control.plants:Heater", "env.id=tests.control.plant
     ],
 )
 def test_training_steers_to_just_within_a_bound(command, train_small, settings, least_return):
-    result = train_small(HEATER, *settings, "stop.max_episodes=200", "evaluation.every_steps=100")
+    result = train_small(HEATER, *settings, "stop.max_episodes=200", "evaluation.every_steps=40")
     scores = json.loads(command("evaluate", result.run_dir, "--json", "--episodes=20").out)
     (picked,), (fresh,) = result.summary["require"], scores["require"]
     assert picked["kept"]

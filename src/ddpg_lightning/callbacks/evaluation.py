@@ -30,7 +30,6 @@ from ddpg_lightning.evaluation.schedule import Schedule
 from ddpg_lightning.evaluation.score import Score
 from ddpg_lightning.evaluation.selection import Selection
 from ddpg_lightning.experience.episode import Episode
-from ddpg_lightning.policy.compiled import quickest_actor
 from ddpg_lightning.policy.file import policy_from_bytes, policy_to_bytes
 from ddpg_lightning.policy.policy import Policy
 from ddpg_lightning.storage.checkpoint import bytes_to_tensor, tensor_to_bytes
@@ -151,7 +150,6 @@ class Evaluation(pl.Callback):
         runner = Runner(
             self.open(agent),
             self.history,
-            quickest_actor,
             self.heed_signals,
             self.is_overdue,
             deadline=time.time() + seconds_left + OVERRUN_SECONDS,

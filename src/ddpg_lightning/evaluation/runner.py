@@ -16,7 +16,7 @@ from ddpg_lightning.evaluation.history import History
 from ddpg_lightning.evaluation.jobs import Played, cut_if_endless
 from ddpg_lightning.evaluation.players import PolicyPlayer, Watch
 from ddpg_lightning.evaluation.score import Score
-from ddpg_lightning.policy.operations import Actor, Operation
+from ddpg_lightning.policy.compiled import quickest_actor
 from ddpg_lightning.policy.policy import Policy
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,6 @@ NO_REPEATS = (
 class Runner:
     evaluator: Evaluator
     history: History
-    make_actor: Callable[[list[Operation]], Actor]
     heed_signals: Callable[[], None]  # raises, to abandon the evaluation
     is_overdue: Callable[[], bool]
     deadline: float  # by `time.time`, for an episode that may be endless
@@ -73,7 +72,7 @@ class Runner:
             self.heed_signals()
             watch(simulator, outcome)
 
-        actor = self.make_actor(list(policy.operations))
+        actor = quickest_actor(list(policy.operations))
         return PolicyPlayer(policy.env, policy, actor=actor), watch_here
 
     def add(self, candidate: Candidate, played: dict[int, Results]) -> None:
