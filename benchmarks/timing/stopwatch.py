@@ -9,11 +9,12 @@ from unittest import mock
 from ddpg_lightning.agent.module import DDPGAgent
 from ddpg_lightning.envs.simulator import Simulator
 from ddpg_lightning.experience.dataset import ExperienceDataset
+from ddpg_lightning.experience.sampler import Sampler
 
 PARTS = {
     "environment": [(Simulator, "step"), (Simulator, "reset")],
     "acting": [(ExperienceDataset, "collect")],
-    "sampling": [(ExperienceDataset, "sample")],
+    "sampling": [(Sampler, "block")],
     "targets and updates": [(DDPGAgent, "training_step")],
 }
 THE_REST = "Lightning and callbacks"
