@@ -7,7 +7,7 @@ from ddpg_lightning.errors import InputError
 VERSIONS = {
     "config": 3,
     "policy": 4,
-    "checkpoint": 2,
+    "checkpoint": 3,
     "summary": 1,
     "study": 1,
     "export": 2,
