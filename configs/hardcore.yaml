@@ -5,7 +5,7 @@ stop:
   max_steps: 1_900_000
 # Returns spread widely, so it takes many episodes to tell the best policy.
 evaluation: {every_steps: 50_000, episodes: 50}
-# In our trials, a wide network with few updates fell less than a narrow one at the same cost.
+# In our runs, a wide network with few updates fell less than a narrow one at the same cost.
 network: {hidden: [256, 256]}
 updates: {per_step: 0.25, per_episode: 0}
 policy: {action_repeat: 3, stack: 2}

@@ -1,4 +1,4 @@
-"""An actor loss of your own: climb Q, and act alike in a state and in the one that followed it.
+"""An actor loss of your own: maximise Q, and act alike in a state and in the one that followed it.
 
 python train.py env.id=Pendulum-v1 actor.loss.name=examples.steady_actor:SteadyActor
 """

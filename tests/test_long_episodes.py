@@ -16,7 +16,7 @@ LONG = ["env.id=tests.untidy:Slow", "env.kwargs={length: 300, seconds: 0.005}", 
 
 
 class Interrupting(pl.Callback):
-    """Once 50 steps of an episode are in hand: copies the run, as a kill would leave it."""
+    """Once 50 steps of an episode are played: copies the run, as a kill would leave it."""
 
     def on_tick(self, trainer, agent):
         if not hasattr(self, "steps") and agent.dataset.steps >= 50:

@@ -116,12 +116,12 @@ def test_a_larger_budget_carries_on_as_one_longer_run(command, small_config, set
 
 
 @pytest.mark.parametrize(
-    ("pace", "steps"), [(60, [20, 100, 120, 180, 200]), ("null", [20, 100, 120, 200])]
+    ("interval", "steps"), [(60, [20, 100, 120, 180, 200]), ("null", [20, 100, 120, 200])]
 )
-def test_a_resumed_run_evaluates_at_its_new_pace(command, small_config, pace, steps):
+def test_a_resumed_run_evaluates_at_its_new_interval(command, small_config, interval, steps):
     slow = "evaluation.every_steps=1e6", "stop.max_episodes=5"
     command("train", small_config, *slow, "run_dir=run")
-    command("train", "--resume=run", f"evaluation.every_steps={pace}", "stop.max_episodes=10")
+    command("train", "--resume=run", f"evaluation.every_steps={interval}", "stop.max_episodes=10")
     assert [row["steps"] for row in rows("run/evaluations.csv")] == steps
 
 

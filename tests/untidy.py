@@ -152,12 +152,12 @@ class LooseWire(Echo):
         return np.float32([9999]) if self.np_random.random() < 0.004 else shown
 
 
-class WildPenalty(Echo):
+class OutlierPenalty(Echo):
     def bonus(self):
         return -1e6 * (self.np_random.random() < 0.01)
 
 
-class WildPrize(Echo):
+class OutlierReward(Echo):
     def bonus(self):
         return 1e6 * (self.np_random.random() < 0.01)
 

@@ -34,8 +34,8 @@ def test_a_healthy_run_gets_no_warning(train_small, caplog, task):
 
 
 @pytest.mark.parametrize(
-    ("task", "is_wild"), [("WildPrize", True), ("NarrowPeak", False), ("SeldomPaid", False)]
+    ("task", "is_outlier"), [("OutlierReward", True), ("NarrowPeak", False), ("SeldomPaid", False)]
 )
-def test_only_a_prize_that_stands_alone_is_wild(train_small, caplog, task, is_wild):
+def test_only_a_reward_that_stands_alone_is_an_outlier(train_small, caplog, task, is_outlier):
     train_small(f"env.id=tests.untidy:{task}", "stop.max_episodes=90", "warmup_steps=1800")
-    assert ("scaling.reward_max=" in caplog.text) == is_wild
+    assert ("scaling.reward_max=" in caplog.text) == is_outlier

@@ -36,11 +36,11 @@ def compiled(path, *options):
 
 
 @pytest.mark.parametrize(
-    "pace", [{}, {"action_repeat": 2}, {"action_repeat": 2, "stack": 3, "past_actions": True}]
+    "memory", [{}, {"action_repeat": 2}, {"action_repeat": 2, "stack": 3, "past_actions": True}]
 )
 @pytest.mark.parametrize(("observations", "actions"), KINDS)
-def test_every_kind_of_space_exports(command, observations, actions, pace):
-    source = saved(made_up_policy(observations, actions, **pace))
+def test_every_kind_of_space_exports(command, observations, actions, memory):
+    source = saved(made_up_policy(observations, actions, **memory))
     for name in "out.onnx", "out.c":
         code, out, err = command("export", source, name)
         assert (code, "acts as the policy does, on 7 real" in out) == (0, True), err
@@ -111,10 +111,10 @@ def test_cpp_includes_it_whole_or_links_it(command):
     assert printed_by_cpp("#define OUT_DECLARATIONS_ONLY", "float", 0.25, "out.o") == expected
 
 
-def in_float64(monkeypatch, actions, **pace):
+def in_float64(monkeypatch, actions, **memory):
     space = gymnasium.spaces.Box(0, 100, (1,), np.float64)
     monkeypatch.setitem(OBSERVATIONS, "celsius", (space, [[18.1], [23.7]]))
-    return made_up_policy("celsius", actions, **pace)
+    return made_up_policy("celsius", actions, **memory)
 
 
 def test_float64_keeps_its_doubles_and_offers_floats(command, monkeypatch):

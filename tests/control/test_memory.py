@@ -11,7 +11,7 @@ from ddpg_lightning import load_policy, train
 from ddpg_lightning.config.schema import PolicyConfig
 from ddpg_lightning.envs.spaces.actions import action_adapter
 from ddpg_lightning.envs.spaces.observations import ObservationAdapter
-from ddpg_lightning.policy.memory import Memory
+from ddpg_lightning.policy.memory import PolicyMemory
 from tests.control.plants import Tank
 from tests.helpers import fit, small, small_parts
 
@@ -21,7 +21,7 @@ NAMED = TANK, "env.names=[level, wanted]", "policy.track=[[level, wanted]]", "po
 
 def memory_of(action_space=Tank.action_space, **settings):
     adapters = ObservationAdapter(Tank.observation_space), action_adapter(action_space)
-    return Memory(PolicyConfig(**settings), *adapters)
+    return PolicyMemory(PolicyConfig(**settings), *adapters)
 
 
 def test_a_frame_has_the_error_its_bounded_integral_and_the_last_action():

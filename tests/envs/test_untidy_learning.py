@@ -1,4 +1,4 @@
-"""The default learns the right thing from risks, wild readings and wild rewards."""
+"""The default learns the right thing from risks, outliers in readings and in rewards."""
 
 import json
 import re
@@ -13,7 +13,7 @@ def test_a_losing_gamble_is_not_taken(train_small):
         assert load_policy(source)([0, 1]).tolist() == [0, 0]
 
 
-def test_wild_readings_do_not_ruin_the_scaling(command, train_small):
+def test_outliers_do_not_ruin_the_scaling(command, train_small):
     settings = "env.id=tests.untidy:LooseWire", "network.hidden=[64, 64]", "stop.max_episodes=80"
     run = train_small(*settings).run_dir
     for source in run, run / "last.ckpt":
@@ -21,12 +21,12 @@ def test_wild_readings_do_not_ruin_the_scaling(command, train_small):
         assert scores["mean"] > -1
 
 
-def test_a_wild_reward_is_named_with_a_remedy_that_works(command, train_small, caplog):
-    train_small("env.id=tests.untidy:WildPenalty", "stop.max_episodes=30")
+def test_an_outlier_reward_is_named_with_a_remedy_that_works(command, train_small, caplog):
+    train_small("env.id=tests.untidy:OutlierPenalty", "stop.max_episodes=30")
     (warning,) = caplog.messages
     assert re.search(r"-1e\+06 at step \d+ of training episode \d+", warning)
 
     (remedy,) = re.findall(r"scaling.reward_min=-[\d.]+\d", warning)
-    run = train_small("env.id=tests.untidy:WildPenalty", remedy, "stop.max_episodes=80").run_dir
+    run = train_small("env.id=tests.untidy:OutlierPenalty", remedy, "stop.max_episodes=80").run_dir
     scores = command("evaluate", run / "last.ckpt", "--env=tests.untidy:Echo", "--json")
     assert json.loads(scores.out)["mean"] > -3

@@ -27,16 +27,16 @@ def test_a_constant_that_wobbles_by_rounding_is_hidden():
     assert scaling_of(np.array([[1.0, 1.0], [1 + 2e-7, 1.002]])).scale == pytest.approx([0, 1000])
 
 
-@pytest.mark.parametrize("wild", [9999, -1e9, 3e38])
-def test_wild_readings_leave_the_scale_to_the_others(wild):
+@pytest.mark.parametrize("outlier", [9999, -1e9, 3e38])
+def test_outliers_leave_the_scale_to_the_others(outlier):
     readings = np.random.default_rng(0).normal(20, 2, (1000, 1))
-    readings[::400] = wild
+    readings[::400] = outlier
     scaling = scaling_of(readings)
     assert (scaling.centre[0], scaling.scale[0]) == pytest.approx((20, 0.5), rel=0.05)
     assert np.abs(scaling.scaled(readings)).max() < 100
 
 
-def test_a_rare_flag_and_a_heavy_tail_are_not_wild():
+def test_a_rare_flag_and_a_heavy_tail_are_no_outliers():
     readings = np.column_stack(
         [np.arange(1000) == 7, np.random.default_rng(0).lognormal(size=1000)]
     )

@@ -94,10 +94,10 @@ def test_a_sound_policy_loads_in_silence(here, caplog):
     assert caplog.text == ""
 
 
-def three_inputs(monkeypatch, dtype, actions, **pace):
+def three_inputs(monkeypatch, dtype, actions, **memory):
     space = gymnasium.spaces.Box(-9, 9, (3,), dtype)
     monkeypatch.setitem(OBSERVATIONS, "three", (space, [[0.1, 0.7, 0.3], [0.4, -0.2, 0.9]]))
-    return made_up_policy("three", actions, **pace)
+    return made_up_policy("three", actions, **memory)
 
 
 BAD = np.nan, -np.nan, np.inf, -np.inf, 3e38  # the last overflows

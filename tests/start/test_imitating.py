@@ -69,8 +69,8 @@ def test_one_mishap_of_the_controller_does_not_excuse_a_worse_actor():
     ids=["imitate", "Residual"],
 )
 def test_it_never_falls_and_ends_above_the_controller(train_small, start):
-    pace = "stop.max_episodes=50", "evaluation.every_steps=100", "evaluation.episodes=4"
-    train_small(*LEDGE, start, f"baseline={HERE}:slow", *pace, "run_dir=run")
+    settings = "stop.max_episodes=50", "evaluation.every_steps=100", "evaluation.episodes=4"
+    train_small(*LEDGE, start, f"baseline={HERE}:slow", *settings, "run_dir=run")
     assert {row["length"] for row in rows("run/episodes.csv")} == {25}
     leads = [row["mean"] - row["baseline"] for row in rows("run/evaluations.csv")]
     assert min(leads) > -2  # of about 20
@@ -87,11 +87,11 @@ def test_the_controller_sees_from_under_the_wrappers_and_its_moves_are_limited()
         "stop.max_episodes=2",
     )
     fit(parts)
-    frames, advice = (
+    frames, targets = (
         parts.dataset.store.replay.steps.arrays[name][:50] for name in ("observation", "advice")
     )
     wanted = (-3 * frames[:, 1] - 5 * frames[:, 0]) / 2
-    assert advice[:, 0] == pytest.approx(wanted.clip(-1, 1), abs=1e-4)
+    assert targets[:, 0] == pytest.approx(wanted.clip(-1, 1), abs=1e-4)
 
 
 def test_a_run_resumes_exactly_and_can_be_imitated_on_workers(train_small):

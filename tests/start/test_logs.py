@@ -183,7 +183,7 @@ def test_logs_teach_before_the_first_step_and_a_resumed_run_needs_no_file(train_
     assert {row["length"] for row in rows("whole/episodes.csv")} == {25}
 
 
-def test_a_logged_action_is_advice_under_another_goal_too(train_small, command):
+def test_a_logged_action_is_an_imitation_target_under_another_goal_too(train_small, command):
     point = "env.id=tests.start.goals:Bits"
     train_small(point, "stop.max_episodes=1", "run_dir=run")
     command("evaluate", "run", "--episodes=5", "--data=logs.csv")

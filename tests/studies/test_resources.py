@@ -8,7 +8,7 @@ import pytest
 from ddpg_lightning import cgroups, child_process
 from ddpg_lightning.cli.study_arguments import start_workers
 from ddpg_lightning.studies.variants import plan_variants
-from ddpg_lightning.studies.workers.jobs import Job
+from ddpg_lightning.studies.workers.jobs import RunJob
 from ddpg_lightning.studies.workers.resources import default_worker_count
 
 VERSION_1, VERSION_2 = "3:cpu,cpuacct:/job/step\n", "0::/job/step\n"
@@ -63,7 +63,7 @@ def test_workers_share_out_the_gpus(tmp_path, monkeypatch, accelerator, visible,
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
     variants = plan_variants([], [{}], ["env.id=any", f"accelerator={accelerator}"])
     workers = start_workers(argparse.Namespace(ray=None, workers=3), variants)
-    jobs, seen = [Job("", "", {}, Path()) for _ in given], {}
+    jobs, seen = [RunJob("", "", {}, Path()) for _ in given], {}
     for job in jobs:
         workers.submit(job)
     while len(seen) < len(jobs):

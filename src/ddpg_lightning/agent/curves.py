@@ -1,7 +1,7 @@
 """Logs the learning curves, once an epoch, against environment steps."""
 
 import statistics
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pytorch_lightning as pl
@@ -9,8 +9,21 @@ import torch
 
 from ddpg_lightning.agent.hooks import announce, log_curves
 from ddpg_lightning.envs.metrics import Figures, mean_figures
-from ddpg_lightning.evaluation.trial import Trial
+from ddpg_lightning.evaluation.candidate import Candidate
+from ddpg_lightning.experience.dataset import ExperienceDataset
 from ddpg_lightning.experience.episode import INPUTS_KEPT
+
+
+class Watched(Protocol):
+    """What the curves read of the agent, which builds this callback."""
+
+    dataset: ExperienceDataset
+    critic_count: int
+    losses: dict[str, tuple[float, int]]
+
+    def values(self, observations: torch.Tensor, actions: torch.Tensor) -> torch.Tensor: ...
+    def loss_weights(self) -> dict[str, float]: ...
+    def log_for_monitors(self, name: str, value: float) -> None: ...
 
 
 def metric_curves(who: str, metrics: Figures) -> dict[str, float]:
@@ -25,13 +38,16 @@ class ValueCheck(NamedTuple):
     obtained: float
 
 
-def check_values(agent: Any) -> ValueCheck:
+def check_values(agent: Watched) -> ValueCheck:
     """Only the first quarter counts, since near a time limit Q expects rewards that never come."""
     episode, scaling = agent.dataset.episode, agent.dataset.scaling
     count = min(INPUTS_KEPT, max(1, len(episode.rewards) // 4))
     observations = scaling.scaled(np.array(episode.inputs[:count]))
     actions = np.array(episode.actions[:count], np.float32)
-    inputs = (torch.from_numpy(array).to(agent.device) for array in (observations, actions))
+    inputs = (
+        torch.from_numpy(array).to(agent.dataset.learner.device)
+        for array in (observations, actions)
+    )
     values = agent.values(*inputs).cpu().numpy().astype(np.float64) / scaling.reward_scale
     obtained = episode.discounted_returns(agent.dataset.gamma)[:count]
     return ValueCheck(float(values.mean()), float(values.std(axis=0).mean()), sum(obtained) / count)
@@ -40,10 +56,10 @@ def check_values(agent: Any) -> ValueCheck:
 class Curves(pl.Callback):
     """It calls `on_curves(trainer, agent, curves)` on each callback that has it."""
 
-    def on_train_start(self, trainer: pl.Trainer, agent: Any) -> None:
+    def on_train_start(self, trainer: pl.Trainer, agent: Watched) -> None:
         self.epoch_began = agent.dataset.clock.seconds
 
-    def on_train_epoch_end(self, trainer: pl.Trainer, agent: Any) -> None:
+    def on_train_epoch_end(self, trainer: pl.Trainer, agent: Watched) -> None:
         dataset, episode = agent.dataset, agent.dataset.episode
         now, values = dataset.clock.seconds, check_values(agent)
         mean_return = statistics.fmean(each.total_reward for each in dataset.round)
@@ -68,8 +84,10 @@ class Curves(pl.Callback):
         agent.log_for_monitors("train/return", mean_return)
         announce(trainer, "on_curves", curves)
 
-    def on_evaluation(self, trainer: pl.Trainer, agent: Any, trial: Trial, is_best: bool) -> None:
-        score, baseline = trial.agent, trial.baseline
+    def on_evaluation(
+        self, trainer: pl.Trainer, agent: Watched, candidate: Candidate, is_best: bool
+    ) -> None:
+        score, baseline = candidate.agent, candidate.baseline
         curves = {"eval/return": score.mean, "eval/length": score.steps / score.episodes}
         curves |= metric_curves("eval", mean_figures(score.metrics))
         if baseline.returns:

@@ -6,6 +6,7 @@ import pytorch_lightning as pl
 
 from ddpg_lightning.agent.base import Agent
 from ddpg_lightning.engine.objective import MovingAverage
+from ddpg_lightning.experience.transitions import Block
 
 EMA_SPEED = 5
 
@@ -23,8 +24,8 @@ class SoftUpdate(pl.Callback):
     ) -> None:
         self.tau, self.actor_tau, self.ema_tau = tau, actor_tau, ema_tau or ema_rate(tau)
 
-    def on_train_start(self, trainer: pl.Trainer, agent: Any) -> None:
-        self.agent: Agent = agent
+    def on_train_start(self, trainer: pl.Trainer, agent: Agent) -> None:
+        self.agent = agent
         agent.dataset.configure(tau=self.tau, actor_tau=self.actor_tau)
         self.moves = [
             (name, MovingAverage(target, online, self.tau))
@@ -33,10 +34,10 @@ class SoftUpdate(pl.Callback):
         # Unless something must see the moment between, the agent moves them as part of a block.
         agent.averages = None if self.are_blocks_watched(trainer, agent) else self.averages
 
-    def on_train_end(self, trainer: pl.Trainer, agent: Any) -> None:
+    def on_train_end(self, trainer: pl.Trainer, agent: Agent) -> None:
         agent.averages = None
 
-    def are_blocks_watched(self, trainer: Any, agent: Any) -> bool:
+    def are_blocks_watched(self, trainer: Any, agent: Agent) -> bool:
         others = (each for each in trainer.callbacks if each is not self)
         return (
             type(self) is not SoftUpdate
@@ -50,7 +51,7 @@ class SoftUpdate(pl.Callback):
         )
 
     def on_train_batch_end(
-        self, trainer: pl.Trainer, agent: Any, outputs: Any, batch: Any, batch_idx: int
+        self, trainer: pl.Trainer, agent: Agent, outputs: Any, batch: Block, batch_idx: int
     ) -> None:
         if agent.updates % agent.block_size == 0 and not agent.averages:
             agent.engine.move(self.averages())

@@ -63,7 +63,7 @@ def run(args: argparse.Namespace) -> int:
             if [winner.config for winner in winners] == [task.config for task in tasks]:
                 say(f"Trial {number} wins with the starting config's own values: nothing gained.")
                 for index in range(len(tasks)):
-                    say(best.advice(index))
+                    say(best.recommendation(index))
                 return 0
             say(f"Trial {number} wins. Running it beside the starting config on fresh seeds.")
             best.withdraw(number)
@@ -76,7 +76,7 @@ def run(args: argparse.Namespace) -> int:
             if is_confirmed:
                 best.confirm(index, number, values)
             name = ", ".join(filter(None, [start.task, start.config_name]))
-            findings += [f"{name}: {finding}", best.advice(index)]
+            findings += [f"{name}: {finding}", best.recommendation(index)]
         results = summarise([run for of_variant in runs.values() for run in of_variant])
         print_results(results)
         for line in findings:

@@ -19,7 +19,7 @@ from ddpg_lightning.experience.episode import Episode
 from ddpg_lightning.experience.exploration import Explorer
 from ddpg_lightning.experience.other_goals import GoalStep, draw_other_goals, step_of
 from ddpg_lightning.experience.recipe import Hyperparameters
-from ddpg_lightning.policy.memory import Memory
+from ddpg_lightning.policy.memory import PolicyMemory
 from ddpg_lightning.policy.operations import Actor
 
 
@@ -50,7 +50,7 @@ def no_correction(simulator: Simulator, seed: int) -> Callable[[np.ndarray], Any
 class Rules(NamedTuple):
     """What holds for all episodes."""
 
-    memory: Memory
+    memory: PolicyMemory
     clipped: RewardClip
     bounded: Sequence[str]  # the metric of each bound
     teacher: Teacher | None

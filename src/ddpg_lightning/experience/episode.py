@@ -92,8 +92,9 @@ class Episode:
 
     def discounted_returns(self, gamma: float) -> list[float]:
         """From each decision to the episode's end."""
-        returns, total = [], 0.0
-        for reward in reversed(self.rewards):
-            total = reward + gamma * total
-            returns.append(total)
-        return returns[::-1]
+        return discounted_returns(self.rewards, gamma)
+
+
+def discounted_returns(rewards: list[float], gamma: float, after: float = 0.0) -> list[float]:
+    """From each reward on, where the return after the last is `after`."""
+    return [after := reward + gamma * after for reward in reversed(rewards)][::-1]

@@ -17,7 +17,7 @@ from ddpg_lightning.experience.other_goals import AHEAD, CLOSENESS, GOALS, REWAR
 from ddpg_lightning.experience.replay import Replay
 from ddpg_lightning.experience.reward_guard import RewardGuard
 from ddpg_lightning.experience.transitions import Transitions
-from ddpg_lightning.policy.memory import Memory
+from ddpg_lightning.policy.memory import PolicyMemory
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,11 @@ EVENTFUL_SHARE, EVENTFUL_KEPT = 0.5, 500_000
 
 class Hindsight:
     def __init__(
-        self, checked: CheckedGoals, is_required: bool, memory: Memory, rng: np.random.Generator
+        self,
+        checked: CheckedGoals,
+        is_required: bool,
+        memory: PolicyMemory,
+        rng: np.random.Generator,
     ) -> None:
         self.rng, self.is_required, places = rng, is_required, checked.places
         self.guard = RewardGuard(allows_bonus=checked.is_verified or checked.pays_extra)
@@ -148,7 +152,7 @@ class Hindsight:
 
 
 def hindsight_for(
-    asked: bool | str, pool: Pool, memory: Memory, rng: np.random.Generator
+    asked: bool | str, pool: Pool, memory: PolicyMemory, rng: np.random.Generator
 ) -> Hindsight | None:
     """Checks the environment, and gives the relabeller where that is asked for and sound."""
     if not asked:

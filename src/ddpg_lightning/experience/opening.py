@@ -10,7 +10,7 @@ from ddpg_lightning.errors import InputError
 from ddpg_lightning.evaluation.baselines import baseline_player
 from ddpg_lightning.evaluation.players import ControllerPlayer, Player, PolicyPlayer
 from ddpg_lightning.experience.acting import Teacher, no_correction
-from ddpg_lightning.policy.memory import INTEGRAL_STEPS, Memory
+from ddpg_lightning.policy.memory import INTEGRAL_STEPS, PolicyMemory
 
 
 def open_simulators(
@@ -30,9 +30,11 @@ def memory_for(
     simulator: Description,
     pool: Pool,
     has_bounds: bool,
-) -> Memory:
+) -> PolicyMemory:
     """With `has_bounds`, a saved policy will supply the bounds of its integrals."""
-    memory = Memory(config or PolicyConfig(), simulator.observations, simulator.actions, env.names)
+    memory = PolicyMemory(
+        config or PolicyConfig(), simulator.observations, simulator.actions, env.names
+    )
     if memory.config.max_move and simulator.wrappers_change_actions:
         raise InputError(
             "env.wrappers change the action, so policy.max_move would not limit your "

@@ -27,10 +27,8 @@ class Replay:
 
     def __init__(self, layout: Layout, capacity: int, rng: np.random.Generator) -> None:
         self.layout, self.rng = layout, rng
-        observation, action = (
-            (layout.dtype, (layout.observation_size,)),
-            ("f4", (layout.action_size,)),
-        )
+        observation = layout.dtype, (layout.observation_size,)
+        action = "f4", (layout.action_size,)
         more: dict[str, Any] = {"measures": ("f8", (layout.measures,))} if layout.measures else {}
         more |= {"goals": ("f4", layout.goals)} if layout.goals else {}
         more |= {IMITATION: ("f4", (layout.action_size + 1,))} if layout.has_imitation else {}

@@ -1,6 +1,5 @@
 """Running statistics that bring observations and rewards to a size that networks learn from."""
 
-import itertools
 import statistics
 from collections.abc import Callable
 from typing import Any
@@ -10,19 +9,13 @@ import torch
 
 from ddpg_lightning.config.schema import ScalingConfig
 from ddpg_lightning.envs.goals import GoalPlaces
+from ddpg_lightning.experience.episode import discounted_returns
 from ddpg_lightning.experience.transitions import Transitions
 from ddpg_lightning.policy.operations import Operation
 
 ARRAYS = ("mean", "squared_deviations", "low", "high", "centre", "scale", "floor", "ceiling")
-NUMBERS = (
-    "count",
-    "reward_count",
-    "total_reward",
-    "total_reward_size",
-    "reward_scale",
-    "is_spanned",
-    "returns",
-)
+REWARD_NUMBERS = ("reward_count", "total_reward", "total_reward_size", "reward_scale")
+NUMBERS = ("count", *REWARD_NUMBERS, "is_spanned", "returns")
 # A constant that a simulator computes anew at each step wobbles by about this much.
 ROUNDING_ULPS = 4
 # An outlier lies this many widths outside the range that leaves out these two tails.
@@ -31,6 +24,11 @@ OUTLIER_WIDTHS, TAIL = 20, 0.025
 SUSPECT_DEVIATIONS = 4
 FIXED_GOAL_SHARE = 0.3
 RECENT_REWARDS, LONGEST_HORIZON = 100, 1000
+
+
+def lasting(reward: float, gamma: float) -> float:
+    """The return of a reward that goes on."""
+    return reward / max(1 - gamma, 1 / LONGEST_HORIZON)
 
 
 class Scaling:
@@ -70,25 +68,16 @@ class Scaling:
 
     def observe_returns(self, rewards: list[float], gamma: float, terminated: bool) -> None:
         """Short of a termination, the latest rewards are taken to go on."""
-        ahead = (
-            0.0
-            if terminated
-            else statistics.fmean(rewards[-RECENT_REWARDS:]) / max(1 - gamma, 1 / LONGEST_HORIZON)
-        )
-        returns = [
-            *self.returns,
-            *itertools.accumulate(
-                reversed(rewards), lambda total, reward: reward + gamma * total, initial=ahead
-            ),
-        ]
+        ahead = 0.0 if terminated else lasting(statistics.fmean(rewards[-RECENT_REWARDS:]), gamma)
+        returns = [*self.returns, ahead, *discounted_returns(rewards, gamma, ahead)]
         self.returns = min(returns), max(returns)
 
     def observe_relabelled(self, rewards: np.ndarray, gamma: float) -> None:
         """[steps, goals]. They may be the only ones that are not 0."""
         self.reward_count += len(rewards)
         self.total_reward_size += float(np.abs(rewards).mean(axis=1).sum())
-        lasting = float(rewards.max()) / max(1 - gamma, 1 / LONGEST_HORIZON)
-        self.returns = min(self.returns[0], float(rewards.min())), max(self.returns[1], lasting)
+        highest = lasting(float(rewards.max()), gamma)
+        self.returns = min(self.returns[0], float(rewards.min())), max(self.returns[1], highest)
 
     @property
     def rewards_are_costs(self) -> bool:
@@ -144,10 +133,8 @@ class Scaling:
         """Achieved goals stand in for desired ones, so the two share one scale."""
         both, mean, std, spans = np.array(goals[:2]), mean.copy(), std.copy(), spans.copy()
         is_fixed = spans[goals.desired] == 0
-        mean[both], std[both] = (
-            mean[both].mean(0),
-            np.sqrt(np.square(std[both]).mean(0) + mean[both].var(0)),
-        )
+        std[both] = np.sqrt(np.square(std[both]).mean(0) + mean[both].var(0))
+        mean[both] = mean[both].mean(0)
         spans[both] = self.high[both].max(0) - self.low[both].min(0)
         self.floor[both] = np.minimum(self.floor[goals.achieved], self.low[goals.desired])
         self.ceiling[both] = np.maximum(self.ceiling[goals.achieved], self.high[goals.desired])
@@ -169,10 +156,8 @@ class Scaling:
         std = np.divide(1, scale, out=np.zeros_like(scale), where=scale > 0)
         self.centre, self.scale, self.count = centre.copy(), scale.copy(), count
         self.mean, self.squared_deviations = centre.copy(), count * np.square(std)
-        self.low, self.high = (
-            np.minimum(self.low, centre - std),
-            np.maximum(self.high, centre + std),
-        )
+        self.low = np.minimum(self.low, centre - std)
+        self.high = np.maximum(self.high, centre + std)
         self.prepare()
 
     def prepare(self) -> None:

@@ -13,7 +13,7 @@ from ddpg_lightning.envs.spaces.observations import ObservationAdapter
 from ddpg_lightning.envs.wrapping import Wrapping
 from ddpg_lightning.errors import InputError, RunError
 from ddpg_lightning.logs.episodes import Episodes, info_at
-from ddpg_lightning.policy.memory import Memory
+from ddpg_lightning.policy.memory import PolicyMemory
 from ddpg_lightning.text import count_of
 
 log = logging.getLogger(__name__)
@@ -126,7 +126,7 @@ def replayed(
     return Episodes.one(seen, applied[: len(rewards)], rewards, bool(terminated), plant.infos)
 
 
-def as_decisions(logs: Episodes, memory: Memory) -> Episodes:
+def as_decisions(logs: Episodes, memory: PolicyMemory) -> Episodes:
     """Returns the logs as the policy's frames and decisions. Their actions must be vectors."""
     if not memory.context_size and memory.config.action_repeat == 1:
         return logs

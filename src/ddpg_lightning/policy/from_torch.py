@@ -44,7 +44,7 @@ class Weight(NamedTuple):
     shape: tuple[int, ...]
 
 
-class Step(NamedTuple):
+class Traced(NamedTuple):
     kind: str
     weights: tuple[Weight, ...] = ()
     source: int | None = None
@@ -72,7 +72,7 @@ class Trace:
         except Exception as error:
             raise refusal(f"cannot be traced ({str(error).splitlines()[0]})") from None
         self.results = runner.env
-        self.steps: list[Step] = []
+        self.steps: list[Traced] = []
         self.widths = [observation_size]
         self.places: dict[fx.Node, int] = {first: 0}  # of each node that depends on the input
         for node in nodes:
@@ -97,7 +97,7 @@ class Trace:
             self.recall(self.places[x[-1]])
             for part in reversed(x[:-1]):
                 place = self.places[part]
-                self.add(Step("append", source=place), self.widths[place] + self.widths[-1])
+                self.add(Traced("append", source=place), self.widths[place] + self.widths[-1])
         elif name == "getitem":
             self.select(x, *rest)
         elif name in ("add", "mul", *INVERSES):
@@ -114,7 +114,7 @@ class Trace:
         if arguments.get("inplace"):
             self.places[x] = len(self.steps)
 
-    def add(self, step: Step, width: int) -> int:
+    def add(self, step: Traced, width: int) -> int:
         """Returns the place of the step's output."""
         self.steps.append(step)
         self.widths.append(width)
@@ -123,18 +123,18 @@ class Trace:
     def recall(self, place: int) -> None:
         """Makes a value the current one."""
         if place != len(self.steps):
-            self.add(Step("recall", source=place), self.widths[place])
+            self.add(Traced("recall", source=place), self.widths[place])
 
     def linear(self, place: int, weight: Any, bias: Any, width: int) -> int:
         self.recall(place)
         weights = self.weight(weight, self.widths[place], width), self.weight(bias, width)
-        return self.add(Step("linear", weights), width)
+        return self.add(Traced("linear", weights), width)
 
     def elementwise(self, place: int, kind: str, *values: Any) -> int:
         self.recall(place)
         width, wide = self.widths[place], ARRAYS_OF_WIDTH.get(kind, 0)
         weights = (self.weight(each, width if n < wide else 1) for n, each in enumerate(values))
-        return self.add(Step(kind, tuple(weights)), width)
+        return self.add(Traced(kind, tuple(weights)), width)
 
     def select(self, x: fx.Node, index: Any) -> None:
         """Some columns, or a part that `chunk` or `split` gave, as a product with 0s and 1s."""
@@ -169,7 +169,7 @@ class Trace:
             for each in (first, second)
         )
         self.recall(later)
-        self.add(Step(kind, source=earlier), width)
+        self.add(Traced(kind, source=earlier), width)
 
     def weight(self, value: Any, *shape: int) -> Weight:
         if isinstance(value, fx.Node) and value in self.places:

@@ -20,7 +20,7 @@ INTEGRAL_STEPS = 10
 ROUNDING_ULPS = 4
 
 
-class Memory:
+class PolicyMemory:
     def __init__(
         self,
         config: PolicyConfig,

@@ -13,7 +13,7 @@ from ddpg_lightning.envs.spaces.actions import ActionAdapter
 from ddpg_lightning.envs.spaces.observations import ObservationAdapter
 from ddpg_lightning.envs.spaces.records import space_difference
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.policy.memory import Memory
+from ddpg_lightning.policy.memory import PolicyMemory
 from ddpg_lightning.policy.operations import Operation, numpy_actor
 
 STATE_NOT_PASSED = (
@@ -47,7 +47,7 @@ class Policy:
 
     def __post_init__(self) -> None:
         self.observation_space, self.action_space = self.observations.space, self.actions.space
-        self.memory = Memory(self.config, self.observations, self.actions, self.env.names)
+        self.memory = PolicyMemory(self.config, self.observations, self.actions, self.env.names)
         if self.integral_bounds is not None:
             self.memory.integral_bounds[:] = self.integral_bounds
         self.input_size = self.memory.input_size

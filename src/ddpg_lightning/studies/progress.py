@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from ddpg_lightning.studies.reading import read_summary
-from ddpg_lightning.studies.workers.jobs import Job, Outcome, Workers
+from ddpg_lightning.studies.workers.jobs import Outcome, RunJob, Workers
 
 _SECONDS_BETWEEN_LOOKS = 0.25
 
@@ -35,10 +35,10 @@ class Progress:
         self.runs_to_come = 0
         """Runs that are expected but not yet submitted, for the estimate of the time left."""
         self._on_change = on_change
-        self._open_jobs: set[Job] = set()
-        self._started: dict[Job, float] = {}
+        self._open_jobs: set[RunJob] = set()
+        self._started: dict[RunJob, float] = {}
 
-    def submit(self, jobs: Iterable[Job]) -> list[Job]:
+    def submit(self, jobs: Iterable[RunJob]) -> list[RunJob]:
         """Returns those that are not finished already, and so will have an outcome."""
         submitted = []
         for job in jobs:
@@ -70,7 +70,7 @@ class Progress:
         self._on_change(None)
         return outcomes
 
-    def run_all(self, jobs: Iterable[Job]) -> None:
+    def run_all(self, jobs: Iterable[RunJob]) -> None:
         self.submit(jobs)
         while self._open_jobs:
             self.poll()
@@ -91,10 +91,10 @@ class Progress:
         work = sum(under_way) + queued + overall * self.runs_to_come
         return max([work / max(len(under_way), self.workers.capacity), *under_way])
 
-    def _runs_of(self, job: Job) -> RunCounts:
+    def _runs_of(self, job: RunJob) -> RunCounts:
         return self.counts.setdefault((job.task, job.variant), RunCounts())
 
-    def _count_finished(self, job: Job) -> None:
+    def _count_finished(self, job: RunJob) -> None:
         summary, runs = read_summary(job.folder) or {}, self._runs_of(job)
         runs.done += 1
         runs.solved += bool(summary.get("solved"))

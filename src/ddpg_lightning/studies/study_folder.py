@@ -11,7 +11,7 @@ from ddpg_lightning.studies.manifest import Manifest, read_manifest, seed_folder
 from ddpg_lightning.studies.reading import read_run_config
 from ddpg_lightning.studies.settings import describe_change
 from ddpg_lightning.studies.variants import Variant
-from ddpg_lightning.studies.workers.jobs import Job
+from ddpg_lightning.studies.workers.jobs import RunJob
 
 
 def locked_study(study: Path) -> AbstractContextManager[None]:
@@ -24,14 +24,14 @@ def locked_study(study: Path) -> AbstractContextManager[None]:
     return locked(study, f"Another sweep or tune is using {study}. Wait, or choose another --out.")
 
 
-def register(study: Path, variants: Sequence[Variant], seeds: Sequence[int]) -> list[Job]:
+def register(study: Path, variants: Sequence[Variant], seeds: Sequence[int]) -> list[RunJob]:
     """Record the variants and return their jobs, finished or not. A refusal writes nothing."""
     manifests = [_merged_manifest(study / variant.folder, variant, seeds) for variant in variants]
     for variant, manifest in zip(variants, manifests, strict=True):
         write_manifest(study / variant.folder, manifest)
     # Seed by seed, so that a study stopped early has some runs of every variant.
     return [
-        Job(v.task, v.name, {**v.config, "seed": seed}, seed_folder(study / v.folder, seed))
+        RunJob(v.task, v.name, {**v.config, "seed": seed}, seed_folder(study / v.folder, seed))
         for seed in seeds
         for v in variants
     ]

@@ -19,7 +19,7 @@ from ddpg_lightning.config.schema import Config
 from ddpg_lightning.config.yaml_text import parse_yaml
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.policy.file import read_policy
-from ddpg_lightning.policy.memory import Memory
+from ddpg_lightning.policy.memory import PolicyMemory
 from ddpg_lightning.policy.operations import unchain
 from ddpg_lightning.policy.policy import Policy
 from ddpg_lightning.storage.checkpoint import read_checkpoint, read_whole_checkpoint
@@ -86,7 +86,7 @@ def load_actor(policy: Policy, agent: Agent, config: Config) -> None:
         raise InputError(f"init_from: that policy's actor needs {settings_of(policy, is_scaled)}.")
 
 
-def refuse_other_meaning(policy: Policy, memory: Memory, config: Config) -> None:
+def refuse_other_meaning(policy: Policy, memory: PolicyMemory, config: Config) -> None:
     """Refuses settings under which the same weights would act otherwise."""
     theirs = policy.memory
     # Moves, integrals and stacked frames all go by decisions, so their interval matters.

@@ -10,6 +10,7 @@ from gymnasium import spaces
 
 from ddpg_lightning.config.schema import DataConfig
 from ddpg_lightning.envs.goals import DESIRED, GoalReward
+from ddpg_lightning.envs.pool.held import Held
 from ddpg_lightning.envs.streams import random_stream
 from ddpg_lightning.errors import UserCodeError
 from ddpg_lightning.experience.collector import Collector
@@ -100,7 +101,7 @@ def goals_of_logged(
     episode: tuple[np.ndarray, np.ndarray, bool, dict],
     clipped: Callable[[float], float],
     seed: int,
-    held: Any,
+    held: Held,
 ) -> OtherGoals:
     (flat, rewards, terminated, infos), env = episode, held["training"].env
     seen: list[Any] = [spaces.unflatten(env.observation_space, row) for row in flat]

@@ -248,7 +248,7 @@ def apply(function: Function, operation: Operation, x: str, size: int, y: str, r
 
 
 def remember(function: Function, policy: Policy, flat: str) -> str:
-    """`Memory.advance`."""
+    """`PolicyMemory.advance`."""
     size, inputs = policy.memory.frame_size, policy.input_size
     stacked = function.array(inputs, observation_type(policy))
     before, function.lines = function.lines, []
@@ -273,7 +273,7 @@ def remember(function: Function, policy: Policy, flat: str) -> str:
 
 
 def frame(function: Function, policy: Policy, flat: str) -> str:
-    """`Memory.frame`."""
+    """`PolicyMemory.frame`."""
     memory, adapter, real = policy.memory, policy.actions, observation_type(policy)
     x, count = function.array(memory.frame_size, real), len(memory.pairs)
     for index, (measured, wanted) in enumerate(memory.pairs):

@@ -206,7 +206,7 @@ OPERATORS: dict[str, str | Callable[..., str]] = {
 
 
 def remembering(graph: Graph, policy: Policy, flat: str, precise: Any, next_state: str) -> str:
-    """`Memory.advance`. A row that is not valid keeps its state."""
+    """`PolicyMemory.advance`. A row that is not valid keeps its state."""
     first_stacked, end = 1 + policy.actions.size, policy.state_size
     left, one = graph.columns(STATE, 0, 1), precise(1)
     shifted = graph.columns(STATE, first_stacked + policy.memory.frame_size, end)
@@ -229,7 +229,7 @@ def remembering(graph: Graph, policy: Policy, flat: str, precise: Any, next_stat
 
 
 def frame(graph: Graph, policy: Policy, flat: str, held: str, begins: str, precise: Any) -> str:
-    """`Memory.frame`."""
+    """`PolicyMemory.frame`."""
     memory, adapter, parts = policy.memory, policy.actions, []
     if count := len(memory.pairs):
         measured, wanted = (

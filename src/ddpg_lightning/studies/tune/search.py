@@ -19,7 +19,7 @@ from ddpg_lightning.studies.tune.database import Database
 from ddpg_lightning.studies.tune.scoring import Reference, score
 from ddpg_lightning.studies.tune.space import Space, suggest
 from ddpg_lightning.studies.variants import Variant
-from ddpg_lightning.studies.workers.jobs import Job
+from ddpg_lightning.studies.workers.jobs import RunJob
 
 
 def variants_of(tasks: Sequence[Variant], name: str, values: dict[str, Any]) -> list[Variant]:
@@ -44,9 +44,9 @@ class _OpenTrial:
     variants: list[Variant]
     scores: list[float] = field(default_factory=list)
     """One for each seed played."""
-    jobs: list[Job] = field(default_factory=list)
+    jobs: list[RunJob] = field(default_factory=list)
     """The current seed's, one for each task."""
-    awaited: set[Job] = field(default_factory=set)
+    awaited: set[RunJob] = field(default_factory=set)
     failure: str | None = None
 
 

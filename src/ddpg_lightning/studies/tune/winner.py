@@ -42,7 +42,7 @@ class BestConfigs:
         self._confirmed[task] = trial, values
         self._write()
 
-    def advice(self, task: int) -> str:
+    def recommendation(self, task: int) -> str:
         trial, file = self._confirmed[task][0], self._files[task]
         if trial is None:
             return f"No gain is confirmed, so {file} holds the starting values."

@@ -11,7 +11,7 @@ SECONDS_TO_SAVE = 60
 
 
 @dataclass(frozen=True, eq=False)
-class Job:
+class RunJob:
     """One run: start it in `folder`, or carry it on if it is there."""
 
     task: str
@@ -30,7 +30,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Outcome:
-    job: Job
+    job: RunJob
     failure: str | None
 
 
@@ -45,9 +45,9 @@ class Workers(Protocol):
         """How many jobs can run at once just now."""
 
     @property
-    def running(self) -> list[Job]: ...
+    def running(self) -> list[RunJob]: ...
 
-    def submit(self, job: Job) -> None: ...
+    def submit(self, job: RunJob) -> None: ...
 
     def poll(self, seconds: float) -> list[Outcome]:
         """Start what can be started, and wait that long at most for jobs to end."""

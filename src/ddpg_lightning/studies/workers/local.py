@@ -5,21 +5,21 @@ from collections import deque
 from collections.abc import Sequence
 from multiprocessing.connection import wait
 
-from ddpg_lightning.studies.workers.jobs import SECONDS_TO_SAVE, Job, Outcome
+from ddpg_lightning.studies.workers.jobs import SECONDS_TO_SAVE, Outcome, RunJob
 from ddpg_lightning.studies.workers.process import WorkerProcess
 
 
 class LocalWorkers:
     def __init__(self, count: int, gpus: Sequence[str]) -> None:
         self.capacity, self._gpus = count, gpus
-        self._waiting: deque[Job] = deque()
-        self._jobs: dict[WorkerProcess, Job | None] = {}
+        self._waiting: deque[RunJob] = deque()
+        self._jobs: dict[WorkerProcess, RunJob | None] = {}
 
     @property
-    def running(self) -> list[Job]:
+    def running(self) -> list[RunJob]:
         return [job for job in self._jobs.values() if job]
 
-    def submit(self, job: Job) -> None:
+    def submit(self, job: RunJob) -> None:
         self._waiting.append(job)
 
     def poll(self, seconds: float) -> list[Outcome]:

@@ -14,7 +14,7 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from ddpg_lightning.errors import InputError, Interrupted, RunError
-from ddpg_lightning.studies.workers.jobs import SECONDS_TO_SAVE, Job, Outcome
+from ddpg_lightning.studies.workers.jobs import SECONDS_TO_SAVE, Outcome, RunJob
 from ddpg_lightning.studies.workers.ray_node import NodeWorker
 from ddpg_lightning.studies.workers.transfer import pack, unpack
 
@@ -69,11 +69,11 @@ class RayWorkers:
         self._actor_class: Any = ray.remote(NodeWorker).options(
             num_cpus=needs["CPU"], num_gpus=needs.get("GPU", 0), max_concurrency=2
         )
-        self._waiting: deque[Job] = deque()
+        self._waiting: deque[RunJob] = deque()
         self._starting: dict[Any, Any] = {}
         self._idle: list[Any] = []
-        self._busy: dict[Any, tuple[Any, Job]] = {}
-        self._losses: Counter[Job] = Counter()
+        self._busy: dict[Any, tuple[Any, RunJob]] = {}
+        self._losses: Counter[RunJob] = Counter()
         self._failed_starts = 0
 
     @property
@@ -88,10 +88,10 @@ class RayWorkers:
         return max(1, min(slots, self._limit or slots))
 
     @property
-    def running(self) -> list[Job]:
+    def running(self) -> list[RunJob]:
         return [job for _, job in self._busy.values()]
 
-    def submit(self, job: Job) -> None:
+    def submit(self, job: RunJob) -> None:
         self._waiting.append(job)
 
     @_signals_deferred()
