@@ -95,7 +95,7 @@ class Health(pl.Callback):
 
     def look_for_outlier(self, rewards: np.ndarray, terminated: bool, number: int) -> None:
         """Warns of a reward that dwarfs the rest. Unasked, clipping could hide a disaster."""
-        sizes = np.abs(rewards)
+        sizes, before = np.abs(rewards), (len(self.reward_sizes), self.outlier)
         self.reward_sizes += sizes[: MOST_REWARDS - len(self.reward_sizes)].tolist()
         weights = sizes / OUTLIER
         if terminated:
@@ -104,6 +104,8 @@ class Health(pl.Callback):
         if weights[step] > self.outlier[0] and not leads_up_to(sizes, sizes[step]):
             where = f"step {step + 1:,} of training episode {number:,}"
             self.outlier = float(weights[step]), float(rewards[step]), where
+        if before == (len(self.reward_sizes), self.outlier):
+            return
         (weight, reward, where), sizes = self.outlier, np.sort(self.reward_sizes)
         if len(sizes) < (FEWEST_FOR_POSITIVE if reward > 0 else FEWEST_REWARDS):
             return

@@ -30,10 +30,14 @@ class Columns:
     def append(self, **columns: Any) -> None:
         count = len(next(iter(columns.values())))
         self.added += count
-        slots = np.arange(self.added - min(count, self.capacity), self.added) % self.capacity
+        held, kept = len(self), min(count, self.capacity)
+        slots: slice | np.ndarray = slice(self.added - count, self.added)
+        if self.added > self.capacity:
+            slots = np.arange(self.added - kept, self.added) % self.capacity
         for name, values in columns.items():
-            self.grow(name, len(self))
-            self.arrays[name][slots] = values[count - len(slots) :]
+            if held > len(self.arrays[name]):
+                self.grow(name, held)
+            self.arrays[name][slots] = values[count - kept :]
 
     def put(self, name: str, first: int, values: np.ndarray) -> None:
         """Into rows that have been added. Those that are gone are passed over."""

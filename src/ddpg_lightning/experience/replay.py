@@ -3,6 +3,7 @@
 A subclass changes which steps are drawn. `sampling.py` makes transitions of them.
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,11 @@ class Layout(NamedTuple):
     measures: int = 0  # one for each bound of `require`
     goals: tuple[int, ...] = ()  # the shape of a step's other goals
     has_imitation: bool = False  # an action to imitate, and then its weight
+
+
+@functools.cache
+def golden_fractions(count: int) -> np.ndarray:
+    return np.arange(count) * 0.6180339887498949 % 1
 
 
 class Replay:
@@ -73,7 +79,7 @@ class Replay:
         """Indices from all over the replay, by the golden ratio, which no period can match."""
         if len(self) <= most:
             return self.indices(np.arange(len(self)))
-        return self.indices(np.arange(most) * 0.6180339887498949 % 1 * len(self))
+        return self.indices(golden_fractions(most) * len(self))
 
     def add(
         self,

@@ -82,14 +82,12 @@ def measure(task: RunStatistics, replay: Replay, hindsight: Hindsight | None) ->
             goals_are_static=hindsight.eventful_share() < STATIC_SHARE,
         )
     rewards = replay.steps.take("reward", replay.spread(REWARDS_READ))
-    last_steps = stop[terminated] - 1
-    worst_ending = replay.steps.take("reward", last_steps[last_steps >= replay.oldest]).min(
-        initial=0
-    )
-    return task._replace(
-        rewards_are_sparse=are_sparse(rewards),
-        termination_is_penalised=bool(worst_ending < -PENALTY * np.abs(rewards).mean()),
-    )
+    if task.terminated_share:
+        last_steps = stop[terminated] - 1
+        endings = replay.steps.take("reward", last_steps[last_steps >= replay.oldest])
+        is_penalised = endings.min(initial=0) < -PENALTY * np.abs(rewards).mean()
+        task = task._replace(termination_is_penalised=bool(is_penalised))
+    return task._replace(rewards_are_sparse=are_sparse(rewards))
 
 
 def are_sparse(rewards: np.ndarray) -> bool:
