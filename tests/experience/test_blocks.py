@@ -2,7 +2,7 @@
 
 import torch
 
-from tests.helpers import small_parts
+from tests.helpers import fit, small_parts
 
 EARLY = "warmup_steps=0", "updates={per_episode: 0, per_step: 8}"
 BOUNDED = "env.id=tests.control.plants:Heater", "env.metrics.power=sum", "require.power.max=4"
@@ -10,7 +10,7 @@ BOUNDED = "env.id=tests.control.plants:Heater", "env.metrics.power=sum", "requir
 
 def blocks_of(*overrides, joins=False):
     parts = small_parts(*EARLY, *overrides)
-    parts.agent.between_blocks = (lambda: None) if joins else None
+    parts.agent.averages = list if joins else None
     return list(parts.dataset)
 
 
@@ -44,3 +44,21 @@ def test_priorities_follow_the_errors_that_are_reported():
     block.update_priorities(1.0 + 1000 * (block.transitions.indices == 7))
     priorities = parts.dataset.store.priorities.steps.arrays["priority"]
     assert (priorities[7], priorities[8]) == (4, 1)
+
+
+def test_bounds_work_with_dual_replay_after_the_first_buffer_has_dropped_its_steps():
+    dual = "replay.dual={enabled: true, threshold: 0, size: 1, share: 0.5}"
+    parts = small_parts(
+        *BOUNDED, dual, "replay.capacity=30", "target.n_step=1", "updates.per_episode=0"
+    )
+    before = parts.agent.state_dict()["cost_critics.weights"].clone()
+    fit(parts)
+    store = parts.dataset.store
+    store.second_buffer.rows.arrays["indices"][:] = 0  # as if each had outlived its step
+    block = parts.dataset.sampler().block(parts.agent.updates, 4)
+    assert block.transitions.indices.min() < store.replay.oldest <= block.with_costs.indices.min()
+    power = torch.tensor(store.replay.steps.take("measures", block.with_costs.indices.numpy()))
+    torch.testing.assert_close(
+        block.with_costs.costs / block.with_costs.costs.max(), (power / power.max()).float()
+    )
+    assert not torch.equal(before, parts.agent.state_dict()["cost_critics.weights"])

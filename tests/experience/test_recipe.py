@@ -74,7 +74,9 @@ def test_annealing():
 
 
 def test_the_values_in_force_are_logged(train_small):
-    logged = curves(train_small("env.id=CartPole-v1", "stop.max_episodes=6").run_dir)
+    result = train_small("env.id=CartPole-v1", "stop.max_episodes=6")
+    logged, last = curves(result.run_dir), result.summary["hyperparameters"]
+    assert (last["n_step"], last["target_rule"], last["gamma"]) == (3, "min", 0.99)
     assert [logged["recipe/n_step"][at][1] for at in (0, -1)] == [1, 3]
     assert [logged["recipe/target_is_min"][at][1] for at in (0, -1)] == [0, 1]
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from ddpg_lightning import InputError, resume
-from ddpg_lightning.envs.metrics import MetricLog, Step
+from ddpg_lightning.envs.metrics import MeasuredStep, MetricLog
 from ddpg_lightning.experience import other_goals
 from tests.helpers import assert_carried_on, fit, rows, small_parts
 from tests.start.goals import EFFORT, NEAR
@@ -98,7 +98,7 @@ def test_it_solves_the_bits_with_no_setting(command, caplog):
 )
 def test_success_may_be_spelt_as_the_mazes_do(info, figure):
     log = MetricLog({}, unasked={"is_success": "last"})
-    log.add(Step(None, None, info, False), None)
+    log.add(MeasuredStep(None, None, info, False), None)
     assert log.reduced() == {"is_success": figure}
 
 

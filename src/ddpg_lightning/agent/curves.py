@@ -70,7 +70,7 @@ class Curves(pl.Callback):
             "speed/steps_per_second": steps / (now - self.epoch_began),
             "value/q": values.q,
             "value/discounted_return": values.obtained,
-            **{f"loss/{name}": total / count for name, (total, count) in agent.losses.items()},
+            **{f"loss/{name}": total / n for name, (total, n) in agent.losses.items() if n},
             **dataset.curves(),
             **{f"weights/{name}": weight for name, weight in agent.loss_weights().items()},
             **metric_curves("train", mean_figures([each.metrics for each in dataset.round])),

@@ -26,7 +26,7 @@ from ddpg_lightning.evaluation.candidate import Candidate
 from ddpg_lightning.evaluation.evaluator import Evaluator
 from ddpg_lightning.evaluation.history import History
 from ddpg_lightning.evaluation.runner import Runner
-from ddpg_lightning.evaluation.schedule import Schedule
+from ddpg_lightning.evaluation.schedule import EvaluationSchedule
 from ddpg_lightning.evaluation.score import Score
 from ddpg_lightning.evaluation.selection import Selection
 from ddpg_lightning.experience.episode import Episode
@@ -57,7 +57,7 @@ class Evaluation(pl.Callback):
         """`at_start` makes the policy that training starts from a candidate for the best."""
         self.env = env if isinstance(env, EnvConfig | None) else EnvConfig(named(env))
         self.episodes, self.baseline, self.at_start = episodes, named(baseline), at_start
-        self.schedule = Schedule(every_steps, 1 if every_steps else math.inf)
+        self.schedule = EvaluationSchedule(every_steps, 1 if every_steps else math.inf)
         self.history = History()
         self.bounds: list[Bound] = []
         self.reward_wrappers: list[str] = []  # those that may change the scores' reward
@@ -89,7 +89,7 @@ class Evaluation(pl.Callback):
             self.evaluator.close()
             self.evaluator = None
 
-    def setup(self, trainer: pl.Trainer, agent: Any, stage: str) -> None:
+    def setup(self, trainer: pl.Trainer, agent: Agent, stage: str) -> None:
         self.goal = find(trainer, ThresholdStop) or ThresholdStop(None)
         self.budget, self.signals = find(trainer, BudgetStop), find(trainer, GracefulStop)
         if self.goal.threshold == "baseline" and not self.baseline:
@@ -97,7 +97,7 @@ class Evaluation(pl.Callback):
         self.failure = None
         self.open(agent).check_goal(self.goal.threshold)
 
-    def on_train_start(self, trainer: pl.Trainer, agent: Any) -> None:
+    def on_train_start(self, trainer: pl.Trainer, agent: Agent) -> None:
         dataset, schedule = agent.dataset, self.schedule
         dataset.collector.failures.counts["evaluation"] = len(self.history.failed_seeds)
         schedule.is_deterministic &= self.open(agent).env.deterministic
@@ -111,7 +111,7 @@ class Evaluation(pl.Callback):
         ):
             self.evaluate(trainer, agent, is_due=True)  # it was cut off just before the checkpoint
 
-    def on_train_epoch_end(self, trainer: pl.Trainer, agent: Any) -> None:
+    def on_train_epoch_end(self, trainer: pl.Trainer, agent: Agent) -> None:
         dataset, schedule, goal = agent.dataset, self.schedule, self.goal.threshold
         self.history.note_episodes("training", score_of(dataset.round), self.bounds)
         is_watched = any(getattr(each, "monitor", None) == MONITORED for each in trainer.callbacks)  # type: ignore[attr-defined]
@@ -129,19 +129,19 @@ class Evaluation(pl.Callback):
         if self.history.last_return is not None:
             agent.log_for_monitors(MONITORED, self.history.last_return)
 
-    def on_train_end(self, trainer: pl.Trainer, agent: Any) -> None:
+    def on_train_end(self, trainer: pl.Trainer, agent: Agent) -> None:
         if agent.dataset.episodes and self.history.last_at_step != agent.dataset.steps:
             self.evaluate(trainer, agent, is_due=False)
         if not (self.goal.solved or self.failure) and (best := self.best_policy):
             with self.evaluating(trainer):
                 self.selection(agent).check_peaks(best)
 
-    def on_fit_end(self, trainer: pl.Trainer, agent: Any) -> None:
+    def on_fit_end(self, trainer: pl.Trainer, agent: Agent) -> None:
         self.close()
         if self.failure:  # only now, when the run is saved
             raise self.failure
 
-    def on_exception(self, trainer: pl.Trainer, agent: Any, exception: BaseException) -> None:
+    def on_exception(self, trainer: pl.Trainer, agent: Agent, exception: BaseException) -> None:
         self.close()
 
     def selection(self, agent: Agent) -> Selection:

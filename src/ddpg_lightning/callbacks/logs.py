@@ -28,10 +28,8 @@ EVALUATION_COLUMNS = ("episode", "steps", "seconds", "mean", "std", "episodes", 
 class Logs(pl.Callback):
     def __init__(self, folder: RunFolder, evaluation: Evaluation, config_text: str) -> None:
         self.folder, self.evaluation, self.config_text = folder, evaluation, config_text
-        self.episodes, self.evaluations = self.tables = (
-            CsvLog(folder.episodes),
-            CsvLog(folder.evaluations),
-        )
+        self.tables = CsvLog(folder.episodes), CsvLog(folder.evaluations)
+        self.episodes, self.evaluations = self.tables
         self.events = EventFile()
         self.saved_sizes: dict[str, int] = {}
 
@@ -68,19 +66,14 @@ class Logs(pl.Callback):
         self.logged = self.dataset.round
 
     def new_rows(self) -> list[tuple[Any, ...]]:
+        if self.dataset.round is self.logged:
+            return []
         seconds = round(self.dataset.clock.seconds, 3)
-        return [
-            (
-                number,
-                steps,
-                episode.length,
-                episode.total_reward,
-                seconds,
-                *episode.metrics.values(),
-            )[: self.episodes.width]
-            for number, steps, episode in self.dataset.collector.numbered_round()
-            if self.dataset.round is not self.logged
-        ]
+        rows = (
+            (number, steps, each.length, each.total_reward, seconds, *each.metrics.values())
+            for number, steps, each in self.dataset.collector.numbered_round()
+        )
+        return [row[: self.episodes.width] for row in rows]
 
     def on_failure(self, trainer: pl.Trainer, agent: Agent, error: SimulatorError) -> None:
         if error.journal:

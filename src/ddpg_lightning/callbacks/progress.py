@@ -3,7 +3,6 @@
 import sys
 import time
 from collections import deque
-from typing import Any
 
 import pytorch_lightning as pl
 import torch
@@ -13,6 +12,7 @@ from rich.progress_bar import ProgressBar
 from rich.text import Text
 from torchmetrics.aggregation import RunningMean
 
+from ddpg_lightning.agent.base import Agent
 from ddpg_lightning.callbacks.budget_stop import BudgetStop
 from ddpg_lightning.callbacks.evaluation import Evaluation
 
@@ -34,7 +34,7 @@ class Progress(pl.Callback):
         self.live: Live | None = None
         self.next_show = 0.0
 
-    def on_fit_start(self, trainer: pl.Trainer, agent: Any) -> None:
+    def on_fit_start(self, trainer: pl.Trainer, agent: Agent) -> None:
         self.dataset = agent.dataset
         print(self.title, flush=True)
         self.first_step, self.first_second = self.dataset.steps, self.dataset.clock.seconds
@@ -42,21 +42,21 @@ class Progress(pl.Callback):
             self.live = Live(console=Console(), auto_refresh=False)
             self.live.start()
 
-    def on_tick(self, trainer: pl.Trainer, agent: Any) -> None:
+    def on_tick(self, trainer: pl.Trainer, agent: Agent) -> None:
         if time.monotonic() >= self.next_show and self.dataset.steps > self.first_step:
             self.show()
 
-    def on_train_epoch_end(self, trainer: pl.Trainer, agent: Any) -> None:
+    def on_train_epoch_end(self, trainer: pl.Trainer, agent: Agent) -> None:
         self.unshown.extend(episode.total_reward for episode in self.dataset.round)
         self.has_return = True
         self.on_tick(trainer, agent)
 
-    def on_fit_end(self, trainer: pl.Trainer, agent: Any) -> None:
+    def on_fit_end(self, trainer: pl.Trainer, agent: Agent) -> None:
         if self.dataset.steps > self.first_step:
             self.show()
         self.stop()
 
-    def on_exception(self, trainer: pl.Trainer, agent: Any, exception: BaseException) -> None:
+    def on_exception(self, trainer: pl.Trainer, agent: Agent, exception: BaseException) -> None:
         self.stop()
 
     def stop(self) -> None:

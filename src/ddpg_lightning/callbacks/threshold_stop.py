@@ -4,6 +4,7 @@ from typing import Any
 
 import pytorch_lightning as pl
 
+from ddpg_lightning.agent.base import Agent
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.evaluation.candidate import Candidate
 from ddpg_lightning.evaluation.solve_test import SolveTest
@@ -22,7 +23,7 @@ class ThresholdStop(pl.Callback):
     def solved(self) -> bool:
         return self.threshold is not None and self.solved_threshold == self.threshold
 
-    def setup(self, trainer: Any, agent: Any, stage: str) -> None:
+    def setup(self, trainer: Any, agent: Agent, stage: str) -> None:
         if not any(hasattr(each, "best_policy") for each in trainer.callbacks):
             raise InputError("ThresholdStop needs an Evaluation among the callbacks")
         if self.threshold == "auto":
@@ -31,11 +32,11 @@ class ThresholdStop(pl.Callback):
     def next_test(self, training_steps: int) -> SolveTest | None:
         return None if self.threshold is None else SolveTest(self.tests + 1, training_steps)
 
-    def on_train_start(self, trainer: pl.Trainer, agent: Any) -> None:
+    def on_train_start(self, trainer: pl.Trainer, agent: Agent) -> None:
         trainer.should_stop |= self.solved
 
     def on_evaluation(
-        self, trainer: pl.Trainer, agent: Any, candidate: Candidate, is_best: bool
+        self, trainer: pl.Trainer, agent: Agent, candidate: Candidate, is_best: bool
     ) -> None:
         # One that the clock left open is played again on resuming.
         if candidate.test and candidate.test.episodes and not candidate.test.is_open:

@@ -32,7 +32,7 @@ DEEPEST_KEY = 4
 BUILT_IN_REDUCTIONS = {"length": "sum", "terminated": "sum", "movement": "mean"}
 
 
-class Step(NamedTuple):
+class MeasuredStep(NamedTuple):
     """In the environment's own terms, under any of `env.wrappers`."""
 
     observation: Any
@@ -87,7 +87,7 @@ class MetricLog:
         self.last_action: list[np.ndarray] | None = None
         self.taken = dict.fromkeys(self.values, 0)
 
-    def add(self, step: Step, action_space: spaces.Space) -> None:
+    def add(self, step: MeasuredStep, action_space: spaces.Space) -> None:
         """Raises ValueError for a value that is not one finite number."""
         given: dict[str, Any] = {}
         if self.keys:

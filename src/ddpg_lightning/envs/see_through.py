@@ -20,7 +20,7 @@ class SeeThrough(gymnasium.Wrapper):
             super().__setattr__(name, value)
 
 
-class Clock(SeeThrough, gymnasium.wrappers.TimeLimit):
+class VisibleTimeLimit(SeeThrough, gymnasium.wrappers.TimeLimit):
     """The time limit, where a wrapper such as TimeAwareObservation looks for it."""
 
 

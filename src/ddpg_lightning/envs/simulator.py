@@ -23,10 +23,10 @@ from ddpg_lightning.envs.global_state import WorkingFolder, seed_generators
 from ddpg_lightning.envs.goals import goal_owner
 from ddpg_lightning.envs.journal import Heading, Journal, place_of, with_seed
 from ddpg_lightning.envs.making import OLD_API_REMEDY, EnvMaker
-from ddpg_lightning.envs.metrics import MetricLog, Step
+from ddpg_lightning.envs.metrics import MeasuredStep, MetricLog
 from ddpg_lightning.envs.randomizing import drawn
 from ddpg_lightning.envs.residual import Residual
-from ddpg_lightning.envs.see_through import Clock, Observer
+from ddpg_lightning.envs.see_through import Observer, VisibleTimeLimit
 from ddpg_lightning.envs.spaces.actions import ActionAdapter, action_adapter, refuse_narrowed
 from ddpg_lightning.envs.spaces.observations import ObservationAdapter
 from ddpg_lightning.envs.wrapping import is_usable
@@ -125,7 +125,7 @@ class Simulator:
         if self.is_traced:
             self.env = self.traced = Observer(self.env)
         if self.config.wrappers and (limit := self.limit_of(self.plant)):
-            self.env = Clock(self.env, limit)
+            self.env = VisibleTimeLimit(self.env, limit)
         with closed_on_error(self):
             if self.for_controller:
                 self.env, self.view = self.make.wrap.for_controller(self.env)
@@ -221,8 +221,8 @@ class Simulator:
             for wrapper in layers.time_limits_around(self.plant):
                 wrapper._max_episode_steps = self.time_limit
         self.episode_name, self.seed, self.steps, self.cap = name, seed, 0, LONGEST_EPISODE
-        advice = "" if self.journal else " [env.workers=1 outlives a crash here]"
-        self.call = silence.named_call(with_seed(name, seed) + advice)
+        remedy = "" if self.journal else " [env.workers=1 outlives a crash here]"
+        self.call = silence.named_call(with_seed(name, seed) + remedy)
         self.metrics.clear()
         options = overlaid(self.config.reset_options, options)
         try:
@@ -278,11 +278,11 @@ class Simulator:
             self.check_bounds()
         self.info = info
         if self.metrics.reductions:
-            self.measure(Step(observation, applied, info, bool(terminated)))
+            self.measure(MeasuredStep(observation, applied, info, bool(terminated)))
         flat, number = self.flatten(observation), self.checked_reward(reward)
         return Outcome(flat, number, bool(terminated), bool(ends) or is_at_limit)
 
-    def measure(self, step: Step) -> None:
+    def measure(self, step: MeasuredStep) -> None:
         if log := self.step_log:
             step = step._replace(observation=log.observation, action=log.action)
         try:

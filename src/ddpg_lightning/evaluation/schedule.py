@@ -15,7 +15,7 @@ TRAINING_EPISODES_PER_SCORED = 20
 
 
 @dataclass
-class Schedule:
+class EvaluationSchedule:
     """An evaluation that only closes a run leaves this alone, so a resumed run keeps to it."""
 
     every_steps: int | None
@@ -66,10 +66,8 @@ class Schedule:
             # Near the threshold, waiting to pay for a confirmation would only delay solving.
             self.spent_steps += 0 if candidate.testing_steps else confirming_steps
             self.episode_steps = candidate.agent.steps / candidate.agent.episodes
-            self.due_at_step, self.earliest_step = (
-                math.inf,
-                steps + max(1, candidate.agent.steps // 10),
-            )
+            self.due_at_step = math.inf
+            self.earliest_step = steps + max(1, candidate.agent.steps // 10)
 
     def keep_fresh(self, last_at_step: int) -> None:
         """A stock callback that watches the score needs one at once, and new ones often."""
@@ -87,10 +85,10 @@ class Schedule:
     def align(self, every_steps: int, last_at_step: int) -> None:
         self.due_at_step = (last_at_step // every_steps + 1) * every_steps
 
-    def resumed(self, state: dict[str, Any], last_at_step: int) -> "Schedule":
+    def resumed(self, state: dict[str, Any], last_at_step: int) -> "EvaluationSchedule":
         """The schedule of a checkpoint, with this one's `every_steps`."""
         renamed = {"merit_to_beat": "score_to_beat"}
-        saved = Schedule(**{renamed.get(key, key): value for key, value in state.items()})
+        saved = EvaluationSchedule(**{renamed.get(key, key): value for key, value in state.items()})
         if saved.every_steps != self.every_steps or "spent_steps" not in state:
             saved.align(self.every_steps or 1, last_at_step)
             saved.spent_steps = round(SHARE * last_at_step)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ddpg_lightning.envs.metrics import refuse_unseen
+from ddpg_lightning.envs.pool.held import Held
 from ddpg_lightning.envs.pool.pool import Pool, pool_for
 from ddpg_lightning.envs.recording import Recording
 from ddpg_lightning.errors import SimulatorError
@@ -87,7 +88,7 @@ def play_all(
     return score, recordings[0]
 
 
-def refuse_unseen_metrics(names: Sequence[str], seed: int, held: Any) -> None:
+def refuse_unseen_metrics(names: Sequence[str], seed: int, held: Held) -> None:
     if not held[ROLE].episodes:  # a new worker has seen nothing yet
         Play(ROLE, seed)(held)
     refuse_unseen(names, held[ROLE].metrics)

@@ -11,7 +11,7 @@ from ddpg_lightning.config.bounds import Bound
 from ddpg_lightning.evaluation.candidate import Candidate
 from ddpg_lightning.evaluation.history import History
 from ddpg_lightning.evaluation.runner import Runner
-from ddpg_lightning.evaluation.schedule import Schedule
+from ddpg_lightning.evaluation.schedule import EvaluationSchedule
 from ddpg_lightning.evaluation.solve_test import SCREENING, SolveTest
 from ddpg_lightning.policy.policy import Policy
 
@@ -31,7 +31,7 @@ class Selection:
 
     runner: Runner
     history: History
-    schedule: Schedule
+    schedule: EvaluationSchedule
     threshold: float | str | None
     bounds: Sequence[Bound]
     seed_at: Callable[[int], int]

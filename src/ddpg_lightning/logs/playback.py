@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ddpg_lightning.envs.endings import FINAL_OBSERVATION_KEYS
-from ddpg_lightning.envs.see_through import Clock
+from ddpg_lightning.envs.see_through import VisibleTimeLimit
 from ddpg_lightning.envs.spaces.observations import ObservationAdapter
 from ddpg_lightning.envs.wrapping import Wrapping
 from ddpg_lightning.errors import InputError, RunError
@@ -87,7 +87,7 @@ def through_wrappers(
 ) -> Episodes:
     """Returns the logs with the observations, rewards and terminations that the wrappers give."""
     try:
-        env = Wrapping(wrappers)(Clock(plant, time_limit) if time_limit else plant)
+        env = Wrapping(wrappers)(VisibleTimeLimit(plant, time_limit) if time_limit else plant)
         episodes = []
         for seed, episode in enumerate(logs.each()):
             plant.seen, applied, plant.rewards, plant.terminated, plant.infos = episode

@@ -79,14 +79,7 @@ class Extras(NamedTuple):
     @classmethod
     def checked(cls, progress: bool, callbacks: Any, logger: Any) -> "Extras":
         """Each may be one, several or none, as for a Trainer. We always log, so True adds none."""
-        callbacks, loggers = (
-            list(each)
-            if isinstance(each, Iterable)
-            else []
-            if each in (None, True, False)
-            else [each]
-            for each in (callbacks, logger)
-        )
+        callbacks, loggers = listed(callbacks), listed(logger)
         for each in callbacks:
             if isinstance(each, ProgressBar | ModelSummary | OUR_CALLBACKS):
                 raise InputError(
@@ -94,6 +87,12 @@ class Extras(NamedTuple):
                     "for what ours do, or build your own Trainer."
                 )
         return cls(progress, callbacks, loggers)
+
+
+def listed(given: Any) -> list[Any]:
+    if isinstance(given, Iterable):
+        return list(given)
+    return [] if given in (None, True, False) else [given]
 
 
 def start_run(config: Config, extras: Extras) -> Result:

@@ -50,10 +50,8 @@ def start_from(source: str, agent: Agent, config: Config) -> RewardSizeCheck:
     """Load the other run's networks and scaling into a new agent. It plays no episode."""
     policy_file, checkpoint_file = files_to_start_from(source)
     policy, dataset, check = read_policy(policy_file), agent.dataset, RewardSizeCheck()
-    scaling = dataset.scaling
-    if misfit := policy.misfit(
-        dataset.collector.simulator.observations, dataset.collector.simulator.actions
-    ):
+    scaling, simulator = dataset.scaling, dataset.collector.simulator
+    if misfit := policy.misfit(simulator.observations, simulator.actions):
         raise InputError(f"init_from: that policy's {misfit} in {config.env.id}")
     refuse_other_meaning(policy, dataset.collector.memory, config)
     dataset.collector.memory.integral_bounds[:] = policy.memory.integral_bounds
@@ -79,7 +77,7 @@ def load_actor(policy: Policy, agent: Agent, config: Config) -> None:
     (centre, scale), operations = policy.operations[0].arrays, unchain(policy.operations)
     is_scaled = bool(centre.any() or (scale != 1).any())
     actors = [network for name, network in agent.named_children() if name in ACTORS]
-    reader = ActorReader(actors[0], agent.dataset.collector.memory.input_size)
+    reader = ActorReader(actors[0], agent.dataset.input_size)
     if is_scaled != config.scaling.observations or not all(
         reader.load(operations, actor) for actor in actors
     ):

@@ -44,8 +44,8 @@ def write_report(tasks: Sequence[TaskResult], folder: Path) -> Path:
             except RunError as error:
                 if path.suffix != ".csv":
                     raise
-                advice = "If a spreadsheet has it open, close it and run the command again."
-                raise RunError(f"{error}. {advice} report.html is written.") from None
+                remedy = "If a spreadsheet has it open, close it and run the command again."
+                raise RunError(f"{error}. {remedy} report.html is written.") from None
     return page
 
 
