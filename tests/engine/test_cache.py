@@ -20,7 +20,7 @@ network = torch.nn.Sequential(torch.nn.Linear(8, 130), torch.nn.ELU(), torch.nn.
 engine = FusedEngine(8, is_strict=True)
 _, moves = trained(engine, network, lambda f, x, y: f(x).square().mean(), block_of(8, 200, 8))
 digest = hashlib.sha256(moves.numpy().tobytes()).hexdigest()
-loaded = len(engine.team.work.dispatcher.stats.cache_hits)
+loaded = len(engine.setup.team.work.dispatcher.stats.cache_hits)
 """
 JOB = "def double(x: int) -> int:\n    return 2 * x\n"
 # Compiles that job once it is told to go, and prints its answer and whether it came from the cache.

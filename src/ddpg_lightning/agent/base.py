@@ -119,7 +119,7 @@ class Agent(pl.LightningModule, ABC):
     @property
     def precision(self) -> str:
         """Of the operands of the wide matrix products."""
-        is_rounded = isinstance(self.engine, FusedEngine) and self.engine.in_bf16
+        is_rounded = isinstance(self.engine, FusedEngine) and self.engine.setup.in_bf16
         return "bf16" if is_rounded else "float32"
 
     def adam(self, *parts: Any, rate: float, **options: Any) -> torch.optim.Optimizer:
@@ -157,9 +157,8 @@ class Agent(pl.LightningModule, ABC):
             return EagerEngine(self.block_size)
         if is_on_cpu and not numba.config.DISABLE_JIT:
             in_bf16 = self.hyperparameters.allows_bf16 and bf16.IS_QUICKER
-            return FusedEngine(
-                self.block_size, self.threads, in_bf16, self.asked_backend == "fused"
-            )
+            is_strict, seed = self.asked_backend == "fused", self.dataset.collector.seed
+            return FusedEngine(self.block_size, self.threads, in_bf16, is_strict, seed)
         if self.asked_backend == "fused":
             raise InputError(
                 f"backend=fused cannot be used: {obstacle}. Set backend=auto or torch."

@@ -35,13 +35,13 @@ class EagerEngine:
             count, before = min(SLOTS, updates - start), done + start
             for name, values in block.items():
                 if name not in self.table:
-                    self.table[name] = values.new_zeros(SLOTS + 1, *values.shape[1:])
+                    self.table[name] = values.new_empty(SLOTS + 1, *values.shape[1:])
                 self.table[name][:count] = values[start : start + count]
             self.run_slots(tuple(steps), averages, before, count)
             for name, parts in results.items():
                 if every := self.periods.get(name):
                     parts.append(self.table[name][(-before - 1) % every : count : every].clone())
-        return {name: torch.cat(parts) for name, parts in results.items() if parts}
+        return {name: torch.cat(parts) for name, parts in results.items() if sum(map(len, parts))}
 
     def result_column(self, name: str, like: Tensor, step: Forward) -> Tensor:
         if name not in self.table:

@@ -11,7 +11,7 @@ from ddpg_lightning.engine.graph import Buffer, Instruction, Operand, Unrecordab
 from ddpg_lightning.engine.kernels import codes
 from ddpg_lightning.engine.objective import Forward, MovingAverage
 from ddpg_lightning.engine.plan import Plan
-from ddpg_lightning.engine.recorded import Recorded
+from ddpg_lightning.engine.recorded import Recorded, Setup
 from ddpg_lightning.engine.threads import Team
 from ddpg_lightning.errors import InputError
 
@@ -32,9 +32,10 @@ class FusedEngine(EagerEngine):
         threads: int | None = None,
         in_bf16: bool = False,
         is_strict: bool = False,
+        seed: int = 0,
     ) -> None:
         super().__init__(block_size)
-        self.team, self.in_bf16, self.is_strict = Team(threads), in_bf16, is_strict
+        self.setup, self.is_strict = Setup(Team(threads), in_bf16, seed), is_strict
         self.recorded: dict[tuple[Forward, int], Recorded] = {}
         self.eager: set[Forward] = set()
         self.wasted: Counter[tuple[Forward, int]] = Counter()
@@ -59,7 +60,7 @@ class FusedEngine(EagerEngine):
         key, refusal = (step, step.function_at(update)), None
         try:
             if key not in self.recorded and step not in self.eager:
-                self.recorded[key] = Recorded(step, self, self.team, self.in_bf16, slot, update)
+                self.recorded[key] = Recorded(step, self, self.setup, slot, update)
             elif key in self.recorded and update >= self.recorded[key].check_at:
                 self.recorded[key].check(slot, update)
         except Unrecordable as error:
@@ -103,7 +104,7 @@ class FusedEngine(EagerEngine):
                 [self.recorded[step, i].routine for i in range(len(step.functions))]
                 for step in steps
             ]
-            self.plans[key] = Plan(routines, self.team, self.block_size, moves)
+            self.plans[key] = Plan(routines, self.setup.team, self.block_size, moves)
         self.plans[key].run(done, 0, count)
         for average in averages:
             average.copy_buffers()

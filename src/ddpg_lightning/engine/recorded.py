@@ -3,6 +3,7 @@
 import itertools
 import zlib
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -24,22 +25,28 @@ RELATIVE_TOLERANCE, TOLERANCE = 2e-3, 1e-4
 TRIES, JITTER = 4, 1e-2
 
 
+class Setup(NamedTuple):
+    team: Team
+    in_bf16: bool
+    seed: int
+
+
 class Recorded:
     def __init__(
-        self, step: Forward, holder: EagerEngine, team: Team, in_bf16: bool, slot: int, update: int
+        self, step: Forward, holder: EagerEngine, setup: Setup, slot: int, update: int
     ) -> None:
         self.step, self.holder, self.function = step, holder, step.function_at(update)
         self.made_at = self.check_at = update
-        self.key = zlib.crc32(f"{step.name} {torch.initial_seed()}".encode())  # of its random draws
+        self.key = zlib.crc32(f"{step.name} {setup.seed}".encode())  # of its random draws
         batch = holder.minibatch(slot)
-        recording = Recording(batch, self.key, update, in_bf16)
-        self.watch = Watch(recording)
+        recording = Recording(batch, self.key, update, setup.in_bf16)
+        self.watch = Watch()
         try:
-            with recording.following(), self.watch.following():
+            with self.watch.following(recording):
                 results, gradients = evaluate(step, self.function, batch)
             self.calls, self.read = recording.calls, recording.read
             self.routine = self.compile(recording, results, gradients)
-            self.plan = Plan([[self.routine]], team)
+            self.plan = Plan([[self.routine]], setup.team)
             self.check(slot, update)
         except Exception:
             self.watch.undo()
@@ -103,9 +110,9 @@ class Recorded:
 
     def traced_again(self, update: int) -> tuple[dict[str, Tensor], dict[Tensor, Tensor]]:
         batch = self.holder.minibatch(SLOTS)
-        again = Watch(trace := Trace(batch, self.key, update))
+        trace, again = Trace(batch, self.key, update), Watch()
         try:
-            with trace.following(), again.following():
+            with again.following(trace):
                 found = evaluate(self.step, self.function, batch)
             self.watch.narrow_to(again)
             if change := self.watch.change("changes"):

@@ -86,20 +86,20 @@ class Variable(NamedTuple):
 class Watch:
     """Follows the names in each function that is called, from its `self`, closure and globals."""
 
-    def __init__(self, trace: Trace) -> None:
-        self.trace = trace
+    def __init__(self) -> None:
         self.variables: dict[tuple[int, str], Variable] = {}
         self.visited: dict[tuple[int, CodeType], Any] = {}
 
     @contextlib.contextmanager
-    def following(self) -> Iterator[None]:
-        before = sys.gettrace()
-        with collection_paused():  # finalisers are no part of the function
+    def following(self, trace: Trace) -> Iterator[None]:
+        before, self.trace = sys.gettrace(), trace
+        with trace.following(), collection_paused():  # finalisers are no part of the function
             sys.settrace(self.on_call)
             try:
                 yield
             finally:
                 sys.settrace(before)
+                del self.trace  # which holds every tensor that was made
 
     def on_call(self, frame: FrameType, event: str, argument: Any) -> None:
         code = frame.f_code

@@ -20,6 +20,8 @@ USABLE_SHARE = 0.85
 SMALLEST_REPLAY = 1000
 # A weight, its target copies, its gradient, Adam's two moments, and the copies that resuming reads.
 COPIES_OF_A_WEIGHT = 10
+# Recording an update holds more, for a moment: of a weight, and of a sample's value in a unit.
+RECORDED_COPIES_OF_A_WEIGHT, RECORDED_COPIES_OF_A_VALUE = 15, 55
 
 
 def learner_bytes(config: Config, values: Hyperparameters, inputs: int, actions: int) -> float:
@@ -40,7 +42,11 @@ def learner_bytes(config: Config, values: Hyperparameters, inputs: int, actions:
         * config.replay.batch_size
     )
     # Both observations of a row: as drawn, as scaled, and in the block before.
-    return 4 * (COPIES_OF_A_WEIGHT * weights + rows * 6 * (inputs + actions + embedding))
+    floats = COPIES_OF_A_WEIGHT * weights + rows * 6 * (inputs + actions + embedding)
+    if config.backend != "torch":
+        units = config.critics.count * sum(values.critic_hidden) * config.replay.batch_size
+        floats += RECORDED_COPIES_OF_A_WEIGHT * weights + RECORDED_COPIES_OF_A_VALUE * units
+    return 4 * floats
 
 
 def most_steps_stored(config: Config, time_limit: int | None) -> float:
