@@ -127,8 +127,10 @@ def test_a_resumed_run_evaluates_at_its_new_interval(command, small_config, inte
 
 @pytest.mark.parametrize(("first", "second"), [("fused", "torch"), ("torch", "fused")])
 def test_a_checkpoint_resumes_on_the_other_back_end(command, small_config, first, second):
-    command("train", small_config, f"backend={first}", "stop.max_episodes=6", "run_dir=whole")
-    command("train", small_config, f"backend={first}", "stop.max_episodes=5", "run_dir=mixed")
+    # They draw the smoothing noise from different generators.
+    settings = small_config, f"backend={first}", "target.smoothing=0"
+    command("train", *settings, "stop.max_episodes=6", "run_dir=whole")
+    command("train", *settings, "stop.max_episodes=5", "run_dir=mixed")
     command("train", "--resume=mixed", f"backend={second}", "stop.max_episodes=6")
     whole, mixed = (torch.load(f"{run}/last.ckpt") for run in ["whole", "mixed"])
     torch.testing.assert_close(whole["state_dict"], mixed["state_dict"], rtol=1e-3, atol=1e-4)

@@ -37,5 +37,5 @@ def td3(size: Size, *more: str) -> list[str]:
 
 def robust(env: str) -> list[str]:
     """With no extra updates for short episodes."""
-    pace = f"warmup_steps={WARMUP_STEPS}", "warmup_episodes=null", "updates.per_episode=0"
-    return [f"env.id={env}", *pace, *UNEVALUATED]
+    schedule = f"warmup_steps={WARMUP_STEPS}", "warmup_episodes=null", "updates.per_episode=0"
+    return [f"env.id={env}", *schedule, *UNEVALUATED]

@@ -115,3 +115,8 @@ class CountingLoss:
     def __call__(self, values, targets):
         self.calls += 1
         return (values - targets).square().mean(dim=1)
+
+
+class IndexingCritic(DropoutCritic):
+    def forward(self, observations, actions):
+        return super().forward(observations, actions)[:, 0]

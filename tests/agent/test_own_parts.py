@@ -80,8 +80,9 @@ def test_own_parts_keep_the_categorical_head_and_the_embedding():
     assert (agent.head.bins, last.out_features, first.in_features) == (48, 48, 1 + 2 * 4 + 1)
 
 
-def test_a_critic_that_cannot_give_bins_is_told_so(caplog):
-    assert small_parts(f"network.critic.name={OWN}:NegativeCritic").agent.head.bins == 1
+@pytest.mark.parametrize("name", ["NegativeCritic", "IndexingCritic"])
+def test_a_critic_that_cannot_give_bins_is_told_so(name, caplog):
+    assert small_parts(f"network.critic.name={OWN}:{name}").agent.head.bins == 1
     assert "no categorical head" in caplog.text
 
 

@@ -52,7 +52,7 @@ def test_steps_are_drawn_by_their_priority_and_new_ones_most():
     priorities, zeros = Priorities(replay, 1), np.zeros((3, 1))
     replay.add(zeros, zeros, zeros[:, 0], zeros[0], False)
     priorities.draw(1)
-    priorities.update(np.arange(3), np.array([1.0, 0, 2]))
+    priorities.update(torch.arange(3), torch.tensor([1.0, 0, 2]))
     replay.add(zeros[:1], zeros[:1], zeros[0], zeros[0], False)
     shares = np.bincount(priorities.draw(20_000)) / 20_000
     assert shares == pytest.approx([0, 1 / 7, 2 / 7, 4 / 7], abs=0.01)

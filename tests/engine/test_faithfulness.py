@@ -1,5 +1,6 @@
 """A recording never gives another result than the code: what it cannot follow runs eagerly."""
 
+import dataclasses
 import inspect
 import itertools
 import random
@@ -24,7 +25,7 @@ class Loss:
     def __init__(self):
         self.calls, self.history, self.state = 0, [], {"calls": 0}
         self.rng, self.ticks = np.random.default_rng(0), itertools.count()
-        self.mean = torch.zeros(())
+        self.mean, self.precise = torch.zeros(()), torch.zeros((), dtype=torch.float64)
 
     def __call__(self, network, x, y):
         error = (network(x)[:, 0] - y).square().mean()
@@ -133,12 +134,35 @@ class PythonDraw(Loss):
 
 class NumPyDraw(Loss):
     def factor(self, error):
-        return 1.0 + (self.rng.random() < 1e-9)  # the cause
+        return self.rng.random()  # the cause
+
+
+@dataclasses.dataclass(slots=True)
+class Schedule:
+    calls: int = 0
+
+
+class InASlotOfAnArgument(Loss):
+    def __init__(self):
+        self.schedules = ({"first": Schedule()},)
+
+    def advanced(self, schedule):
+        schedule.calls += 1  # the cause
+        return schedule.calls
+
+    def factor(self, error):
+        return 1.0 if self.advanced(self.schedules[0]["first"]) < 5 else -1.0
+
+
+class NewData(Loss):
+    def factor(self, error):
+        self.mean.data = (self.mean + error.detach()) / 2  # the cause
+        return 1 / self.mean
 
 
 class Ticks(Loss):
     def factor(self, error):
-        return 1.0 + (next(self.ticks) > 1000)  # the cause
+        return 1.0 + (next(self.ticks) > 3)  # the cause
 
 
 def train(engine, loss, between=lambda network: None, blocks=2):
@@ -163,6 +187,13 @@ def test_what_cannot_be_recorded_runs_eagerly_and_its_line_is_named(kind, caplog
     assert cause(kind) in message
 
 
+def test_an_optimisers_hook_is_called_at_each_update():
+    objective, calls = objective_of(nn.Linear(3, 1), Loss()), []
+    objective.optimizer.register_step_post_hook(lambda *_: calls.append(0))
+    FusedEngine(4).run([objective], block_of(4, 10, 3), 0)
+    assert len(calls) == 4
+
+
 def test_a_strict_engine_refuses_it():
     with pytest.raises(InputError, match="reads a tensor's value into Python"):
         train(FusedEngine(4, is_strict=True), Item())
@@ -183,6 +214,10 @@ CHANGES = {
     "another tensor": lambda loss, network: setattr(loss, "mean", torch.tensor(-2.0)),
     "a layer's setting": lambda loss, network: setattr(network[1], "p", 1.0),
     "a frozen layer": lambda loss, network: network[0].requires_grad_(False),
+    "a float64 tensor": lambda loss, network: loss.precise.fill_(-2),
+    "another layer": lambda loss, network: network.__setitem__(2, nn.Sigmoid()),
+    "a hook": lambda loss, network: network[0].register_forward_hook(lambda *both: both[2] / 9),
+    "a gradient's hook": lambda loss, network: network[0].weight.register_hook(torch.neg),
     "a weight's memory": new_weights,
 }
 
@@ -191,7 +226,7 @@ CHANGES = {
 def test_a_change_between_blocks_is_followed(name):
     def weights(engine, change):
         loss = Loss()
-        loss.factor = lambda error: loss.weight + loss.mean
+        loss.factor = lambda error: loss.weight + loss.mean + loss.precise.float()
         return train(engine, loss, lambda network: change(loss, network))
 
     right = weights(EagerEngine(4), CHANGES[name])

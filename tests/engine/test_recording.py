@@ -86,6 +86,16 @@ LAYERS = {
     "joined batches": lambda n: Of(
         lambda x, a: torch.mul(*a(torch.cat([x, x.tanh()])).chunk(2)), nn.Linear(n, n)
     ),
+    "transformer": lambda n: Of(
+        lambda x, a, b: b(a(x[:, :4].reshape(-1, 2, 2)).flatten(1)),
+        nn.TransformerEncoderLayer(2, 1, 3, dropout=0, batch_first=True, norm_first=True),
+        nn.Linear(4, n),
+    ),
+    "LSTM": lambda n: Of(lambda x, a: a(x[:, :4].T[..., None])[0][-1], nn.LSTM(1, n)),
+    "padded": elementwise(lambda x: F.pad(x, (1, 0))[:, :-1] + x),
+    "frozen statistics": lambda n: Of(
+        lambda x, a: a(x.detach()) + x, nn.BatchNorm1d(n).requires_grad_(False).eval()
+    ),
     "other samples": elementwise(lambda x: x + x.roll(1, 0)),
 }
 
@@ -119,6 +129,8 @@ LOSSES = {
     "logistic": lambda out, y: F.binary_cross_entropy_with_logits(out[:, 0], (y > 0).float()),
     "chosen": lambda out, y: (out.gather(1, out.argmax(1, keepdim=True))[:, 0] - y).square().mean(),
     "cosine": lambda out, y: F.cosine_similarity(out, y[:, None] + torch.arange(4)).mean(),
+    "truncated": lambda out, y: (out.sort(dim=1).values[:, :3].mean(1) - y).square().mean(),
+    "two largest": lambda out, y: (out.topk(2).values.sum(1) - y).square().mean(),
     "two-hot": two_hot,
     "quantiles": quantiles,
 }
@@ -186,6 +198,7 @@ def test_a_penalty_on_the_weights_and_one_on_the_gradient():
         (lambda x: torch.distributions.Normal(0 * x, 2).rsample(), 0, 2),
         (lambda x: torch.bernoulli(0 * x + 0.2), 0.2, 0.4),
         (lambda x: torch.randint(1, 4, x.shape).float(), 2, (2 / 3) ** 0.5),
+        (lambda x: 0 * x + torch.arange(3.0)[torch.randperm(3)] * x.sign(), 0, (5 / 3) ** 0.5),
         (lambda x: F.dropout(0 * x + 1, 0.2), 1, 0.5),
         (lambda x: F.gumbel_softmax(0 * x, hard=True), 1 / 3, (2 / 9) ** 0.5),
     ],

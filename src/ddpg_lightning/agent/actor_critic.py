@@ -93,8 +93,8 @@ class ActorCritic(Agent, ABC):
         )
         if isinstance(self.critics, OwnCritics) and self.critics.bins < self.head.bins:
             log.warning(
-                "This run has no categorical head, since your critic does not end in a plain "
-                "nn.Linear that could give the bins. Compare it with critics.bins=null."
+                "This run has no categorical head, since your critic does not give the result of a "
+                "plain nn.Linear as it is. Compare it with critics.bins=null."
             )
             self.head = ValueHead()
         self.embedding = (

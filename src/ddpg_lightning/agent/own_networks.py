@@ -1,5 +1,7 @@
 """The user's own actor and critics, checked and put behind the interface of ours."""
 
+import contextlib
+import copy
 from collections.abc import Callable
 
 import torch
@@ -20,12 +22,11 @@ class OwnCritics(nn.ModuleList):
             for _ in range(count)
         )
         self.actions, self.bins = actions, 1
-        self.last_layers = [last_layer(each, inputs, actions) for each in self]
-        if bins > 1 and all(self.last_layers):
-            for layer in filter(None, self.last_layers):
-                wider = nn.Linear(layer.in_features, bins, layer.bias is not None)
-                layer.weight, layer.bias, layer.out_features = wider.weight, wider.bias, bins
-            self.bins = bins
+        self.last_layers: list[nn.Linear] = []
+        wider = [widened(each, bins, inputs, actions) if bins > 1 else None for each in self]
+        for index, (critic, layer) in enumerate(filter(None, wider) if all(wider) else ()):
+            self[index], self.bins = critic, bins
+            self.last_layers.append(layer)
 
     def forward(self, observations: Tensor, features: Tensor, only: int | None = None) -> Tensor:
         inputs = (
@@ -36,7 +37,21 @@ class OwnCritics(nn.ModuleList):
         return torch.stack([each(*inputs).reshape(-1, self.bins) for each in critics]).squeeze(2)
 
     def output_biases(self) -> list[Tensor]:
-        return [each.bias.data for each in self.last_layers if each and each.bias is not None]
+        return [each.bias.data for each in self.last_layers if each.bias is not None]
+
+
+def widened(critic: nn.Module, bins: int, *sizes: int) -> tuple[nn.Module, nn.Linear] | None:
+    """A copy whose last layer gives the bins, and that layer. Its weights keep their size."""
+    layer = last_layer(critic := copy.deepcopy(critic), *sizes)
+    if layer is None or not isinstance(layer.weight, nn.Parameter):
+        return None
+    for name, old in list(layer.named_parameters()):
+        new = old.square().mean().sqrt().item() * torch.randn(bins, *old.shape[1:])
+        setattr(layer, name, nn.Parameter(new, old.requires_grad))
+    layer.out_features = bins
+    with contextlib.suppress(RuntimeError):  # such as from a view of the old shape
+        return (critic, layer) if tried(critic, sizes).numel() == ROWS * bins else None
+    return None
 
 
 def last_layer(critic: nn.Module, *sizes: int) -> nn.Linear | None:
@@ -76,7 +91,8 @@ def checked(key: str, module: nn.Module, *sizes: int, outputs: int = 1) -> nn.Mo
     try:
         shape = tried(module, sizes).shape
     except Exception as error:
-        raise UserCodeError(f"{key}.name: calling {name} raised {error!r}") from error
+        hint = " Any critics.embedding counts in its observation_size." * (len(sizes) == 2)
+        raise UserCodeError(f"{key}.name: calling {name} raised {error!r}.{hint}") from error
     if shape != (ROWS, outputs) and not (len(sizes) == 2 and shape == (ROWS,)):
         raise InputError(
             f"{key}.name: {name} gives shape {list(shape)} for {ROWS} rows, not {[ROWS, outputs]}"

@@ -12,33 +12,31 @@ from ddpg_lightning.engine.recording import Recording
 MOST_RUNS = 1000
 
 
+def is_plain(optimizer: torch.optim.Optimizer) -> bool:
+    """Whether its step is all in the instruction."""
+    hooks = optimizer._optimizer_step_pre_hooks, optimizer._optimizer_step_post_hooks
+    options = (
+        each.get(name) for each in optimizer.param_groups for name in ("amsgrad", "maximize")
+    )
+    return type(optimizer) in (torch.optim.Adam, torch.optim.AdamW) and not any([*hooks, *options])
+
+
 class Adam:
     def __init__(self, objective: Objective, recording: Recording, gradients: dict[Tensor, Tensor]):
         self.optimizer, self.every = objective.optimizer, objective.every
+        if not (is_plain(self.optimizer) and all(each.is_contiguous() for each in gradients)):
+            raise Unrecordable("needs more than Adam or AdamW with no hooks, on contiguous weights")
         self.settings = np.zeros((len(gradients), 8))
         self.gradients = {each: torch.empty_like(each) for each in gradients}  # a check fills them
         for settings, (parameter, gradient) in zip(self.settings, gradients.items(), strict=True):
             self.record(recording, parameter, gradient, settings.ctypes.data)
-        self.groups = [
-            (group, each)
-            for each in gradients
-            for group in self.optimizer.param_groups
-            if any(each is other for other in group["params"])
-        ]
-        is_plain = not any(
-            group.get("amsgrad") or group.get("maximize") for group, _ in self.groups
-        )
-        if type(self.optimizer) not in (torch.optim.Adam, torch.optim.AdamW) or not is_plain:
-            raise Unrecordable("has an optimiser other than plain Adam or AdamW")
+        groups = {x: group for group in self.optimizer.param_groups for x in group["params"]}
+        self.groups = [groups[each] for each in gradients]
         self.steps = [self.optimizer.state[each]["step"].numpy() for each in gradients]
 
     def record(
         self, recording: Recording, parameter: Tensor, gradient: Tensor, settings: int
     ) -> None:
-        if not (parameter.is_contiguous() and isinstance(self.optimizer, torch.optim.Adam)):
-            raise Unrecordable(
-                "has a parameter that is not contiguous, or an optimiser other than Adam"
-            )
         state, graph = self.optimizer.state[parameter], recording.graph
         if not state:  # as Adam's own first step makes it
             moments = {name: torch.zeros_like(parameter) for name in ("exp_avg", "exp_avg_sq")}
@@ -60,17 +58,17 @@ class Adam:
 
     def prepare(self, done: int) -> None:
         """The kernel's count of steps is the first number, and the turns since update 0."""
-        for settings, steps, (group, _) in zip(self.settings, self.steps, self.groups, strict=True):
-            rate, decay = float(group["lr"]), group["weight_decay"]
-            decays = (0, 1 - rate * decay) if group.get("decoupled_weight_decay") else (decay, 1)
-            settings[:] = (
-                float(steps) - done // self.every,
-                self.every,
-                rate,
-                *group["betas"],
-                group["eps"],
-                *decays,
+        for settings, steps, group in zip(self.settings, self.steps, self.groups, strict=True):
+            rate, decay, first = (
+                float(group["lr"]),
+                group["weight_decay"],
+                steps - done // self.every,
             )
+            is_decoupled = group.get(
+                "decoupled_weight_decay", type(self.optimizer) is torch.optim.AdamW
+            )
+            decays = (0, 1 - rate * decay) if is_decoupled else (decay, 1)
+            settings[:] = first, self.every, rate, *group["betas"], group["eps"], *decays
 
     def count(self, done: int, updates: int) -> None:
         for steps in self.steps:

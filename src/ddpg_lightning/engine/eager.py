@@ -5,7 +5,14 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ddpg_lightning.engine.objective import Batch, Forward, MovingAverage, Objective, evaluate
+from ddpg_lightning.engine.objective import (
+    Batch,
+    Forward,
+    MovingAverage,
+    Objective,
+    Outcome,
+    evaluate,
+)
 
 SLOTS = 64  # the minibatches that are held at once
 
@@ -65,7 +72,10 @@ class EagerEngine:
                 self.move(averages)
 
     def run_step(self, step: Forward, slot: int, update: int) -> None:
-        results, gradients = evaluate(step, step.function_at(update), self.minibatch(slot))
+        self.apply(step, slot, evaluate(step, step.function_at(update), self.minibatch(slot)))
+
+    def apply(self, step: Forward, slot: int, outcome: Outcome) -> None:
+        results, gradients = outcome
         for name, result in results.items():
             self.result_column(name, result, step)[slot] = result
         if isinstance(step, Objective):

@@ -11,7 +11,7 @@ from ddpg_lightning.engine.graph import Buffer, Instruction, Operand, Unrecordab
 from ddpg_lightning.engine.kernels import codes
 from ddpg_lightning.engine.objective import Forward, MovingAverage
 from ddpg_lightning.engine.plan import Plan
-from ddpg_lightning.engine.recorded import Recorded, Setup
+from ddpg_lightning.engine.recorded import FirstCall, Recorded, Setup
 from ddpg_lightning.engine.threads import Team
 from ddpg_lightning.errors import InputError
 
@@ -57,22 +57,26 @@ class FusedEngine(EagerEngine):
             super().run_slots(steps, averages, done, count)
 
     def run_step(self, step: Forward, slot: int, update: int) -> None:
-        key, refusal = (step, step.function_at(update)), None
+        key, first = (step, step.function_at(update)), None
+        if key not in self.recorded and step not in self.eager:
+            first = FirstCall(step, self.minibatch(slot), update)
+            if first.refusal:
+                self.give_up(step, first.refusal)
+                self.apply(step, slot, first.outcome)
+                return
         try:
-            if key not in self.recorded and step not in self.eager:
-                self.recorded[key] = Recorded(step, self, self.setup, slot, update)
+            if first:
+                self.recorded[key] = Recorded(step, first, self, self.setup, slot)
             elif key in self.recorded and update >= self.recorded[key].check_at:
                 self.recorded[key].check(slot, update)
-        except Unrecordable as error:
-            refusal = error
-        except Exception as error:  # if the fault is the function's own, it is raised again below
-            refusal = Unrecordable(f"could not be recorded ({error!r})")
-        if refusal or step in self.eager:
+        except Unrecordable as refusal:
+            self.give_up(step, refusal)
+        except Exception as error:  # the function itself has run, so this is the recording's fault
+            self.give_up(step, Unrecordable(f"could not be recorded ({error!r})"))
+        if step in self.eager:
             super().run_step(step, slot, update)
         else:
             self.recorded[key].plan.run(update - 1, slot, 1)
-        if refusal:
-            self.give_up(step, refusal)
 
     def give_up(self, step: Forward, refusal: Unrecordable) -> None:
         cause = f"{refusal.line or 'it'} {refusal.reason}"

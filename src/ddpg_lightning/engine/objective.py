@@ -9,6 +9,7 @@ from torch import Tensor, nn
 # Named tensors. Those with a value for each sample have the batch axis first.
 Batch = Mapping[str, Tensor]
 Function = Callable[[Batch], dict[str, Tensor]]
+Outcome = tuple[dict[str, Tensor], dict[Tensor, Tensor]]
 
 
 @dataclass(eq=False)
@@ -53,9 +54,7 @@ class MovingAverage:
                 behind.copy_(ahead)
 
 
-def evaluate(
-    step: Forward, function: int, batch: Batch
-) -> tuple[dict[str, Tensor], dict[Tensor, Tensor]]:
+def evaluate(step: Forward, function: int, batch: Batch) -> Outcome:
     """A step's results, and the gradient of each parameter that has one. Both engines run this."""
     with torch.set_grad_enabled(isinstance(step, Objective)):
         results = {name: x.float() for name, x in step.functions[function](batch).items()}

@@ -119,6 +119,37 @@ def scatter(adds: bool, x: Tensor, dim: int, index: Tensor, source: Any) -> Tens
     return out.movedim(-1, dim)
 
 
+def index_select(x: Tensor, dim: int, index: Tensor) -> Tensor:
+    moved = x.movedim(dim, -1)
+    return moved.gather(-1, index.expand(*moved.shape[:-1], -1)).movedim(-1, dim)
+
+
+def index(x: Tensor, indices: list[Tensor | None]) -> Any:
+    *skipped, last = indices
+    if any(each is not None for each in skipped) or last is None or last.dtype is torch.bool:
+        return NotImplemented
+    dim, flat = len(skipped), last.flatten()
+    chosen = index_select(x, dim, torch.where(flat < 0, flat + x.shape[dim], flat))
+    return chosen.reshape(*x.shape[:dim], *last.shape, *x.shape[dim + 1 :])
+
+
+def sort(x: Tensor, dim: int = -1, descending: bool = False, **_: Any) -> tuple[Tensor, Tensor]:
+    """By counting, for each element, those that come before it."""
+    keys, numbers = (-x if descending else x).movedim(dim, -1), torch.arange(x.shape[dim])
+    a, b = keys.unsqueeze(-1), keys.unsqueeze(-2)
+    ranks = torch.where(numbers < numbers[:, None], b <= a, b < a).sum(-1)
+    indices = torch.where(ranks.unsqueeze(-2) == numbers[:, None], numbers, 0).sum(-1)
+    return x.gather(dim, indices.movedim(-1, dim)), indices.movedim(-1, dim)
+
+
+def batch_norm(x: Tensor, gain: Any, shift: Any, mean: Any, variance: Any, *options: Any) -> Any:
+    is_training, _, epsilon = options
+    if is_training:
+        return NotImplemented
+    y = (x.movedim(1, -1) - mean) * (variance + epsilon).rsqrt()
+    return (y if gain is None else y * gain + shift).movedim(-1, 1), None, None
+
+
 def cumulative_sum(x: Tensor, dim: int, **_: Any) -> Tensor:
     return (x.movedim(dim, -1) @ torch.ones(x.shape[dim], x.shape[dim]).triu()).movedim(-1, dim)
 
@@ -206,6 +237,13 @@ RULES: dict[str, Callable[..., Any]] = {
     "gather": gather,
     "scatter": functools.partial(scatter, False),
     "scatter_add": functools.partial(scatter, True),
+    "index": index,
+    "index_select": index_select,
+    "sort": sort,
+    "topk": lambda x, k, dim=-1, largest=True, *_: [
+        y.narrow(dim, 0, k) for y in sort(x, dim, largest)
+    ],
+    "native_batch_norm": batch_norm,
     "cumsum": cumulative_sum,
     "mv": lambda matrix, vector: (matrix * vector).sum(-1),
     "dot": lambda a, b: (a * b).sum(),

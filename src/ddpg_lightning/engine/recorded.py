@@ -2,21 +2,20 @@
 
 import itertools
 import zlib
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from ddpg_lightning.engine.adam import Adam
+from ddpg_lightning.engine.adam import Adam, is_plain
 from ddpg_lightning.engine.eager import SLOTS, EagerEngine
 from ddpg_lightning.engine.graph import Buffer, Unrecordable
-from ddpg_lightning.engine.objective import Forward, Objective, evaluate
+from ddpg_lightning.engine.objective import Batch, Forward, Objective, Outcome, evaluate
 from ddpg_lightning.engine.passes import independent_parts
 from ddpg_lightning.engine.plan import Plan, Routine
 from ddpg_lightning.engine.recording import Recording, laid_like, whole
 from ddpg_lightning.engine.threads import Team
-from ddpg_lightning.engine.tracing import Trace
+from ddpg_lightning.engine.tracing import Probe, Trace
 from ddpg_lightning.engine.watching import Watch
 
 CHECK_INTERVALS = 2000, 50_000  # updates: the shortest, at the start, and the longest
@@ -31,27 +30,44 @@ class Setup(NamedTuple):
     seed: int
 
 
+class FirstCall:
+    """A step run eagerly, under watch. If anything forbids a recording, this was the update."""
+
+    def __init__(self, step: Forward, batch: Batch, update: int) -> None:
+        function, self.trace = step.function_at(update), Probe(batch, 0, update)
+        self.watch, generator = Watch(step.functions[function]), torch.get_rng_state()
+        with self.trace.following(), self.watch.following():
+            self.outcome = evaluate(step, function, batch)
+        self.refusal = self.trace.refusal or self.watch.obstacle()
+        if self.refusal is None:
+            torch.set_rng_state(generator)
+
+
 class Recorded:
     def __init__(
-        self, step: Forward, holder: EagerEngine, setup: Setup, slot: int, update: int
+        self, step: Forward, first: FirstCall, holder: EagerEngine, setup: Setup, slot: int
     ) -> None:
+        self.made_at = update = first.trace.update
         self.step, self.holder, self.function = step, holder, step.function_at(update)
-        self.made_at = self.check_at = update
+        self.watch, self.calls = first.watch, first.trace.calls
         self.key = zlib.crc32(f"{step.name} {setup.seed}".encode())  # of its random draws
-        batch = holder.minibatch(slot)
-        recording = Recording(batch, self.key, update, setup.in_bf16)
-        self.watch = Watch()
-        try:
-            with self.watch.following(recording):
-                results, gradients = evaluate(step, self.function, batch)
-            self.calls, self.read = recording.calls, recording.read
-            self.routine = self.compile(recording, results, gradients)
-            self.plan = Plan([[self.routine]], setup.team)
-            self.check(slot, update)
-        except Exception:
-            self.watch.undo()
-            raise
+        recording = Recording(holder.minibatch(slot), self.key, update, setup.in_bf16)
+        outcome = self.traced(recording)
+        self.read, self.routine = recording.read, self.compile(recording, *outcome)
+        self.plan = Plan([[self.routine]], setup.team)
+        self.check(slot, update, outcome)
         self.addresses = self.current_addresses()
+
+    def traced(self, trace: Trace) -> Outcome:
+        """Run the function as it is written. It must call what it did the first time."""
+        with trace.following():
+            outcome = evaluate(self.step, self.function, trace.batch)
+        if trace.refusal:
+            raise trace.refusal
+        for then, now in itertools.zip_longest(self.calls, trace.calls, fillvalue=(None, "")):
+            if then[0] != now[0]:
+                raise Unrecordable("computes something else than it did", now[1] or then[1])
+        return outcome
 
     def compile(
         self, recording: Recording, results: dict[str, Tensor], gradients: dict[Tensor, Tensor]
@@ -69,16 +85,22 @@ class Recorded:
         )
 
     def current_addresses(self) -> list[object]:
-        """Of the tensors that it reads. Those that are not floats were copied into it."""
+        """Of the tensors that it reads, or the values of those that it holds a copy of."""
         found: list[object] = [
-            (x.data_ptr(), x.is_floating_point() or x._version) for x in self.read
+            x.data_ptr() if x.dtype is torch.float32 else whole(x).numpy().tobytes()
+            for x in self.read
         ]
         if isinstance(step := self.step, Objective):
             state = step.optimizer.state
             found += [
-                (x.data_ptr(), *map(id, state.get(x, {}).values())) for x in step.parameters()
+                (x.data_ptr(), *map(id, state.get(x, {}).values()), *(x._backward_hooks or ()))
+                for x in step.parameters()
             ]
-            found += [step.max_gradient_norm, *map(id, step.optimizer.param_groups)]
+            found += [
+                step.max_gradient_norm,
+                is_plain(step.optimizer),
+                *map(id, step.optimizer.param_groups),
+            ]
         return found
 
     def staleness(self) -> Unrecordable | None:
@@ -87,47 +109,29 @@ class Recorded:
             return Unrecordable("reads tensors that are replaced again and again")
         return self.watch.change("reads, as it changes again and again,")
 
-    def check(self, slot: int, update: int) -> None:
-        """Run the function as it is written, with the same random numbers, and compare."""
-        noise, adam = torch.Generator().manual_seed(0), self.routine.adam
+    def check(self, slot: int, update: int, outcome: Outcome | None = None) -> None:
+        """Compare the program with the function, on the same minibatch and random numbers."""
+        table, noise, adam = self.holder.table, torch.Generator().manual_seed(0), self.routine.adam
         for is_retry in [False] + [True] * (TRIES - 1):
-            for column in self.holder.table.values():
+            for column in table.values():
                 column[SLOTS] = column[slot]
                 if is_retry and column.is_floating_point():
                     column[SLOTS] *= 1 + JITTER * torch.randn(column.shape[1:], generator=noise)
-            results, gradients = self.traced_again(update)
+            if is_retry or outcome is None:
+                outcome = self.traced(Trace(self.holder.minibatch(SLOTS), self.key, update))
             self.plan.run(update - 1, SLOTS, 1, is_check=True)
-            found = (self.holder.table[name][SLOTS] for name in results)
+            (results, gradients), found = outcome, adam.gradients if adam else {}
             floor = TOLERANCE * max([0.01, *(float(x.norm()) for x in gradients.values())])
-            if agree(found, results.values(), TOLERANCE) and agree(
-                adam.gradients.values() if adam else (), gradients.values(), floor
-            ):
-                self.check_at = update + min(
-                    max(4 * update, CHECK_INTERVALS[0]), CHECK_INTERVALS[1]
-                )
+            pairs = [(table[name][SLOTS], x, TOLERANCE) for name, x in results.items()]
+            pairs += [(found[parameter], x, floor) for parameter, x in gradients.items()]
+            if all(itertools.starmap(agree, pairs)):
+                shortest, longest = CHECK_INTERVALS
+                self.check_at = update + min(max(4 * update, shortest), longest)
                 return
         raise Unrecordable("gives other numbers when it is recorded", self.calls[0][1])
 
-    def traced_again(self, update: int) -> tuple[dict[str, Tensor], dict[Tensor, Tensor]]:
-        batch = self.holder.minibatch(SLOTS)
-        trace, again = Trace(batch, self.key, update), Watch()
-        try:
-            with again.following(trace):
-                found = evaluate(self.step, self.function, batch)
-            self.watch.narrow_to(again)
-            if change := self.watch.change("changes"):
-                raise change
-        finally:
-            again.undo()
-        for then, now in itertools.zip_longest(self.calls, trace.calls, fillvalue=(None, "")):
-            if then[0] != now[0]:
-                raise Unrecordable("computes something else than it did", now[1] or then[1])
-        return found
 
-
-def agree(found: Iterable[Tensor], wanted: Iterable[Tensor], tolerance: float) -> bool:
+def agree(found: Tensor, wanted: Tensor, tolerance: float) -> bool:
     """Where torch's own result is not finite, the run has diverged, and will say so."""
-    return all(
-        not b.isfinite().all() or (a - b).norm() <= RELATIVE_TOLERANCE * b.norm() + tolerance
-        for a, b in zip(found, wanted, strict=True)
-    )
+    is_near = (found - wanted).norm() <= RELATIVE_TOLERANCE * wanted.norm() + tolerance
+    return bool(is_near or not wanted.isfinite().all())

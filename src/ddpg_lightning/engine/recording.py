@@ -81,7 +81,8 @@ class Recording(Trace):
         return drawn
 
     def run(self, operator: Any, name: str, args: Any, kwargs: Any, is_constant: bool) -> Any:
-        if operator._can_decompose():  # as autograd does, where it is not one of our rules' calls
+        # As autograd does, but for the calls of our rules. Batch norm's would hide that it is pure.
+        if operator._can_decompose() and name != "native_batch_norm":
             with self:
                 return operator.decompose(*args, **kwargs)
         is_view = operator.is_view or name in VIEWS or torch.Tag.inplace_view in operator.tags
@@ -114,7 +115,8 @@ class Recording(Trace):
 
     def lowered(self, operator: Any, name: str, args: Any, kwargs: Any) -> Any:
         """The result's ids, or a tensor that has them."""
-        if name in MOVES and self.is_constant(args[1:]):
+        is_move = name in MOVES or (name == "constant_pad_nd" and not any(args[2:]))
+        if is_move and self.is_constant(args[1:]):
             moved = tree_map_only(Tensor, lambda x: torch.from_numpy(self.ids(x).copy()), args[0])
             return operator(moved, *args[1:], **kwargs).numpy()
         own = getattr(self, f"on_{name}", None)

@@ -15,6 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.distributions import Distribution
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -25,6 +26,7 @@ from ddpg_lightning.engine.objective import Batch
 LIBRARIES = tuple(str(Path(inspect.getfile(each)).parent) for each in (torch, np, Unrecordable))
 TO_PYTHON = {"numpy", "__array__", "tolist", "item", "__bool__", "__float__", "__int__", "__repr__"}
 READS_INTO_PYTHON = "reads a tensor's value into Python"
+CHANGES_A_TENSOR = "changes a tensor that outlives the update"
 # Their results have only the shape of their arguments.
 SHAPED_LIKE = {"empty_like", "zeros_like", "ones_like", "full_like", "lift_fresh"}
 
@@ -51,6 +53,7 @@ RANDOM: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(["randn", "randn_like"], lambda draw, _: normal(draw)),
     "randint_like": lambda draw, _, *bounds: integers(draw, *bounds),
     "randint": lambda draw, *arguments: integers(draw, *arguments[:-1]),
+    "randperm": lambda draw, _: draw().argsort(),
     "normal": normal,
     "normal_": lambda draw, _, *moments: normal(draw, *moments),
     "uniform_": lambda draw, _, low=0.0, high=1.0: low + (high - low) * draw(),
@@ -96,7 +99,7 @@ class Trace(TorchDispatchMode):
 
     def __init__(self, inputs: Batch, key: int, update: int) -> None:
         super().__init__()
-        self.key, self.update = key, update
+        self.batch, self.key, self.update = inputs, key, update
         self.calls: list[tuple[Any, str]] = []  # each with its line
         self.names: dict[int, Any] = {storage(tensor): name for name, tensor in inputs.items()}
         self.made: dict[int, Tensor] = {}  # kept, so that no two get the same storage
@@ -107,19 +110,19 @@ class Trace(TorchDispatchMode):
 
     @contextlib.contextmanager
     def following(self) -> Iterator[None]:
-        is_validating = Distribution._validate_args  # which reads tensors into Python
-        Distribution.set_default_validate_args(False)
+        # Validation reads tensors into Python. Fused attention and LSTMs hide their parts.
+        before = Distribution._validate_args, torch.backends.mkldnn.enabled
+        Distribution._validate_args = torch.backends.mkldnn.enabled = False
         try:
-            with ReadsIntoPython(self), self:
+            with sdpa_kernel(SDPBackend.MATH), Unseen(self), self:
                 yield
         finally:
-            Distribution.set_default_validate_args(is_validating)
-            if self.refusal:  # though the function may have caught it
-                raise self.refusal
+            Distribution._validate_args, torch.backends.mkldnn.enabled = before
 
-    def refuse(self, reason: str) -> Unrecordable:
+    def refuse(self, reason: str) -> None:
+        """It is noted too, since the function may catch it."""
         self.refusal = self.refusal or Unrecordable(reason, current_line())
-        return self.refusal
+        raise self.refusal
 
     def is_constant(self, values: Iterable[Any]) -> bool:
         return self.constants.issuperset(map(storage, tensors_in(values)))
@@ -131,19 +134,23 @@ class Trace(TorchDispatchMode):
         if not self.active:
             described = args[0].tolist() if name == "lift_fresh" else [*map(self.describe, values)]
             self.calls.append(((operator, described), current_line()))
-        is_constant = name in SHAPED_LIKE or name.startswith("new_") or given <= self.constants
+        is_random = torch.Tag.nondeterministic_seeded in operator.tags
+        is_like = name in SHAPED_LIKE or name.startswith("new_")
+        is_constant = not is_random and (is_like or given <= self.constants)
         writes = operator._schema.is_mutable and torch.Tag.inplace_view not in operator.tags
+        keeps_statistics = name == "native_batch_norm" and args[5] and args[3] is not None
+        if keeps_statistics or (writes and (name[-1] != "_" or storage(args[0]) not in self.made)):
+            self.refuse(CHANGES_A_TENSOR)
+        if torch.Tag.data_dependent_output in operator.tags and not is_constant:
+            self.refuse(READS_INTO_PYTHON)
+        if is_random and (name not in RANDOM or kwargs.get("generator") is not None):
+            self.refuse(f"draws random numbers in a way that has no kernel ({name})")
         self.active.append(operator)
         try:
-            if writes and (not name.endswith("_") or storage(args[0]) not in self.made):
-                raise Unrecordable("changes a tensor that outlives the update")
-            if torch.Tag.data_dependent_output in operator.tags and not is_constant:
-                raise Unrecordable(READS_INTO_PYTHON)
-            if torch.Tag.nondeterministic_seeded in operator.tags:
-                return self.random(operator, name, args, kwargs)
-            result = self.run(operator, name, args, kwargs, is_constant)
+            run = self.random if is_random else self.run
+            result = run(operator, name, args, kwargs, is_constant)
         except Unrecordable as refusal:
-            raise self.refuse(refusal.reason) from None
+            self.refuse(refusal.reason)
         finally:
             self.active.pop()
         for each in tensors_in([result]):
@@ -168,9 +175,7 @@ class Trace(TorchDispatchMode):
         name = self.names[key]
         return name, x.shape, 0 if isinstance(name, str) else x.storage_offset()
 
-    def random(self, operator: Any, name: str, args: Any, kwargs: Any) -> Any:
-        if name not in RANDOM or kwargs.get("generator") is not None:
-            raise Unrecordable(f"draws random numbers in a way that has no kernel ({name})")
+    def random(self, operator: Any, name: str, args: Any, kwargs: Any, _: bool) -> Any:
         with torch.random.fork_rng(devices=[]):
             like = args[0] if name.endswith("_") else tensors_in([operator(*args, **kwargs)])[0]
         with self:
@@ -188,18 +193,26 @@ class Trace(TorchDispatchMode):
         return drawn
 
 
-class ReadsIntoPython(TorchFunctionMode):
-    """Refuses the reads that call no operator."""
+class Probe(Trace):
+    """It only notes a refusal, and draws as torch does, so the call can count as a real update."""
+
+    random = Trace.run
+
+    def refuse(self, reason: str) -> None:
+        self.refusal = self.refusal or Unrecordable(reason, current_line())
+
+
+class Unseen(TorchFunctionMode):
+    """Refuses the reads and writes that call no operator."""
 
     def __init__(self, trace: Trace) -> None:
         super().__init__()
         self.trace = trace
 
-    def __torch_function__(
-        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        trace = self.trace
-        is_read = getattr(function, "__name__", "") in TO_PYTHON and not trace.active
-        if is_read and not trace.is_constant(args[:1]):
-            raise trace.refuse(READS_INTO_PYTHON)
+    def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        trace, name = self.trace, getattr(function, "__name__", "")
+        if name in TO_PYTHON and not trace.active and not trace.is_constant(args[:1]):
+            trace.refuse(READS_INTO_PYTHON)
+        if name == "__set__" and storage(args[0]) not in trace.made:
+            trace.refuse(CHANGES_A_TENSOR)
         return function(*args, **(kwargs or {}))

@@ -1,167 +1,185 @@
-"""Notes the Python values that a function reads, since a recording would freeze them."""
+"""Notes the Python values that a function can read, since a recording would freeze them."""
 
 import contextlib
-import copy
 import dis
-import itertools
+import gc
+import inspect
+import logging
 import pickle
 import random
 import signal
 import sys
 import traceback
+import types
 from collections import deque
 from collections.abc import Iterator
-from types import CodeType, FrameType, FunctionType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 
 from ddpg_lightning.engine.graph import Unrecordable
-from ddpg_lightning.engine.tracing import Trace, is_library, storage
+from ddpg_lightning.engine.tracing import is_library
 from ddpg_lightning.garbage import collection_paused
 
 MISSING = object()
-CONTAINERS = (list, dict, set, deque, np.ndarray)
-GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
+PLAIN = int, float, str, bytes, types.NoneType
+BINARY = np.ndarray, random.Random, np.random.RandomState, np.random.Generator
+COLLECTIONS = list, tuple, set, frozenset, deque
+# Most of what these hold changes and is never read, so only the names in the code are followed.
+LARGE = types.ModuleType, type, logging.Logger, torch.optim.Optimizer
+LARGE_PACKAGES = "ddpg_lightning", "pytorch_lightning"
+MODULE_PARTS = "_modules", "_parameters", "_buffers", "_forward_hooks", "_forward_pre_hooks"
+NO_SLOTS = "__dict__", "__vectorcalloffset__", "__dictoffset__", "__weaklistoffset__"
+MOST_OBJECTS = 50_000
 
 
-def contents(value: Any) -> Any:
-    """What can change while the value stays the same object, or None."""
-    value = getattr(value, "__self__", value) if callable(value) else value
-    if isinstance(value, dict):
-        return [(key, id(item), contents(item)) for key, item in value.items()]
-    if isinstance(value, list | set | deque):
-        return [
-            (item if isinstance(item, int | float) else id(item), contents(item)) for item in value
-        ]
-    if isinstance(value, (np.ndarray, *GENERATORS)):
-        return pickle.dumps(value)
-    return repr(value) if isinstance(value, itertools.count) else None
+def is_large(value: Any) -> bool:
+    is_of_package = type(value).__module__.partition(".")[0] in LARGE_PACKAGES
+    return is_of_package or isinstance(value, LARGE) or hasattr(type(value), "training_step")
 
 
-def is_handling_signal(frame: FrameType) -> bool:
+def global_generators() -> bytes:
+    return pickle.dumps((random.getstate(), np.random.get_state()))  # noqa: NPY002
+
+
+def members(value: Any) -> dict[Any, Any]:
+    """What an object holds, by name where it has one."""
+    if isinstance(value, BINARY):
+        return {0: pickle.dumps(value)}
+    if isinstance(value, types.FunctionType):
+        cells = zip(value.__code__.co_freevars, value.__closure__ or (), strict=True)
+        return {**dict(cells), **vars(value), 0: value.__defaults__, 1: value.__kwdefaults__}
+    if isinstance(value, types.CellType | types.BuiltinMethodType):
+        return dict(enumerate(gc.get_referents(value)))
+    found = dict(enumerate(value)) if isinstance(value, COLLECTIONS) else {}
+    found |= value if isinstance(value, dict) else getattr(value, "__dict__", {})
+    for kind in type(value).__mro__:
+        slots = (name for name, x in vars(kind).items() if inspect.ismemberdescriptor(x))
+        found |= {name: getattr(value, name, MISSING) for name in slots if name not in NO_SLOTS}
+    if isinstance(value, torch.nn.Module) and value._forward_pre_hooks:  # which compute weights
+        return {name: x for name, x in found.items() if not isinstance(x, torch.Tensor)}
+    return found
+
+
+def is_same(a: Any, b: Any) -> bool:
+    return a is b or (type(a) is type(b) and isinstance(a, PLAIN) and a == b)
+
+
+def is_handling_signal(frame: types.FrameType) -> bool:
     handlers = (signal.getsignal(each) for each in (signal.SIGINT, signal.SIGTERM))
     codes = [getattr(each, "__code__", None) for each in handlers]
     return any(each.f_code in codes for each, _ in traceback.walk_stack(frame))
 
 
-def look_up(owner: Any, name: str) -> Any:
-    return owner.get(name, MISSING) if type(owner) is dict else getattr(owner, name, MISSING)
-
-
-class Variable(NamedTuple):
-    owner: Any  # a namespace, a class or a closure's cell
-    name: str
-    value: Any
-    contents: Any
-    backup: Any
-    label: str  # its name in the code
-
-    def has_changed(self) -> bool:
-        now = look_up(self.owner, self.name)
-        if now is self.value:
-            return self.contents is not None and contents(now) != self.contents
-        return not (
-            type(now) is type(self.value)
-            and isinstance(now, int | float | str)
-            and now == self.value
-        )
-
-    def restore(self) -> None:
-        owner, name, value = self[:3]
-        if type(owner) is not dict:
-            setattr(owner, name, value)
-        elif value is MISSING:
-            del owner[name]
-        else:
-            owner[name] = value
-        if isinstance(value, np.ndarray):
-            value[...] = self.backup
-        elif isinstance(value, list | dict | set | deque):
-            value.clear()
-            (value.extend if isinstance(value, list | deque) else value.update)(self.backup)
-
-
 class Watch:
-    """Follows the names in each function that is called, from its `self`, closure and globals."""
+    """All that can be reached from a function, and from the globals of the code that it runs."""
 
-    def __init__(self) -> None:
-        self.variables: dict[tuple[int, str], Variable] = {}
-        self.visited: dict[tuple[int, CodeType], Any] = {}
+    def __init__(self, function: Any) -> None:
+        self.reached: dict[int, tuple[Any, str]] = {}  # by id, with the name that led there
+        self.contents: list[tuple[Any, str, dict[Any, Any]]] = []  # of all but the large ones
+        self.variables: dict[tuple[int, str], tuple[Any, str, Any]] = {}  # in a namespace
+        self.visits: set[tuple[int, types.CodeType]] = set()
+        self.codes: dict[types.CodeType, None] = {}
+        self.generators = global_generators()
+        self.reach(function, "")
 
     @contextlib.contextmanager
-    def following(self, trace: Trace) -> Iterator[None]:
-        before, self.trace = sys.gettrace(), trace
-        with trace.following(), collection_paused():  # finalisers are no part of the function
+    def following(self) -> Iterator[None]:
+        before = sys.gettrace()
+        with collection_paused():  # finalisers are no part of the function
             sys.settrace(self.on_call)
             try:
                 yield
             finally:
                 sys.settrace(before)
-                del self.trace  # which holds every tensor that was made
+        objects = [each for each, _, _ in self.contents]
+        self.objects = objects + [vars(x) for x in objects if hasattr(x, "__dict__")]
+        self.binary = [each for each in self.contents if isinstance(each[0], BINARY)]
+        self.referents: list[Any] = []
 
-    def on_call(self, frame: FrameType, event: str, argument: Any) -> None:
-        code = frame.f_code
-        is_own = not self.trace.active and (code.co_name == "forward" or not is_library(code))
-        if is_own and not is_handling_signal(frame):
-            self.visit(frame.f_globals, code)
-            for name in {"self", *code.co_freevars} & frame.f_locals.keys():
-                self.visit(frame.f_locals[name], code)
+    def on_call(self, frame: types.FrameType, event: str, argument: Any) -> None:
+        if not is_library(code := frame.f_code) and not is_handling_signal(frame):
+            self.codes[code] = None
+            self.follow_names([frame.f_globals], code)
+            for value in frame.f_locals.values():
+                if id(value) in self.reached:  # so not made by this call
+                    self.visit(value, code)
 
-    def visit(self, value: Any, code: CodeType) -> None:
-        if (id(value), code) in self.visited or value is torch or isinstance(value, torch.Tensor):
-            return
-        self.visited[id(value), code] = value
-        names = code.co_names
-        if isinstance(value, FunctionType):
-            for cell, label in zip(
-                value.__closure__ or (), value.__code__.co_freevars, strict=True
-            ):
-                self.note(cell, "cell_contents", code, label)
-        own = value if type(value) is dict else getattr(value, "__dict__", {})
-        kind = value if isinstance(value, type) else type(value)
-        is_module = isinstance(value, torch.nn.Module)
-        of_module = [own[each] for each in ("_modules", "_parameters", "_buffers") if is_module]
-        for space, name in itertools.product([own, *of_module], names):
-            if name in space and type(space) is dict:
-                self.note(space, name, code, name)
-        for name in names:  # a class's value, which an instance may come to hide
-            if isinstance(getattr(kind, name, None), (int, float, *CONTAINERS)):
-                self.note(kind, name, code, name)
-                if type(own) is dict:
-                    self.note(own, name, code, name)
+    def reach(self, value: Any, label: str) -> None:
+        waiting = [(value, label)]
+        while waiting and len(self.reached) <= MOST_OBJECTS:
+            value, label = waiting.pop()
+            if id(value) in self.reached or isinstance(value, (*PLAIN, torch.Tensor)):
+                continue
+            self.reached[id(value)] = value, label
+            if not is_large(value):
+                self.contents.append((value, label, held := members(value)))
+                is_named = not isinstance(value, dict) or label in MODULE_PARTS
+                waiting += [
+                    (x, k if is_named and type(k) is str else label) for k, x in held.items()
+                ]
+            elif isinstance(value, torch.nn.Module) and not hasattr(type(value), "training_step"):
+                waiting += [(vars(value)[name], name) for name in MODULE_PARTS]
 
-    def note(self, owner: Any, name: str, code: CodeType, label: str) -> None:
-        value = look_up(owner, name)
-        if isinstance(value, torch.Tensor) and storage(value) in self.trace.made:
-            return  # a hook has just computed it
-        if (id(owner), name) not in self.variables:
-            backup = copy.copy(value) if isinstance(value, CONTAINERS) else None
-            self.variables[id(owner), name] = Variable(
-                owner, name, value, contents(value), backup, label
-            )
-        self.visit(value, code)
+    def visit(self, value: Any, code: types.CodeType) -> None:
+        if (id(value), code) not in self.visits and value is not torch:
+            self.visits.add((id(value), code))
+            own = getattr(value, "__dict__", {})
+            parts = [own[name] for name in MODULE_PARTS[:3] if isinstance(value, torch.nn.Module)]
+            kinds = (value if isinstance(value, type) else type(value)).__mro__
+            self.follow_names([own, *parts, *(vars(each) for each in kinds)], code)
+            for name in set(code.co_names) - own.keys():  # an instance may come to hide its class's
+                if isinstance(getattr(type(value), name, None), int | float):
+                    self.variables[id(own), name] = own, name, MISSING
 
-    def narrow_to(self, again: "Watch") -> None:
-        """Forget what a second call did not read, which is what each call makes for itself."""
-        self.variables = {key: x for key, x in self.variables.items() if key in again.variables}
+    def follow_names(self, spaces: list[Any], code: types.CodeType) -> None:
+        for name in code.co_names:
+            for space in (each for each in spaces if name in each):
+                self.variables.setdefault((id(space), name), (space, name, value := space[name]))
+                self.reach(value, name)
+                if id(value) in self.reached:
+                    self.visit(value, code)
+
+    def changed_name(self) -> str | None:
+        for space, name, value in self.variables.values():
+            if (now := space.get(name, MISSING)) is not value and not is_same(now, value):
+                return name
+        # Comparing what the garbage collector sees is far quicker, and nearly always enough.
+        referents, before = gc.get_referents(*self.objects), self.referents
+        self.referents = referents
+        is_quiet = list(map(id, referents)) == list(map(id, before))
+        for value, label, held in self.binary if is_quiet else self.contents:
+            now = members(value)
+            for key in (*held, *now):
+                if not is_same(held.get(key, MISSING), now.get(key, MISSING)):
+                    return key if type(key) is str and not isinstance(value, dict) else label
+        return None
 
     def change(self, verb: str) -> Unrecordable | None:
-        """Names a variable that has changed, and a line that sets it or else one that reads it."""
-        if not (changed := next(filter(Variable.has_changed, self.variables.values()), None)):
-            return None
-        uses = [
-            (not step.opname.startswith("STORE"), f"{code.co_filename}:{step.positions.lineno}")
-            for code in dict.fromkeys(code for _, code in self.visited)
-            for step in dis.get_instructions(code)
-            if step.positions and step.argval == changed.label
-        ]
-        line = min(uses, key=lambda use: use[0])[1] if uses else ""
-        return Unrecordable(f"{verb} the Python value '{changed.label}'", line)
+        name = self.changed_name()
+        return None if name is None else Unrecordable(f"{verb} '{name}'", self.line_of(name))
 
-    def undo(self) -> None:
-        """So that a counter does not count the calls that only recorded or checked."""
-        for variable in self.variables.values():
-            if variable.has_changed():
-                variable.restore()
+    def obstacle(self) -> Unrecordable | None:
+        """Why the call that was followed cannot stand for later ones, if it cannot."""
+        if len(self.reached) > MOST_OBJECTS:
+            return Unrecordable("holds more Python values than can be watched")
+        for value, label in self.reached.values():
+            if isinstance(value, Iterator) and (line := self.line_of(label)):
+                return Unrecordable(f"reads the iterator '{label}'", line)
+        if self.generators != global_generators():
+            return Unrecordable("draws from Python's or NumPy's generator", self.line_of("random"))
+        return self.change("changes the Python value")
+
+    def line_of(self, name: str) -> str:
+        """One that sets the name, or else one that reads it. The user's code comes before ours."""
+        uses = [
+            (
+                (LARGE_PACKAGES[0] in code.co_filename, "STORE" not in step.opname),
+                f"{code.co_filename}:{step.positions.lineno}",
+            )
+            for code in self.codes
+            for step in dis.get_instructions(code)
+            if step.positions and step.argval == name and "STORE_FAST" not in step.opname
+        ]
+        return min(uses, key=lambda use: use[0])[1] if uses else ""
