@@ -57,7 +57,7 @@ def test_a_metric_of_the_last_step_alone_whose_name_is_a_formula(command, train_
         ("env.metrics.label=last", 1, "info['label'] is not one finite number"),
         ("env.wrappers=[FlatenObservation]", 2, "Did you mean 'FlattenObservation'"),
         ("env.wrappers=[{name: ClipReward, args: {min: 0}}]", 2, "args.min_reward"),
-        ("env.wrappers=[{name: ClipReward, min_reward: 0}]", 2, "args: {key: value}"),
+        ("env.wrappers=[{name: ClipReward, min_reward: 0}]", 2, "{name: NAME, args: {...}}"),
         ("env.wrappers=[Residual]", 2, "'controller'"),
         (
             "env.wrappers=[{name: Residual, args: {controller: tests.toys:idle, bound: 0}}]",

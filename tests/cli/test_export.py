@@ -202,11 +202,12 @@ def test_users_names_stay_text(command):
 @pytest.mark.parametrize("name", ["out.onnx", "out.c"])
 def test_a_file_that_acts_otherwise_is_not_written(command, monkeypatch, name, actions):
     source = saved(made_up_policy("box", actions))
+    assert command("export", source, name).code == 0
+    earlier = Path(name).read_bytes()
     monkeypatch.setitem(operations.FUNCTIONS, "tanh", lambda x: -np.tanh(x))
-    Path(name).write_text("the earlier export")
     code, _, err = command("export", source, name)
     assert (code, "nothing was written" in err) == (1, True)
-    assert Path(name).read_text() == "the earlier export"
+    assert Path(name).read_bytes() == earlier
 
 
 def test_with_no_compiler_it_says_that_the_file_is_unchecked(command, monkeypatch):

@@ -18,7 +18,7 @@ shapes = array_shapes(min_dims=0, max_dims=3, max_side=3)
 def boxes(draw):
     dtype = np.dtype(draw(st.sampled_from(["float16", "float32", "float64", "int8", "int64"])))
     if dtype.kind == "f":
-        largest = 6e4 if dtype.itemsize == 2 else 2.0**60
+        largest = 6e4 if dtype.itemsize == 2 else 1e10 - 1024  # the last float32 that is a bound
         numbers = st.floats(-largest, largest, width=8 * dtype.itemsize)
     else:
         numbers = st.integers(-127, 126) if dtype.itemsize == 1 else st.integers(-(10**9), 10**9)

@@ -114,8 +114,7 @@ def test_a_written_log_is_wrapped_once(train_small, command):
     assert logs.rewards[:-1] == pytest.approx(-100 * gaps, abs=1e-3)
 
 
-def test_a_log_at_its_set_point_makes_no_live_reward_an_outlier(train_small, caplog, monkeypatch):
-    monkeypatch.setattr("ddpg_lightning.training.join_logs.MOST_UPDATES", 10)
+def test_a_log_at_its_set_point_makes_no_live_reward_an_outlier(train_small, caplog):
     Path("log.csv").write_text("level,wanted,action,reward\n" + "0.5,0.5,0,-0.0001\n" * 6000)
     train_small(*TANK, "data=log.csv", "stop.max_episodes=3")
     assert "Learning from 5,999 logged steps" in caplog.text
