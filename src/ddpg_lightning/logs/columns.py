@@ -10,6 +10,7 @@ from ddpg_lightning.text import did_you_mean, distinct_names, nearest, one_line
 # Optional columns, with the names that other tools give them, as `loose` spells those.
 MARKS = {
     "player": "player",
+    "env": "(env|worker)(id|index|idx|number|num|no|nr|#)?|environment(id|index|idx)",
     "episode": "(episode|ep|trajectory|traj)(id|index|idx|number|num|no|nr|#)?",
     "step": "step(id|index|idx|number|num|no|nr|#)?",
     "terminated": "(is)?(terminated|terminals?|terminations?)",
@@ -47,7 +48,7 @@ class Columns:
         self.needed = names if paid else names[:-1]
         # Our name for each mark: `episode_`, say, where the observation has an `episode`.
         self.marks = dict(zip(MARKS, distinct_names(MARKS, taken=names), strict=True))
-        self.labels = self.marks["player"], self.marks["episode"]
+        self.labels = self.marks["player"], self.marks["env"], self.marks["episode"]
         ours = [*names, *self.marks.values()]
         for name in mapping.keys() - ours:
             hint = did_you_mean(nearest(name, ours)) or f" They are {', '.join(ours):.400}."

@@ -6,6 +6,11 @@ import pandas
 from ddpg_lightning.logs.clock import check_clock, is_regular, read_clock, tick_of
 from ddpg_lightning.logs.table import GAP, Table
 
+GOES_ON = (
+    "goes on after a row that ends it. If several environments share the file, name their column "
+    "in data.columns.env. If not, give each episode a name of its own, or add a column 'step'"
+)
+
 
 def arrange(table: Table) -> np.ndarray:
     """Sorts the table, and returns whether each row begins an episode."""
@@ -31,6 +36,9 @@ def arrange(table: Table) -> np.ndarray:
         begins |= (np.diff(blocks[order], prepend=0) != 0) & ~counts_on
 
     is_closing = closing_rows(table)
+    if (episode := table.columns.marks["episode"]) in table and "step" not in table:
+        goes_on = np.append(False, (ends & ~is_closing)[:-1]) & ~begins & ~is_closing
+        table.refuse(goes_on & (moves == 0), episode, GOES_ON)
     begins[1:] |= ends[:-1] & ~is_closing[1:]
     begins[1:] |= is_closing[:-1] & (ends | np.append(False, ends[:-1]))[:-1]
     if ticks is None:
@@ -87,12 +95,12 @@ def order_of(table: Table, labels: np.ndarray, ticks: np.ndarray | None) -> np.n
 
 def refuse_backwards(table: Table, begins: np.ndarray, ends: np.ndarray) -> None:
     """Refuses a log with no steps or times, whose episodes count down or end on their first row."""
-    if (name := table.columns.marks["episode"]) in table:
-        is_last = np.append(begins[1:], True)
-        numbers = table.parse(table.cells(name)[begins])
-        counts_down = len(numbers) > 2 and (np.diff(numbers) == -1).all()
-        if not (ends & is_last & ~begins).any() and (
-            counts_down or (ends & begins & ~is_last).any()
-        ):
-            problem = "seems to run backwards. Sort the oldest row first, or add a column 'step'"
-            table.refuse(np.arange(len(table)) == 0, name, problem)
+    is_last, marks = np.append(begins[1:], True), table.columns.marks
+    is_backwards = (ends & begins & ~is_last).any()
+    if marks["episode"] in table:
+        numbers = table.parse(table.cells(marks["episode"])[begins])
+        is_backwards |= len(numbers) > 2 and (np.diff(numbers) == -1).all()
+    if is_backwards and not ((ends | closing_rows(table)) & is_last & ~begins).any():
+        names = (marks[mark] for mark in ("episode", "done", "terminated", "truncated"))
+        problem = "seems to run backwards. Sort the oldest row first, or add a column 'step'"
+        table.refuse(np.arange(len(table)) == 0, next(filter(table.__contains__, names)), problem)
