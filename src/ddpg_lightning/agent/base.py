@@ -241,7 +241,9 @@ class Agent(pl.LightningModule, ABC):
 
     def target_policy(self) -> Policy:
         """A copy of the target actor and its scaling, which later updates leave alone."""
-        return self.dataset.policy(self.actor_operations(target=True))
+        policy = self.dataset.policy(self.actor_operations(target=True))
+        policy.unchecked_bounds = tuple(bound.name for bound in self.dataset.bounds)
+        return policy
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         on_cuda = self.device.type == "cuda"

@@ -72,7 +72,7 @@ class Evaluation(pl.Callback):
         verdicts = self.history.verdicts(self.bounds)
         broken = tuple(bound_text(each) for each in verdicts if not each["kept"])
         policy = policy_from_bytes(self.best_file, "the best policy")
-        return dataclasses.replace(policy, broken_bounds=broken)
+        return dataclasses.replace(policy, broken_bounds=broken, unchecked_bounds=())
 
     def open(self, agent: Agent) -> Evaluator:
         if self.evaluator is None:

@@ -90,6 +90,7 @@ def run(args: argparse.Namespace) -> int:
             ours, theirs = play_both(args, saved.player, baseline, seeds, saved.new_metrics, *logs)
     scores = scores_of(saved, args.seed, ours, name, theirs)
     print(json.dumps(scores) if args.json else scores_text(scores, args.overrides))
+    print_shortcomings(args, saved)
     for path in outputs_of(args):
         print(f"Wrote {path}", file=sys.stderr if args.json else sys.stdout)
     refuse_failures(args, [ours, *filter(None, [theirs])], saved.player.env.max_failures)
@@ -100,6 +101,11 @@ def open_players(args: argparse.Namespace) -> tuple[Saved, str | None, Player | 
     saved = open_saved(args.source, args.env, args.overrides)
     name = saved.baseline if args.baseline is None else args.baseline
     return saved, name, None if name is None else baseline_player(name, saved.player.env)
+
+
+def print_shortcomings(args: argparse.Namespace, saved: Saved) -> None:
+    if found := saved.player.policy.shortcomings():
+        print("As its run recorded:", *found, file=sys.stderr if args.json else sys.stdout)
 
 
 def run_grid(args: argparse.Namespace, seeds: range) -> int:
@@ -135,6 +141,7 @@ def run_grid(args: argparse.Namespace, seeds: range) -> int:
             played.append((case, [ours, *filter(None, [theirs])], saved.player.env.max_failures))
     conditions = worst_first(conditions)
     print(json.dumps({"conditions": conditions}) if args.json else conditions_text(conditions))
+    print_shortcomings(args, opened[0][0])
     with own_outputs(picture):
         draw_conditions(conditions, picture)
     print(f"Wrote {picture}", file=sys.stderr if args.json else sys.stdout)

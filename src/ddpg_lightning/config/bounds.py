@@ -68,7 +68,7 @@ def bound_text(verdict: Verdict) -> str:
 
 def evidence_text(verdict: Verdict) -> str:
     text = f"outside it in {verdict['outside']:,} of {count_of(verdict['episodes'], 'episode')}"
-    if verdict["every_episode"]:
+    if verdict["every_episode"] or not verdict["interval"]:
         text += " (95% interval {:.1%} to {:.1%})".format(*verdict["outside_interval"])
     if verdict["missing"]:
         text += f", with NO VALUE in {verdict['missing']:,}"

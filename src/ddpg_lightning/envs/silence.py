@@ -40,6 +40,13 @@ def named_call(name: str) -> Callable[..., Any]:
     return types.FunctionType(call.__code__.replace(co_name=name), MARK)
 
 
+def hide_named_call(error: BaseException) -> None:
+    """Takes that frame out of an error's traceback, since its name is meant for a crash."""
+    ours = error.__traceback__
+    if ours and ours.tb_next and ours.tb_next.tb_frame.f_globals is MARK:
+        ours.tb_next = ours.tb_next.tb_next
+
+
 class Watchdog(threading.Thread):
     """It lasts as long as any simulator is open."""
 

@@ -314,6 +314,7 @@ class Simulator:
 
     def raised(self, error: BaseException) -> Exception:
         (self.lender or self).is_broken = True
+        silence.hide_named_call(error)
         if isinstance(error, InputError | RunError):  # a wrapper of ours has explained it
             kind = InputError if isinstance(error, InputError) else SimulatorError
             return kind(f"{error}, {self.place()}")

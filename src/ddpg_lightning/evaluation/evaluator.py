@@ -32,6 +32,7 @@ class Evaluator:
     ) -> None:
         """A wrong environment or baseline shows here, before a run starts."""
         self.pool, self.env, self.has_baseline = pool, env, bool(baseline)
+        self.shares_instance = self.has_baseline and env.single_instance and not env.rebuild
         self.generation: int | None = None
         self.first: Recording | None = None  # the first episode, which may be played again
         pool.provide("evaluation", partial(new_evaluation_instance, env, policy, seed))
@@ -84,7 +85,9 @@ class Evaluator:
         return played
 
     def seeds_repeat(self, recording: Recording, tick: Tick) -> bool:
-        return bool(self.pool.call(partial(repeats, "evaluation", recording), tick))
+        """On a shared instance it plays twice, so that once it follows the agent's own actions."""
+        job = partial(repeats, "evaluation", recording)
+        return all(self.pool.call(job, tick) for _ in range(1 + self.shares_instance))
 
 
 def new_evaluation_instance(env: EnvConfig, policy: Policy, seed: int, held: Held) -> Simulator:

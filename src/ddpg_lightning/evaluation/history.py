@@ -18,6 +18,8 @@ class History:
     last_at_step: int = 0
     last_return: float | None = None
     last_metrics: Figures = field(default_factory=dict)
+    last_missing: dict[str, int] = field(default_factory=dict)  # episodes, by metric
+    last_episodes: int = 0
     last_verdicts: list[Verdict] = field(default_factory=list)
     # Of the saved policy's score.
     best_return: float | None = None
@@ -38,6 +40,7 @@ class History:
     # The baseline's: on the best policy's seeds, on the last evaluation's, and summed over all.
     baseline_at_best: float | None = None
     baseline_metrics: Figures = field(default_factory=dict)
+    baseline_missing: dict[str, int] = field(default_factory=dict)
     baseline_total: float = 0.0
     longest_episode: int = 0  # of those that ended by themselves
     seeds_repeat: bool | None = None
@@ -70,7 +73,9 @@ class History:
     def note_latest(self, candidate: Candidate, at_step: int) -> None:
         self.last_at_step, self.last_return = at_step, candidate.agent.mean
         self.last_metrics = mean_figures(candidate.agent.metrics)
-        self.last_verdicts = candidate.verdicts
+        self.last_missing = candidate.agent.missing_counts()
+        self.last_episodes, self.last_verdicts = candidate.agent.episodes, candidate.verdicts
+        self.baseline_missing = candidate.baseline.missing_counts()
         self.baseline_metrics = mean_figures(candidate.baseline.metrics)
 
     def note_best(self, candidate: Candidate) -> None:

@@ -9,7 +9,7 @@ from functools import partial
 
 from ddpg_lightning.config.schema import EnvConfig
 from ddpg_lightning.envs.simulator import Outcome, Simulator
-from ddpg_lightning.errors import SimulatorError
+from ddpg_lightning.errors import InputError, SimulatorError
 from ddpg_lightning.evaluation.candidate import Candidate
 from ddpg_lightning.evaluation.evaluator import Evaluator, Results
 from ddpg_lightning.evaluation.history import History
@@ -28,6 +28,12 @@ NO_REPEATS = (
     "A seed does not repeat its episode on this simulator, so policies are compared on different "
     "episodes, and a run may not repeat or resume exactly. Draw from self.np_random, or set "
     "env.rebuild=true."
+)
+SHARED_STATE = (
+    "a seed does not repeat its episode on this simulator, so under env.single_instance the agent "
+    "and the baseline may inherit each other's state. Set env.rebuild=true, which closes and "
+    "builds the one instance for each episode. Or train with no baseline, and compare afterwards "
+    "with evaluate --baseline."
 )
 
 
@@ -57,10 +63,18 @@ class Runner:
                 for seed in itertools.islice(seeds, min(candidate.episodes_wanted, at_once))
             }
             self.add(candidate, evaluator.play(player, batch, watch, self.heed_signals))
+            self.refuse_shared_state()
             if candidate.agent.returns:
                 after_episodes()
+        if evaluator.shares_instance and evaluator.first:
+            history.seeds_repeat = None  # what is left behind may take many episodes to show
+            self.refuse_shared_state()
         history.count(candidate)
         self.seeds_repeat()
+
+    def refuse_shared_state(self) -> None:
+        if self.evaluator.shares_instance and self.seeds_repeat() is False:
+            raise InputError(SHARED_STATE)
 
     def player_and_watch(self, policy: Policy) -> tuple[PolicyPlayer, Watch]:
         deadline = math.inf if self.history.longest_episode else self.deadline
@@ -105,7 +119,7 @@ class Runner:
     def known_baseline(self, seed: int) -> Score | None:
         episodes = self.history.baseline_episodes
         known = episodes.get(seed) or (self.evaluator.env.deterministic and episodes.get(ANY_SEED))
-        return Score(**{name: known[name] for name in KEPT_OF_BASELINE}) if known else None
+        return Score(missing=[[]], **{k: known[k] for k in KEPT_OF_BASELINE}) if known else None
 
     def keep_baseline(self, candidate: Candidate, seeds_recur: bool) -> None:
         """Keep those of the baseline's episodes that a later evaluation would play again."""
@@ -123,7 +137,7 @@ class Runner:
             error.add_note("Evaluation leaves that seed out, and counts it as failed.")
         self.record_failures(list(failures.values()))
 
-    def seeds_repeat(self) -> bool:
+    def seeds_repeat(self) -> bool | None:
         """Whether a seed repeats its episode. The first call plays one again to see."""
         history, evaluator = self.history, self.evaluator
         if history.seeds_repeat is None and (first := evaluator.first):
@@ -134,4 +148,4 @@ class Runner:
                 self.note_failures({first.seed: error})
             if history.seeds_repeat is False:
                 log.warning(NO_REPEATS)
-        return bool(history.seeds_repeat)
+        return history.seeds_repeat

@@ -46,6 +46,11 @@ class Score:
             None if metric in lacks else v for v, lacks in zip(values, self.missing, strict=True)
         ]
 
+    def missing_counts(self) -> dict[str, int]:
+        """How many episodes gave no value, for each metric that some lack."""
+        names = [name for each in self.metrics[:1] for name in each if name not in SUCCESS_KEYS]
+        return {name: count for name in names if (count := self.values(name).count(None))}
+
     @property
     def is_deterministic(self) -> bool:
         """Whether the user says that every seed gives one episode, and these bear that out."""

@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Sequence
 
-from ddpg_lightning.config.bounds import Bound, Verdict
+from ddpg_lightning.config.bounds import FLAGS, Bound, Verdict
 from ddpg_lightning.evaluation.comparison import share_interval, t_interval
 from ddpg_lightning.evaluation.score import Score, spread
 
@@ -23,7 +23,7 @@ def verdict_on(bound: Bound, score: Score) -> Verdict:
         "outside_interval": share_interval(outside, len(given)),
         "worst": worst,
         "worst_seed": None if worst is None else score.seeds[values.index(worst)],
-        "interval": mean_interval(given),
+        "interval": mean_interval(given, bound.metric in FLAGS),
     }
 
 
@@ -39,9 +39,10 @@ def compliance(bound: Bound, values: Sequence[float | None]) -> float:
     return float(min(0, slack) / (abs(bound.limit) or 1) - (1 - len(slacks) / len(values)))
 
 
-def mean_interval(values: Sequence[float]) -> tuple[float, float] | None:
+def mean_interval(values: Sequence[float], is_flag: bool) -> tuple[float, float] | None:
     """Flags get an exact one, since Student's t would be certain of a few equal values."""
     if set(values) <= {0, 1}:
-        return share_interval(round(sum(values)), len(values))
+        is_flag |= set(values) == {0, 1}  # all 0 may be a flag or a quantity, so it gets neither
+        return share_interval(round(sum(values)), len(values)) if is_flag else None
     error = spread(values) / math.sqrt(len(values))
     return t_interval(statistics.fmean(values), error, len(values) - 1)

@@ -11,6 +11,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from ddpg_lightning.config.bounds import bounds_of
 from ddpg_lightning.config.checks import checked_layer
 from ddpg_lightning.config.schema import EnvConfig, PolicyConfig
 from ddpg_lightning.config.yaml_text import dump_yaml, parse_yaml
@@ -69,6 +70,7 @@ def policy_to_bytes(policy: Policy) -> bytes:
         "factory_wrappers": policy.factory_wrappers,
         "is_trained": policy.is_trained,
         "broken_bounds": policy.broken_bounds,
+        "unchecked_bounds": policy.unchecked_bounds,
         # As YAML, since JSON would turn the numeric keys of `kwargs` into text.
         "env": dump_yaml(dataclasses.asdict(policy.env)),
     }
@@ -120,6 +122,7 @@ def build_policy(description: dict, arrays: dict[str, np.ndarray]) -> Policy:
         arrays[INTEGRAL_BOUNDS] if config.get("track") else None,
         bool(description.get("is_trained", True)),
         tuple(map(str, description.get("broken_bounds", ()))),
+        tuple(map(str, description.get("unchecked_bounds", ()))),
     )
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise ValueError("its weights are not finite")
@@ -150,7 +153,14 @@ def read_policy(path: str | Path) -> Policy:
             tensor_to_bytes,
         )
 
-        return policy_from_bytes(tensor_to_bytes(read_checkpoint(path)["policy"]), str(path))
+        run = read_checkpoint(path)
+        policy = policy_from_bytes(tensor_to_bytes(run["policy"]), str(path))
+        # An older release's policy does not name its run's bounds.
+        require = parse_yaml(run.get("config") or "{}", str(path)).get("require") or {}
+        policy.unchecked_bounds = policy.unchecked_bounds or tuple(
+            bound.name for bound in bounds_of(require)
+        )
+        return policy
     try:
         content = path.read_bytes()
     except OSError as error:

@@ -44,6 +44,7 @@ class Policy:
     integral_bounds: np.ndarray | None = None  # of `policy.track`
     is_trained: bool = True
     broken_bounds: tuple[str, ...] = ()  # in its evaluation, each in words that follow "the bound"
+    unchecked_bounds: tuple[str, ...] = ()  # its run's, by name, if it was saved unevaluated
 
     def __post_init__(self) -> None:
         self.observation_space, self.action_space = self.observations.space, self.actions.space
@@ -117,10 +118,16 @@ class Policy:
         held = np.array([self.memory.advance(*pair, self.vectors) for pair in pairs])
         return held.reshape(*state.shape[:-1], self.actions.size), rows.reshape(state.shape)
 
+    def shortcomings(self) -> list[str]:
+        """What its run found wrong with it, or left untested, as sentences."""
+        found = [] if self.is_trained else ["This policy is UNTRAINED: it had had no update."]
+        if names := ", ".join(self.unchecked_bounds):
+            found.append(f"This policy was NOT CHECKED against its run's bounds ({names}).")
+        return found + [f"This policy BROKE the bound {each}." for each in self.broken_bounds]
+
     def cautions(self) -> list[str]:
         """What anyone who deploys it must know, as sentences."""
-        found = [] if self.is_trained else ["This policy is UNTRAINED: it had had no update."]
-        found += [f"This policy BROKE the bound {each}." for each in self.broken_bounds]
+        found = self.shortcomings()
         wrappers = [wrapper["name"] for wrapper in self.env.wrappers]
         if wrappers == ["Residual"]:
             controller, wrappers = self.env.wrappers[0]["args"].get("controller"), []

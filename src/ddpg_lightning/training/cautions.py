@@ -5,6 +5,7 @@ import numpy as np
 from ddpg_lightning.config.bounds import SUCCESS_KEYS, bound_text
 from ddpg_lightning.evaluation.candidate import RETURN, Rank
 from ddpg_lightning.experience.replay import Replay
+from ddpg_lightning.text import count_of, one_line
 from ddpg_lightning.training.assemble import Parts
 
 FEWEST_EPISODES, LATEST_EPISODES = 3, 1000
@@ -13,7 +14,7 @@ FEWEST_EPISODES, LATEST_EPISODES = 3, 1000
 def cautions(parts: Parts) -> list[str]:
     if parts.evaluation.history.best_return is None:
         return []
-    checks = broken_bounds, unproven, no_progress, early_endings
+    checks = broken_bounds, unproven, no_progress, early_endings, missing_metrics
     return [caution for check in checks if (caution := check(parts))]
 
 
@@ -49,6 +50,16 @@ def no_progress(parts: Parts) -> str | None:
         return text if has_learned else None
     reason = "no later one scored higher" if has_learned else "the run ended in its warm-up"
     return f"The saved policy is from before any learning: {reason}."
+
+
+def missing_metrics(parts: Parts) -> str:
+    history = parts.evaluation.history
+    played = count_of(history.last_episodes, "episode")
+    return " ".join(
+        f"{one_line(name)} had no value in {count:,} of the {who}'s last {played} of evaluation."
+        for who, counts in (("agent", history.last_missing), ("baseline", history.baseline_missing))
+        for name, count in counts.items()
+    )
 
 
 def early_endings(parts: Parts) -> str | None:

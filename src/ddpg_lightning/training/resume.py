@@ -35,6 +35,7 @@ CHANGEABLE = (
     "logger",
     "env.deterministic",
     "env.single_instance",
+    "env.rebuild",
     "env.workers",
     "env.max_failures",
     "env.timeout_seconds",

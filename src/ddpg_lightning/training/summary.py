@@ -36,6 +36,7 @@ def summarise(parts: Parts, stop_reason: str | None) -> dict[str, Any]:
         "seeds_repeat": history.seeds_repeat,
         "failed_episodes": dict(dataset.collector.failures.counts),
         "metrics": history.last_metrics,
+        "missing_metrics": history.last_missing,
         "require": history.verdicts(parts.evaluation.bounds),
         "final_require": history.last_verdicts,
         "reward_wrappers": parts.evaluation.reward_wrappers,
@@ -60,4 +61,5 @@ def baseline_summary(name: str | None, history: History) -> dict[str, Any] | Non
         "return": history.baseline_total / history.episodes,
         "return_at_best": history.baseline_at_best,
         "metrics": history.baseline_metrics,
+        "missing_metrics": history.baseline_missing,
     }

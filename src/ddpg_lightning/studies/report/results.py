@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -215,4 +216,20 @@ def _notes(variants: list[VariantResult], runs_found: int, refused: int) -> list
     }
     solved = [each for each in summaries if each["solved"]]
     excluded = [excluded_text(solved)] if solved else []
-    return [*excluded, *(note for note, applies in notes.items() if applies)]
+    applying = (note for note, applies in notes.items() if applies)
+    return [*excluded, *_missing_notes(variants), *applying]
+
+
+def _missing_notes(variants: list[VariantResult]) -> list[str]:
+    counts: dict[str, Counter[str]] = {}
+    for variant in variants:
+        for run in variant.runs:
+            counts.setdefault(variant.name, Counter()).update(run.missing_metrics)
+            theirs = (run.baseline or {}).get("missing_metrics")
+            counts.setdefault("the baseline", Counter()).update(theirs)
+    return [
+        f"{one_line(name)} had no value in {count_of(count, 'episode')} of the last evaluations "
+        f"of {who}, so its mean may mislead."
+        for who, each in counts.items()
+        for name, count in each.items()
+    ]

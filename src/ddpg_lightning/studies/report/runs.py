@@ -53,6 +53,11 @@ class Run:
         return (self.summary or {}).get("metrics") or {}
 
     @property
+    def missing_metrics(self) -> dict[str, int]:
+        """How many episodes of its last evaluation gave no value, by metric."""
+        return (self.summary or {}).get("missing_metrics") or {}
+
+    @property
     def breaks_bounds(self) -> bool:
         """In its last evaluation, which its final return is of."""
         if verdicts := (self.summary or {}).get("final_require"):

@@ -21,7 +21,8 @@ class Objective:
     """1 to maximise it, −1 to minimise it."""
 
     def value(self, run: Run) -> float | None:
-        value = run.metrics.get(self.metric)
+        """None if any episode lacks it, since those may be the worst."""
+        value = None if self.metric in run.missing_metrics else run.metrics.get(self.metric)
         return None if value is None else self.sign * value
 
     def rank(self, run: Run) -> float:
