@@ -166,21 +166,26 @@ class Graph:
             self.emitted[key] = self.add(Buffer(shape[0] * shape[1], is_rows))
             out = self.operand(self.emitted[key].reshape(shape))
             self.instructions.append(line := Instruction(code, shape[0], out, operands, number))
-            if code == codes.MULTIPLY_ADD and operands[2] == self.zero:
+            if code == codes.MULTIPLY_ADD:
                 self.products[out.buffer] = line
         return self.emitted[key]
 
-    def factors(self, x: Operand) -> tuple[Operand, Operand]:
-        """Two operands whose product is x, for an instruction that can multiply as it reads."""
+    def terms(self, x: Operand) -> list[Operand]:
+        """a, b and c with x = a · b + c, for an instruction that can compute that as it reads."""
         if (product := self.products.get(x.buffer)) is None:
-            return x, self.one._replace(length=x.length)
-        a, b = (
+            return [x, self.one._replace(length=x.length), self.zero._replace(length=x.length)]
+        return [
             Operand(
                 y.buffer, y.offset + x.offset * y.step, x.step * y.step, x.length, x.inner * y.step
             )
-            for y in product.operands[:2]
-        )
-        return a, b
+            for y in product.operands
+        ]
+
+    def factors(self, x: Operand) -> list[Operand]:
+        """Likewise a and b with x = a · b."""
+        *factors, c = self.terms(x)
+        is_product = c._replace(length=1) == self.zero
+        return factors if is_product else [x, self.one._replace(length=x.length)]
 
     def map(self, code: int, is_rows: bool, *locations: np.ndarray) -> np.ndarray:
         """An elementwise instruction for each run of its operands' locations."""
@@ -190,13 +195,15 @@ class Graph:
         results = []
         for start, stop in stretches:
             operands = [self.operand(each[start:stop]) for each in locations]
-            if code == codes.MULTIPLY_ADD and operands[1] == self.one:
+            if code in (codes.RELU, codes.ELU):
+                operands = self.terms(operands[0])
+            elif code == codes.MULTIPLY_ADD and operands[1] == self.one:
                 a, _, c = operands
                 if self.zero in (a, c):
                     results.append(locations[0 if c == self.zero else 2][start:stop])
                     continue
                 operands = (
-                    [*self.factors(a), c] if a.buffer in self.products else [*self.factors(c), a]
+                    [*self.factors(c), a] if self.factors(a)[0] == a else [*self.factors(a), c]
                 )
             results.append(self.emit(code, (stop - start, 1), is_rows, *operands))
         return np.concatenate(results)

@@ -77,7 +77,7 @@ def asinh(x: Tensor) -> Tensor:
 def elu_backward(g: Tensor, alpha: Any, scale: Any, inner: Any, is_result: bool, x: Tensor) -> Any:
     if (alpha, scale, inner) != (1, 1, 1):
         return NotImplemented
-    return line(MULTIPLY_ADD, g, (x if is_result else torch.ops.aten.elu(x)).clamp(max=0), g)
+    return line(codes.ELU_BACKWARD, g, x if is_result else torch.ops.aten.elu(x))
 
 
 def softmax(x: Tensor, dim: int, _: bool) -> Tensor:
@@ -200,9 +200,9 @@ RULES: dict[str, Callable[..., Any]] = {
     "masked_fill": lambda x, mask, value: line(IF_LESS, 0, mask, value, x),
     "minimum": lambda a, b: -torch.maximum(-a, -b),
     "clamp": clamp,
-    "relu": lambda x: clamp(x, 0),
+    "relu": lambda x: line(codes.RELU, x, 1, 0),
     "threshold_backward": lambda g, x, threshold: line(IF_AT_MOST, x, threshold, 0, g),
-    "elu": lambda x, *scales: line(codes.ELU, x) if set(scales) <= {1} else NotImplemented,
+    "elu": lambda x, *scales: line(codes.ELU, x, 1, 0) if set(scales) <= {1} else NotImplemented,
     "elu_backward": elu_backward,
     "abs": lambda x: line(IF_LESS, x, 0, -x, x),
     **dict.fromkeys(["sign", "sgn"], lambda x: line(IF_LESS, x, 0, -1, x > 0)),

@@ -18,7 +18,7 @@ from ddpg_lightning.engine.threads import Team
 from ddpg_lightning.engine.tracing import Probe, Trace
 from ddpg_lightning.engine.watching import Watch
 
-CHECK_INTERVALS = 2000, 50_000  # updates: the shortest, at the start, and the longest
+CHECK_INTERVALS = 10_000, 50_000  # updates: the shortest, at the start, and the longest
 RELATIVE_TOLERANCE, TOLERANCE = 2e-3, 1e-4
 # Rounding can put a value on the other side of a kink. So a check that fails is made again, nearby.
 TRIES, JITTER = 4, 1e-2

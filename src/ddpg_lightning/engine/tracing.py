@@ -111,13 +111,14 @@ class Trace(TorchDispatchMode):
     @contextlib.contextmanager
     def following(self) -> Iterator[None]:
         # Validation reads tensors into Python. Fused attention and LSTMs hide their parts.
-        before = Distribution._validate_args, torch.backends.mkldnn.enabled
-        Distribution._validate_args = torch.backends.mkldnn.enabled = False
+        mkldnn: Any = torch.backends.mkldnn
+        before = Distribution._validate_args, mkldnn.enabled
+        Distribution._validate_args, mkldnn.enabled = False, False
         try:
             with sdpa_kernel(SDPBackend.MATH), Unseen(self), self:
                 yield
         finally:
-            Distribution._validate_args, torch.backends.mkldnn.enabled = before
+            Distribution._validate_args, mkldnn.enabled = before
 
     def refuse(self, reason: str) -> None:
         """It is noted too, since the function may catch it."""
@@ -175,7 +176,7 @@ class Trace(TorchDispatchMode):
         name = self.names[key]
         return name, x.shape, 0 if isinstance(name, str) else x.storage_offset()
 
-    def random(self, operator: Any, name: str, args: Any, kwargs: Any, _: bool) -> Any:
+    def random(self, operator: Any, name: str, args: Any, kwargs: Any, is_constant: bool) -> Any:
         with torch.random.fork_rng(devices=[]):
             like = args[0] if name.endswith("_") else tensors_in([operator(*args, **kwargs)])[0]
         with self:

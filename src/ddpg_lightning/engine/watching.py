@@ -4,7 +4,9 @@ import contextlib
 import dis
 import gc
 import inspect
+import itertools
 import logging
+import operator
 import pickle
 import random
 import signal
@@ -52,7 +54,7 @@ def members(value: Any) -> dict[Any, Any]:
         return {**dict(cells), **vars(value), 0: value.__defaults__, 1: value.__kwdefaults__}
     if isinstance(value, types.CellType | types.BuiltinMethodType):
         return dict(enumerate(gc.get_referents(value)))
-    found = dict(enumerate(value)) if isinstance(value, COLLECTIONS) else {}
+    found: dict[Any, Any] = dict(enumerate(value)) if isinstance(value, COLLECTIONS) else {}
     found |= value if isinstance(value, dict) else getattr(value, "__dict__", {})
     for kind in type(value).__mro__:
         slots = (name for name, x in vars(kind).items() if inspect.ismemberdescriptor(x))
@@ -96,7 +98,8 @@ class Watch:
         objects = [each for each, _, _ in self.contents]
         self.objects = objects + [vars(x) for x in objects if hasattr(x, "__dict__")]
         self.binary = [each for each in self.contents if isinstance(each[0], BINARY)]
-        self.referents: list[Any] = []
+        self.seen: list[Any] = []
+        self.look_ups = [(space.get, name, MISSING) for space, name, _ in self.variables.values()]
 
     def on_call(self, frame: types.FrameType, event: str, argument: Any) -> None:
         if not is_library(code := frame.f_code) and not is_handling_signal(frame):
@@ -142,13 +145,13 @@ class Watch:
                     self.visit(value, code)
 
     def changed_name(self) -> str | None:
-        for space, name, value in self.variables.values():
-            if (now := space.get(name, MISSING)) is not value and not is_same(now, value):
+        # Comparing all that is seen now with the last time is far quicker, and nearly always enough.
+        seen = [*itertools.starmap(operator.call, self.look_ups), *gc.get_referents(*self.objects)]
+        is_quiet = len(seen) == len(self.seen) and all(map(operator.is_, seen, self.seen))
+        self.seen = seen
+        for space, name, value in () if is_quiet else self.variables.values():
+            if not is_same(space.get(name, MISSING), value):
                 return name
-        # Comparing what the garbage collector sees is far quicker, and nearly always enough.
-        referents, before = gc.get_referents(*self.objects), self.referents
-        self.referents = referents
-        is_quiet = list(map(id, referents)) == list(map(id, before))
         for value, label, held in self.binary if is_quiet else self.contents:
             now = members(value)
             for key in (*held, *now):

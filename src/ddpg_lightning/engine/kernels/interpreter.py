@@ -135,6 +135,14 @@ def execute(line: Integers, at: Context) -> None:
 def apply(code: int, a: Vector, b: Vector, c: Vector, d: Vector) -> Vector:
     if code == codes.MULTIPLY_ADD:
         return multiply_add(a, b, c)
+    if code == codes.RELU:
+        z = multiply_add(a, b, c)
+        return if_less(z, 0, 0, z)
+    if code == codes.ELU:
+        z = multiply_add(a, b, c)
+        return if_less(0, z, z, exp(z) - 1)
+    if code == codes.ELU_BACKWARD:  # b is ELU's result
+        return if_less(0, b, a, multiply_add(a, b, a))
     if code == codes.IF_LESS:
         return if_less(a, b, c, d)
     if code == codes.IF_AT_MOST:
@@ -143,11 +151,8 @@ def apply(code: int, a: Vector, b: Vector, c: Vector, d: Vector) -> Vector:
         return if_less(a, b, b, if_at_most(b, a, a, a + b))
     if code == codes.LERP:
         return if_less(c, 1, multiply_add(c, b - a, a), b)
-    if code in (codes.EXP, codes.ELU):
-        power = exp(a)
-        return power if code == codes.EXP else if_less(0, a, a, power - 1)
-    if code == codes.SIGMOID:
-        return 1 / (1 + exp(0 - a))
+    if code in (codes.EXP, codes.SIGMOID):
+        return exp(a) if code == codes.EXP else 1 / (1 + exp(0 - a))
     if code == codes.DIVIDE:
         return a / b
     if code in (codes.FLOOR, codes.SQRT):
@@ -170,8 +175,12 @@ def map_rows(code: int, count: int, out: View, a: View, b: View, c: View, d: Vie
     """The commonest instructions get loops of their own."""
     if code == codes.MULTIPLY_ADD:
         each_row(codes.MULTIPLY_ADD, count, out, a, b, c, d)
-    elif code == codes.IF_LESS:
-        each_row(codes.IF_LESS, count, out, a, b, c, d)
+    elif code == codes.RELU:
+        each_row(codes.RELU, count, out, a, b, c, d)
+    elif code == codes.IF_AT_MOST:
+        each_row(codes.IF_AT_MOST, count, out, a, b, c, d)
+    elif code == codes.ELU_BACKWARD:
+        each_row(codes.ELU_BACKWARD, count, out, a, b, c, d)
     elif code == codes.LERP:
         each_row(codes.LERP, count, out, a, b, c, d)
     elif code == codes.ELU:
