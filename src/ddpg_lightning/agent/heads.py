@@ -120,5 +120,7 @@ class CategoricalHead(ValueHead):
 def cross_entropy(logits: Tensor, coordinates: Tensor) -> Tensor:
     """[K, N, bins] and [K, N] → [K, N]."""
     distances = torch.arange(logits.shape[-1]).to(coordinates) - coordinates.unsqueeze(-1)
-    wanted = (distances.square() * (-0.5 / SPREAD**2)).softmax(-1)
-    return logits.logsumexp(-1) - (wanted * logits).sum(-1)
+    wanted = (distances.square() * (-0.5 / SPREAD**2)).exp()
+    # Written out, so that the backward pass reuses these powers, as `log_softmax`'s does not.
+    shifted = logits - logits.detach().amax(-1, keepdim=True)
+    return shifted.exp().sum(-1).log() - (wanted * shifted).sum(-1) / wanted.sum(-1)

@@ -203,6 +203,8 @@ RULES: dict[str, Callable[..., Any]] = {
     "relu": lambda x: line(codes.RELU, x, 1, 0),
     "threshold_backward": lambda g, x, threshold: line(IF_AT_MOST, x, threshold, 0, g),
     "elu": lambda x, *scales: line(codes.ELU, x, 1, 0) if set(scales) <= {1} else NotImplemented,
+    "hardswish": lambda x: line(codes.HARDSWISH, x),
+    "hardswish_backward": lambda g, x: line(codes.HARDSWISH_BACKWARD, g, x),
     "elu_backward": elu_backward,
     "abs": lambda x: line(IF_LESS, x, 0, -x, x),
     **dict.fromkeys(["sign", "sgn"], lambda x: line(IF_LESS, x, 0, -1, x > 0)),

@@ -62,7 +62,10 @@ def reduce(graph: Graph, code: int, x: Ids) -> Ids:
     order = graph.by_sample(*x) if code == codes.SUM else None
     if order is not None and order.size == x.shape[1]:
         rows = graph.rows(x[:, order].swapaxes(0, 1).reshape(len(order), -1))
-        floats = batch_sums(graph, rows).reshape(len(x), -1)
+        grid = rows.reshape(len(x), -1)
+        lines = grid.T if grid.shape[1] < len(grid) else grid
+        sums = batch_sums(graph, lines.ravel()).reshape(lines.shape)
+        floats = sums if lines is grid else sums.T
     else:
         floats = graph.floats(x)
     return reduce_locations(graph, code, floats, False) << SAMPLE_BITS

@@ -41,6 +41,11 @@ def is_large(value: Any) -> bool:
     return is_of_package or isinstance(value, LARGE) or hasattr(type(value), "training_step")
 
 
+def is_fixed(module: str) -> bool:
+    """Whether a module's globals and classes can be taken to stay as they are."""
+    return module.partition(".")[0] in (*LARGE_PACKAGES, "torch", "builtins")
+
+
 def global_generators() -> bytes:
     return pickle.dumps((random.getstate(), np.random.get_state()))  # noqa: NPY002
 
@@ -104,7 +109,8 @@ class Watch:
     def on_call(self, frame: types.FrameType, event: str, argument: Any) -> None:
         if not is_library(code := frame.f_code) and not is_handling_signal(frame):
             self.codes[code] = None
-            self.follow_names([frame.f_globals], code)
+            if not is_fixed(frame.f_globals.get("__name__", "")):
+                self.follow_names([frame.f_globals], code)
             for value in frame.f_locals.values():
                 if id(value) in self.reached:  # so not made by this call
                     self.visit(value, code)
@@ -131,7 +137,9 @@ class Watch:
             own = getattr(value, "__dict__", {})
             parts = [own[name] for name in MODULE_PARTS[:3] if isinstance(value, torch.nn.Module)]
             kinds = (value if isinstance(value, type) else type(value)).__mro__
-            self.follow_names([own, *parts, *(vars(each) for each in kinds)], code)
+            self.follow_names(
+                [own, *parts, *(vars(x) for x in kinds if not is_fixed(x.__module__))], code
+            )
             for name in set(code.co_names) - own.keys():  # an instance may come to hide its class's
                 if isinstance(getattr(type(value), name, None), int | float):
                     self.variables[id(own), name] = own, name, MISSING

@@ -143,6 +143,10 @@ def apply(code: int, a: Vector, b: Vector, c: Vector, d: Vector) -> Vector:
         return if_less(0, z, z, exp(z) - 1)
     if code == codes.ELU_BACKWARD:  # b is ELU's result
         return if_less(0, b, a, multiply_add(a, b, a))
+    if code == codes.HARDSWISH:
+        return if_less(a, -3, 0, if_less(3, a, a, a * multiply_add(a, 1 / 6, 0.5)))
+    if code == codes.HARDSWISH_BACKWARD:
+        return if_at_most(b, -3, 0, if_less(b, 3, a * multiply_add(b, 1 / 3, 0.5), a))
     if code == codes.IF_LESS:
         return if_less(a, b, c, d)
     if code == codes.IF_AT_MOST:
