@@ -1,5 +1,6 @@
 """The sections on steps per second, and on where the time goes."""
 
+import os
 from collections.abc import Iterator
 from functools import partial
 from statistics import median
@@ -146,7 +147,8 @@ def own_parts(effort: Effort) -> Iterator[str]:
         "`examples/residual_critic.py`": [critic],
         "`examples/bounded_actor.py`": ["actor.loss.name=examples.bounded_actor:BoundedActor"],
     }
-    with Worker("ours", PYTHONPATH=str(BENCHMARKS.parent)) as ours:
+    paths = [str(BENCHMARKS.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
+    with Worker("ours", PYTHONPATH=os.pathsep.join(paths)) as ours:
         measures = {
             (name, backend): partial(
                 ours,
