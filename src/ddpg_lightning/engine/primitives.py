@@ -25,7 +25,7 @@ def elementwise(graph: Graph, code: int, *operands: Ids) -> Ids:
     reduced = [distinct(each) for each in operands]
     shape = np.broadcast_shapes(*(each.shape for each in reduced))
     flats = [np.broadcast_to(x, shape).ravel() if x.size > 1 else x.ravel() for x in reduced]
-    out = np.full(math.prod(shape), -1)
+    out = np.full(math.prod(shape), -1)  # first the elements that belong to a sample
     if (order := graph.by_sample(*(x for x in flats if len(x) == len(out)))) is not None:
         rows = (
             graph.rows(x[order]) if len(x) == len(out) else graph.floats(x).repeat(order.shape[1])
@@ -87,11 +87,11 @@ def reduce_locations(graph: Graph, code: int, x: np.ndarray, is_rows: bool) -> n
 
 
 def batch_sums(graph: Graph, rows: np.ndarray) -> np.ndarray:
-    stretches = [graph.operand(rows[start:stop]) for start, stop in runs(rows)]
-    return np.concatenate([
-        graph.emit(codes.BATCH_SUM, (stop - start, 1), False, *graph.factors(each))
-        for each, (start, stop) in zip(stretches, runs(rows), strict=True)
-    ])  # fmt: skip
+    sums = []
+    for start, stop in runs(rows):
+        factors = graph.factors(graph.operand(rows[start:stop]))
+        sums.append(graph.emit(codes.BATCH_SUM, (stop - start, 1), False, *factors))
+    return np.concatenate(sums)
 
 
 def matrix_products(graph: Graph, a: Ids, b: Ids, bias: Ids, in_bf16: bool) -> Ids:
@@ -124,6 +124,7 @@ def matrix_product(graph: Graph, a: Ids, b: Ids, bias: Ids, in_bf16: bool) -> Id
 
 
 def by_terms(graph: Graph, a: Ids, b: Ids, bias: Ids) -> Ids:
+    """Any matrix product, as elementwise products and their sums."""
     pairs = a[..., None, :], b.swapaxes(-1, -2)[..., None, :, :]
     terms = elementwise(graph, codes.MULTIPLY_ADD, *pairs, 0 * ONE).reshape(bias.size, -1)
     return add(graph, reduce(graph, codes.SUM, terms).reshape(bias.shape), bias)
@@ -132,13 +133,11 @@ def by_terms(graph: Graph, a: Ids, b: Ids, bias: Ids) -> Ids:
 def linear(
     graph: Graph, x: Ids, order: np.ndarray, weights: np.ndarray, bias: Ids, in_bf16: bool
 ) -> Ids:
+    """Each sample's lines of x, times weights that all samples share."""
     a, (inputs, outputs) = graph.operand(graph.regular(weights.T, False)), weights.shape
     is_bias = (bias == bias[0]).all() and not (bias[0] & SAMPLE_MASK).any()
-    c = (
-        graph.operand(graph.regular(graph.floats(bias[0])[:, None], False))
-        if is_bias
-        else graph.zero
-    )
+    biases = graph.floats(bias[0] if is_bias else np.zeros_like(bias[0]))
+    c = graph.operand(graph.regular(biases[:, None], False))
     rounds = in_bf16 and 1 in (a.step, a.inner) and min(inputs, outputs) >= LEAST_BF16_WIDTH
     out = np.empty(bias.shape, np.int64)
     for lines in order.T:

@@ -98,12 +98,10 @@ class Recording(Trace):
             functional = getattr(getattr(torch.ops.aten, name), operator._overloadname, operator)
         values = self.lowered(functional, name, args, kwargs)
         results = operator(*args, **kwargs)
-        pairs = (
-            zip(results, values, strict=True)
-            if isinstance(results, tuple | list)
-            else [(results, values)]
-        )
-        for result, value in pairs:
+        are_several = isinstance(results, tuple | list)
+        for result, value in (
+            zip(results, values, strict=True) if are_several else [(results, values)]
+        ):
             if result is not None and result.numel():
                 ids = self.ids(value) if isinstance(value, Tensor) else value
                 ids = ids.reshape(result.shape) if ids.size == result.numel() else ids
@@ -147,6 +145,8 @@ class Recording(Trace):
         terms = math.prod(x.shape[dim] for dim in dims)
         return primitives.reduce(self.graph, code, ids.reshape(-1, terms))
 
+    # Operators that `primitives` has. Each gives None to leave its case to the rules.
+
     def on_sum(self, x: Tensor, dims: Any = None, keepdim: bool = False, **_: Any) -> Ids:
         return self.reduced(codes.SUM, x, dims)
 
@@ -186,29 +186,14 @@ class Recording(Trace):
             out[:, -1],
         )
 
-    def on_native_layer_norm_backward(
-        self,
-        gradient: Tensor,
-        x: Tensor,
-        shape: Any,
-        mean: Tensor,
-        scale: Tensor,
-        gain: Any,
-        shift: Any,
-        wanted: list[bool],
-    ) -> Any:
+    def on_native_layer_norm_backward(self, gradient: Tensor, *arguments: Any) -> Any:
+        *_, scale, gain, _, wanted = arguments
         if (normed := self.norms.get(int(self.ids(scale).flat[0]))) is None:
             return None
         graph, incoming = self.graph, self.ids(gradient).reshape(len(normed), -1)
-        scaled = (
-            incoming
-            if gain is None
-            else self.elementwise(codes.MULTIPLY_ADD, incoming, self.ids(gain).ravel(), 0)
-        )
-        along = (
-            self.elementwise(codes.MULTIPLY_ADD, incoming, normed[:, :-1], 0)
-            if wanted[1]
-            else incoming
+        gains = 1 if gain is None else self.ids(gain).ravel()
+        scaled, along = (
+            self.elementwise(codes.MULTIPLY_ADD, incoming, x, 0) for x in (gains, normed[:, :-1])
         )
         learned = (
             primitives.reduce(graph, codes.SUM, each.T) if is_wanted else None

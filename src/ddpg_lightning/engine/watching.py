@@ -153,7 +153,7 @@ class Watch:
                     self.visit(value, code)
 
     def changed_name(self) -> str | None:
-        # Comparing all that is seen now with the last time is far quicker, and nearly always enough.
+        # Comparing what is seen with the last look is far quicker, and nearly always enough.
         seen = [*itertools.starmap(operator.call, self.look_ups), *gc.get_referents(*self.objects)]
         is_quiet = len(seen) == len(self.seen) and all(map(operator.is_, seen, self.seen))
         self.seen = seen
