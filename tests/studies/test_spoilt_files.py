@@ -18,7 +18,7 @@ from ddpg_lightning.studies.report.runs import find_runs
 
 VALUES = [None, True, "text", "", "\ud800", -1, 0.5, 10**400, math.nan, [], [[1]], {}, {"a": [1]}]
 FIGURES = {"cost": 1.5}
-BASELINE = {"name": "random", "return": -3.0, "metrics": FIGURES}
+BASELINE = {"name": "random", "return": -3.0, "metrics": FIGURES, "missing_metrics": {"cost": 2}}
 
 
 def places(tree, path=()):
@@ -41,6 +41,7 @@ def test_a_spoilt_value_is_named_or_harmless(swept, tmp_path, monkeypatch, name)
     sound = (json.loads if path.suffix == ".json" else yaml.safe_load)(path.read_text())
     if "summary" in name:
         sound |= {"threshold": "baseline", "metrics": dict(FIGURES), "baseline": BASELINE}
+        sound["missing_metrics"] = {"cost": 1}
     monkeypatch.setattr(files, "learning_curves", lambda _: None)
     monkeypatch.setattr(files, "write_atomically", lambda *_: None)
     rng, refused = random.Random(0), set()

@@ -14,6 +14,8 @@ from ddpg_lightning.storage.run_folder import RunFolder
 _SEED_LINE = re.compile(r"^seed: ([0-9]{1,9})$", re.MULTILINE)
 _NUMBER_OR_NULL = (float, None)
 _METRICS = {"*": _NUMBER_OR_NULL}
+_COUNTS = ({"*": int}, None)
+_BASELINE = {"name": str, "return": float, "metrics": _METRICS, "missing_metrics": _COUNTS}
 _SUMMARY = {
     **{"version": int, "solved": bool, "episodes": int, "steps": int, "seconds": float},
     **dict.fromkeys(["best_return", "final_return", "excluded_failure_rate"], _NUMBER_OR_NULL),
@@ -21,13 +23,14 @@ _SUMMARY = {
     **dict.fromkeys(["stop_reason", "backend", "env", "algorithm"], (str, None)),
     **dict.fromkeys(["auto", "versions"], (dict, None)),
     "threshold": (float, math.inf, -math.inf, "baseline", None),
-    "cut_short": (bool, None),
+    **dict.fromkeys(["cut_short", "deterministic"], (bool, None)),
     "failed_episodes": ({"evaluation": int}, None),
     "metrics": (_METRICS, None),
+    "missing_metrics": _COUNTS,
     "require": ([{"metric": str, "side": ("min", "max"), "limit": float}], None),
     "final_require": ([{"kept": bool}], None),
     "reward_wrappers": ([str], None),
-    "baseline": ({"name": str, "return": float, "metrics": _METRICS}, None),
+    "baseline": (_BASELINE, None),
 }
 
 
