@@ -7,7 +7,6 @@ import torch
 from ddpg_lightning import InputError, load_policy
 from ddpg_lightning.agent.intel_ac.equations import joint_loss, next_rho
 from ddpg_lightning.agent.intel_ac.network import SharedNetwork, SpectralRow
-from ddpg_lightning.agent.terms.term import columns_of
 from ddpg_lightning.experience.transitions import Block, Transitions
 from tests.helpers import curves, fit, rows, small_parts
 
@@ -38,7 +37,7 @@ def test_the_target_averages_a_plain_and_a_noisy_action_at_the_next_state():
     agent.target_network.forward = lambda observations: observations
     agent.target_network.value = lambda observations, actions: 10 * actions[:, 0]
     agent.with_noise = lambda actions: actions + 0.5
-    batch = columns_of(BATCH._replace(discounts=torch.tensor([0.9, 0.5])))
+    batch = BATCH._replace(discounts=torch.tensor([0.9, 0.5])).columns()
     targets, actions = agent.targets(batch).values()
     assert actions.flatten().tolist() == pytest.approx([0, 0.25])
     assert targets.tolist() == pytest.approx([3.25, 2.5])

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from ddpg_lightning.agent.actor_critic import ActorCritic
 from ddpg_lightning.agent.losses import CONSENSUS_TERMS, CriticLoss, critic_term
 from ddpg_lightning.agent.targets import BuiltInTarget, TargetNetworks
-from ddpg_lightning.agent.terms.term import columns_of, transitions_in
+from ddpg_lightning.agent.terms.term import transitions_in
 from ddpg_lightning.engine.objective import Batch, Forward
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.experience.transitions import Block, Transitions
@@ -41,7 +41,7 @@ class DDPGAgent(ActorCritic):
     def fit_block(self, block: Block) -> dict[str, Tensor]:
         if not self.updates and block.hyperparameters.values_start_at_zero:
             self.start_values_at_zero()
-        steps, columns = list(self.critic_steps), columns_of(block.transitions)
+        steps, columns = list(self.critic_steps), block.transitions.columns()
         for term in self.terms:
             work = term.work(block)
             steps, columns = [*steps, *work.steps], {**columns, **work.columns}

@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Sequence
 
 from ddpg_lightning.config.bounds import FLAGS, Bound, Verdict
+from ddpg_lightning.envs.metrics import mean_of_given
 from ddpg_lightning.evaluation.comparison import share_interval, t_interval
 from ddpg_lightning.evaluation.score import Score, spread
 
@@ -14,7 +15,7 @@ def verdict_on(bound: Bound, score: Score) -> Verdict:
     given = [value for value in values if value is not None]
     outside = sum(bound.slack(value) < 0 for value in given)
     worst = min(given, key=bound.slack, default=None)
-    return bound.verdict(statistics.fmean(given) if given else None) | {
+    return bound.verdict(mean_of_given(values)) | {
         "kept": compliance(bound, values) == 0,
         "every_episode": bound.every_episode,
         "episodes": len(values),

@@ -11,10 +11,6 @@ from ddpg_lightning.experience.replay import Replay
 from ddpg_lightning.experience.transitions import Transitions
 
 
-def columns_of(transitions: Transitions) -> dict[str, Any]:
-    return {name: each for name, each in transitions._asdict().items() if each is not None}
-
-
 class SecondBuffer:
     """It holds copies, which outlive their steps in the first buffer."""
 
@@ -23,7 +19,7 @@ class SecondBuffer:
         layout = first.layout
         inputs = layout.dtype, (layout.stack * layout.observation_size,)
         kinds = Transitions(inputs, inputs, ("f4", (layout.action_size,)), "f4", "f4", "i8")
-        self.rows = Columns(0, **columns_of(kinds))
+        self.rows = Columns(0, **kinds.columns())
         self.judged = 0  # steps of the first buffer
         self.fit_first()
 
@@ -40,7 +36,7 @@ class SecondBuffer:
         if self.judged < added:
             new = transitions(np.arange(max(self.judged, self.first.oldest), added))
             admitted = td_errors(new) > self.config.threshold
-            self.rows.append(**columns_of(new.rows(admitted)))
+            self.rows.append(**new.rows(admitted).columns())
             self.judged = added
 
     def rows_per_batch(self, batch_size: int, updates_done: int) -> int:
@@ -53,7 +49,7 @@ class SecondBuffer:
         if own := self.rows_per_batch(batch_size, updates_done):
             places = np.arange(len(block.rewards)).reshape(-1, batch_size)[:, -own:].ravel()
             drawn = self.rng.integers(len(self.rows), size=len(places))
-            for name, column in columns_of(block).items():
+            for name, column in block.columns().items():
                 column[places] = self.rows.take(name, drawn)
 
     def state_dict(self) -> dict[str, Any]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ddpg_lightning.experience.dual_replay import SecondBuffer, columns_of
+from ddpg_lightning.experience.dual_replay import SecondBuffer
 from ddpg_lightning.experience.replay import Layout, Replay
 from ddpg_lightning.experience.transitions import Transitions
 
@@ -57,6 +57,6 @@ def restore_replay(replay: Replay, state: dict[str, Any], gamma: float, n: int) 
 
 
 def restore_second_buffer(second: SecondBuffer, state: dict[str, Any]) -> None:
-    second.rows.append(**columns_of(rows_in_order(state["replay"], second.first.layout)))
+    second.rows.append(**rows_in_order(state["replay"], second.first.layout).columns())
     second.judged = second.first.steps.added - sum(map(len, state["arrivals"]))
     second.rng.bit_generator.state = state["replay"]["rng"]

@@ -1,7 +1,7 @@
 """What the agent learns from: transitions, and the block that carries all that a loss reads."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ddpg_lightning.experience.recipe import Hyperparameters
@@ -30,14 +30,15 @@ class Transitions(NamedTuple):
         """The function's result for each column that is present."""
         return Transitions._make(None if each is None else function(each) for each in self)
 
+    def columns(self, prefix: str = "") -> dict[str, Any]:
+        """Those that are present, by name."""
+        return {prefix + name: each for name, each in self._asdict().items() if each is not None}
+
     def rows(self, index: Any) -> "Transitions":
         return self.map(lambda column: column[index])
 
     def flatten(self) -> "Transitions":
         return self.map(lambda column: column.flatten(0, 1))
-
-    def minibatches(self) -> Iterator["Transitions"]:
-        return map(self.rows, range(len(self.rewards)))
 
 
 class Block(NamedTuple):

@@ -13,7 +13,6 @@ from ddpg_lightning.agent.base import Agent
 from ddpg_lightning.agent.intel_ac.equations import FIRST_RHO, joint_loss, next_rho
 from ddpg_lightning.agent.intel_ac.network import SharedNetwork
 from ddpg_lightning.agent.targets import bootstrap
-from ddpg_lightning.agent.terms.term import columns_of
 from ddpg_lightning.config.schema import OptimizerConfig
 from ddpg_lightning.engine.objective import Batch, Forward
 from ddpg_lightning.experience.dataset import ExperienceDataset
@@ -62,7 +61,7 @@ class IntelAgent(Agent):
         return optimizer
 
     def fit_block(self, block: Block) -> dict[str, Tensor]:
-        columns = columns_of(block.transitions)
+        columns = block.transitions.columns()
         columns["rho"] = columns["rewards"].new_full((block.updates,), self.rho)
         averages = self.averages() if self.averages else []
         losses = self.engine.run(self.steps, columns, self.updates, ["critic", "actor"], averages)
@@ -101,7 +100,7 @@ class IntelAgent(Agent):
     def td_errors(self, block: Block) -> Tensor:
         self.adopt(block)
         steps = block.transitions.flatten()
-        targets = self.targets(columns_of(steps))["targets"]
+        targets = self.targets(steps.columns())["targets"]
         return (targets - self.values(steps.observations, steps.actions)[0]).abs()
 
     def actor_operations(self, target: bool) -> list[Operation]:

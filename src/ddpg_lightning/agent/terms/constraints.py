@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from ddpg_lightning.agent.networks import Critics, target_network
 from ddpg_lightning.agent.targets import bootstrap
 from ddpg_lightning.agent.terms.embedding import NoEmbedding
-from ddpg_lightning.agent.terms.term import Term, Work, columns_of, transitions_in
+from ddpg_lightning.agent.terms.term import Term, Work, transitions_in
 from ddpg_lightning.engine.objective import Batch, Forward, Objective
 from ddpg_lightning.experience.transitions import Block
 
@@ -58,4 +58,4 @@ class Constraints(Term):
         columns = {"multipliers": multipliers.expand(block.updates, -1)}
         if block.with_costs is None:
             return Work((), columns)
-        return Work(self.steps, columns | columns_of(block.with_costs, PREFIX))
+        return Work(self.steps, columns | block.with_costs.columns(PREFIX))

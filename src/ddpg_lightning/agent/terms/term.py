@@ -10,10 +10,6 @@ from ddpg_lightning.engine.objective import Batch, Forward
 from ddpg_lightning.experience.transitions import Block, Transitions
 
 
-def columns_of(transitions: Transitions, prefix: str = "") -> dict[str, Tensor]:
-    return {prefix + name: each for name, each in transitions._asdict().items() if each is not None}
-
-
 def transitions_in(batch: Batch, prefix: str = "") -> Transitions:
     return Transitions._make(batch.get(prefix + name) for name in Transitions._fields)
 

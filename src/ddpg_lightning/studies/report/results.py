@@ -160,7 +160,8 @@ def _rank(variant: VariantResult) -> tuple[float, ...]:
 
 def compare(first: VariantResult, second: VariantResult) -> Comparison | None:
     both = first.runs + second.runs
-    ours, theirs = (reward_wrappers(run, harmless_wrappers(both)) for run in (both[0], both[-1]))
+    harmless = harmless_wrappers(both)
+    ours, theirs = (reward_wrappers(run, harmless) for run in (both[0], both[-1]))
     if first.budget != second.budget or ours != theirs:
         return None
     if first.final_return and second.final_return and len(_stop_reasons(both)) == 1:
