@@ -5,7 +5,13 @@ import typing
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from ddpg_lightning.config.forms import FORMS, checked_bound, checked_draw, checked_metric
+from ddpg_lightning.config.forms import (
+    FORMS,
+    checked_bound,
+    checked_disturbance,
+    checked_draw,
+    checked_metric,
+)
 from ddpg_lightning.config.plugins import named
 from ddpg_lightning.config.schema import Config
 from ddpg_lightning.config.values import check_plain_data, checked_value, shown
@@ -54,6 +60,7 @@ def leaves(entries: Iterable[tuple[Any, Any]], prefix: str = "") -> Iterator[tup
             raise InputError(f"{key[:60]}… {TOO_DEEP}")
         is_whole = key in KEYS or key.startswith(UNDER_FREE_FORM)
         holds_keys = not is_whole or key in FREE_FORM or key.startswith((*DRAWS, "require."))
+        holds_keys |= key.startswith("env.disturb.")
         if key == "data" and not is_mapping:
             yield "data.files", value
         elif is_mapping and holds_keys and (value or key.startswith(DRAWS)):
@@ -80,6 +87,8 @@ def checked_leaf(key: str, value: Any) -> tuple[list[str], Any]:
         return checked_bound(key.removeprefix("require."), value)
     if key.startswith("env.metrics."):  # the rest is one name, even if it holds dots
         return key.split(".", 2), checked_metric(key, value)
+    if key.startswith("env.disturb."):  # a sensor's name may hold dots
+        return key.split(".", 3), checked_disturbance(key, value)
     if key.startswith("data.columns."):
         return key.split(".", 2), checked_value(key, value, str)
     if key.startswith(UNDER_FREE_FORM):

@@ -11,6 +11,11 @@ from ddpg_lightning.errors import InputError
 REDUCTIONS = ("sum", "mean", "max", "min", "last")
 BUILT_IN, BUILT_IN_METRICS = "built-in", ("length", "terminated", "movement")
 MOST_LISTED = 1000
+DISTURBANCES: dict[str, tuple[Any, dict[str, float]]] = {
+    "delay": (int, {"least": 0, "most": 10_000}),
+    "gain": (float, {"least": 0}),
+    "noise": (float, {"least": 0}),
+}
 
 
 def is_text(item: Any) -> bool:
@@ -106,6 +111,17 @@ def checked_draw(key: str, value: Any) -> Any:
     if is_range(value) and not (all(map(is_finite, value)) and value[0] <= value[1]):
         raise refusal(key, "finite, with its lower end first", value)
     return value
+
+
+def checked_disturbance(key: str, value: Any) -> Any:
+    """One of `env.disturb`, or one sensor's noise: a number, a range or a list of choices."""
+    _, _, name, *sensor = key.split(".", 3)
+    if name not in DISTURBANCES or (sensor and name != "noise"):
+        raise InputError(f"unknown key '{key}'. env.disturb holds delay, gain and noise.")
+    kind, rules = DISTURBANCES[name]
+    if isinstance(value, list):
+        return [checked_value(key, each, kind, **rules) for each in checked_draw(key, value)]
+    return checked_value(key, None if value == {} else value, kind | None, **rules)
 
 
 FORMS: dict[str, Callable[[str, Any], Any]] = {

@@ -32,6 +32,7 @@ class EnvConfig:
     reset_options: dict[str, Any] = key({})
     wrappers: list[Any] = key([])
     randomize: dict[str, Any] = key({})
+    disturb: dict[str, Any] = key({})
     names: list[Any] = key([])
     metrics: dict[str, Any] = key({})
     rebuild: bool | None = None

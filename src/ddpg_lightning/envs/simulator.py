@@ -18,6 +18,7 @@ from ddpg_lightning.config.bounds import SUCCESS
 from ddpg_lightning.config.draws import overlaid
 from ddpg_lightning.config.schema import EnvConfig
 from ddpg_lightning.envs import layers, silence
+from ddpg_lightning.envs.disturbing import disturbed
 from ddpg_lightning.envs.endings import true_ending
 from ddpg_lightning.envs.global_state import WorkingFolder, seed_generators
 from ddpg_lightning.envs.goals import goal_owner
@@ -120,7 +121,7 @@ class Simulator:
         layers.accept_options(self.plant)
         self.view: Observer | None = None
         self.step_log: layers.StepLog | None = None
-        if self.config.wrappers and self.metrics.reads_actions:
+        if (self.config.wrappers or self.config.disturb) and self.metrics.reads_actions:
             self.step_log = vars(self.plant)["step"] = layers.StepLog(self.plant.step)
         if self.is_traced:
             self.env = self.traced = Observer(self.env)
@@ -131,6 +132,8 @@ class Simulator:
                 self.env, self.view = self.make.wrap.for_controller(self.env)
             else:
                 self.env = self.make.wrap(self.env)
+            if self.config.disturb:
+                self.env = disturbed(self.env, self.plant, self.view, self.config)
         if self.is_traced and self.config.wrappers:
             self.env = Observer(self.env)
         if self.config.wrappers:

@@ -20,6 +20,7 @@ TASK_KEYS = (
     "env.reset_options",
     "env.max_episode_steps",
     "env.randomize",
+    "env.disturb",
     "evaluation.env",
     "require",
 )

@@ -45,6 +45,7 @@ ENVIRONMENT = (
     "env.kwargs",
     "env.reset_options",
     "env.randomize",
+    "env.disturb",
     "env.wrappers",
     "env.max_episode_steps",
 )
