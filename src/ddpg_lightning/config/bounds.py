@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ddpg_lightning.config.forms import BUILT_IN, BUILT_IN_METRICS
+from ddpg_lightning.config.forms import BUILT_IN, BUILT_IN_METRICS, is_built_in
 from ddpg_lightning.config.schema import Config
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.text import count_of, did_you_mean, nearest, one_line
@@ -93,13 +93,13 @@ def settle_bounds(config: Config) -> None:
             raise InputError(f"require.{name}: its min is above its max")
         if name not in metrics:
             metrics[name] = reduction_for(bound, list(metrics))
-        if name == "movement" and metrics[name] == BUILT_IN:
+        if name.startswith("movement") and metrics[name] == BUILT_IN:
             config.policy.past_actions = True
 
 
 def reduction_for(bound: Bound, known: list[str]) -> str:
     name = bound.metric
-    if name in BUILT_IN_METRICS:
+    if is_built_in(name):
         return BUILT_IN
     if name in SUCCESS_KEYS:
         return "last"

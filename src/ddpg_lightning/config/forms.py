@@ -10,6 +10,7 @@ from ddpg_lightning.errors import InputError
 
 REDUCTIONS = ("sum", "mean", "max", "min", "last")
 BUILT_IN, BUILT_IN_METRICS = "built-in", ("length", "terminated", "movement")
+MOVEMENT_OF = "movement."  # and then one action's name
 MOST_LISTED = 1000
 DISTURBANCES: dict[str, tuple[Any, dict[str, float]]] = {
     "delay": (int, {"least": 0, "most": 10_000}),
@@ -80,9 +81,13 @@ def checked_entries(key: str, value: Any) -> list[dict[str, Any]]:
     return entries
 
 
+def is_built_in(metric: str) -> bool:
+    return metric in BUILT_IN_METRICS or metric.startswith(MOVEMENT_OF)
+
+
 def checked_metric(key: str, value: Any) -> Any:
     if not isinstance(value, Mapping):
-        is_ours = key.removeprefix("env.metrics.") in BUILT_IN_METRICS
+        is_ours = is_built_in(key.removeprefix("env.metrics."))
         return checked_value(key, value, str, words=REDUCTIONS + (BUILT_IN,) * is_ours)
     function = named(value.get("function"))
     if value.keys() != {"function", "reduction"} or not names_code(function):
@@ -126,7 +131,7 @@ def checked_disturbance(key: str, value: Any) -> Any:
 
 FORMS: dict[str, Callable[[str, Any], Any]] = {
     "data.files": checked_files,
-    "env.names": checked_names,
+    **dict.fromkeys(["env.names", "env.action_names"], checked_names),
     "policy.track": checked_pairs,
     "policy.max_move": checked_moves,
     **dict.fromkeys(["env.wrappers", "evaluation.env.wrappers", "logger"], checked_entries),

@@ -34,6 +34,7 @@ class EnvConfig:
     randomize: dict[str, Any] = key({})
     disturb: dict[str, Any] = key({})
     names: list[Any] = key([])
+    action_names: list[Any] = key([])
     metrics: dict[str, Any] = key({})
     rebuild: bool | None = None
     deterministic: bool = False

@@ -51,6 +51,7 @@ def try_simulator(seed: int, held: Held) -> None:
     simulator = held["training"]
     try_episode(simulator, seed)
     simulator.observations.labels(simulator.config.names)
+    simulator.actions.labels(simulator.config.action_names)
     refuse_unseen(simulator.config.metrics, simulator.metrics)
     refuse_running_statistics(simulator)
 

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ddpg_lightning.config.bounds import SUCCESS, SUCCESS_KEYS, Bound
-from ddpg_lightning.config.forms import BUILT_IN
+from ddpg_lightning.config.forms import BUILT_IN, MOVEMENT_OF
 from ddpg_lightning.config.plugins import find_callable
 from ddpg_lightning.envs.controllers import takes
 from ddpg_lightning.envs.spaces.observations import leaves, part_at
@@ -29,6 +29,7 @@ REDUCERS: dict[str, Callable[[list[float]], float]] = {
 
 
 DEEPEST_KEY = 4
+MOST_UNNAMED_ACTIONS = 8  # whose movement is reported one by one
 BUILT_IN_REDUCTIONS = {"length": "sum", "terminated": "sum", "movement": "mean"}
 
 
@@ -43,7 +44,7 @@ class MeasuredStep(NamedTuple):
 
 def reduction_of(name: str, setting: Any) -> str:
     if setting == BUILT_IN:
-        return BUILT_IN_REDUCTIONS[name]
+        return BUILT_IN_REDUCTIONS[name.partition(".")[0]]
     return str(setting if isinstance(setting, str) else setting["reduction"])
 
 
@@ -63,14 +64,24 @@ class MetricLog:
     """
 
     def __init__(
-        self, settings: Mapping[str, Any], unasked: Mapping[str, str] | None = None
+        self,
+        settings: Mapping[str, Any],
+        unasked: Mapping[str, str] | None = None,
+        actions: Sequence[str] = (),
     ) -> None:
-        """`unasked` are keys of `info` that are passed over where they are not a number."""
+        """`unasked` are keys of `info` that are passed over where they are not a number.
+
+        `actions` are the names of the action's components, each of which has its own movement.
+        """
+        self.movements = [MOVEMENT_OF + name for name in actions]
         self.unasked = (unasked or {}).keys() - settings.keys()
         settings = {
             **settings,
             **{name: how for name, how in (unasked or {}).items() if name in self.unasked},
         }
+        is_few = len(actions) <= MOST_UNNAMED_ACTIONS or "action[0]" not in actions
+        if settings.get("movement") == BUILT_IN and len(actions) > 1 and is_few:
+            settings |= {name: BUILT_IN for name in self.movements if name not in settings}
         self.reductions = {name: reduction_of(name, each) for name, each in settings.items()}
         self.built_in = {name for name, each in settings.items() if each == BUILT_IN}
         self.functions = {
@@ -78,7 +89,13 @@ class MetricLog:
         }
         self.keys = settings.keys() - self.built_in - self.functions.keys()
         self.flags = self.keys.intersection(SUCCESS_KEYS)
-        self.reads_actions = bool(self.functions) or "movement" in self.built_in
+        moving = [name for name in self.built_in if name.startswith("movement")]
+        for name in set(moving) - {"movement", *self.movements} if actions else ():
+            raise InputError(
+                f"there is no metric '{name}', since the actions are {', '.join(actions):.200}. "
+                "env.action_names gives names."
+            )
+        self.reads_actions = bool(self.functions or moving)
         self.keys_seen: set[str] = set()  # in all episodes
         self.clear()
 
@@ -97,8 +114,8 @@ class MetricLog:
             self.keys_seen.update(given)
         if self.built_in:
             ours: Figures = {"length": 1, "terminated": step.terminated}
-            ours |= {"movement": self.move(step.action, action_space)} if self.reads_actions else {}
-            given |= {name: ours[name] for name in self.built_in}
+            ours |= self.moves(step.action, action_space) if self.reads_actions else {}
+            given |= {name: ours.get(name) for name in self.built_in}
         for name, function in self.functions.items():
             try:
                 given[name] = function(step.observation, step.action, step.info)
@@ -114,17 +131,18 @@ class MetricLog:
             if number is not None:
                 self.values[name].append(number)
 
-    def move(self, action: Any, space: spaces.Space) -> float | None:
-        """The mean over components: of the change in a Box, and else of whether it changed."""
+    def moves(self, action: Any, space: spaces.Space) -> Figures:
+        """Each component's change in a Box, or else whether it changed; and their mean."""
         parts = [(np.ravel(part_at(path, action)), leaf) for path, leaf in leaves(space, ())]
         before, self.last_action = self.last_action, [part.copy() for part, _ in parts]
         if before is None or list(map(len, before)) != list(map(len, self.last_action)):
-            return None
+            return {}
         changes = [
             np.abs(now.astype(float) - last) if isinstance(leaf, spaces.Box) else now != last
             for (now, leaf), last in zip(parts, before, strict=True)
         ]
-        return float(np.concatenate(changes).mean())
+        moves = np.concatenate(changes)
+        return dict(zip(self.movements, moves, strict=False)) | {"movement": float(moves.mean())}
 
     def number_in(self, given: Mapping[str, Any], name: str) -> float | None:
         if (value := given.get(name)) is None:

@@ -28,7 +28,12 @@ from ddpg_lightning.envs.metrics import MeasuredStep, MetricLog
 from ddpg_lightning.envs.randomizing import drawn
 from ddpg_lightning.envs.residual import Residual
 from ddpg_lightning.envs.see_through import Observer, VisibleTimeLimit
-from ddpg_lightning.envs.spaces.actions import ActionAdapter, action_adapter, refuse_narrowed
+from ddpg_lightning.envs.spaces.actions import (
+    ActionAdapter,
+    action_adapter,
+    action_labels,
+    refuse_narrowed,
+)
 from ddpg_lightning.envs.spaces.observations import ObservationAdapter
 from ddpg_lightning.envs.wrapping import is_usable
 from ddpg_lightning.errors import (
@@ -103,8 +108,10 @@ class Simulator:
             self.observations = ObservationAdapter(self.space("observation_space"))
             self.actions = action_adapter(copy.deepcopy(self.space("action_space")))
             layers.refuse_normalising(self.env)
-        if goal_owner(self.env) is not None:
-            self.metrics = MetricLog(config.metrics, unasked={SUCCESS: "last"})
+            own_actions = getattr(self.plant, "action_space", self.actions.space)
+            self.action_labels = action_labels(own_actions, config.action_names)
+            unasked = {SUCCESS: "last"} if goal_owner(self.env) is not None else {}
+            self.metrics = MetricLog(config.metrics, unasked, self.action_labels)
         self.inner_actions = copy.deepcopy(getattr(self.plant.unwrapped, "action_space", None))
         thresholds = [spec.reward_threshold for spec in self.specs()]
         self.threshold = next((float(each) for each in thresholds if each is not None), None)

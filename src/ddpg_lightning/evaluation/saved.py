@@ -61,6 +61,8 @@ def open_saved(source: Path, env_id: str | None = None, overrides: Sequence[str]
         refuse_importing(folder.path, config.env, typed if env_id is None else [*typed, "env.id"])
     if any(key.startswith("env.names") for key in typed):
         policy.observations.labels(config.env.names)
+    if any(key.startswith("env.action_names") for key in typed):
+        policy.actions.labels(config.env.action_names)
     is_same_task = config.env.id == saved.env.id
     new = [name for name in config.env.metrics if not (is_same_task and name in saved.env.metrics)]
     config.env.metrics |= {

@@ -44,7 +44,9 @@ def trace_episode(player: Player, seed: int) -> Trace:
 def row_of(simulator: Simulator, outcome: Outcome) -> list[tuple[str, Any]]:
     """An observation, the action applied there, and what that step gave, under any wrappers."""
     env, log = simulator.traced, simulator.metrics
-    applied = components(env.action_space, env.applied, "action")
+    applied = list(components(env.action_space, env.applied, "action"))
+    if len(labels := simulator.action_labels) == len(applied):
+        applied = [(label, value) for label, (_, value) in zip(labels, applied, strict=True)]
     metrics = [(name, log.latest[name]) for name in log.reductions if name not in log.built_in]
     return [
         *observed(simulator, "acted_on"),

@@ -6,12 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ddpg_lightning.envs.spaces.actions import ChoiceActions
-from ddpg_lightning.envs.spaces.observations import (
-    CHOICE_SPACES,
-    ObservationAdapter,
-    component_labels,
-)
+from ddpg_lightning.envs.spaces.actions import ChoiceActions, action_labels
+from ddpg_lightning.envs.spaces.observations import CHOICE_SPACES, ObservationAdapter
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.logs.columns import Columns
 from ddpg_lightning.logs.episodes import Episodes
@@ -24,7 +20,7 @@ from ddpg_lightning.text import count_of, one_line
 
 def read_tables(path: Path, task: Task) -> Episodes:
     """Reads each sheet that has one of the needed columns."""
-    acting = component_labels("action", math.prod(task.actions.space.shape))
+    acting = action_labels(task.actions.space, task.env.action_names)
     columns = Columns(task.labels, acting, task.columns, paid=not task.reward)
     if not (sheets := read_sheets(path, columns, task.capacity)):
         raise InputError(f"data: {path} is empty")

@@ -107,9 +107,8 @@ def build_policy(description: dict, arrays: dict[str, np.ndarray]) -> Policy:
     ]
     # Version 1 has neither `policy` nor what was seen.
     env, config = parse_yaml(description["env"], "its environment"), description.get("policy", {})
-    checked_layer(
-        [("env.wrappers", env.get("wrappers")), ("env.names", env.get("names")), ("policy", config)]
-    )
+    checked = [(f"env.{name}", env.get(name)) for name in ("wrappers", "names", "action_names")]
+    checked_layer([*checked, ("policy", config)])
     seen = [arrays[key] for name in Seen._fields if (key := f"seen.{name}") in arrays]
     policy = Policy(
         operations,

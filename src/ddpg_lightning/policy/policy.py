@@ -48,6 +48,7 @@ class Policy:
 
     def __post_init__(self) -> None:
         self.observation_space, self.action_space = self.observations.space, self.actions.space
+        self.action_names = self.actions.labels(self.env.action_names)
         self.memory = PolicyMemory(self.config, self.observations, self.actions, self.env.names)
         if self.integral_bounds is not None:
             self.memory.integral_bounds[:] = self.integral_bounds

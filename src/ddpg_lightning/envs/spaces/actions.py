@@ -1,14 +1,22 @@
 """Map the agent's vectors in [−1, 1] to an environment's actions."""
 
 import contextlib
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from ddpg_lightning.envs.spaces.observations import option_counts
+from ddpg_lightning.envs.spaces.observations import (
+    component_labels,
+    label_of,
+    leaves,
+    option_counts,
+)
 from ddpg_lightning.errors import InputError
+from ddpg_lightning.text import count_of, distinct_names
 
 # Keeps every action's chance above zero, and the roulette defined when all numbers are −1.
 ROULETTE_OFFSET = 1.00001
@@ -33,6 +41,16 @@ class ActionAdapter(ABC):
     @abstractmethod
     def limits(self) -> tuple[np.ndarray, np.ndarray, bool]:
         """Each component's lowest and highest value, and whether they are whole numbers."""
+
+    def labels(self, names: Sequence[str | None] = ()) -> list[str]:
+        """Each component's name. `names` is `env.action_names`."""
+        labels = action_labels(self.space, names)
+        if names and len(names) != len(labels):
+            raise InputError(
+                f"env.action_names has {count_of(len(names), 'name')}, but the action has "
+                f"{count_of(len(labels), 'component')}. Write null for one with no name."
+            )
+        return labels
 
     def vector_of(self, action: Any) -> np.ndarray:
         return self.vectors_of(np.reshape(action, (1, -1)))[0]
@@ -188,6 +206,17 @@ def action_adapter(space: spaces.Space, is_stored: bool = False) -> ActionAdapte
         f"the action space is a {type(space).__name__}. Wrap the environment in a "
         "gymnasium.ActionWrapper that takes a Box, Discrete, MultiDiscrete or MultiBinary."
     )
+
+
+def action_labels(space: spaces.Space, names: Sequence[str | None]) -> list[str]:
+    """Each component's name. `names` are passed over where a wrapper makes them another count."""
+    labels = [
+        label
+        for path, leaf in leaves(space, ())
+        for label in component_labels(label_of(("action", *path)), math.prod(leaf.shape or ()))
+    ]
+    given = names if len(names) == len(labels) else labels
+    return distinct_names(name or label for name, label in zip(given, labels, strict=True))
 
 
 def refuse_narrowed(first: Any, now: Any, place: str) -> None:

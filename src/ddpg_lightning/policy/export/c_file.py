@@ -21,6 +21,7 @@ from ddpg_lightning.policy.export.description import (
 )
 from ddpg_lightning.policy.operations import Operation, widths
 from ddpg_lightning.policy.policy import Policy
+from ddpg_lightning.text import distinct_names
 from ddpg_lightning.versions import VERSIONS
 
 SIGNS = {"add": "+", "multiply": "*"}
@@ -58,6 +59,8 @@ def commented(text: str) -> str:
 
 
 def literal(number: Any, c_type: str) -> str:
+    if c_type == "long":
+        return f"{int(number)}L"
     return f"{np.float32(number)!s}f" if c_type == "float" else repr(float(number))
 
 
@@ -126,6 +129,8 @@ def policy_to_c(policy: Policy, prefix: str, in_float: FloatCheck) -> str:
         version=VERSIONS["export"],
         notes="".join(f"\n * {commented(note)}" for note in notes if note),
         observation_lines="\n".join(observation_lines(policy)),
+        action_lines="\n".join(action_lines(policy)),
+        action_macros="\n".join(action_macros(policy, prefix.upper())),
         observation_size=observation_size(policy),
         action_size=math.prod(policy.action_space.shape),
         wide_type=f"{wide_type}\n\n" if uses_double(policy) else "",
@@ -177,6 +182,26 @@ def observation_lines(policy: Policy) -> list[str]:
                 line += f": {range_text(seen['low'][index], seen['high'][index], leaf.dtype)}"
             lines.append(line)
     return lines
+
+
+def action_lines(policy: Policy) -> list[str]:
+    limits = zip(policy.action_names, *policy.actions.limits()[:2], strict=True)
+    return [
+        f" *   [{index}] {commented(name)}: {range_text(low, high, policy.action_space.dtype)}"
+        for index, (name, low, high) in enumerate(limits)
+    ]
+
+
+def action_macros(policy: Policy, prefix: str) -> list[str]:
+    """The limits as initialisers of arrays, and the index of each named action."""
+    limits = [
+        "{" + ", ".join(literal(number, action_type(policy)) for number in side) + "}"
+        for side in policy.actions.limits()[:2]
+    ]
+    named = {index: name for index, name in enumerate(policy.env.action_names) if name}
+    words = [re.sub(r"\W", "_", name, flags=re.ASCII).upper() for name in named.values()]
+    macros = zip(distinct_names(["LOW", "HIGH", *words], ["SIZE"]), [*limits, *named], strict=True)
+    return [f"#define {prefix}_ACTION_{word} {value}" for word, value in macros]
 
 
 def flatten(function: Function, policy: Policy) -> str:

@@ -118,6 +118,7 @@ def policy_to_onnx(policy: Policy) -> bytes:
         "wrappers": json.dumps(without_arguments(policy.env).wrappers),
         "factory_wrappers": json.dumps(policy.factory_wrappers),
         "observation_names": json.dumps(list(policy.observations.labels(policy.env.names))),
+        "action_names": json.dumps(policy.action_names),
         "action_repeat": policy.config.action_repeat,
         "stack": policy.config.stack,
     }

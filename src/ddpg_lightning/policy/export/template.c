@@ -6,10 +6,14 @@
  *
  * The observation, in the environment's own units, with the range seen in training:
 $observation_lines
+ *
+ * The action, likewise, with its limits:
+$action_lines
  */
 
 #define ${PREFIX}_OBSERVATION_SIZE $observation_size
 #define ${PREFIX}_ACTION_SIZE $action_size
+$action_macros
 
 ${wide_type}typedef $observation_type ${prefix}_observation_t;
 typedef $action_type ${prefix}_action_t;

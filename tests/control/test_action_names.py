@@ -1,0 +1,54 @@
+import csv
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import small
+
+DIALS = (
+    "env.id=tests.toys:Dials",
+    "env.action_names=[left, null, low]",
+    "require.movement.left.max=2",
+    "stop.max_episodes=2",
+)
+
+
+def test_actions_have_their_names_and_their_own_movement(command, trained, caplog):
+    arguments = ["--episodes=1", "--json", "--trace=one.csv", "--data=log.csv"]
+    scores = json.loads(command("evaluate", trained(*DIALS), *arguments).out)
+    rows = list(csv.DictReader(Path("one.csv").read_text().splitlines()))
+    for name in "left", "action[1]", "low":
+        moves = [abs(float(rows[n][name]) - float(rows[n - 1][name])) for n in range(1, 10)]
+        assert scores["metrics"][f"movement.{name}"]["mean"] == pytest.approx(sum(moves) / 9, 1e-4)
+    assert scores["require"][0]["mean"] == scores["metrics"]["movement.left"]["mean"]
+    again = small(*DIALS[:2], "data=log.csv", "stop.max_episodes=1", "backend=torch")
+    assert command("train", *again).code == 0
+    assert "Learning from 10 logged steps" in caplog.text
+
+
+def test_the_c_file_has_their_names_and_limits(command, trained):
+    assert command("export", trained(*DIALS), "dials.c").code == 0
+    assert " *   [2] low: -1 to 1\n" in Path("dials.c").read_text()
+    Path("main.c").write_text(
+        '#include "dials.c"\nfloat low[] = DIALS_ACTION_LOW, high[] = DIALS_ACTION_HIGH;\n'
+        "int main(void) { return DIALS_ACTION_LOW_ + 10 * (high[DIALS_ACTION_LEFT] - low[2]); }"
+    )
+    subprocess.run(["cc", "main.c", "-o", "main"], check=True)
+    assert subprocess.run("./main").returncode == 22
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("env.action_names=[a, b]", "has 2 names, but the action has 1 component"),
+        (
+            "require.movement.valve.max=1",
+            "no metric 'movement.valve', since the actions are action",
+        ),
+    ],
+)
+def test_a_wrong_name_is_refused(command, override, message):
+    code, _, err = command("train", *small(override))
+    assert (code, message in err) == (2, True), err
