@@ -11,6 +11,7 @@ HOMES = {
     "train": "training.api",
     "resume": "training.api",
     "load_policy": "policy.file",
+    "Status": "policy.status",
     "assemble": "training.assemble",
     "DDPGAgent": "agent.module",
     "ExperienceDataset": "experience.dataset",

@@ -84,3 +84,24 @@ def limited_tank(steps=20, leak=0):
     if leak == 2:
         raise RuntimeError("it does not build")
     return gymnasium.wrappers.TimeLimit(Tank(leak, length=None), steps)
+
+
+class Interlocked(Tank):
+    """It fails at once if the valve is above -0.3 while the level is above 0.2."""
+
+    def reset(self, *, seed=None, options=None):
+        return super().reset(seed=seed, options={"level": 0.5})
+
+    def step(self, action):
+        assert np.float32(self.level) <= np.float32(0.2) or float(action[0]) <= -0.3, "violation"
+        return super().step(action)
+
+
+class Counting:
+    """Its action shows how often it has been asked."""
+
+    calls = 0
+
+    def __call__(self, observation):
+        self.calls += 1
+        return [-0.3 - self.calls / 100]

@@ -140,5 +140,5 @@ def test_nan_does_not_enter_onnxs_state(monkeypatch):
         "observation": np.float32([[0, np.nan, 0], [0, 1, 0]]),
         "state": np.full((2, policy.state_size), 0.5, np.float32),
     }
-    _, state, valid = onnxruntime.InferenceSession(policy_to_onnx(policy)).run(None, inputs)
+    _, state, _, valid = onnxruntime.InferenceSession(policy_to_onnx(policy)).run(None, inputs)
     assert (valid.tolist(), (state == 0.5).all(axis=1).tolist()) == ([False, True], [True, False])

@@ -79,7 +79,8 @@ class Evaluation(pl.Callback):
             collector = agent.dataset.collector
             env, pool, seed = self.env or collector.env, collector.pool, collector.seed
             with apart_from_training():
-                self.evaluator = Evaluator(pool, env, self.baseline, agent.target_policy(), seed)
+                policy, fallback = agent.target_policy(), agent.dataset.fallback
+                self.evaluator = Evaluator(pool, env, self.baseline, policy, seed, fallback)
             self.bounds = with_reductions(agent.dataset.bounds, collector.env.metrics)
             self.reward_wrappers = [each["name"] for each in self.evaluator.reward_wrappers]
         return self.evaluator

@@ -29,7 +29,8 @@ class Video(pl.Callback):
         if self.kind and is_best and not self.evaluation.is_overdue():
             path = self.folder.videos / f"step-{agent.dataset.steps:09}.{self.kind}"
             self.folder.videos.mkdir(exist_ok=True)
-            player = PolicyPlayer(self.evaluation.open(agent).env, agent.target_policy())
+            env, fallback = self.evaluation.open(agent).env, agent.dataset.fallback
+            player = PolicyPlayer(env, agent.target_policy(), fallback=fallback)
             # Always one seed, so that the clips show the same situation.
             film(player, [0], path, lambda *_: self.evaluation.heed_signals())
             self.names.append(path.name)

@@ -29,9 +29,10 @@ def run(args: argparse.Namespace) -> int:
     config = load_config(None, [env_id, *args.overrides])
     from ddpg_lightning.envs.advice import advise, typical_length
     from ddpg_lightning.envs.probe import probe
+    from ddpg_lightning.evaluation.baselines import guarding_for
 
     with contextlib.redirect_stdout(sys.stderr):  # whatever the environment prints
-        probed = probe(config.env)
+        probed = probe(config.env, None, guarding_for(config.policy, config.env, config.baseline))
     advice = advise(probed, config.replay.batch_size, config.policy.action_repeat)
     mean, episodes = statistics.fmean(probed.lengths), count_of(len(probed.lengths), "episode")
     comment(f"With random actions, an episode lasted {mean:,.1f} steps on average, in {episodes}.")

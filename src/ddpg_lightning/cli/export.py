@@ -6,12 +6,12 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from ddpg_lightning.cli.output_files import check_output
 from ddpg_lightning.errors import require_extra
 
 if TYPE_CHECKING:
-    import numpy as np
-
     from ddpg_lightning.policy.policy import Policy
 
 HELP = "Write a policy as an ONNX file, or as one C file that depends on nothing."
@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from ddpg_lightning.policy.export.samples import edge_samples
     from ddpg_lightning.policy.file import read_policy
     from ddpg_lightning.storage.atomic import write_atomically
     from ddpg_lightning.storage.outputs import own_outputs
@@ -37,11 +38,13 @@ def run(args: argparse.Namespace) -> int:
         require_extra("onnx", "onnx", "ONNX export")
         require_extra("onnxruntime", "onnx", "ONNX export")
     flat, described = observations_for(policy, args)
-    verdict = f"acts as the policy does, on {len(flat)} {described}."
+    verdict = f"acts as the policy does, on {len(flat)} {described}"
+    edges = edge_samples(policy, flat)
+    verdict += f" and {len(edges)} at the edges of its guard's rules." if len(edges) else "."
     if kind == "onnx":
-        content, check = as_onnx(policy, flat), f"In onnxruntime it {verdict}"
+        content, check = as_onnx(policy, np.vstack([flat, edges])), f"In onnxruntime it {verdict}"
     else:
-        content, check = as_c(policy, flat, args.out, verdict)
+        content, check = as_c(policy, flat, edges, args.out, verdict)
     with own_outputs(args.out):
         write_atomically(args.out, content)
     print(f"Wrote {args.out} ({len(content) / 1000:,.0f} kB). {check}")
@@ -50,7 +53,7 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def observations_for(policy: "Policy", args: argparse.Namespace) -> "tuple[np.ndarray, str]":
+def observations_for(policy: "Policy", args: argparse.Namespace) -> tuple[np.ndarray, str]:
     """Flat observations to check the file on, and what they are."""
     from ddpg_lightning.policy.export.samples import drawn_samples, kept_samples
 
@@ -61,9 +64,7 @@ def observations_for(policy: "Policy", args: argparse.Namespace) -> "tuple[np.nd
     return drawn_samples(policy), "observations drawn at random"
 
 
-def played_observations(args: argparse.Namespace) -> "np.ndarray":
-    import numpy as np
-
+def played_observations(args: argparse.Namespace) -> np.ndarray:
     from ddpg_lightning.evaluation.saved import open_saved
 
     seen = []
@@ -73,7 +74,7 @@ def played_observations(args: argparse.Namespace) -> "np.ndarray":
     return np.array(seen[:MOST_PLAYED_STEPS])
 
 
-def as_onnx(policy: "Policy", flat: "np.ndarray") -> bytes:
+def as_onnx(policy: "Policy", flat: np.ndarray) -> bytes:
     from ddpg_lightning.policy.export.agreement import refuse_disagreement
     from ddpg_lightning.policy.export.onnx_file import policy_to_onnx, run_onnx
 
@@ -82,10 +83,13 @@ def as_onnx(policy: "Policy", flat: "np.ndarray") -> bytes:
     return content
 
 
-def as_c(policy: "Policy", flat: "np.ndarray", path: Path, verdict: str) -> tuple[bytes, str]:
+def as_c(
+    policy: "Policy", flat: np.ndarray, edges: np.ndarray, path: Path, verdict: str
+) -> tuple[bytes, str]:
     from ddpg_lightning.policy.export.agreement import refuse_disagreement
     from ddpg_lightning.policy.export.c_check import check_in_float, find_compiler, run_c
-    from ddpg_lightning.policy.export.c_file import policy_to_c, prefix_of, uses_double
+    from ddpg_lightning.policy.export.c_file import policy_to_c, prefix_of
+    from ddpg_lightning.policy.export.c_function import uses_double
 
     prefix, compiler = prefix_of(path.stem), find_compiler()
     if compiler is None:
@@ -93,6 +97,7 @@ def as_c(policy: "Policy", flat: "np.ndarray", path: Path, verdict: str) -> tupl
         return source.encode(), f"No C compiler was found, so {prefix}_act() is NOT checked."
     in_float = check_in_float(prefix, policy, flat, compiler) if uses_double(policy) else None
     source = policy_to_c(policy, prefix, in_float or "unchecked")
+    flat = np.vstack([flat, edges])  # not in float, where an edge moves with its rounding
     output = run_c(source, prefix, policy, flat, compiler, all_float=False)
     refuse_disagreement(policy, flat, output)
     check = f"Compiled with {compiler}, {prefix}_act() {verdict}"

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ddpg_lightning.config.forms import BUILT_IN, BUILT_IN_METRICS, is_built_in
+from ddpg_lightning.config.forms import BUILT_IN, BUILT_IN_METRICS, INTERVENTIONS, is_built_in
 from ddpg_lightning.config.schema import Config
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.text import count_of, did_you_mean, nearest, one_line
@@ -87,6 +87,8 @@ def bounds_of(require: Mapping[str, Mapping[str, Any]]) -> list[Bound]:
 def settle_bounds(config: Config) -> None:
     """A bounded metric is measured, where its reduction is plain."""
     metrics, bounds = config.env.metrics, bounds_of(config.require)
+    if config.policy.guard:
+        metrics.setdefault(INTERVENTIONS, BUILT_IN)
     for bound in bounds:
         name = bound.metric
         if any(each.metric == name and not each.is_kept(bound.limit) for each in bounds):

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Iterator
 
+from ddpg_lightning.config.guard_rules import has_fallback
 from ddpg_lightning.config.plugins import GIVEN
 from ddpg_lightning.config.schema import Config
 
@@ -34,6 +35,11 @@ def conflicts(config: Config) -> Iterator[str]:
         yield (
             "under Residual, policy.max_move could limit only the correction, and not the "
             "actuator. Use require.movement.max, which measures the whole action."
+        )
+    if config.policy.max_move and has_fallback(config.policy.guard):
+        yield (
+            "policy.max_move could not hold where the guard's fallback takes over, or hands back. "
+            "Use require.movement.max, or rules that limit the action."
         )
     if env.single_instance and (config.evaluation.env.kwargs or config.evaluation.video):
         yield (

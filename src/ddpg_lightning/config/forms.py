@@ -4,6 +4,7 @@ import collections
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from ddpg_lightning.config.guard_rules import checked_rules
 from ddpg_lightning.config.plugins import named
 from ddpg_lightning.config.values import checked_value, is_finite, names_code, refusal, shown
 from ddpg_lightning.errors import InputError
@@ -11,6 +12,7 @@ from ddpg_lightning.errors import InputError
 REDUCTIONS = ("sum", "mean", "max", "min", "last")
 BUILT_IN, BUILT_IN_METRICS = "built-in", ("length", "terminated", "movement")
 MOVEMENT_OF = "movement."  # and then one action's name
+INTERVENTIONS = "interventions"  # built in where there is a guard
 MOST_LISTED = 1000
 DISTURBANCES: dict[str, tuple[Any, dict[str, float]]] = {
     "delay": (int, {"least": 0, "most": 10_000}),
@@ -87,7 +89,7 @@ def is_built_in(metric: str) -> bool:
 
 def checked_metric(key: str, value: Any) -> Any:
     if not isinstance(value, Mapping):
-        is_ours = is_built_in(key.removeprefix("env.metrics."))
+        is_ours = is_built_in(name := key.removeprefix("env.metrics.")) or name == INTERVENTIONS
         return checked_value(key, value, str, words=REDUCTIONS + (BUILT_IN,) * is_ours)
     function = named(value.get("function"))
     if value.keys() != {"function", "reduction"} or not names_code(function):
@@ -133,6 +135,7 @@ FORMS: dict[str, Callable[[str, Any], Any]] = {
     "data.files": checked_files,
     **dict.fromkeys(["env.names", "env.action_names"], checked_names),
     "policy.track": checked_pairs,
+    "policy.guard": checked_rules,
     "policy.max_move": checked_moves,
     **dict.fromkeys(["env.wrappers", "evaluation.env.wrappers", "logger"], checked_entries),
 }

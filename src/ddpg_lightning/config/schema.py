@@ -75,6 +75,7 @@ class PolicyConfig:
     past_actions: bool = False
     max_move: Any = key(None, above=0)
     track: list[Any] = key([])
+    guard: list[Any] = key([])
 
 
 @dataclass

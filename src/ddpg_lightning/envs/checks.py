@@ -2,6 +2,7 @@
 
 import contextlib
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from ddpg_lightning.envs.global_state import seed_generators
 from ddpg_lightning.envs.metrics import refuse_unseen
 from ddpg_lightning.envs.pool.held import Held
 from ddpg_lightning.envs.pool.pool import Pool
-from ddpg_lightning.envs.simulator import Description, Simulator
+from ddpg_lightning.envs.simulator import Description, Guards, Simulator
 from ddpg_lightning.envs.statistics_check import refuse_running_statistics
 from ddpg_lightning.errors import SimulatorError
 
@@ -20,10 +21,17 @@ SEEDS = 3  # a brittle simulator may happen to fail on the first
 
 
 def open_training(
-    pool: Pool, config: EnvConfig, seed: int, for_controller: bool = False
+    pool: Pool,
+    config: EnvConfig,
+    seed: int,
+    for_controller: bool = False,
+    guarding: Guards | None = None,
 ) -> Description:
     """Gives each worker an instance, as `training`, and tries the first."""
-    pool.provide("training", partial(new_simulator, config, seed, for_controller=for_controller))
+    pool.provide(
+        "training",
+        partial(new_simulator, config, seed, for_controller=for_controller, guarding=guarding),
+    )
     for built in pool.run([describe] * pool.size):
         if isinstance(built, SimulatorError):
             raise built
@@ -36,11 +44,9 @@ def open_training(
     return built
 
 
-def new_simulator(
-    config: EnvConfig, seed: int, held: Held, for_controller: bool = False
-) -> Simulator:
+def new_simulator(config: EnvConfig, seed: int, held: Held, **how: Any) -> Simulator:
     seed_generators(seed)  # a constructor may draw from them
-    return Simulator(config, for_controller=for_controller)
+    return Simulator(config, **how)
 
 
 def describe(held: Held) -> Description:

@@ -1,4 +1,4 @@
-"""An episode's figures: keys of `info`, functions of the user's, and three that are built in."""
+"""An episode's figures: keys of `info`, functions of the user's, and those that are built in."""
 
 import math
 import statistics
@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ddpg_lightning.config.bounds import SUCCESS, SUCCESS_KEYS, Bound
-from ddpg_lightning.config.forms import BUILT_IN, MOVEMENT_OF
+from ddpg_lightning.config.forms import BUILT_IN, INTERVENTIONS, MOVEMENT_OF
 from ddpg_lightning.config.plugins import find_callable
 from ddpg_lightning.envs.controllers import takes
 from ddpg_lightning.envs.spaces.observations import leaves, part_at
@@ -30,7 +30,12 @@ REDUCERS: dict[str, Callable[[list[float]], float]] = {
 
 DEEPEST_KEY = 4
 MOST_UNNAMED_ACTIONS = 8  # whose movement is reported one by one
-BUILT_IN_REDUCTIONS = {"length": "sum", "terminated": "sum", "movement": "mean"}
+BUILT_IN_REDUCTIONS = {
+    "length": "sum",
+    "terminated": "sum",
+    "movement": "mean",
+    INTERVENTIONS: "sum",
+}
 
 
 class MeasuredStep(NamedTuple):
@@ -40,6 +45,7 @@ class MeasuredStep(NamedTuple):
     action: Any
     info: Any
     terminated: bool
+    is_intervention: bool = False
 
 
 def reduction_of(name: str, setting: Any) -> str:
@@ -114,6 +120,7 @@ class MetricLog:
             self.keys_seen.update(given)
         if self.built_in:
             ours: Figures = {"length": 1, "terminated": step.terminated}
+            ours[INTERVENTIONS] = step.is_intervention
             ours |= self.moves(step.action, action_space) if self.reads_actions else {}
             given |= {name: ours.get(name) for name in self.built_in}
         for name, function in self.functions.items():

@@ -12,6 +12,7 @@ from ddpg_lightning.config.schema import EnvConfig
 from ddpg_lightning.envs.checks import describe, new_simulator
 from ddpg_lightning.envs.pool.held import Held
 from ddpg_lightning.envs.pool.pool import pool_for
+from ddpg_lightning.envs.simulator import Guards
 from ddpg_lightning.errors import SimulatorError
 
 log = logging.getLogger(__name__)
@@ -30,7 +31,9 @@ class Probe:
     time_limit: int | None  # the environment's own, or the config's
 
 
-def probe(config: EnvConfig, step_budget: int | None = None) -> Probe:
+def probe(
+    config: EnvConfig, step_budget: int | None = None, guarding: Guards | None = None
+) -> Probe:
     most_steps = min(MOST_STEPS, (step_budget + 1) // 2) if step_budget else MOST_STEPS
     lengths: list[int] = []
     returns, terminations, failures = [], 0, 0
@@ -38,7 +41,7 @@ def probe(config: EnvConfig, step_budget: int | None = None) -> Probe:
         range(FIRST_SEED, FIRST_SEED + EPISODES), itertools.count(FIRST_SEED - 1, -1)
     )
     with contextlib.closing(pool_for(config, most_workers=1)) as pool:
-        pool.provide("training", partial(new_simulator, config, 0))
+        pool.provide("training", partial(new_simulator, config, 0, guarding=guarding))
         pool.provide("rng", lambda _: np.random.default_rng(FIRST_SEED))
         time_limit = pool.call(describe).time_limit
         while len(lengths) < EPISODES and sum(lengths) < most_steps:

@@ -7,8 +7,8 @@ import math
 import operator
 import traceback
 import weakref
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Protocol
 
 import gymnasium
 import numpy as np
@@ -75,6 +75,22 @@ class Description(NamedTuple):
     metrics: list[str]
 
 
+GuardedStep = Callable[[np.ndarray, Any], tuple[Any, bool]]
+"""From a flat observation and an action: the action to apply, and whether that intervenes."""
+
+
+class Guards(Protocol):
+    """What stands between a simulator and whoever plays it."""
+
+    @property
+    def rules(self) -> Any: ...
+
+    @property
+    def for_controller(self) -> bool: ...
+
+    def begin(self, simulator: "Simulator", seed: int) -> GuardedStep: ...
+
+
 # By the id of its environment, so that a factory which gives one instance twice is noticed.
 open_simulators: "weakref.WeakValueDictionary[int, Simulator]" = weakref.WeakValueDictionary()
 
@@ -90,8 +106,13 @@ class Simulator:
         for_controller: bool = False,
         is_traced: bool = False,
         around: "Simulator | None" = None,
+        guarding: Guards | None = None,
     ) -> None:
         """`around` lends its instance, and stays the one that closes it."""
+        self.guarding, for_controller = (
+            guarding,
+            for_controller or bool(guarding and guarding.for_controller),
+        )
         self.config, self.for_controller, self.is_traced = config, for_controller, is_traced
         self.make = EnvMaker(config, render_mode)
         self.lender: Simulator | None = around and (around.lender or around)
@@ -255,6 +276,7 @@ class Simulator:
                 f"(observation, info). {OLD_API_REMEDY}"
             )
         self.check_bounds()
+        self.guarded = self.guarding.begin(self, seed) if self.guarding else None
         return self.flatten(result[0])
 
     def check_bounds(self) -> None:
@@ -264,6 +286,9 @@ class Simulator:
         refuse_narrowed(self.inner_actions, self.checked_space, self.place())
 
     def step(self, action: Any) -> Outcome:
+        is_intervention = False
+        if self.guarded:
+            action, is_intervention = self.guarded(self.observation, action)
         self.steps += 1
         if self.journal:
             self.journal.add(action)
@@ -288,7 +313,9 @@ class Simulator:
             self.check_bounds()
         self.info = info
         if self.metrics.reductions:
-            self.measure(MeasuredStep(observation, applied, info, bool(terminated)))
+            self.measure(
+                MeasuredStep(observation, applied, info, bool(terminated), is_intervention)
+            )
         flat, number = self.flatten(observation), self.checked_reward(reward)
         return Outcome(flat, number, bool(terminated), bool(ends) or is_at_limit)
 
@@ -307,6 +334,7 @@ class Simulator:
             self.observations.check_finite(flat)
         except ValueError as error:
             raise self.gave(str(error)) from None
+        self.observation = flat
         return flat
 
     def checked_reward(self, reward: Any) -> float:

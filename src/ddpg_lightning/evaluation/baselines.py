@@ -7,12 +7,21 @@ from pathlib import Path
 from typing import Any
 
 from ddpg_lightning.config.forms import names_code
+from ddpg_lightning.config.guard_rules import has_fallback
 from ddpg_lightning.config.loading import load_config
-from ddpg_lightning.config.schema import EnvConfig
+from ddpg_lightning.config.schema import EnvConfig, PolicyConfig
 from ddpg_lightning.envs.controllers import ControllerMaker
+from ddpg_lightning.envs.simulator import Simulator
 from ddpg_lightning.envs.wrapping import modules_named, unshared_names
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.evaluation.players import ControllerPlayer, Player, PolicyPlayer, RandomPlayer
+from ddpg_lightning.evaluation.guarding import NO_FALLBACK, Fallback, Guarding, no_correction
+from ddpg_lightning.evaluation.players import (
+    Act,
+    ControllerPlayer,
+    Player,
+    PolicyPlayer,
+    RandomPlayer,
+)
 from ddpg_lightning.policy.file import read_policy
 from ddpg_lightning.policy.withheld import withheld_keys
 from ddpg_lightning.storage.run_folder import RunFolder
@@ -34,9 +43,12 @@ def baseline_player(
         )
     if not os.path.exists(path := Path(name).expanduser()):
         return ControllerPlayer(env, ControllerMaker(name, key))
-    policy, folder = read_policy(path), RunFolder(path)
+    policy, folder, its_baseline = read_policy(path), RunFolder(path), None
     if folder.config.is_file():
-        wrappers = load_config(folder.config).env.wrappers
+        wrappers, its_baseline = (
+            (config := load_config(folder.config)).env.wrappers,
+            config.baseline,
+        )
     elif named := modules_named(wrappers := policy.env.wrappers):
         raise InputError(
             f"{key}: {path} was trained with {named[0]}, and a bare file may not import code. "
@@ -56,7 +68,42 @@ def baseline_player(
         wrappers = env.wrappers
     if env.id and key == "baseline":  # a study's check of the name alone has no environment
         warn_of_other_wrappers(env.wrappers, wrappers)
-    return PolicyPlayer(dataclasses.replace(env, wrappers=wrappers), policy, "the baseline")
+    env = dataclasses.replace(env, wrappers=wrappers)
+    fallback = fallback_for(policy.config, env, its_baseline)
+    return PolicyPlayer(env, policy, "the baseline", fallback=fallback)
+
+
+def guarding_for(config: PolicyConfig, env: EnvConfig, baseline: str | None) -> Guarding | None:
+    fallback = fallback_for(config, env, baseline)
+    return Guarding(config.guard, env.names, env.action_names, fallback) if config.guard else None
+
+
+def fallback_for(config: PolicyConfig, env: EnvConfig, baseline: str | None) -> Fallback | None:
+    """Who plays where a rule of the guard asks for that."""
+    if not has_fallback(config.guard):
+        return None
+    for wrapper in env.wrappers:
+        if wrapper["name"] == "Residual":
+            if baseline not in (None, controller := wrapper["args"].get("controller")):
+                raise InputError(
+                    "under Residual, the fallback of policy.guard drops the correction. Set "
+                    f"baseline={controller}, which is what then plays."
+                )
+            return Fallback(no_correction)
+    if baseline is None or baseline == "random":
+        raise InputError(NO_FALLBACK)
+    player = baseline_player(baseline, env)
+    if not isinstance(player, PolicyPlayer):
+        return Fallback(player.begin, is_controller=True)
+    if player.env.wrappers != env.wrappers:
+        raise InputError("baseline: to be the guard's fallback, that run needs our env.wrappers")
+
+    def begin(simulator: Simulator, seed: int) -> Act:
+        if misfit := player.policy.misfit(simulator.observations, simulator.actions):
+            raise InputError(f"the baseline's {misfit} in {env.id}")
+        return player.begin(simulator, seed)
+
+    return Fallback(begin)
 
 
 def is_missing(baseline: str) -> bool:

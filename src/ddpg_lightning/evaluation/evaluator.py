@@ -16,6 +16,7 @@ from ddpg_lightning.envs.simulator import Simulator
 from ddpg_lightning.envs.wrapping import Entries, unshared_names
 from ddpg_lightning.errors import InputError, SimulatorError, closed_on_error
 from ddpg_lightning.evaluation.baselines import baseline_player
+from ddpg_lightning.evaluation.guarding import Fallback, Guarding
 from ddpg_lightning.evaluation.jobs import Play, Played, new_instance, repeats
 from ddpg_lightning.evaluation.players import Player, Watch
 from ddpg_lightning.policy.policy import Policy
@@ -28,14 +29,20 @@ generations = itertools.count()
 
 class Evaluator:
     def __init__(
-        self, pool: Pool, env: EnvConfig, baseline: str | None, policy: Policy, seed: int
+        self,
+        pool: Pool,
+        env: EnvConfig,
+        baseline: str | None,
+        policy: Policy,
+        seed: int,
+        fallback: Fallback | None,
     ) -> None:
         """A wrong environment or baseline shows here, before a run starts."""
         self.pool, self.env, self.has_baseline = pool, env, bool(baseline)
         self.shares_instance = self.has_baseline and env.single_instance and not env.rebuild
         self.generation: int | None = None
         self.first: Recording | None = None  # the first episode, which may be played again
-        pool.provide("evaluation", partial(new_evaluation_instance, env, policy, seed))
+        pool.provide("evaluation", partial(new_evaluation_instance, env, policy, seed, fallback))
         if baseline:
             player = baseline_player(baseline, env, policy.env.wrappers)
             lender = "evaluation" if env.single_instance else None
@@ -90,11 +97,13 @@ class Evaluator:
         return all(self.pool.call(job, tick) for _ in range(1 + self.shares_instance))
 
 
-def new_evaluation_instance(env: EnvConfig, policy: Policy, seed: int, held: Held) -> Simulator:
+def new_evaluation_instance(
+    env: EnvConfig, policy: Policy, seed: int, fallback: Fallback | None, held: Held
+) -> Simulator:
     around = held["training"] if env.single_instance else None
     seed_generators(seed)  # as when training's instance was built
     try:
-        simulator = Simulator(env, around=around)
+        simulator = Simulator(env, around=around, guarding=Guarding.of(policy, fallback))
     except InputError as error:
         held_out = [
             key

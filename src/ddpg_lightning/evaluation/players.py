@@ -15,6 +15,7 @@ from ddpg_lightning.envs.global_state import seed_generators
 from ddpg_lightning.envs.recording import Recording
 from ddpg_lightning.envs.simulator import Outcome, Simulator
 from ddpg_lightning.errors import InputError, RunError
+from ddpg_lightning.evaluation.guarding import Fallback, Guarding
 from ddpg_lightning.evaluation.score import Score
 from ddpg_lightning.policy.operations import Actor
 from ddpg_lightning.policy.policy import Policy
@@ -90,9 +91,10 @@ class PolicyPlayer(Player):
     policy: Policy
     owner: str = "the policy"
     actor: Actor | None = None  # a quicker form of `policy.vectors`
+    fallback: Fallback | None = None  # of its guard
 
     def simulator(self, **how: Any) -> Simulator:
-        simulator = Simulator(self.env, **how)
+        simulator = Simulator(self.env, guarding=Guarding.of(self.policy, self.fallback), **how)
         if misfit := self.policy.misfit(simulator.observations, simulator.actions):
             simulator.close()
             raise InputError(f"{self.owner}'s {misfit} in {self.env.id}")
@@ -104,14 +106,18 @@ class PolicyPlayer(Player):
 
         def act(observation: np.ndarray) -> Any:
             if policy.state_size:
-                vector = policy.memory.advance(state, observation, actor)
+                vector = policy.memory.step(state, observation, actor)
             else:
                 vector = actor(observation)
             if math.isnan(vector.dot(vector)):
                 raise RunError(f"the policy's action is NaN, {simulator.place()}")
             return policy.actions.best(vector)
 
-        return act
+        is_enforced = simulator.guarding and simulator.guarding.rules == policy.config.guard
+        if is_enforced or not (guarding := Guarding.of(policy, self.fallback)):
+            return act
+        guarded = guarding.begin(simulator, seed)  # as a teacher, say, on another's simulator
+        return lambda observation: guarded(observation, act(observation))[0]
 
 
 @dataclass

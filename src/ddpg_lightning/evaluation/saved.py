@@ -13,6 +13,7 @@ from ddpg_lightning.config.schema import Config, EnvConfig
 from ddpg_lightning.envs.metrics import functions_of
 from ddpg_lightning.envs.wrapping import modules_named
 from ddpg_lightning.errors import InputError
+from ddpg_lightning.evaluation.baselines import fallback_for
 from ddpg_lightning.evaluation.players import PolicyPlayer
 from ddpg_lightning.policy.file import read_policy
 from ddpg_lightning.policy.withheld import withheld_keys
@@ -68,7 +69,15 @@ def open_saved(source: Path, env_id: str | None = None, overrides: Sequence[str]
     config.env.metrics |= {
         name: BUILT_IN for name in BUILT_IN_METRICS if name not in config.env.metrics
     }
-    return Saved(PolicyPlayer(config.env, policy), config.baseline, new, bounds_of(config.require))
+    # Leaving out the comparison, or comparing with chance, does not take the fallback away.
+    spare = saved.baseline if config.baseline in (None, "random") else config.baseline
+    fallback = fallback_for(policy.config, config.env, spare)
+    return Saved(
+        PolicyPlayer(config.env, policy, fallback=fallback),
+        config.baseline,
+        new,
+        bounds_of(config.require),
+    )
 
 
 def refuse_withheld(file: Path, env: EnvConfig) -> None:

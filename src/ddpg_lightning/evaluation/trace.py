@@ -11,6 +11,7 @@ from typing import IO, Any, cast
 import numpy as np
 from gymnasium import spaces
 
+from ddpg_lightning.config.forms import INTERVENTIONS
 from ddpg_lightning.config.grid import split_values
 from ddpg_lightning.envs.see_through import Observer
 from ddpg_lightning.envs.simulator import Outcome, Simulator
@@ -47,7 +48,8 @@ def row_of(simulator: Simulator, outcome: Outcome) -> list[tuple[str, Any]]:
     applied = list(components(env.action_space, env.applied, "action"))
     if len(labels := simulator.action_labels) == len(applied):
         applied = [(label, value) for label, (_, value) in zip(labels, applied, strict=True)]
-    metrics = [(name, log.latest[name]) for name in log.reductions if name not in log.built_in]
+    hidden = log.built_in - {INTERVENTIONS}
+    metrics = [(name, log.latest[name]) for name in log.reductions if name not in hidden]
     return [
         *observed(simulator, "acted_on"),
         *applied,

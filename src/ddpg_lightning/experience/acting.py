@@ -42,11 +42,6 @@ Teacher = Callable[[Simulator, int], Callable[[np.ndarray], Any]]
 PAIRED_TOGETHER = 2000  # decisions
 
 
-def no_correction(simulator: Simulator, seed: int) -> Callable[[np.ndarray], Any]:
-    """Under `Residual`, this plays as its controller does."""
-    return lambda _: simulator.actions.best(np.zeros(simulator.actions.size))
-
-
 class Rules(NamedTuple):
     """What holds for all episodes."""
 
@@ -98,12 +93,12 @@ class Acting:
         action = actions.best(vector) if self.start.is_noiseless else self.explorer.action(vector)
         if memory.sees_action and isinstance(actions, DiscreteActions):  # the roulette may pick any
             memory.held(state)[:] = actions.vector_of(action)
-        self.step(episode, action)
+        action = self.step(episode, action)
         while memory.is_needed and not episode.ended and memory.is_holding(state):
             memory.advance(state, self.observation, explore)
             if self.teach:  # a controller may keep a state
                 self.teach(self.observation)
-            self.step(episode, action)
+            action = self.step(episode, action)
         episode.observation = memory.frame(state, self.observation)
         if self.bounded:
             episode.measures.append(self.simulator.metrics.take_recent(self.bounded))
@@ -146,7 +141,9 @@ class Acting:
             episode.other_goals.append((self.paired, goals))
             self.paired, self.unpaired = self.paired + len(decisions), []
 
-    def step(self, episode: Episode, action: Any) -> None:
+    def step(self, episode: Episode, action: Any) -> Any:
+        """Gives the action to hold from here on. The simulator applies any guard by itself."""
+        held = self.memory.hold_limited(self.state, self.observation, action)
         # A copy, since an environment may change its action in place.
         outcome = self.simulator.step(action.copy())
         self.observation, reward, episode.terminated, episode.ended = outcome
@@ -158,3 +155,4 @@ class Acting:
             self.unpaired[-1].append(step := step_of(self.desired, *seen))
             self.desired = step.desired
         episode.is_capped = self.simulator.is_capped
+        return held

@@ -36,6 +36,7 @@ from ddpg_lightning.errors import (
     UserCodeError,
     closed_on_error,
 )
+from ddpg_lightning.evaluation.baselines import guarding_for
 from ddpg_lightning.experience.acting import RewardClip, Rules
 from ddpg_lightning.experience.cloning import Cloning, TeacherCloning
 from ddpg_lightning.experience.collector import OVERRUN_STEPS, Collector, Turn
@@ -89,6 +90,7 @@ class ExperienceDataset(IterableDataset):
         updates: UpdatesConfig | None = None,
         scaling: ScalingConfig | None = None,
         policy_config: PolicyConfig | None = None,
+        fallback: str | Callable[..., Any] | None = None,
         bounds: Sequence[Bound] = (),
         hindsight: bool | str = "auto",
         imitate: str | Callable[..., Any] | None = None,
@@ -107,11 +109,15 @@ class ExperienceDataset(IterableDataset):
             correlations=noise.correlations,
             uniform_share=noise.uniform_share,
         )
+        guarding = guarding_for(policy_config or PolicyConfig(), env, named(fallback))
+        self.fallback = guarding.fallback if guarding else None
         seed_generators(seed)
         torch.manual_seed(seed)  # for the agent that is built next
         stream = partial(random_stream, seed)
         with closed_on_error(pool := pool_for(env)):
-            simulator, teacher = open_simulators(pool, env, seed, named(imitate), imitates_residual)
+            simulator, teacher = open_simulators(
+                pool, env, seed, named(imitate), imitates_residual, guarding
+            )
             memory = memory_for(policy_config, env, simulator, pool, settings.is_pretrained)
             relabeller = hindsight_for(hindsight, pool, memory, stream("hindsight"))
             actions, cloning = simulator.actions, Cloning() if has_logs else None

@@ -8,17 +8,23 @@ from ddpg_lightning.envs.pool.pool import Pool
 from ddpg_lightning.envs.simulator import Description
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.evaluation.baselines import baseline_player
+from ddpg_lightning.evaluation.guarding import Guarding, no_correction
 from ddpg_lightning.evaluation.players import ControllerPlayer, Player, PolicyPlayer
-from ddpg_lightning.experience.acting import Teacher, no_correction
+from ddpg_lightning.experience.acting import Teacher
 from ddpg_lightning.policy.memory import INTEGRAL_STEPS, PolicyMemory
 
 
 def open_simulators(
-    pool: Pool, env: EnvConfig, seed: int, imitate: str | None, imitates_residual: bool
+    pool: Pool,
+    env: EnvConfig,
+    seed: int,
+    imitate: str | None,
+    imitates_residual: bool,
+    guarding: Guarding | None,
 ) -> tuple[Description, Teacher | None]:
     """Gives their description, and whom the actor is to imitate."""
     player = player_to_imitate(imitate, env)
-    simulator = open_training(pool, env, seed, isinstance(player, ControllerPlayer))
+    simulator = open_training(pool, env, seed, isinstance(player, ControllerPlayer), guarding)
     if player:
         return simulator, teacher_of(player, simulator)
     return simulator, no_correction if simulator.is_residual and imitates_residual else None
@@ -33,7 +39,11 @@ def memory_for(
 ) -> PolicyMemory:
     """With `has_bounds`, a saved policy will supply the bounds of its integrals."""
     memory = PolicyMemory(
-        config or PolicyConfig(), simulator.observations, simulator.actions, env.names
+        config or PolicyConfig(),
+        simulator.observations,
+        simulator.actions,
+        env.names,
+        env.action_names,
     )
     if memory.config.max_move and simulator.wrappers_change_actions:
         raise InputError(

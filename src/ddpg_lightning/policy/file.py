@@ -5,7 +5,9 @@ import hashlib
 import io
 import json
 import logging
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors
@@ -20,7 +22,7 @@ from ddpg_lightning.envs.spaces.observations import ObservationAdapter
 from ddpg_lightning.envs.spaces.records import space_from_record, space_to_record
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.policy.operations import Operation
-from ddpg_lightning.policy.policy import Policy, Seen
+from ddpg_lightning.policy.policy import FALLBACK_REMEDY, Policy, Seen
 from ddpg_lightning.policy.withheld import without_arguments
 from ddpg_lightning.storage.atomic import write_atomically
 from ddpg_lightning.storage.run_folder import RunFolder
@@ -50,11 +52,13 @@ def save_policy(policy: Policy, folder: RunFolder) -> None:
 
 def policy_to_bytes(policy: Policy) -> bytes:
     """The whole policy, private parts included, as a checkpoint holds it."""
-    arrays, operations = {}, []
-    for index, operation in enumerate(policy.operations):
-        named = {f"{index}.{n}": array for n, array in enumerate(operation.copy().arrays)}
-        arrays.update(named)
-        operations.append({"kind": operation.kind, "arrays": [*named], "source": operation.source})
+    arrays: dict[str, np.ndarray] = {}
+
+    def described(operations: Sequence[Operation], prefix: str = "") -> Iterator[dict]:
+        for index, (kind, own, source) in enumerate(map(Operation.copy, operations)):
+            arrays.update(named := {f"{prefix}{index}.{n}": each for n, each in enumerate(own)})
+            yield {"kind": kind, "arrays": [*named], "source": source}
+
     for name, array in policy.seen._asdict().items() if policy.seen else ():
         if array is not None:
             arrays[f"seen.{name}"] = np.array(array, order="C")
@@ -63,7 +67,8 @@ def policy_to_bytes(policy: Policy) -> bytes:
     description = {
         "version": VERSIONS["policy"],
         "sha256": BLANK_DIGEST.decode(),
-        "operations": operations,
+        "operations": list(described(policy.operations)),
+        "familiar": list(described(policy.familiar, "familiar.")),
         "observation_space": space_to_record(policy.observations.space),
         "action_space": space_to_record(policy.actions.space),
         "policy": dataclasses.asdict(policy.config),
@@ -101,10 +106,13 @@ def check_digest(content: bytes, description: dict) -> None:
 
 
 def build_policy(description: dict, arrays: dict[str, np.ndarray]) -> Policy:
-    operations = [
-        Operation(each["kind"], tuple(arrays[name] for name in each["arrays"]), each["source"])
-        for each in description["operations"]
-    ]
+    operations, familiar = (
+        [
+            Operation(op["kind"], tuple(arrays[name] for name in op["arrays"]), op["source"])
+            for op in listed
+        ]
+        for listed in (description["operations"], description.get("familiar", ()))
+    )
     # Version 1 has neither `policy` nor what was seen.
     env, config = parse_yaml(description["env"], "its environment"), description.get("policy", {})
     checked = [(f"env.{name}", env.get(name)) for name in ("wrappers", "names", "action_names")]
@@ -122,21 +130,27 @@ def build_policy(description: dict, arrays: dict[str, np.ndarray]) -> Policy:
         bool(description.get("is_trained", True)),
         tuple(map(str, description.get("broken_bounds", ()))),
         tuple(map(str, description.get("unchecked_bounds", ()))),
+        familiar,
     )
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise ValueError("its weights are not finite")
     if policy.vectors(np.zeros(policy.input_size)).shape != (policy.actions.size,):
         raise ValueError("its operations do not fit its action space")
+    policy.distance(np.zeros(policy.observations.size))  # which fails if it does not fit
     return policy
 
 
-def load_policy(path: str | Path) -> Policy:
+def load_policy(path: str | Path, fallback: Callable[[Any], Any] | None = None) -> Policy:
     """Open a run folder's policy, a policy file, or a checkpoint's target actor.
 
     It logs a warning if the policy is untrained, broke its bounds or needs a wrapper.
+    `fallback` is the controller that plays where the policy's guard asks for that.
     """
     policy = read_policy(path)
-    if cautions := policy.cautions():
+    policy.fallback, cautions = fallback, policy.cautions()
+    if policy.guard and policy.guard.has_fallback and not (fallback or policy.is_correction):
+        cautions.append(f"Its guard may ask for a fallback, and then it raises. {FALLBACK_REMEDY}")
+    if cautions:
         log.warning("%s: %s", path, " ".join(cautions))
     return policy
 

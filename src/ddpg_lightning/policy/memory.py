@@ -6,6 +6,7 @@ frames, oldest first. It is all zeros when an episode begins.
 """
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from ddpg_lightning.config.schema import PolicyConfig
 from ddpg_lightning.envs.spaces.actions import ActionAdapter, BoxActions, DiscreteActions
 from ddpg_lightning.envs.spaces.observations import ObservationAdapter
 from ddpg_lightning.errors import InputError
+from ddpg_lightning.policy.guard import Guard
 from ddpg_lightning.text import count_of, did_you_mean, nearest
 
 # An integral is bounded at this many times its error's size under random actions.
@@ -27,7 +29,10 @@ class PolicyMemory:
         observations: ObservationAdapter,
         actions: ActionAdapter,
         names: Sequence[str | None] = (),
+        action_names: Sequence[str | None] = (),
     ) -> None:
+        rules = config.guard
+        self.guard = Guard(rules, observations, actions, names, action_names) if rules else None
         self.config, self.actions = config, actions
         self.pairs = tracked_pairs(config.track, observations, names)
         self.integral_bounds = np.ones(len(self.pairs))
@@ -83,6 +88,22 @@ class PolicyMemory:
             vector = np.minimum(np.maximum(held + self.moves * vector, -1), 1)
         held[:], state[0] = vector, self.config.action_repeat
         return held
+
+    def hold_limited(self, state: np.ndarray, observation: np.ndarray, action: Any) -> Any:
+        """Holds the action as the guard leaves it, so that the next move starts there. Gives it."""
+        if self.is_needed and self.guard and self.guard.has_limits:
+            action = self.guard.limited(observation, action)
+            self.held(state)[:] = self.actions.vector_of(action)
+        return action
+
+    def step(
+        self, state: np.ndarray, observation: np.ndarray, decide: Callable[[np.ndarray], np.ndarray]
+    ) -> np.ndarray:
+        """`advance` and `hold_limited`. It gives the vector from before the guard."""
+        vector = self.advance(state, observation, decide).copy()
+        if self.guard:
+            self.hold_limited(state, observation, self.actions.best(vector))
+        return vector
 
 
 def tracked_pairs(

@@ -2,24 +2,28 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium import spaces
 
 from ddpg_lightning.config.schema import EnvConfig, PolicyConfig
 from ddpg_lightning.envs.spaces.actions import ActionAdapter
 from ddpg_lightning.envs.spaces.observations import ObservationAdapter
 from ddpg_lightning.envs.spaces.records import space_difference
-from ddpg_lightning.errors import InputError
+from ddpg_lightning.errors import InputError, RunError
+from ddpg_lightning.policy.familiar import region_of_ranges
 from ddpg_lightning.policy.memory import PolicyMemory
 from ddpg_lightning.policy.operations import Operation, numpy_actor
+from ddpg_lightning.policy.status import Status
 
 STATE_NOT_PASSED = (
     "This policy has a memory, and takes a call with no state for an "
     "episode's start. Write action, state = policy.predict(observation, state)."
 )
+FALLBACK_REMEDY = "Pass your controller, as in load_policy(path, fallback=controller)."
 
 
 class Seen(NamedTuple):
@@ -45,11 +49,20 @@ class Policy:
     is_trained: bool = True
     broken_bounds: tuple[str, ...] = ()  # in its evaluation, each in words that follow "the bound"
     unchecked_bounds: tuple[str, ...] = ()  # its run's, by name, if it was saved unevaluated
+    # From a flat observation to numbers that all lie in [−1, 1] if it is like the good episodes'.
+    familiar: Sequence[Operation] = ()
+    fallback: Callable[[Any], Any] | None = None  # the caller's controller, for the guard
 
     def __post_init__(self) -> None:
         self.observation_space, self.action_space = self.observations.space, self.actions.space
         self.action_names = self.actions.labels(self.env.action_names)
-        self.memory = PolicyMemory(self.config, self.observations, self.actions, self.env.names)
+        names = self.env.names, self.env.action_names
+        self.memory = PolicyMemory(self.config, self.observations, self.actions, *names)
+        self.guard = self.memory.guard
+        # With no good episode on record, the ranges of training stand in.
+        ranges = region_of_ranges(*self.seen[:2], self.observations.dtype) if self.seen else ()
+        self.region = self.familiar or ranges
+        self.offsets = numpy_actor(self.region)
         if self.integral_bounds is not None:
             self.memory.integral_bounds[:] = self.integral_bounds
         self.input_size = self.memory.input_size
@@ -85,12 +98,33 @@ class Policy:
             self.had_no_past = has_no_past
         return self.act(observation, state, episode_start)
 
-    def act(self, observation: Any, state: Any, episode_start: Any = None) -> tuple[Any, Any]:
+    def status(self, observation: Any) -> Any:
+        """Its `Status`, or an array of their numbers for a batch. No memory is read or changed."""
+        statuses = self.statuses(self.flatten(observation, must_be_finite=False))
+        return statuses if statuses.ndim else Status(int(statuses))
+
+    def statuses(self, flat: np.ndarray) -> np.ndarray:
+        is_invalid = ~np.isfinite(flat).all(axis=-1)
+        falls_back = self.guard.verdict(flat)[2] if self.guard else False
+        reasons = [is_invalid, falls_back, ~(self.distance(flat) <= 1)]
+        return np.select(reasons, [Status.INVALID, Status.FALLBACK, Status.UNFAMILIAR], Status.OK)
+
+    def distance(self, flat: np.ndarray) -> np.ndarray:
+        """From the middle of the familiar observations, whose edge is at 1."""
+        with np.errstate(all="ignore"):
+            return np.abs(self.offsets(flat)).max(axis=-1) if self.region else 0 * flat[..., 0]
+
+    def flatten(self, observation: Any, must_be_finite: bool = True) -> np.ndarray:
         try:
             flat = self.observations.flatten_any(observation)
-            self.observations.check_finite(flat)
+            if must_be_finite:
+                self.observations.check_finite(flat)
         except ValueError as error:
             raise InputError(str(error)) from None
+        return flat
+
+    def act(self, observation: Any, state: Any, episode_start: Any = None) -> tuple[Any, Any]:
+        flat = self.flatten(observation)
         if self.state_size:
             vectors, state = self.advance(flat, self.state_for(flat, state, episode_start))
         else:
@@ -98,10 +132,33 @@ class Policy:
         if math.isnan(np.vdot(vectors, vectors)):
             raise InputError("the observation is so large that the policy overflows")
         if flat.ndim == 1:
-            return self.actions.best(vectors), state
-        space = self.actions.space
-        actions = np.array([self.actions.best(vector) for vector in vectors], space.dtype)
+            return self.guarded(flat, self.actions.best(vectors), observation), state
+        space, rows = self.actions.space, zip(flat, map(self.actions.best, vectors), strict=True)
+        actions = np.array([self.guarded(*row) for row in rows], space.dtype)
         return actions.reshape(len(vectors), *space.shape), state
+
+    def guarded(self, flat: np.ndarray, action: Any, observation: Any = None) -> Any:
+        """What the guard makes of one action. Any fallback is asked at every step."""
+        if not self.guard:
+            return action
+        low, high, falls_back = self.guard.verdict(flat)
+        if self.guard.has_fallback and self.is_correction:
+            action = np.zeros_like(action) if falls_back else action
+        elif self.guard.has_fallback and self.fallback:
+            if observation is None:
+                observation = spaces.unflatten(self.observation_space, flat)
+            spare = self.fallback(observation)
+            try:
+                action = self.actions.conformed(spare) if falls_back else action
+            except ValueError as error:
+                raise RunError(f"the fallback gave {error}") from None
+        elif falls_back:
+            raise RunError(f"the guard asks for the fallback. {FALLBACK_REMEDY}")
+        return self.guard.clipped(action, low, high)
+
+    @property
+    def is_correction(self) -> bool:
+        return any(wrapper["name"] == "Residual" for wrapper in self.env.wrappers)
 
     def state_for(self, flat: np.ndarray, state: Any, episode_start: Any) -> np.ndarray:
         shape = (*flat.shape[:-1], self.state_size)
@@ -116,7 +173,7 @@ class Policy:
         """One step of a policy that remembers: its vectors, and its next state."""
         rows = state.reshape(-1, self.state_size).copy()
         pairs = zip(rows, np.atleast_2d(flat), strict=True)
-        held = np.array([self.memory.advance(*pair, self.vectors) for pair in pairs])
+        held = np.array([self.memory.step(*pair, self.vectors) for pair in pairs])
         return held.reshape(*state.shape[:-1], self.actions.size), rows.reshape(state.shape)
 
     def shortcomings(self) -> list[str]:

@@ -30,6 +30,7 @@ from ddpg_lightning.config.schema import Config
 from ddpg_lightning.envs.advice import ADVISED_KEYS, advise
 from ddpg_lightning.envs.probe import Probe, probe
 from ddpg_lightning.errors import closed_on_error
+from ddpg_lightning.evaluation.baselines import guarding_for
 from ddpg_lightning.evaluation.players import PolicyPlayer
 from ddpg_lightning.evaluation.video import try_filming
 from ddpg_lightning.experience.dataset import ExperienceDataset
@@ -100,7 +101,8 @@ def assemble_from(written: Config, resumed: Resumed | None = None) -> Parts:
     started, probed = time.perf_counter(), resumed.probe if resumed else None
     if probed is None and auto_keys(written):
         torch.manual_seed(0)
-        probed = probe(written.env, written.stop.max_steps)
+        guarding = guarding_for(written.policy, written.env, written.baseline)
+        probed = probe(written.env, written.stop.max_steps, guarding)
     probing_seconds = time.perf_counter() - started
     config = written if probed is None else settle_auto_keys(written, probed)
     stop, rates = config.stop, config.soft_update
@@ -127,7 +129,7 @@ def assemble_from(written: Config, resumed: Resumed | None = None) -> Parts:
         if probed is not None:
             dataset.count_probe(sum(probed.lengths), probing_seconds)
         if config.evaluation.video:
-            try_filming(PolicyPlayer(env, agent.target_policy()))
+            try_filming(PolicyPlayer(env, agent.target_policy(), fallback=dataset.fallback))
         evaluation.open(agent)
     threshold_stop = ThresholdStop(stop.threshold)
     budget_stop = BudgetStop(stop.max_episodes, stop.max_steps, stop.max_minutes)

@@ -11,6 +11,7 @@ from ddpg_lightning.envs.global_state import seed_generators
 from ddpg_lightning.envs.recording import Recording
 from ddpg_lightning.envs.simulator import Simulator
 from ddpg_lightning.errors import InputError
+from ddpg_lightning.evaluation.baselines import guarding_for
 from ddpg_lightning.policy.file import policy_from_bytes
 from ddpg_lightning.storage.run_folder import RunFolder
 from ddpg_lightning.text import shell_command
@@ -22,8 +23,9 @@ def refuse_changed_simulator(
     """Its code may have been edited, which no config shows."""
     policy = policy_from_bytes(policy_file, str(folder.checkpoint))
     env = dataclasses.replace(config.env, max_episode_steps=policy.env.max_episode_steps)
+    guarding = guarding_for(config.policy, env, config.baseline)
     seed_generators(config.seed)  # as when training built it
-    with contextlib.closing(Simulator(env)) as simulator:
+    with contextlib.closing(Simulator(env, guarding=guarding)) as simulator:
         if misfit := policy.misfit(simulator.observations, simulator.actions):
             raise InputError(f"the environment has changed: the run's {misfit} now. Start anew.")
         if state is None:
@@ -35,7 +37,7 @@ def refuse_changed_simulator(
             return
     # Nothing can be told of a simulator that does not repeat an episode, on one instance or two.
     seed_generators(config.seed)
-    with contextlib.closing(Simulator(env)) as another:
+    with contextlib.closing(Simulator(env, guarding=guarding)) as another:
         if np.array_equal(now.outcomes, now.replayed(another).outcomes):
             raise changed_environment(
                 folder,

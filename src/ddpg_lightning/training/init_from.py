@@ -1,6 +1,7 @@
 """`init_from`: a new run that starts from another's saved policy, and its critics if it has any."""
 
 import json
+import logging
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from ddpg_lightning.agent.actor_operations import ActorReader
 from ddpg_lightning.agent.base import Agent
 from ddpg_lightning.callbacks.reward_size import RewardSizeCheck
+from ddpg_lightning.config.guard_rules import rule_text
 from ddpg_lightning.config.loading import (
     config_from_dict,
     differing_keys,
@@ -25,7 +27,9 @@ from ddpg_lightning.policy.policy import Policy
 from ddpg_lightning.storage.checkpoint import read_checkpoint, read_whole_checkpoint
 from ddpg_lightning.storage.migration import RUN_KEY
 from ddpg_lightning.storage.run_folder import files_to_start_from
-from ddpg_lightning.text import shell_command
+from ddpg_lightning.text import one_line, shell_command
+
+log = logging.getLogger(__name__)
 
 # These decide what the weights mean.
 MUST_AGREE = ("effort", "network.", "critics.", "scaling.")
@@ -54,6 +58,11 @@ def start_from(source: str, agent: Agent, config: Config) -> RewardSizeCheck:
     if misfit := policy.misfit(simulator.observations, simulator.actions):
         raise InputError(f"init_from: that policy's {misfit} in {config.env.id}")
     refuse_other_meaning(policy, dataset.collector.memory, config)
+    for rule in policy.config.guard:
+        if rule not in config.policy.guard:
+            log.warning(
+                "init_from: policy.guard lacks that run's rule: %s.", one_line(rule_text(rule))
+            )
     dataset.collector.memory.integral_bounds[:] = policy.memory.integral_bounds
     if checkpoint_file:
         checkpoint = read_whole_checkpoint(checkpoint_file)

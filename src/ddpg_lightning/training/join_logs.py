@@ -34,6 +34,12 @@ def join_logs(data: DataConfig, dataset: ExperienceDataset) -> None:
     logs = read_logs(data, collector.env, collector.simulator, store.replay.capacity)
     clipped, actions = collector.clipped, collector.simulator.actions
     vectors = actions.vectors_of(logs.actions).clip(-1, 1)
+    if guard := collector.memory.guard:
+        low, high, _ = guard.verdict(logs.observations)
+        if count := np.count_nonzero(((logs.actions < low) | (logs.actions > high)).any(axis=1)):
+            log.warning(
+                "%s would have been limited by policy.guard.", count_of(int(count), "logged step")
+            )
     logs = logs._replace(
         actions=vectors, rewards=logs.rewards.clip(clipped.lowest, clipped.highest)
     )

@@ -45,6 +45,7 @@ def build_dataset(config: Config) -> ExperienceDataset:
         updates=config.updates,
         scaling=config.scaling,
         policy_config=config.policy,
+        fallback=config.baseline,
         bounds=bounds_of(config.require),
         hindsight=config.replay.hindsight,
         imitate=config.imitate,

@@ -102,8 +102,12 @@ class BoxActions(ActionAdapter):
         return action.astype(self.space.dtype).reshape(self.space.shape)
 
     def vectors_of(self, actions: np.ndarray) -> np.ndarray:
-        offsets = actions + self.is_integer / 2 - self.middle
-        return offsets / np.where(self.half_range > 0, self.half_range, 1)
+        centre, unit = self.scaling()
+        return (actions - centre) / unit
+
+    def scaling(self) -> tuple[np.ndarray, np.ndarray]:
+        """The action whose vector is 0, and the change of it that adds 1."""
+        return self.middle - self.is_integer / 2, np.where(self.half_range > 0, self.half_range, 1)
 
     def limits(self) -> tuple[np.ndarray, np.ndarray, bool]:
         return self.low, self.high, self.is_integer

@@ -33,6 +33,7 @@ class ObservationAdapter:
             isinstance(leaf, spaces.Box) and not np.can_cast(leaf.dtype, np.float32)
             for _, leaf in self.leaves
         )
+        self.dtype: Any = np.float64 if self.needs_float64 else np.float32
         self.is_box = isinstance(space, spaces.Box)
 
     def flatten(self, observation: Any) -> np.ndarray:
@@ -95,6 +96,18 @@ class ObservationAdapter:
             )
         chosen = [name or label for label, name in itertools.zip_longest(labels, names)]
         return dict(zip(distinct_names(chosen), places, strict=True))
+
+    def readers(self) -> list[tuple[slice, np.ndarray]]:
+        """For each component, its columns of the flat vector, and weights that give its value."""
+        weights: list[np.ndarray] = []
+        for _, leaf in self.leaves:
+            if isinstance(leaf, CHOICE_SPACES):
+                options = zip(np.ravel(leaf.start), option_counts(leaf), strict=True)
+                weights += [start + np.arange(count, dtype=float) for start, count in options]
+            else:
+                weights += [np.ones(1)] * spaces.flatdim(leaf)
+        ends = itertools.accumulate(map(len, weights))
+        return [(slice(end - len(w), end), w) for end, w in zip(ends, weights, strict=True)]
 
     def check_finite(self, flat: np.ndarray) -> None:
         # The first test is the quicker, and passes nearly all that is finite.

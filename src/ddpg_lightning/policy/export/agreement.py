@@ -7,15 +7,18 @@ import numpy as np
 from ddpg_lightning.envs.spaces.actions import ChoiceActions
 from ddpg_lightning.errors import RunError
 from ddpg_lightning.policy.policy import Policy
+from ddpg_lightning.policy.status import Status
 
 # Of the actor's output, in [−1, 1]. Runtimes add in different orders.
 TOLERANCE = 1e-4
+FAMILIAR_TOLERANCE = 0.01  # of a distance whose limit is 1
 
 
 class Output(NamedTuple):
     """Of an exported file, at each step."""
 
     actions: np.ndarray
+    statuses: np.ndarray
     held: np.ndarray | None = None  # the vector in its state
 
 
@@ -25,32 +28,49 @@ def expected_vectors(policy: Policy, flat: np.ndarray, held: np.ndarray | None) 
         return policy.vectors(flat)
     vectors, state = [], np.zeros(policy.state_size)
     for observation, theirs in zip(flat, held, strict=True):
-        vectors.append(policy.memory.advance(state, observation, policy.vectors).copy())
-        if policy.memory.sees_action:
+        vectors.append(policy.memory.step(state, observation, policy.vectors))
+        if policy.memory.sees_action or policy.guard:
             policy.memory.held(state)[:] = theirs
     return np.array(vectors)
 
 
-def could_mean(policy: Policy, vector: np.ndarray, action: np.ndarray) -> bool:
-    """Whether a vector within the tolerance of this one stands for the action."""
-    adapter = policy.actions
+def could_mean(policy: Policy, flat: np.ndarray, vector: np.ndarray, action: np.ndarray) -> bool:
+    """Whether a vector within the tolerance of this one stands for the action, under the guard."""
+    adapter, action = policy.actions, np.ravel(action)
+    lowest, highest, _ = policy.guard.verdict(flat) if policy.guard else adapter.limits()
     if isinstance(adapter, ChoiceActions):
-        choices = zip(adapter.options, np.ravel(action) - adapter.starts, strict=True)
+        near = [
+            np.flatnonzero(vector[each] >= vector[each].max() - TOLERANCE)
+            for each in adapter.options
+        ]
         return all(
-            0 <= choice < len(vector[each])
-            and vector[each][choice] >= vector[each].max() - TOLERANCE
-            for each, choice in choices
+            action[n] in np.clip(options + adapter.starts[n], lowest[n], highest[n])
+            for n, options in enumerate(near)
         )
-    low, high = adapter.best(vector - TOLERANCE), adapter.best(vector + TOLERANCE)
-    rounding = np.abs(np.spacing(low)) if low.dtype.kind == "f" else 0
+    ends = (np.ravel(adapter.best(vector + shift)) for shift in (-TOLERANCE, TOLERANCE))
+    low, high = (np.clip(each, lowest, highest) for each in ends)
+    rounding = np.abs(np.spacing(low.astype(action.dtype))) if action.dtype.kind == "f" else 0
+    if policy.guard:  # whose limits allow no rounding
+        is_below = (action < lowest) & (lowest > policy.guard.low) & (lowest < highest)
+        if (is_below | ((action > highest) & (highest < policy.guard.high))).any():
+            return False
     return bool(((low - rounding <= action) & (action <= high + rounding)).all())
 
 
 def refuse_disagreement(policy: Policy, flat: np.ndarray, output: Output) -> None:
-    vectors = expected_vectors(policy, flat, output.held)
-    for vector, action in zip(vectors, output.actions, strict=True):
-        if not could_mean(policy, vector, action):
+    vectors, statuses = expected_vectors(policy, flat, output.held), policy.statuses(flat)
+    for row, vector, ours, action, theirs in zip(flat, vectors, statuses, *output[:2], strict=True):
+        may_round = {ours, theirs} == {Status.OK, Status.UNFAMILIAR}
+        if ours != theirs and not (
+            may_round and abs(policy.distance(row) - 1) < FAMILIAR_TOLERANCE
+        ):
             raise RunError(
-                f"the exported file gives the action {action} where the policy gives "
-                f"{policy.actions.best(vector)}, so nothing was written"
+                f"the exported file gives the status {theirs} where the policy gives {ours}, so "
+                "nothing was written"
+            )
+        if ours != Status.FALLBACK and not could_mean(policy, row, vector, action):
+            wanted = policy.guarded(row, policy.actions.best(vector))
+            raise RunError(
+                f"the exported file gives the action {action} where the policy gives {wanted}, so "
+                "nothing was written"
             )

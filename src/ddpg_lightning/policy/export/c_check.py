@@ -10,12 +10,8 @@ import numpy as np
 
 from ddpg_lightning.errors import RunError
 from ddpg_lightning.policy.export.agreement import Output, refuse_disagreement
-from ddpg_lightning.policy.export.c_file import (
-    FloatCheck,
-    action_type,
-    observation_type,
-    policy_to_c,
-)
+from ddpg_lightning.policy.export.c_file import FloatCheck, policy_to_c
+from ddpg_lightning.policy.export.c_function import action_type, observation_type
 from ddpg_lightning.policy.policy import Policy
 
 DTYPES = {"float": np.float32, "double": np.float64, "long": np.long}
@@ -26,16 +22,18 @@ $option
 int main(void)
 {
     ${prefix}_observation_t observation[${PREFIX}_OBSERVATION_SIZE];
-    ${prefix}_action_t action[${PREFIX}_ACTION_SIZE];
+    ${prefix}_action_t action[${PREFIX}_ACTION_SIZE] = {0};
     FILE *in = fopen("observations", "rb"), *out = fopen("actions", "wb");
-    FILE *held = fopen("held", "wb");
+    FILE *held = fopen("held", "wb"), *statuses = fopen("statuses", "wb");
     $declaration
     while (fread(observation, sizeof observation, 1, in)) {
-        if (${prefix}_act($state observation, action)) return 1;
+        int status = ${prefix}_status(observation);
+        if (${prefix}_act($state observation, action) != (status == 2 ? 2 : 0)) return 1;
+        fputc(status, statuses);
         fwrite(action, sizeof action, 1, out);
         $write_held
     }
-    return fclose(out) || fclose(held);
+    return fclose(out) || fclose(held) || fclose(statuses);
 }
 """)
 
@@ -75,8 +73,11 @@ def run_c(
                 )
         actions = np.fromfile(folder / "actions", dtypes[action_type(policy)])
         held = np.fromfile(folder / "held", np.float32).reshape(len(flat), -1)
+        statuses = np.fromfile(folder / "statuses", np.uint8)
     return Output(
-        actions.reshape(len(flat), *policy.action_space.shape), held if held.size else None
+        actions.reshape(len(flat), *policy.action_space.shape),
+        statuses,
+        held if held.size else None,
     )
 
 

@@ -1,9 +1,8 @@
 """A policy as one C file that depends on nothing."""
 
-import json
 import math
 import re
-import textwrap
+from collections.abc import Sequence
 from importlib import resources
 from string import Template
 from typing import Any, Literal
@@ -13,6 +12,18 @@ from gymnasium import spaces
 
 from ddpg_lightning.envs.spaces.actions import BoxActions, ChoiceActions
 from ddpg_lightning.envs.spaces.observations import component_labels, option_counts
+from ddpg_lightning.policy.export.c_function import (
+    Function,
+    action_type,
+    clipping,
+    commented,
+    literal,
+    observation_size,
+    observation_type,
+    refuse_unless_finite,
+    uses_double,
+)
+from ddpg_lightning.policy.export.c_guard import guard_action, guard_function
 from ddpg_lightning.policy.export.description import (
     CAN_OVERFLOW,
     input_names,
@@ -35,74 +46,20 @@ def prefix_of(file_stem: str) -> str:
     return name if name[:1].isalpha() else f"policy_{name}".rstrip("_")
 
 
-def observation_type(policy: Policy) -> str:
-    return "double" if policy.observations.needs_float64 else "float"
-
-
-def observation_size(policy: Policy) -> int:
-    return sum(math.prod(leaf.shape or ()) for _, leaf in policy.observations.leaves)
-
-
-def action_type(policy: Policy) -> str:
-    dtype = policy.action_space.dtype
-    return "long" if dtype.kind != "f" else "double" if dtype == np.float64 else "float"
-
-
-def uses_double(policy: Policy) -> bool:
-    scales_in_double = isinstance(policy.actions, BoxActions) and action_type(policy) != "float"
-    return policy.observations.needs_float64 or scales_in_double
-
-
-def commented(text: str) -> str:
-    """Users' text can neither end a comment nor form a trigraph."""
-    return re.sub(r"[*?]", lambda match: f"\\u{ord(match[0]):04x}", json.dumps(text)[1:-1])
-
-
-def literal(number: Any, c_type: str) -> str:
-    if c_type == "long":
-        return f"{int(number)}L"
-    return f"{np.float32(number)!s}f" if c_type == "float" else repr(float(number))
-
-
-class Function:
-    """The body of `act`, with the constants and the arrays that it uses."""
-
-    def __init__(self, prefix: str) -> None:
-        self.prefix = prefix
-        self.constants: list[str] = []
-        self.arrays: list[str] = []
-        self.lines: list[str] = []
-        self.masks: dict[str, str] = {}
-
-    def type_name(self, c_type: str) -> str:
-        """A double goes by a name of the file's own, which a macro can turn into float."""
-        return f"{self.prefix}_wide_t" if c_type == "double" else c_type
-
-    def constant(self, values: np.ndarray, c_type: str = "float") -> str:
-        name = f"constant{len(self.constants)}"
-        numbers = ", ".join(literal(number, c_type) for number in values.ravel())
-        listed = textwrap.indent(textwrap.fill(numbers, 96, break_on_hyphens=False), "    ")
-        declared = f"static const {self.type_name(c_type)} {name}[{values.size}]"
-        self.constants.append(f"{declared} = {{\n{listed}\n}};")
-        return name
-
-    def exponent_mask(self, c_type: str) -> str:
-        """The constant {1, 2}, which between them have each bit of the type's exponent set."""
-        if c_type not in self.masks:
-            self.masks[c_type] = self.constant(np.array([1, 2]), c_type)
-        return self.masks[c_type]
-
-    def array(self, size: int, c_type: str = "float") -> str:
-        self.arrays.append(f"{self.type_name(c_type)} x{len(self.arrays)}[{size}];")
-        return f"x{len(self.arrays) - 1}"
-
-    def each(self, count: int, statement: str) -> None:
-        self.lines.append(f"for (i = 0; i < {count}; i++) {statement}")
-
-
 def policy_to_c(policy: Policy, prefix: str, in_float: FloatCheck) -> str:
     function = Function(prefix)
     real = function.type_name(observation_type(policy))
+    names, guard = {"prefix": prefix, "PREFIX": prefix.upper()}, policy.guard
+    parts = {name: Template(part) for name, part in parts_of("guard.c").items() if guard}
+    bodies = {"status_body": status_function(function, policy)}
+    if guard:
+        bodies["guard_body"] = guard_function(function, policy, guard)
+        bodies["limit_body"] = limit_function(function, policy)
+        bodies["rules"] = "".join(f"\n *   {commented(rule.text)}" for rule in guard.rules)
+    of_guard = {
+        f"guard_{name}": gap + parts[name].substitute(names | bodies) if guard else ""
+        for name, gap in {"comment": "\n ", "declaration": "\n", "functions": "\n\n"}.items()
+    }
     flat = flatten(function, policy)
     parameters = [f"const {prefix}_observation_t *observation", f"{prefix}_action_t *action"]
     notes, state_type = [" ".join(policy.cautions())], ""
@@ -117,14 +74,16 @@ def policy_to_c(policy: Policy, prefix: str, in_float: FloatCheck) -> str:
             f"    {real} stacked[{policy.input_size}];\n}} {prefix}_state_t;\n"
         )
     else:
-        vector = run_network(function, policy, flat)
-    choose_action(function, policy, vector)
+        vector = run_network(function, policy, policy.operations, flat, policy.input_size)
+    chosen = function.array(len(guard.low), action_type(policy)) if guard else "action"
+    choose_action(function, policy, vector, chosen)
+    if guard:
+        guard_action(function, policy, guard, chosen)
+    bodies["body"] = function.finish("0")
 
-    body = "\n".join([*function.arrays, "int i;", "", *function.lines])
-    names = {"prefix": prefix, "PREFIX": prefix.upper()}
     wide_type = Template(parts_of("precision.c")[in_float]).substitute(names)
     return Template(resource("template.c")).substitute(
-        names,
+        names | bodies | of_guard,
         env=commented(policy.env.id),
         version=VERSIONS["export"],
         notes="".join(f"\n * {commented(note)}" for note in notes if note),
@@ -139,9 +98,38 @@ def policy_to_c(policy: Policy, prefix: str, in_float: FloatCheck) -> str:
         state_type=state_type,
         parameters=", ".join(parameters),
         constants="\n".join(function.constants),
-        routines=routines_called_in(body),
-        body=textwrap.indent(body, "    "),
+        routines=routines_called_in("".join(bodies[name] for name in ("status_body", "body"))),
     )
+
+
+def status_function(function: Function, policy: Policy) -> str:
+    """`Policy.statuses`."""
+    flat, size, macro = flatten(function, policy), policy.observations.size, function.prefix.upper()
+    if policy.guard:
+        unused = function.array(count := len(policy.guard.low), action_type(policy))
+        function.each(count, f"{unused}[i] = 0;")
+        function.lines.append(f"if (apply_guard(observation, {unused})) return {macro}_FALLBACK;")
+    function.lines.append(f"(void){flat};")
+    if policy.region:
+        first = len(function.lines)
+        x = run_network(function, policy, policy.region, flat, size) + "[i]"
+        function.lines[first:] = [  # an overflow here only shows how far out it is
+            line.replace("return 1;", f"return {macro}_UNFAMILIAR;")
+            for line in function.lines[first:]
+        ]
+        is_outside = f"{x} < -1.0f || {x} > 1.0f"
+        function.each(
+            widths(policy.region, size)[-1], f"if ({is_outside}) return {macro}_UNFAMILIAR;"
+        )
+    return function.finish("0")
+
+
+def limit_function(function: Function, policy: Policy) -> str:
+    function.lines.append(f"(void){flatten(function, policy)};")
+    if (c_type := action_type(policy)) != "long":
+        refuse_unless_finite(function, "action", len(policy.action_names), c_type)
+    function.lines.append("apply_guard(observation, action);")
+    return function.finish("0")
 
 
 def resource(name: str) -> str:
@@ -224,20 +212,17 @@ def flatten(function: Function, policy: Policy) -> str:
     return flat
 
 
-def refuse_unless_finite(function: Function, x: str, size: int, c_type: str = "float") -> None:
-    mask = function.exponent_mask(c_type)
-    function.lines.append(f"if (has_nan_or_inf({x}, {size}, {mask}, sizeof *{mask})) return 1;")
-
-
-def run_network(function: Function, policy: Policy, x: str) -> str:
-    sizes, inputs = widths(policy.operations, policy.input_size), []
-    for index, operation in enumerate(policy.operations):
+def run_network(
+    function: Function, policy: Policy, operations: Sequence[Operation], x: str, size: int
+) -> str:
+    sizes, inputs = widths(operations, size), []
+    for index, operation in enumerate(operations):
         inputs.append(x)
         kind, source, (size, outputs) = operation.kind, operation.source, sizes[index : index + 2]
         if kind == "recall":
             x = inputs[source or 0]
             continue
-        later = [each.source for each in policy.operations[index + 1 :]]
+        later = [each.source for each in operations[index + 1 :]]
         is_needed = any(x == value for n, value in enumerate(inputs) if n in later)
         y = function.array(outputs) if is_needed or kind in ("affine", "linear", "append") else x
         if source is None:
@@ -283,7 +268,7 @@ def remember(function: Function, policy: Policy, flat: str) -> str:
     function.each(
         inputs, f"{stacked}[i] = {is_older} ? state->stacked[i + {size}] : {flat}[i % {size}];"
     )
-    vector = run_network(function, policy, stacked)
+    vector = run_network(function, policy, policy.operations, stacked, inputs)
     function.each(inputs, f"state->stacked[i] = {stacked}[i];")
     if (moves := policy.memory.moves) is not None:
         x, count = f"{vector}[i]", policy.actions.size
@@ -324,16 +309,12 @@ def frame(function: Function, policy: Policy, flat: str) -> str:
     return x
 
 
-def clipping(x: str, low: str, high: str) -> str:
-    return f"{x} = {x} < {low} ? {low} : {x} > {high} ? {high} : {x};"
-
-
-def choose_action(function: Function, policy: Policy, vector: str) -> None:
+def choose_action(function: Function, policy: Policy, vector: str, action: str) -> None:
     adapter = policy.actions
     if isinstance(adapter, ChoiceActions):
         for index, (options, start) in enumerate(zip(adapter.options, adapter.starts, strict=True)):
             choice = f"largest({vector} + {options.start}, {options.stop - options.start})"
-            function.lines.append(f"action[{index}] = {start}L + {choice};")
+            function.lines.append(f"{action}[{index}] = {start}L + {choice};")
     elif isinstance(adapter, BoxActions):
         real = "float" if action_type(policy) == "float" else "double"
         arrays = adapter.half_range, adapter.middle, adapter.low, adapter.high
@@ -342,6 +323,6 @@ def choose_action(function: Function, policy: Policy, vector: str) -> None:
         function.each(adapter.size, f"{x} = {vector}[i] * {half} + {middle};")
         function.each(adapter.size, clipping(x, low, high))
         floored = f"(long){low} + (long)({x} - {low})"
-        function.each(adapter.size, f"action[i] = {floored if adapter.is_integer else x};")
+        function.each(adapter.size, f"{action}[i] = {floored if adapter.is_integer else x};")
     else:
-        function.each(adapter.size, f"action[i] = {vector}[i] > 0;")
+        function.each(adapter.size, f"{action}[i] = {vector}[i] > 0;")

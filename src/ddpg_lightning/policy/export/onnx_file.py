@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime
-from onnx import helper, numpy_helper
+from onnx import helper
 
 from ddpg_lightning.envs.spaces.actions import BoxActions, ChoiceActions
 from ddpg_lightning.errors import RunError
@@ -20,8 +20,11 @@ from ddpg_lightning.policy.export.description import (
     one_hot_columns,
     ranges_seen,
 )
+from ddpg_lightning.policy.export.onnx_graph import Graph, element_type, integers
+from ddpg_lightning.policy.export.onnx_guard import vectors_of, verdict
 from ddpg_lightning.policy.operations import GELU_A, GELU_B, Operation
 from ddpg_lightning.policy.policy import Policy
+from ddpg_lightning.policy.status import Status
 from ddpg_lightning.policy.withheld import without_arguments
 from ddpg_lightning.text import distinct_names
 from ddpg_lightning.versions import VERSIONS
@@ -30,79 +33,57 @@ from ddpg_lightning.versions import VERSIONS
 OPSET, IR_VERSION = 17, 8
 # A normalisation sums squares in float32, and past this would give zeros with no NaN.
 LARGEST_TO_SQUARE = 1e17
-
-
-def element_type(dtype: Any) -> Any:
-    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-
-
-def integers(values: Any) -> np.ndarray:
-    return np.array(values, np.int64)
-
-
-class Graph:
-    """Values are named by texts. An array given as an input becomes a constant."""
-
-    def __init__(self, reserved: Sequence[str]) -> None:
-        self.reserved = reserved
-        self.nodes: list[onnx.NodeProto] = []
-        self.constants: list[onnx.TensorProto] = []
-        self.checks: list[str] = []  # each [batch, n], and true throughout a valid row
-
-    def new_name(self) -> str:
-        return distinct_names([f"/{len(self.nodes) + len(self.constants)}"], self.reserved)[0]
-
-    def constant(self, array: Any) -> str:
-        self.constants.append(numpy_helper.from_array(np.array(array), self.new_name()))
-        return str(self.constants[-1].name)
-
-    def __call__(self, kind: str, *inputs: Any, name: str = "", **attributes: Any) -> str:
-        named = [each if isinstance(each, str) else self.constant(each) for each in inputs]
-        name = name or self.new_name()
-        self.nodes.append(helper.make_node(kind, named, [name], **attributes))
-        return name
-
-    def cast(self, x: str, dtype: Any) -> str:
-        return self("Cast", x, to=element_type(dtype))
-
-    def columns(self, x: str, start: int, stop: int) -> str:
-        return self("Slice", x, *integers([[start], [stop], [1]]))
-
-    def clipped(self, x: str, low: Any, high: Any) -> str:
-        return self("Min", self("Max", x, low), high)
-
-    def joined(self, parts: Sequence[str]) -> str:
-        return self("Concat", *parts, axis=1)
-
-    def require_below(self, x: str, limit: np.floating) -> None:
-        """NaN is below nothing."""
-        self.checks.append(self("Less", self("Abs", x), limit))
-
-    def is_valid(self) -> str:
-        """[batch, 1]: whether each row has passed every check so far."""
-        passed = self.cast(self.joined(self.checks), np.float32)
-        return self.cast(self("ReduceMin", passed, axes=[1]), bool)
+OUTPUTS = ("action", "next_state", "lowest", "highest", "status", "valid")
 
 
 def policy_to_onnx(policy: Policy) -> bytes:
     inputs = input_names(policy)
-    action, next_state, valid = distinct_names(["action", "next_state", "valid"], inputs)
-    graph = Graph([*inputs, STATE, action, next_state, valid])
-    precise = np.float64 if policy.observations.needs_float64 else np.float32
+    outputs = dict(zip(OUTPUTS, distinct_names(OUTPUTS, inputs), strict=True))
+    graph, guard, space = (
+        Graph([*inputs, STATE, *outputs.values()]),
+        policy.guard,
+        policy.action_space,
+    )
+    precise = policy.observations.dtype
     leaves = dict(zip(inputs, (leaf for _, leaf in policy.observations.leaves), strict=True))
     flat = graph.joined([flattened(graph, *item, precise) for item in leaves.items()])
-    takes = [batch_of(name, leaf.dtype, leaf.shape) for name, leaf in leaves.items()]
-    gives = [batch_of(action, policy.action_space.dtype, policy.action_space.shape)]
+    takes, gives = [batch_of(name, leaf.dtype, leaf.shape) for name, leaf in leaves.items()], []
+
+    def give(output: str, x: str, dtype: Any, shape: Any) -> None:
+        graph("Reshape", graph.cast(x, dtype), integers([-1, *shape]), name=outputs[output])
+        gives.append(batch_of(outputs[output], dtype, shape))
+
     if policy.state_size:
-        vectors = remembering(graph, policy, flat, precise, next_state)
         takes.append(batch_of(STATE, precise, [policy.state_size]))
-        gives.append(batch_of(next_state, precise, [policy.state_size]))
+        state, first_stacked = remembering(graph, policy, flat, precise), 1 + policy.actions.size
+        vectors = graph.cast(graph.columns(state, 1, first_stacked), np.float32)
     else:
         vectors = network(graph, policy.operations, flat, precise)
-    chosen = graph.cast(actions_of(graph, policy, vectors), policy.action_space.dtype)
-    graph("Reshape", chosen, integers([-1, *policy.action_space.shape]), name=action)
-    graph("Reshape", graph.is_valid(), integers([-1]), name=valid)
-    gives.append(batch_of(valid, bool, []))
+    chosen, is_valid = graph.cast(actions_of(graph, policy, vectors), space.dtype), graph.is_valid()
+    falls_back = is_unfamiliar = graph("Xor", is_valid, is_valid)
+    if guard:
+        real = np.float32 if space.dtype in (np.float16, np.float32) else np.float64
+        low, high, falls_back = verdict(graph, guard, flat, falls_back, real)
+        chosen = graph.clipped(graph.cast(chosen, real), low, high)
+        if policy.state_size and guard.has_limits:
+            held = vectors_of(graph, policy.actions, chosen, real, precise)
+            stacked = graph.columns(state, first_stacked, policy.state_size)
+            state = graph.joined([graph.columns(state, 0, 1), held, stacked])
+    if policy.region:
+        offsets = graph("Abs", network(graph, policy.region, flat, precise))
+        is_inside = graph.cast(graph("LessOrEqual", offsets, np.float32(1)), np.float32)
+        is_unfamiliar = graph("Not", graph.cast(graph("ReduceMin", is_inside, axes=[1]), bool))
+    status = graph("Where", is_unfamiliar, *integers([Status.UNFAMILIAR, Status.OK]))
+    status = graph("Where", falls_back, integers(Status.FALLBACK), status)
+
+    give("action", chosen, space.dtype, space.shape)
+    if policy.state_size:  # a row that is not valid keeps its state
+        give("next_state", graph("Where", is_valid, state, STATE), precise, [policy.state_size])
+    if guard:
+        give("lowest", low, space.dtype, space.shape)
+        give("highest", high, space.dtype, space.shape)
+    give("status", graph("Where", is_valid, status, integers(Status.INVALID)), np.int64, [])
+    give("valid", graph("And", is_valid, graph("Not", falls_back)), bool, [])
 
     model = helper.make_model(
         helper.make_graph(graph.nodes, "policy", takes, gives, graph.constants),
@@ -119,6 +100,7 @@ def policy_to_onnx(policy: Policy) -> bytes:
         "factory_wrappers": json.dumps(policy.factory_wrappers),
         "observation_names": json.dumps(list(policy.observations.labels(policy.env.names))),
         "action_names": json.dumps(policy.action_names),
+        "guard": json.dumps(policy.config.guard),
         "action_repeat": policy.config.action_repeat,
         "stack": policy.config.stack,
     }
@@ -206,8 +188,8 @@ OPERATORS: dict[str, str | Callable[..., str]] = {
 }
 
 
-def remembering(graph: Graph, policy: Policy, flat: str, precise: Any, next_state: str) -> str:
-    """`PolicyMemory.advance`. A row that is not valid keeps its state."""
+def remembering(graph: Graph, policy: Policy, flat: str, precise: Any) -> str:
+    """`PolicyMemory.advance`: the next state."""
     first_stacked, end = 1 + policy.actions.size, policy.state_size
     left, one = graph.columns(STATE, 0, 1), precise(1)
     shifted = graph.columns(STATE, first_stacked + policy.memory.frame_size, end)
@@ -224,9 +206,7 @@ def remembering(graph: Graph, policy: Policy, flat: str, precise: Any, next_stat
     refilled = graph("Add", graph("Mul", left, precise(0)), precise(policy.config.action_repeat))
     decided = graph.joined([refilled, vectors, stacked])
     holding = graph.joined([graph("Sub", left, one), graph.columns(STATE, 1, end)])
-    advanced = graph("Where", graph("Greater", left, one), holding, decided)
-    graph("Where", graph.is_valid(), advanced, STATE, name=next_state)
-    return graph.cast(graph.columns(next_state, 1, first_stacked), np.float32)
+    return graph("Where", graph("Greater", left, one), holding, decided)
 
 
 def frame(graph: Graph, policy: Policy, flat: str, held: str, begins: str, precise: Any) -> str:
@@ -271,20 +251,21 @@ def run_onnx(content: bytes, policy: Policy, flat: np.ndarray) -> Output:
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     batch = dict(zip(input_names(policy), policy.observations.unflatten(flat), strict=True))
     if not policy.state_size:
-        actions, valid = session.run(None, batch)
-        refuse_invalid(valid)
-        return Output(actions)
-    precise = np.float64 if policy.observations.needs_float64 else np.float32
-    actions, held, state = [], [], np.zeros((1, policy.state_size), precise)
+        actions, *_, statuses, _ = session.run(None, batch)
+        refuse_invalid(statuses)
+        return Output(actions, statuses)
+    precise = policy.observations.dtype
+    actions, statuses, held, state = [], [], [], np.zeros((1, policy.state_size), precise)
     for step in range(len(flat)):
         inputs = {name: values[step : step + 1] for name, values in batch.items()}
-        action, state, valid = session.run(None, inputs | {STATE: state})
-        refuse_invalid(valid)
+        action, state, *_, status, _ = session.run(None, inputs | {STATE: state})
+        refuse_invalid(status)
+        statuses.append(status[0])
         actions.append(action[0])
         held.append(policy.memory.held(state[0]))
-    return Output(np.array(actions), np.array(held))
+    return Output(np.array(actions), np.array(statuses), np.array(held))
 
 
-def refuse_invalid(valid: np.ndarray) -> None:
-    if not valid.all():
+def refuse_invalid(statuses: np.ndarray) -> None:
+    if (statuses == Status.INVALID).any():
         raise RunError("the exported file overflows on an observation, so nothing was written")

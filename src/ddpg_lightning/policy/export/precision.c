@@ -4,6 +4,8 @@
 typedef float ${prefix}_wide_t;
 /* So that a caller which expects double fails to link. */
 #define ${prefix}_act ${prefix}_act_all_float
+#define ${prefix}_status ${prefix}_status_all_float
+#define ${prefix}_limit ${prefix}_limit_all_float
 #else
 typedef double ${prefix}_wide_t;
 #endif

@@ -1,16 +1,20 @@
 """The flat observations on which an export is checked."""
 
 import contextlib
+import itertools
+import math
 from pathlib import Path
 
 import numpy as np
 from gymnasium import spaces
 
+from ddpg_lightning.config.conditions import leaves_of
 from ddpg_lightning.policy.export.description import is_choice
 from ddpg_lightning.policy.policy import Policy
 from ddpg_lightning.storage.run_folder import RunFolder
 
-DRAWN = 256
+DRAWN, AT_EDGES = 256, 128
+FURTHEST_EDGE = 10  # widths of the samples' range. Far beyond it, a network may overflow
 
 
 def kept_samples(policy: Policy, source: Path) -> np.ndarray | None:
@@ -22,6 +26,33 @@ def kept_samples(policy: Policy, source: Path) -> np.ndarray | None:
         if samples.shape[1:] == (policy.observations.size,):
             return samples
     return None
+
+
+def edge_samples(policy: Policy, samples: np.ndarray) -> np.ndarray:
+    """Samples in which what a rule reads is at one of that rule's numbers, or just beside it."""
+    if not (guard := policy.guard):
+        return samples[:0]
+    rng = np.random.default_rng(0)
+    rows = samples[rng.integers(len(samples), size=AT_EDGES)]
+    dtypes = [
+        leaf.dtype for _, leaf in policy.observations.leaves for _ in range(math.prod(leaf.shape))
+    ]
+    for row, rule in zip(rows, itertools.cycle(guard.rules)):
+        leaves = list(leaves_of(rule.condition))
+        numbers = [each for each in leaves if isinstance(each, float)] or [0.0]
+        for index in (guard.components[each] for each in leaves if isinstance(each, str)):
+            (columns, weights), dtype = guard.readers[index], dtypes[index]
+            number = rng.choice(numbers) * rng.choice([1, 1, -1])
+            if len(weights) > 1:
+                row[columns] = weights == rng.choice(weights)
+            elif dtype.kind == "f":
+                number = np.nextafter(
+                    edge := dtype.type(number), edge + rng.integers(-1, 2) * (1 + abs(edge))
+                )
+                seen = samples[:, columns]
+                if abs(number - seen.mean()) <= FURTHEST_EDGE * np.ptp(seen):
+                    row[columns] = number
+    return rows
 
 
 def drawn_samples(policy: Policy) -> np.ndarray:
