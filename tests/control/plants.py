@@ -105,3 +105,19 @@ class Counting:
     def __call__(self, observation):
         self.calls += 1
         return [-0.3 - self.calls / 100]
+
+
+class Cliff(Heater):
+    """The best power is 9 kW. Past a reading of `edge` it is 0.5, which the actor must find."""
+
+    def __init__(self, edge=0.6):
+        self.edge = edge
+
+    def observe(self):
+        self.shown = super().observe()
+        return self.shown
+
+    def step(self, action):
+        best = 0.5 if self.shown[0] > self.edge else 9
+        observation, power, *rest = super().step(action)
+        return observation, -abs(power - best), *rest

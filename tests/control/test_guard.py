@@ -10,6 +10,7 @@ import pytest
 from ddpg_lightning import RunError, Status, load_policy
 from tests.control.plants import Counting, Interlocked
 from tests.helpers import rows, small
+from tests.policy.made_up import made_up_policy
 
 PLANT = (
     "env.id=tests.control.plants:Interlocked",
@@ -145,3 +146,19 @@ def test_under_residual_the_fallback_drops_the_correction(command, trained):
 def test_what_could_not_hold_is_refused_before_a_step(command, more, message):
     code, _, err = command("train", *small(*GUARDED, *more))
     assert (code, message in err) == (2, True), err
+
+
+def test_the_actor_finds_a_better_action_inside_a_narrow_limit(train_small):
+    """Elsewhere 9 is best, so it starts far past the limit, where its action has no effect."""
+    rule = "policy.guard={if: observation > 0.6, then: {action: {max: 1.5}}}"
+    settings = "stop.max_episodes=120", "warmup_steps=300", "evaluation.every_steps=1200"
+    policy = train_small("env.id=tests.control.plants:Cliff", rule, *settings).policy
+    assert policy([[0.0], [0.9]]).ravel() == pytest.approx([9, 0.5], abs=0.5)
+
+
+def test_the_limits_are_given_to_the_actor_as_moves():
+    rules = [{"if": "observation > 0", "then": {"action": {"max": -0.2}}}]
+    memory = made_up_policy("box", "box", guard=rules, max_move=0.5).memory
+    frames = np.array([[0.0, 1], [0.9, 1], [0.0, -1]])  # the last action, and the observation
+    low, high = memory.allowed_choices(frames)
+    assert (low.ravel().tolist(), high.ravel()) == ([-1] * 3, pytest.approx([-0.4, -1, 1], 1e-5))

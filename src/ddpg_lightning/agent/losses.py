@@ -47,6 +47,14 @@ class CriticLoss(NamedTuple):
         return sum(rest, first)
 
 
+def clipped_straight_through(actions: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    """The actions within a guard's limits, with the gradient that they would have there.
+
+    Past a limit Q is flat, so an actor out there would never learn of a better action inside.
+    """
+    return actions + (actions.maximum(low).minimum(high) - actions).detach()
+
+
 class ActorLoss(NamedTuple):
     """−Q̄(s, tanh z) + saturation · z², where z is the actor's output before tanh."""
 

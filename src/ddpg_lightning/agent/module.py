@@ -9,7 +9,12 @@ import torch
 from torch import Tensor, nn
 
 from ddpg_lightning.agent.actor_critic import ActorCritic
-from ddpg_lightning.agent.losses import CONSENSUS_TERMS, CriticLoss, critic_term
+from ddpg_lightning.agent.losses import (
+    CONSENSUS_TERMS,
+    CriticLoss,
+    clipped_straight_through,
+    critic_term,
+)
 from ddpg_lightning.agent.targets import BuiltInTarget, TargetNetworks
 from ddpg_lightning.agent.terms.term import transitions_in
 from ddpg_lightning.engine.objective import Batch, Forward
@@ -121,6 +126,9 @@ class DDPGAgent(ActorCritic):
 
         def critics(observations: Tensor, actions: Tensor) -> Tensor:
             known = batch["features"] if observations is steps.observations else None
+            if steps.lowest_actions is not None and observations is steps.observations:
+                limits = steps.lowest_actions, steps.highest_actions
+                actions = clipped_straight_through(actions, *limits)
             features = self.embedding.features(observations, actions, known)
             values = self.head.maximised(self.critics(observations, features, only))
             for term in self.terms:

@@ -30,6 +30,9 @@ from ddpg_lightning.evaluation.schedule import EvaluationSchedule
 from ddpg_lightning.evaluation.score import Score
 from ddpg_lightning.evaluation.selection import Selection
 from ddpg_lightning.experience.episode import Episode
+from ddpg_lightning.experience.good_episodes import good_episodes
+from ddpg_lightning.experience.replay import Replay
+from ddpg_lightning.policy.familiar import familiar_region
 from ddpg_lightning.policy.file import policy_from_bytes, policy_to_bytes
 from ddpg_lightning.policy.policy import Policy
 from ddpg_lightning.storage.checkpoint import bytes_to_tensor, tensor_to_bytes
@@ -204,8 +207,17 @@ class Evaluation(pl.Callback):
             self.history, self.schedule = before
             raise
         if is_best:
+            policy = self.with_familiar_region(policy, candidate, agent.dataset.store.replay)
             self.best_file, self.history.best_updates = policy_to_bytes(policy), agent.updates
         return candidate, is_best
+
+    def with_familiar_region(self, policy: Policy, candidate: Candidate, replay: Replay) -> Policy:
+        score = Score()
+        for part in candidate.agent, candidate.confirming:
+            score.extend(part)
+        episodes = good_episodes(score, replay, self.bounds, policy.config.action_repeat)
+        region = familiar_region(episodes, policy.observations.dtype) if episodes else ()
+        return dataclasses.replace(policy, familiar=region)
 
     def heed_signals(self) -> None:
         if self.signals and self.signals.received:

@@ -32,6 +32,7 @@ def scores_of(
     bounds = with_reductions(saved.bounds, saved.player.env.metrics)
     scores["require"] = [verdict_on(bound, ours) for bound in bounds]
     scores["unfamiliar"] = unfamiliar_components(saved.player, ours)
+    scores["unfamiliar_steps"] = ours.unfamiliar if saved.player.policy.familiar else None
     if theirs:
         is_paired = ours.repeats and len({*ours.seeds, *ours.failures}) == len(
             {*theirs.seeds, *theirs.failures}
@@ -137,6 +138,9 @@ def verdict_lines(scores: Scores) -> list[str]:
 
 def unfamiliar_lines(scores: Scores) -> list[str]:
     lines = []
+    if any(steps := scores["unfamiliar_steps"] or ()):
+        share, met = sum(steps) / sum(scores["lengths"]), count_of(sum(map(bool, steps)), "episode")
+        lines.append(f"The observation was unfamiliar at {share:.2%} of steps, in {met}.")
     if outside := scores["unfamiliar"]:
         more = f", in {len(outside):,} components" if len(outside) > COMPONENTS_SHOWN else ""
         lines.append(f"Observations left the range seen in training{more}:")

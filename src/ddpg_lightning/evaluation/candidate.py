@@ -38,6 +38,7 @@ class Candidate:
     disasters: Mapping[str, Disasters] = field(default_factory=dict)
     agent: Score = field(default_factory=Score)
     baseline: Score = field(default_factory=Score)  # empty where there is none
+    confirming: Score = field(default_factory=Score)  # the agent's further episodes
     stops_after_one: bool = False  # then one poor episode is enough to drop it
     known_deterministic: bool = False  # earlier evaluations have borne out `env.deterministic`
     failures: int = 0

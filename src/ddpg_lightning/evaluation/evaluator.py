@@ -77,7 +77,7 @@ class Evaluator:
         jobs = []
         for seed, with_baseline in seeds.items():
             ours = Play("evaluation", seed, player, watch, not self.first, self.generation)
-            turns = [ours]
+            turns = [replace(ours, keeps_observations=True)]
             if with_baseline:
                 # On one instance, a fixed order would split a cycle of scenarios between them.
                 theirs = replace(ours, role="baseline", player=None, records=False)

@@ -30,12 +30,21 @@ class Play:
     records: bool = False
     generation: int | None = None  # instances that have played for another are built anew
     notes_range: bool = False
+    keeps_observations: bool = False
 
     def __call__(self, held: Held) -> Played:
         score, recording = Score(), Recording(self.seed, REPLAYED_STEPS) if self.records else None
         player = self.player or held[f"{self.role} player"]
         simulator = self.instance(held)
-        player.play_episode(simulator, self.seed, score, self.watch, recording, self.notes_range)
+        player.play_episode(
+            simulator,
+            self.seed,
+            score,
+            self.watch,
+            recording,
+            self.notes_range,
+            self.keeps_observations,
+        )
         return Played(score, recording, self.watch)
 
     def instance(self, held: Held) -> Simulator:

@@ -17,11 +17,13 @@ from ddpg_lightning.envs.simulator import Outcome, Simulator
 from ddpg_lightning.errors import InputError, RunError
 from ddpg_lightning.evaluation.guarding import Fallback, Guarding
 from ddpg_lightning.evaluation.score import Score
+from ddpg_lightning.policy.familiar import thinned
 from ddpg_lightning.policy.operations import Actor
 from ddpg_lightning.policy.policy import Policy
 
 # Of an episode, played again to see whether its seed repeats it.
 REPLAYED_STEPS = 500
+MOST_NUMBERS_HELD = 500_000
 
 Act = Callable[[np.ndarray], Any]  # from a flat observation to the environment's action
 Watch = Callable[[Simulator, Outcome], None]
@@ -38,6 +40,9 @@ class Player(ABC):
     def simulator(self, **how: Any) -> Simulator:
         return Simulator(self.env, for_controller=True, **how)
 
+    def is_unfamiliar(self, observation: np.ndarray) -> bool:
+        return False
+
     def play_episode(
         self,
         simulator: Simulator,
@@ -46,16 +51,23 @@ class Player(ABC):
         watch: Watch | None = None,
         recording: Recording | None = None,
         notes_range: bool = False,
+        keeps_observations: bool = False,
     ) -> None:
         """Add one whole episode to `score`. `watch` sees each step, once it is taken."""
-        total, ends = 0.0, False
+        total, unfamiliar, ends = 0.0, 0, False
         with simulator.playing(seed, f"the evaluation episode with seed {seed}") as observation:
             act = self.begin(simulator, seed)
             low, high = extremes = np.array([observation, observation])
+            seen: list[np.ndarray] = []
             while not ends:
+                if keeps_observations:
+                    seen.append(observation)
+                    if len(seen) * len(observation) > MOST_NUMBERS_HELD:
+                        seen = list(thinned(np.array(seen)))
                 if notes_range:
                     np.minimum(low, observation, out=low)
                     np.maximum(high, observation, out=high)
+                    unfamiliar += self.is_unfamiliar(observation)
                 action = act(observation)
                 observation, reward, _, ends = outcome = simulator.step(
                     action.copy() if recording else action  # a step may change it in place
@@ -70,6 +82,8 @@ class Player(ABC):
         score.lengths.append(simulator.steps)
         score.metrics.append(simulator.metrics.reduced())
         score.ranges += [extremes] * notes_range
+        score.unfamiliar += [unfamiliar] * notes_range
+        score.observations += [thinned(np.array(seen))] if seen else []
         score.missing.append(simulator.metrics.missing())
         score.terminated.append(outcome.terminated)
         score.cut_short += simulator.is_capped
@@ -99,6 +113,9 @@ class PolicyPlayer(Player):
             simulator.close()
             raise InputError(f"{self.owner}'s {misfit} in {self.env.id}")
         return simulator
+
+    def is_unfamiliar(self, observation: np.ndarray) -> bool:
+        return not self.policy.distance(observation) <= 1
 
     def begin(self, simulator: Simulator, seed: int) -> Act:
         policy, actor = self.policy, self.actor or self.policy.vectors

@@ -11,6 +11,7 @@ from ddpg_lightning.envs.metrics import Figures, values_of
 from ddpg_lightning.envs.wrapping import Entries
 
 EQUAL_EPISODES = 3
+MOST_OBSERVED = 60  # episodes
 
 
 @dataclass
@@ -23,6 +24,8 @@ class Score:
     terminated: list[bool] = field(default_factory=list)
     # Of each episode's flat observations, where asked for: the lowest and the highest.
     ranges: list[np.ndarray] = field(default_factory=list)
+    unfamiliar: list[int] = field(default_factory=list)  # each episode's steps, likewise
+    observations: list[np.ndarray] = field(default_factory=list)  # of the first episodes, thinned
     cut_short: int = 0  # episodes that had no time limit, and did not end
     repeats: bool = True  # whether a seed gave the same episode again, if that was tried
     failures: dict[int, str] = field(default_factory=dict)  # by seed
@@ -33,6 +36,8 @@ class Score:
     def extend(self, more: "Score") -> None:
         for name in ("seeds", "returns", "lengths", "metrics", "missing", "terminated", "ranges"):
             getattr(self, name).extend(getattr(more, name))
+        self.unfamiliar += more.unfamiliar
+        self.observations += more.observations[: MOST_OBSERVED - len(self.observations)]
         self.cut_short += more.cut_short
         self.declared_deterministic = more.declared_deterministic
         self.reward_wrappers = more.reward_wrappers

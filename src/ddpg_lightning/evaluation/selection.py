@@ -127,6 +127,7 @@ class Selection:
         if self.threshold is None:
             indices = itertools.count(CONFIRMING_SEEDS)
         self.runner.play(policy, second, map(self.seed_at, indices))
+        first.confirming = second.agent
         if is_due:
             self.runner.keep_baseline(second, seeds_recur=self.threshold is None)
         return second if not second.is_void and second.rank < first.rank else first

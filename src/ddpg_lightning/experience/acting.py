@@ -118,6 +118,8 @@ class Acting:
             episode.intended_actions.append(intended := actor(inputs))
         if start.is_noiseless and intended is not None:
             vector = intended
+        elif intended is not None and self.memory.limits_choices:
+            vector = self.explorer.explore_within(intended, *self.memory.allowed_choices(inputs))
         else:
             vector = self.explorer.explore(intended)
         if target is not None:

@@ -316,8 +316,9 @@ class ExperienceDataset(IterableDataset):
 
     def sampler(self) -> Sampler:
         redrawn = partial(self.collector.explorer.redrawn, rng=self.redraw_rng)
-        device = self.learner.device
-        return Sampler(self.store, self.hyperparameters, self.batch_size, redrawn, device)
+        device, memory = self.learner.device, self.collector.memory
+        allowed = memory.allowed_choices if memory.limits_choices else None
+        return Sampler(self.store, self.hyperparameters, self.batch_size, redrawn, device, allowed)
 
     def blocks(self) -> Iterator[Block]:
         """The updates owed, cut wherever the targets are due to move."""

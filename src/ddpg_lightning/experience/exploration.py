@@ -40,6 +40,15 @@ class Explorer:
         noisy = self.warmup_noise.sample() if intended is None else intended + self.added_noise()
         return np.minimum(np.maximum(noisy, -1.0), 1.0)
 
+    def explore_within(self, intended: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        """Under a guard: noise around the limited action, since far past a limit it does nothing.
+
+        All vectors past a limit have one outcome, so the critics are shown any of them.
+        """
+        vector, share = self.explore(intended.clip(low, high)), self.rng.random(len(intended))
+        vector = np.where((vector < low) & (intended < low), low - share * (low + 1), vector)
+        return np.where((vector > high) & (intended > high), high + share * (1 - high), vector)
+
     def added_noise(self) -> np.ndarray:
         noise, share = np.asarray(self.noise.sample()), self.config.share
         if self.scale != 1:

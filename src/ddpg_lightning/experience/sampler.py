@@ -27,8 +27,10 @@ class Sampler:
         batch_size: int,
         redrawn: Callable[[np.ndarray], np.ndarray],
         device: torch.device,
+        allowed: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]] | None = None,
     ) -> None:
-        """`redrawn` gives other vectors that stand for the same actions."""
+        """`redrawn` gives other vectors for the same actions, and `allowed` a guard's limits."""
+        self.allowed = allowed
         self.store, self.replay, self.values = store, store.replay, values
         self.batch_size, self.redrawn, self.device = batch_size, redrawn, device
 
@@ -67,6 +69,9 @@ class Sampler:
         # No cost is known of a logged step, of another goal, or of a copy whose step is gone.
         if store.costs and not (store.hindsight or store.logged_steps or store.second_buffer):
             batch = self.with_costs(batch)
+        if self.allowed:
+            lowest, highest = self.allowed(batch.observations)
+            batch = batch._replace(lowest_actions=lowest, highest_actions=highest)
         return self.finished(batch)
 
     def draw_with_costs(self, updates: int) -> Transitions | None:

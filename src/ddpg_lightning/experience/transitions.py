@@ -25,6 +25,9 @@ class Transitions(NamedTuple):
     costs: Any = None  # [..., bounds], scaled and summed as the rewards are
     imitation_targets: Any = None  # [..., action]
     imitation_weights: Any = None  # 0 for a row with no target
+    # [..., action]: the part of [−1, 1] that a guard allows.
+    lowest_actions: Any = None
+    highest_actions: Any = None
 
     def map(self, function: Callable[[Any], Any]) -> "Transitions":
         """The function's result for each column that is present."""

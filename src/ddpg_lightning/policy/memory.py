@@ -71,6 +71,26 @@ class PolicyMemory:
         """What the actor must give for this vector to be acted on."""
         return vector if self.moves is None else (vector - self.held(state)) / self.moves
 
+    @property
+    def limits_choices(self) -> bool:
+        return bool(self.guard and self.guard.has_limits and self.actions.is_continuous)
+
+    def allowed_choices(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The lowest and the highest output of the actor that the guard leaves as it is."""
+        assert self.guard
+        frame, size = inputs[..., -self.frame_size :], self.actions.size
+        low, high, _ = self.guard.verdict(frame[..., self.context_size :])
+        ends = np.array(
+            [
+                np.where(low > self.guard.low, self.actions.vectors_of(low), -np.inf),
+                np.where(high < self.guard.high, self.actions.vectors_of(high), np.inf),
+            ]
+        )
+        if self.moves is not None:
+            ends = (ends - frame[..., self.context_size - size : self.context_size]) / self.moves
+        low, high = ends.clip(-1, 1).astype(np.float32)
+        return low, high
+
     def advance(
         self, state: np.ndarray, observation: np.ndarray, decide: Callable[[np.ndarray], np.ndarray]
     ) -> np.ndarray:
