@@ -1,4 +1,4 @@
-"""`export`: write a policy as ONNX or C, once the file is seen to act as the policy does."""
+"""`export`: write a policy as ONNX, C or an FMU, once the file is seen to act as it does."""
 
 import argparse
 import contextlib
@@ -14,7 +14,7 @@ from ddpg_lightning.errors import require_extra
 if TYPE_CHECKING:
     from ddpg_lightning.policy.policy import Policy
 
-HELP = "Write a policy as an ONNX file, or as one C file that depends on nothing."
+HELP = "Write a policy as an ONNX file, as one C file that depends on nothing, or as an FMU."
 EXAMPLE = "ddpg-lightning export runs/my-run controller.onnx"
 MOST_PLAYED_STEPS = 1000
 
@@ -22,7 +22,7 @@ MOST_PLAYED_STEPS = 1000
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("source", type=Path, metavar="RUN_DIR_OR_FILE", help="a run folder, policy or checkpoint")
-    add("out", type=Path, metavar="OUT", help="a file that ends in .onnx or .c")
+    add("out", type=Path, metavar="OUT", help="a file that ends in .fmu, .onnx or .c")
     add("--env", metavar="ID", help="plays an episode to check on, if none was kept")
 
 
@@ -33,16 +33,20 @@ def run(args: argparse.Namespace) -> int:
     from ddpg_lightning.storage.outputs import own_outputs
 
     policy = read_policy(args.source)
-    kind = check_output(args.out, "OUT", ("onnx", "c"))
+    kind = check_output(args.out, "OUT", ("fmu", "onnx", "c"))
     if kind == "onnx":
         require_extra("onnx", "onnx", "ONNX export")
         require_extra("onnxruntime", "onnx", "ONNX export")
+    elif kind == "fmu":
+        require_extra("fmpy", "fmu", "FMU export")
     flat, described = observations_for(policy, args)
     verdict = f"acts as the policy does, on {len(flat)} {described}"
     edges = edge_samples(policy, flat)
     verdict += f" and {len(edges)} at the edges of its guard's rules." if len(edges) else "."
     if kind == "onnx":
         content, check = as_onnx(policy, np.vstack([flat, edges])), f"In onnxruntime it {verdict}"
+    elif kind == "fmu":
+        content, check = as_fmu(policy, np.vstack([flat, edges]), args.out, verdict)
     else:
         content, check = as_c(policy, flat, edges, args.out, verdict)
     with own_outputs(args.out):
@@ -81,6 +85,25 @@ def as_onnx(policy: "Policy", flat: np.ndarray) -> bytes:
     content = policy_to_onnx(policy)
     refuse_disagreement(policy, flat, run_onnx(content, policy, flat))
     return content
+
+
+def as_fmu(policy: "Policy", flat: np.ndarray, path: Path, verdict: str) -> tuple[bytes, str]:
+    import fmpy
+
+    from ddpg_lightning.policy.export.agreement import refuse_disagreement
+    from ddpg_lightning.policy.export.c_check import find_compiler, run_c
+    from ddpg_lightning.policy.export.c_file import policy_to_c, prefix_of
+    from ddpg_lightning.policy.export.fmu_file import policy_to_fmu, refuse_other_outputs
+
+    prefix, compiler = prefix_of(path.stem), find_compiler()
+    source = policy_to_c(policy, prefix, "unchecked")
+    content = policy_to_fmu(policy, source, prefix, compiler)
+    if compiler is None:
+        return content, "No C compiler was found, so it holds only sources, and is NOT checked."
+    output = run_c(source, prefix, policy, flat, compiler, all_float=False)
+    refuse_disagreement(policy, flat, output)
+    refuse_other_outputs(content, policy, flat, output)
+    return content, f"It is built for {fmpy.platform}. In FMPy it is valid, and {verdict}"
 
 
 def as_c(

@@ -72,6 +72,8 @@ def refuse_conflicts(rules: list[RuleData]) -> None:
 
 
 def limits_text(limits: Mapping[str, float]) -> str:
+    if limits.get("min") == limits.get("max"):
+        return f"exactly {limits['min']:.15g}"
     words = {"min": "at least", "max": "at most"}
     return ", ".join(f"{words[side]} {limit:.15g}" for side, limit in limits.items())
 

@@ -15,6 +15,7 @@ from ddpg_lightning.policy.export.c_function import action_type, observation_typ
 from ddpg_lightning.policy.policy import Policy
 
 DTYPES = {"float": np.float32, "double": np.float64, "long": np.long}
+FLAGS = ("-std=c99", "-O1")
 DRIVER = Template("""
 #include <stdio.h>
 $option
@@ -43,13 +44,27 @@ def find_compiler() -> str | None:
     return next(filter(shutil.which, ["cc", "gcc", "clang"]), None)
 
 
+def run_checked(command: list[str], folder: Path) -> None:
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    if done.returncode:
+        raise RunError(
+            f"checking the C file, {Path(command[0]).name} failed with exit code "
+            f"{done.returncode}, so nothing was written. {done.stderr[:2000]}"
+        )
+
+
+def components_of(policy: Policy, flat: np.ndarray, dtype: type) -> np.ndarray:
+    """The observations as C takes them, with each choice as its number."""
+    parts = policy.observations.unflatten(flat)
+    return np.hstack([part.reshape(len(flat), -1).astype(dtype) for part in parts])
+
+
 def run_c(
     source: str, prefix: str, policy: Policy, flat: np.ndarray, compiler: str, all_float: bool
 ) -> Output:
     """As one episode."""
     dtypes = DTYPES | {"double": np.float32} if all_float else DTYPES
-    parts = [part.reshape(len(flat), -1) for part in policy.observations.unflatten(flat)]
-    observations = np.hstack([part.astype(dtypes[observation_type(policy)]) for part in parts])
+    observations = components_of(policy, flat, dtypes[observation_type(policy)])
     driver = DRIVER.substitute(
         prefix=prefix,
         PREFIX=prefix.upper(),
@@ -64,13 +79,8 @@ def run_c(
         (folder / "driver.c").write_text(driver)
         observations.tofile(folder / "observations")
         program = str(folder / "driver.exe")
-        for command in [compiler, "-std=c99", "-O1", "driver.c", "-o", program], [program]:
-            done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-            if done.returncode:
-                raise RunError(
-                    f"checking the C file, {Path(command[0]).name} failed with exit code "
-                    f"{done.returncode}, so nothing was written. {done.stderr[:2000]}"
-                )
+        run_checked([compiler, *FLAGS, "driver.c", "-o", program], folder)
+        run_checked([program], folder)
         actions = np.fromfile(folder / "actions", dtypes[action_type(policy)])
         held = np.fromfile(folder / "held", np.float32).reshape(len(flat), -1)
         statuses = np.fromfile(folder / "statuses", np.uint8)

@@ -160,7 +160,7 @@ def range_text(low: float, high: float, dtype: Any) -> str:
 
 
 def observation_lines(policy: Policy) -> list[str]:
-    ranges = ranges_seen(policy)
+    ranges, places = ranges_seen(policy), list(policy.observations.labels().values())
     lines: list[str] = []
     for name, (_, leaf) in zip(input_names(policy), policy.observations.leaves, strict=True):
         for index in range(size := math.prod(leaf.shape or ())):
@@ -168,6 +168,10 @@ def observation_lines(policy: Policy) -> list[str]:
             line = f" *   [{len(lines)}] {commented(given or component_labels(name, size)[index])}"
             if seen := ranges.get(name):
                 line += f": {range_text(seen['low'][index], seen['high'][index], leaf.dtype)}"
+            if policy.familiar and (place := places[len(lines)]) is not None:
+                middle, scale = (each[place] for each in policy.familiar[0].arrays)
+                familiar = range_text(middle - 1 / scale, middle + 1 / scale, leaf.dtype)
+                line += f"; familiar within {familiar}"
             lines.append(line)
     return lines
 

@@ -32,7 +32,9 @@ def uses_double(policy: Policy) -> bool:
 
 def commented(text: str) -> str:
     """Users' text can neither end a comment nor form a trigraph."""
-    return re.sub(r"[*?]", lambda match: f"\\u{ord(match[0]):04x}", json.dumps(text)[1:-1])
+    return re.sub(
+        r"\*(?=/)|(?<=/)\*|\?", lambda match: f"\\u{ord(match[0]):04x}", json.dumps(text)[1:-1]
+    )
 
 
 def literal(number: Any, c_type: str) -> str:
