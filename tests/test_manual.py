@@ -90,7 +90,12 @@ def test_help_has_an_example_and_the_manual_has_each_flag(command, capsys, name)
 
 @pytest.mark.parametrize(
     ("page", "config"),
-    [("tutorial", "heat_pump"), ("control", "plants/reactor"), ("control", "plants/motor")],
+    [
+        ("tutorial", "heat_pump"),
+        ("control", "plants/reactor"),
+        ("control", "plants/motor"),
+        ("guards", "plants/insulin"),
+    ],
 )
 def test_a_page_shows_its_config_as_it_is(page, config):
     assert (ROOT / f"examples/{config}.yaml").read_text() in (ROOT / f"docs/{page}.md").read_text()

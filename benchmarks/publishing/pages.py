@@ -3,13 +3,15 @@
 import re
 
 from experiments.tasks import ROOT
-from publishing import claim_tables, suite_tables
+from publishing import claim_tables, guard_tables, suite_tables
 
 PAGES = [
     ROOT / name
     for name in (
         "README.md",
         "docs/control.md",
+        "docs/exporting.md",
+        "docs/guards.md",
         "docs/head-start.md",
         "docs/results.md",
         "docs/slow-simulators.md",
@@ -27,6 +29,8 @@ TABLES = {
     "article": claim_tables.article_table,
     "effort": claim_tables.effort_table,
     "hardcore": claim_tables.hardcore_table,
+    "insulin": guard_tables.insulin_table,
+    "unfamiliar": guard_tables.unfamiliar_table,
     "intel": claim_tables.intel_table,
     "other": claim_tables.other_table,
     "paper": claim_tables.paper_table,
