@@ -3,7 +3,7 @@
 import re
 
 from experiments.tasks import ROOT
-from publishing import claim_tables, guard_tables, suite_tables
+from publishing import claim_tables, guard_tables, log_tables, suite_tables
 
 PAGES = [
     ROOT / name
@@ -12,7 +12,9 @@ PAGES = [
         "docs/control.md",
         "docs/exporting.md",
         "docs/guards.md",
+        "docs/from-logs.md",
         "docs/head-start.md",
+        "docs/real-plant.md",
         "docs/results.md",
         "docs/slow-simulators.md",
         "docs/speed.md",
@@ -32,6 +34,9 @@ TABLES = {
     "insulin": guard_tables.insulin_table,
     "unfamiliar": guard_tables.unfamiliar_table,
     "intel": claim_tables.intel_table,
+    "logs": log_tables.logs_table,
+    "narrow": log_tables.narrow_table,
+    "real": log_tables.real_table,
     "other": claim_tables.other_table,
     "paper": claim_tables.paper_table,
     "plants": claim_tables.plants_table,

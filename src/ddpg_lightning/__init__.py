@@ -19,6 +19,7 @@ HOMES = {
     "Evaluation": "callbacks.evaluation",
     "ThresholdStop": "callbacks.threshold_stop",
     "TimedCheckpoint": "callbacks.checkpoint",
+    "fitted_plant": "plant.env",
     "Residual": "envs.residual",
     "Replay": "experience.replay",
     "InputError": "errors",

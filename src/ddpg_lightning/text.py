@@ -62,3 +62,11 @@ def windows_word(word: str) -> str:
     if re.search(r"""[$`"%!“”„]|\\$""", word):
         return "'" + re.sub(r"(['‘’‚‛])", r"\1\1", word) + "'"
     return f'"{word}"'
+
+
+def table_lines(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(["", name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip()
+        for name, *cells in rows
+    ]

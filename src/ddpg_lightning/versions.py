@@ -12,6 +12,8 @@ VERSIONS = {
     "study": 1,
     "export": 2,
     "journal": 1,
+    "plant": 1,
+    "real": 1,
 }
 
 

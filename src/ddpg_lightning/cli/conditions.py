@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from ddpg_lightning.cli.scores import Scores, baseline_cells, number, table_lines, verdict_lines
+from ddpg_lightning.cli.scores import Scores, baseline_cells, number, verdict_lines
 from ddpg_lightning.config.bounds import Verdict
 from ddpg_lightning.config.forms import BUILT_IN_METRICS
 from ddpg_lightning.evaluation.trace import COLOURS
 from ddpg_lightning.storage.atomic import replacing
-from ddpg_lightning.text import one_line
+from ddpg_lightning.text import one_line, table_lines
 
 MOST_DRAWN = 60
 

@@ -141,6 +141,8 @@ def run_grid(args: argparse.Namespace, seeds: range) -> int:
             played.append((case, [ours, *filter(None, [theirs])], saved.player.env.max_failures))
     conditions = worst_first(conditions)
     print(json.dumps({"conditions": conditions}) if args.json else conditions_text(conditions))
+    if "model" in conditions[0] and not args.json:
+        print("These scores are ON THE MODEL, not the plant. --json has each member's.")
     print_shortcomings(args, opened[0][0])
     with own_outputs(picture):
         draw_conditions(conditions, picture)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ddpg_lightning.config.bounds import bound_text
+from ddpg_lightning.config.fitted import FITTED_PLANT
 from ddpg_lightning.envs.metrics import mean_of_given, values_of, with_reductions
 from ddpg_lightning.envs.wrapping import unshared_names
 from ddpg_lightning.evaluation.comparison import Comparison, paired, unpaired
@@ -13,7 +14,8 @@ from ddpg_lightning.evaluation.saved import Saved
 from ddpg_lightning.evaluation.score import Score, spread
 from ddpg_lightning.evaluation.unfamiliar import unfamiliar_components
 from ddpg_lightning.evaluation.verdicts import verdict_on
-from ddpg_lightning.text import count_of, one_line
+from ddpg_lightning.plant.scoring import model_lines, scores_on_members
+from ddpg_lightning.text import count_of, one_line, table_lines
 
 FAILURES_SHOWN, COMPONENTS_SHOWN = 10, 5
 Scores = dict[str, Any]
@@ -33,6 +35,8 @@ def scores_of(
     scores["require"] = [verdict_on(bound, ours) for bound in bounds]
     scores["unfamiliar"] = unfamiliar_components(saved.player, ours)
     scores["unfamiliar_steps"] = ours.unfamiliar if saved.player.policy.familiar else None
+    if saved.player.env.id == FITTED_PLANT:
+        scores["model"] = scores_on_members(saved.player, ours.seeds)
     if theirs:
         is_paired = ours.repeats and len({*ours.seeds, *ours.failures}) == len(
             {*theirs.seeds, *theirs.failures}
@@ -101,6 +105,7 @@ def scores_text(scores: Scores, overrides: Sequence[str]) -> str:
     else:
         metrics = scores["metrics"].items()
         lines += [f"  {one_line(name):<13}  {number(each['mean'])}" for name, each in metrics]
+    lines += model_lines(scores["model"]) if "model" in scores else []
     lines += verdict_lines(scores) + unfamiliar_lines(scores)
     for who, each in ("agent", scores), ("baseline", scores.get("baseline")):
         lines += missing_lines(who, each) if each else []
@@ -149,14 +154,6 @@ def unfamiliar_lines(scores: Scores) -> list[str]:
         met, trained = ("{:.6g} to {:.6g}".format(*each[key]) for key in ("met", "trained"))
         lines.append(f"  {one_line(each['name'])}: {met}, against {trained}, in {count}")
     return lines
-
-
-def table_lines(rows: Sequence[Sequence[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        "  ".join(["", name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip()
-        for name, *cells in rows
-    ]
 
 
 def baseline_cells(figure: Scores) -> list[str]:

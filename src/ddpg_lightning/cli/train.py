@@ -37,6 +37,9 @@ def run(args: argparse.Namespace) -> int:
     from ddpg_lightning.training.api import resume, train
 
     result = resume(args.resume, args.overrides) if args.resume else train(config)
+    if "real" in result.summary:
+        print(real_outcome(result.summary))
+        return 0
     print(outcome(result.summary), *evidence(result.summary), sep="\n")
     print(next_commands(result.summary, shell_command(result.run_dir)))
     return 0
@@ -96,11 +99,27 @@ def outcome(summary: dict[str, Any]) -> str:
     return f"{verdict}: {end} after {spent}.\n{score}{against}.{share}"
 
 
+def real_outcome(summary: dict[str, Any]) -> str:
+    real = summary["real"]
+    spent = f"{count_of(summary['steps'], 'real step')}"
+    if not real["policy"]:
+        return f"No new policy proved better in {spent}. The saved policy is the starting one."
+    episodes = count_of(summary["best_episodes"], "episode")
+    return (
+        f"After {spent}, policy {real['policy']} is saved. On the equipment its mean return was "
+        f"{summary['best_return']:.5g} over {episodes}, against the starting one's "
+        f"{real['starting_return']:.5g} over {real['starting_episodes']:,}."
+    )
+
+
 def evidence(summary: dict[str, Any]) -> list[str]:
     """What the test of solving rules out, and the bounds that were kept. Cautions name the rest."""
     from ddpg_lightning.evaluation.solve_test import excluded_text
+    from ddpg_lightning.plant.scoring import model_lines
 
     lines = [excluded_text([summary])] if summary["solved"] else []
+    if model := summary.get("model"):
+        lines += ["That is on the fitted model, less its penalties.", *model_lines(model)]
     kept = [each for each in summary.get("require", []) if each["kept"]]
     return [*lines, *(f"It keeps the bound {bound_text(each)}." for each in kept)]
 

@@ -10,6 +10,7 @@ from ddpg_lightning.config.forms import (
     checked_bound,
     checked_disturbance,
     checked_draw,
+    checked_limits,
     checked_metric,
 )
 from ddpg_lightning.config.plugins import named
@@ -89,6 +90,8 @@ def checked_leaf(key: str, value: Any) -> tuple[list[str], Any]:
         return key.split(".", 2), checked_metric(key, value)
     if key.startswith("env.disturb."):  # a sensor's name may hold dots
         return key.split(".", 3), checked_disturbance(key, value)
+    if key.startswith("data.actions."):
+        return key.split(".", 2), checked_limits(key, value)
     if key.startswith("data.columns."):
         return key.split(".", 2), checked_value(key, value, str)
     if key.startswith(UNDER_FREE_FORM):

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Iterator
 
+from ddpg_lightning.config.fitted import plant_conflicts
 from ddpg_lightning.config.guard_rules import has_fallback
 from ddpg_lightning.config.plugins import GIVEN
 from ddpg_lightning.config.schema import Config
@@ -17,6 +18,7 @@ def conflicts(config: Config) -> Iterator[str]:
     env, network, scaling = config.env, config.network, config.scaling
     if not env.id:
         yield "env.id is not set. Name an environment, as in env.id=Pendulum-v1, or pass --config."
+    yield from plant_conflicts(config)
     if config.loss.learn_weights and config.loss.name != "consensus":
         yield "loss.learn_weights needs loss.name=consensus, the loss that has weights"
     if config.critics.bins and rules_out_bins(config):

@@ -131,8 +131,21 @@ def checked_disturbance(key: str, value: Any) -> Any:
     return checked_value(key, None if value == {} else value, kind | None, **rules)
 
 
+def checked_columns(key: str, value: Any) -> list[str | None]:
+    form = "a list of columns' names, as in [level, flow]"
+    return checked_names(key, checked_list(key, value, is_text, form))
+
+
+def checked_limits(key: str, value: Any) -> list[float]:
+    is_numbers = isinstance(value, list) and is_range(value) and all(map(is_finite, value))
+    if not (is_numbers and value[0] < value[1]):
+        raise refusal(key, "its lower and its upper limit, as in [0, 100]", value)
+    return list(value)
+
+
 FORMS: dict[str, Callable[[str, Any], Any]] = {
     "data.files": checked_files,
+    **dict.fromkeys(["data.observations", "data.given"], checked_columns),
     **dict.fromkeys(["env.names", "env.action_names"], checked_names),
     "policy.track": checked_pairs,
     "policy.guard": checked_rules,

@@ -19,6 +19,7 @@ from ddpg_lightning.config.bounds import settle_bounds
 from ddpg_lightning.config.checks import CODE_KEYS, FREE_FORM, KEYS, checked_layer, nearest_key
 from ddpg_lightning.config.conflicts import conflicts, rules_out_bins
 from ddpg_lightning.config.draws import overlaid, settle_draws, without_fixed
+from ddpg_lightning.config.fitted import defaults_for_logs, settle_names
 from ddpg_lightning.config.plugins import VECTOR_REMEDY, is_vector_env
 from ddpg_lightning.config.schema import CONFIG_VERSION, AnnealConfig, Config, EnvConfig
 from ddpg_lightning.config.values import checked_value
@@ -173,7 +174,7 @@ def merged(layers: list[dict[str, Any]]) -> Config:
     name = checked_value("algorithm", given.get("algorithm", Config.algorithm), str, words=PRESETS)
     preset = stored_layer(read_yaml(PRESETS[name]))
     try:
-        tree = OmegaConf.merge(DEFAULTS, preset, literal(given))
+        tree = OmegaConf.merge(DEFAULTS, preset, defaults_for_logs(given), literal(given))
         config = cast(Config, OmegaConf.to_object(tree))
     except OmegaConfBaseException as error:
         problem = str(error).splitlines()[0]
@@ -182,6 +183,7 @@ def merged(layers: list[dict[str, Any]]) -> Config:
         *path, last = key.split(".")
         if last in (section := section_at(given, path)):  # OmegaConf drops code that was passed
             setattr(functools.reduce(getattr, path, config), last, copy.deepcopy(section[last]))
+    settle_names(config)
     settle_bounds(config)
     settle_draws(config.env, layers[-1].get("env", {}))
     drop_presets_bins(config, preset.get("critics", {}).get("bins"), layers)

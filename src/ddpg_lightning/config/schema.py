@@ -38,6 +38,7 @@ class EnvConfig:
     metrics: dict[str, Any] = key({})
     rebuild: bool | None = None
     deterministic: bool = False
+    real: bool = False
     single_instance: bool = False
     workers: int = key(0, least=0, most=256)
     max_failures: int = key(0, least=0)
@@ -201,6 +202,9 @@ class DataConfig:
     files: list[Any] = key([])
     columns: dict[str, Any] = key({})
     reward: str | None = key(None, words=(), own=True)
+    observations: list[Any] = key([])
+    actions: dict[str, Any] = key({})
+    given: list[Any] = key([])
 
 
 @dataclass

@@ -16,6 +16,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from ddpg_lightning.config.bounds import SUCCESS
 from ddpg_lightning.config.draws import overlaid
+from ddpg_lightning.config.fitted import REAL_ONLY
 from ddpg_lightning.config.schema import EnvConfig
 from ddpg_lightning.envs import layers, silence
 from ddpg_lightning.envs.disturbing import disturbed
@@ -109,6 +110,8 @@ class Simulator:
         guarding: Guards | None = None,
     ) -> None:
         """`around` lends its instance, and stays the one that closes it."""
+        if config.real:
+            raise InputError(REAL_ONLY)
         self.guarding, for_controller = (
             guarding,
             for_controller or bool(guarding and guarding.for_controller),

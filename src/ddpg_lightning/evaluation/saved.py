@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ddpg_lightning.config.bounds import Bound, bounds_of
+from ddpg_lightning.config.fitted import FITTED_PLANT, learns_from_logs
 from ddpg_lightning.config.forms import BUILT_IN, BUILT_IN_METRICS
 from ddpg_lightning.config.loading import load_config, override_items
 from ddpg_lightning.config.plugins import PASSED
@@ -27,6 +28,7 @@ OF_ONE_ENVIRONMENT = [
     "env.max_episode_steps=null",
     "env.randomize={}",
     "env.deterministic=false",
+    "env.real=false",
 ]
 
 
@@ -46,6 +48,8 @@ def open_saved(source: Path, env_id: str | None = None, overrides: Sequence[str]
         saved.env.max_episode_steps = policy.env.max_episode_steps
     config = Config(env=saved.env, baseline=saved.baseline, require=saved.require)
     typed = [key for key, _ in override_items(overrides)]
+    if saved.env.real and folder.plant.exists() and env_id is None and "env.real" not in typed:
+        config = load_config(config, [f"env.id={FITTED_PLANT}", *OF_ONE_ENVIRONMENT])
     if env_id is not None and env_id != saved.env.id:
         dropped = [] if saved.env.id.startswith(PASSED) else OF_ONE_ENVIRONMENT
         config = load_config(config, [f"env.id={env_id}", *dropped])
@@ -64,7 +68,9 @@ def open_saved(source: Path, env_id: str | None = None, overrides: Sequence[str]
         policy.observations.labels(config.env.names)
     if any(key.startswith("env.action_names") for key in typed):
         policy.actions.labels(config.env.action_names)
-    is_same_task = config.env.id == saved.env.id
+    if has_config and learns_from_logs(config):
+        config.env.kwargs["run"] = str(folder.path)
+    is_same_task = config.env.id in (saved.env.id, FITTED_PLANT)
     new = [name for name in config.env.metrics if not (is_same_task and name in saved.env.metrics)]
     config.env.metrics |= {
         name: BUILT_IN for name in BUILT_IN_METRICS if name not in config.env.metrics

@@ -36,6 +36,10 @@ def without_unit(name: str) -> str:
     return loose(UNIT.sub("", plain(name)))
 
 
+class MissingColumn(InputError):
+    name = ""  # ours
+
+
 class Columns:
     """The columns that a log needs or may have. `mapping` is `data.columns`."""
 
@@ -87,7 +91,9 @@ class Columns:
         for name in self.required:
             if name not in found:
                 others = [cell for at, cell in enumerate(header) if at not in found.values()]
-                raise InputError(f"{where}: {self.missing(name, header, others)}")
+                error = MissingColumn(f"{where}: {self.missing(name, header, others)}")
+                error.name = name
+                raise error
         return found
 
     def missing(self, name: str, header: Sequence[str], others: Sequence[str]) -> str:

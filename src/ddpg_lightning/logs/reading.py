@@ -1,6 +1,7 @@
 """Reads all that `data` names, as the environment under `env.wrappers` would have given it."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 from ddpg_lightning.config.plugins import find_callable
@@ -31,8 +32,16 @@ def read_logs(data: DataConfig, env: EnvConfig, simulator: Description, capacity
     labels = list(seen.labels(env.names if len(env.names) == len(seen.labels()) else ()))
     reward = find_callable(data.reward, "data.reward") if data.reward else None
     task = Task(env, seen, actions, labels, data.columns, reward, limit, capacity)
+    logs = read_sources(data.files, task, simulator.factory_wrappers)
+    if plant:
+        return through_wrappers(logs, Playback(*plant), env.wrappers, simulator.observations, limit)
+    return logs
+
+
+def read_sources(files: Sequence[str], task: Task, wrappers: Sequence[str] = ()) -> Episodes:
+    """`wrappers` are those that the environment's factory puts on."""
     parts, steps = [], 0
-    for source in find_sources(data.files):  # pandas and Minari are slow to import
+    for source in find_sources(files):  # pandas and Minari are slow to import
         if isinstance(source, Path):
             from ddpg_lightning.logs.from_table import read_tables
 
@@ -41,12 +50,9 @@ def read_logs(data: DataConfig, env: EnvConfig, simulator: Description, capacity
             from ddpg_lightning.logs.from_minari import read_minari
 
             parts.append(read_minari(source, task))
-        refuse_more_steps(steps := steps + len(parts[-1].rewards), capacity)
-        if simulator.factory_wrappers:
-            task.note(str(source), FACTORY_WRAPPERS.format(", ".join(simulator.factory_wrappers)))
+        refuse_more_steps(steps := steps + len(parts[-1].rewards), task.capacity)
+        if wrappers:
+            task.note(str(source), FACTORY_WRAPPERS.format(", ".join(wrappers)))
     for note, (first, *others) in task.notes.items():
         log.warning("data: %s%s: %s.", first, f" and {len(others):,} more" if others else "", note)
-    logs = Episodes.joined(parts)
-    if plant:
-        return through_wrappers(logs, Playback(*plant), env.wrappers, simulator.observations, limit)
-    return logs
+    return Episodes.joined(parts)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ddpg_lightning.plant.linear import MOST_STEPS, STEPS_PER_FEATURE, horizon_of, ridge
-from ddpg_lightning.plant.series import Series
+from ddpg_lightning.plant.series import Series, features
 
-CONTROLLER_HISTORY, RANDOM_FEATURES = 4, 200
+CONTROLLER_HISTORY, EFFECT_HISTORY, RANDOM_FEATURES = 4, 16, 200
 FEWEST_FREE_STEPS = 100
 # Of the t statistic. It is the largest over all outputs and horizons, so the usual 2 is too few.
 SIGNIFICANT = 4.5
@@ -47,9 +47,24 @@ def excitation(series: Series, column: int, actions: int) -> Excitation:
     sizes = np.linalg.norm(left, axis=0) + 1e-5 * np.sqrt(len(rows))
     correlation = np.abs(left[:, 0] @ left[:, 1:] / (sizes[0] * sizes[1:])).max()
     freedom = max(len(rows) - curved.shape[1], 0)
-    return Excitation(
-        float(min(shares)), float(correlation * np.sqrt(freedom / (1 - correlation**2)))
+    effect = correlation * np.sqrt(freedom / (1 - correlation**2))
+    return Excitation(float(min(shares)), max(float(effect), lasting_effect(series, rows, column)))
+
+
+def lasting_effect(series: Series, rows: np.ndarray, column: int) -> float:
+    """By how much an input's history explains the outputs' changes, on the scale of a t statistic.
+
+    A step test has too few moves for the effect of each to stand out, but each lasts.
+    """
+    window = series.input_window(rows, EFFECT_HISTORY)
+    own, others = features(window[..., [column]]), features(np.delete(window, column, axis=2))
+    known = np.hstack([features(series.output_window(rows, EFFECT_HISTORY)), others])
+    without, full = (
+        np.square(unexplained(x, series.changes(rows))).mean(axis=0) + 1e-10
+        for x in (known, np.hstack([known, own]))
     )
+    freedom = max(len(rows) - known.shape[1] - own.shape[1], 0)
+    return float(np.sqrt(max(freedom * (without / full - 1).max() - 2 * own.shape[1], 0)))
 
 
 def random_features(x: np.ndarray, rows: int) -> np.ndarray:

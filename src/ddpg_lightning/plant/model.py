@@ -9,6 +9,7 @@ from ddpg_lightning.plant.series import Series, features, pushed
 
 # In standard deviations. It keeps the predictions of an unstable model finite.
 FARTHEST = 30.0
+OBSERVED_STEPS, DOUBT_STEPS = 24, 2
 
 
 class Ensemble(NamedTuple):
@@ -42,7 +43,12 @@ class Ensemble(NamedTuple):
 
 
 def free_run(
-    model: Ensemble, series: Series, history: int, starts: np.ndarray, horizon: int
+    model: Ensemble,
+    series: Series,
+    history: int,
+    starts: np.ndarray,
+    horizon: int,
+    offsets: np.ndarray | float = 0.0,
 ) -> np.ndarray:
     """Predicts from the history at each start and the inputs after it, [members, starts, horizon,
     outputs]. The model gives the change of the outputs, from `Series.features`."""
@@ -51,6 +57,31 @@ def free_run(
     for rows in series.ahead(starts, horizon)[0].T:
         inputs = features(series.input_window(rows, history))[None].repeat(len(window), axis=0)
         change = model(np.concatenate([features(window), inputs], axis=-1))
-        predictions.append((window[:, :, 0] + change).clip(-FARTHEST, FARTHEST))
+        predictions.append((window[:, :, 0] + change + offsets).clip(-FARTHEST, FARTHEST))
         window = pushed(window, predictions[-1])
     return np.stack(predictions, axis=2)
+
+
+def residuals(model: Ensemble, series: Series, history: int, rows: np.ndarray) -> np.ndarray:
+    """What each member fails to predict of these steps, [members, rows, outputs]."""
+    left: np.ndarray = series.changes(rows) - model(series.features(rows, history))
+    return left
+
+
+def recent_offsets(model: Ensemble, series: Series, history: int, starts: np.ndarray) -> np.ndarray:
+    """A disturbance observer: the mean residual of the steps before each start."""
+    earlier = starts[:, None] - 1 - np.arange(OBSERVED_STEPS)
+    exists = earlier >= series.first[starts][:, None]
+    rows, places = np.unique(np.where(exists, earlier, 0), return_inverse=True)
+    left = residuals(model, series, history, rows)[:, places] * exists[..., None]
+    offsets: np.ndarray = left.sum(axis=2) / (exists.sum(axis=1)[:, None] + DOUBT_STEPS)
+    return offsets
+
+
+def free_runs(
+    model: Ensemble, series: Series, history: int, starts: np.ndarray, horizon: int
+) -> list[np.ndarray]:
+    """Without the disturbance observer, and with it. It only adds noise where there is none."""
+    offsets: list[np.ndarray | float] = [0.0]
+    offsets += [recent_offsets(model, series, history, starts)] if series.has_offsets else []
+    return [free_run(model, series, history, starts, horizon, each) for each in offsets]

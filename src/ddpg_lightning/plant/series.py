@@ -9,6 +9,9 @@ import numpy as np
 # Recent steps are read singly, and older ones as means over these spans.
 LAG_EDGES = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 FOLDS, STRETCHES_PER_FOLD, LONGEST_STRETCH = 7, 4, 100
+SEGMENT, MOST_FITTED = 200, 30_000  # steps
+OFFSET_SHARE = 0.95  # the rest tells the effect of an input that is constant within a segment
+DOUBT_STEPS = 3  # a mean of few steps is shrunk, as if there were this many more of 0
 
 Episode = tuple[np.ndarray, np.ndarray]
 """What is to be predicted, [T + 1, outputs], and what drives it, such as actions, [T, inputs]."""
@@ -42,7 +45,13 @@ def moments(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 class Series:
     """A row holds the outputs and the inputs applied there. An episode's last row is no step."""
 
-    def __init__(self, episodes: Sequence[Episode]) -> None:
+    def __init__(self, episodes: Sequence[Episode], has_offsets: bool = False) -> None:
+        """With `has_offsets`, each segment may have a constant disturbance that is not measured.
+
+        A model that had to infer it from the history would mistake its own errors for one, and
+        drift under other actions than the logged ones.
+        """
+        self.has_offsets = has_offsets
         outputs = np.concatenate([each for each, _ in episodes], dtype=float)
         inputs = np.concatenate([np.vstack([each, each[-1:]]) for _, each in episodes], dtype=float)
         self.centre, self.scale = moments(outputs)
@@ -57,6 +66,12 @@ class Series:
         self.last = (stops - 1).repeat(self.lengths + 1)
         rows = np.arange(len(outputs))
         self.steps = rows[rows < self.last]
+        size = np.ceil((self.last - self.first + 1) / np.ceil((self.last - self.first) / SEGMENT))
+        self.segment = np.cumsum((rows - self.first) % size == 0) - 1
+        order = np.random.default_rng(0).permutation(self.segment[-1] + 1)[self.segment[self.steps]]
+        order[-MOST_FITTED // 3 :] = -1
+        # The steps that are fitted: the latest, and whole segments from all over the series.
+        self.fitted = np.sort(self.steps[order.argsort(kind="stable")[:MOST_FITTED]])
         self.stretch = int(np.clip(len(rows) // (FOLDS * STRETCHES_PER_FOLD), 1, LONGEST_STRETCH))
         # [members, rows]: each member of an ensemble is fitted without two folds of stretches.
         self.is_held_out = (rows // self.stretch - np.arange(FOLDS)[:, None]) % FOLDS < 2
@@ -81,3 +96,14 @@ class Series:
     def sample(self, most: int) -> np.ndarray:
         """Steps from all over the series, in order, and always the same."""
         return np.sort(np.random.default_rng(0).permutation(self.steps)[:most])
+
+    def offsets(self, values: np.ndarray) -> np.ndarray:
+        """What each segment's disturbance accounts for, of [..., fitted steps, columns]."""
+        _, firsts, counts = np.unique(self.segment[self.fitted], True, return_counts=True)
+        means: np.ndarray = np.add.reduceat(values, firsts, axis=-2) / counts[:, None]
+        means *= np.minimum(OFFSET_SHARE, counts / (counts + DOUBT_STEPS))[:, None]
+        return self.has_offsets * means.repeat(counts, axis=-2)
+
+    def changes(self, rows: np.ndarray) -> np.ndarray:
+        changes: np.ndarray = self.outputs[rows + 1] - self.outputs[rows]
+        return changes

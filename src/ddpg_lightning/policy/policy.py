@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from ddpg_lightning.config.fitted import FITTED_PLANT
 from ddpg_lightning.config.schema import EnvConfig, PolicyConfig
 from ddpg_lightning.envs.spaces.actions import ActionAdapter
 from ddpg_lightning.envs.spaces.observations import ObservationAdapter
@@ -186,6 +187,8 @@ class Policy:
     def cautions(self) -> list[str]:
         """What anyone who deploys it must know, as sentences."""
         found = self.shortcomings()
+        if self.env.id == FITTED_PLANT:
+            found.append("It was trained and scored on a fitted model, and not on the plant.")
         wrappers = [wrapper["name"] for wrapper in self.env.wrappers]
         if wrappers == ["Residual"]:
             controller, wrappers = self.env.wrappers[0]["args"].get("controller"), []

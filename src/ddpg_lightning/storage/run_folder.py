@@ -25,6 +25,10 @@ class RunFolder:
         self.checkpoint = self.path / "last.ckpt"
         self.policy = self.path / "policy.safetensors"
         self.samples = self.path / "observations-for-export.npy"
+        self.plant = self.path / "plant.safetensors"
+        self.fit = self.path / "fit.png"
+        self.steps, self.real = self.path / "steps.csv", self.path / "real.json"
+        self.candidates = self.path / "candidates"
         self.episodes = self.path / "episodes.csv"
         self.evaluations = self.path / "evaluations.csv"
         self.summary = self.path / "summary.json"
@@ -79,6 +83,7 @@ class RunFolder:
     def holds_run(self) -> bool:
         files = [self.config, self.checkpoint, self.policy, self.episodes, self.summary]
         files += [self.evaluations, self.tracking, self.samples, *self.clips()]
+        files += [self.plant, self.fit, self.steps, self.real, self.candidates]
         files += [*self.failures.glob("seed-*.jsonl"), *self.path.glob("e*-whole.csv")]
         return any(os.path.exists(file) for file in [*files, *self.event_files()])
 

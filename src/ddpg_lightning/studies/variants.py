@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ddpg_lightning.config.checks import checked_layer
+from ddpg_lightning.config.fitted import REAL_ONLY
 from ddpg_lightning.config.grid import GridPoint
 from ddpg_lightning.config.loading import load_config, override_items, stored_layer
 from ddpg_lightning.config.yaml_text import read_yaml
@@ -56,7 +57,9 @@ def plan_variants(
 def _variant(file: Path | None, point: GridPoint, overrides: Sequence[str]) -> Variant:
     pairs = {key: f"{key}={value}" for key, value in point.items()}
     typed = [*overrides, *pairs.values()]
-    config = asdict(load_config(file, typed)) | {"seed": 0, "run_dir": None}
+    if (loaded := load_config(file, typed)).env.real:
+        raise InputError(REAL_ONLY)
+    config = asdict(loaded) | {"seed": 0, "run_dir": None}
     given = flatten(checked_layer(override_items(typed)))
     given |= flatten(stored_layer(read_yaml(file))) if file else {}
     # The task is named apart, and an algorithm's name speaks for itself.

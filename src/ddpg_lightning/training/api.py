@@ -18,6 +18,7 @@ from ddpg_lightning.config.plugins import PASSED, Passed, named
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.storage.run_folder import RunFolder
 from ddpg_lightning.training.fit import Extras, Result, resume_run, start_run
+from ddpg_lightning.training.real import resume_real, start_real
 
 Factory = Callable[..., Any]
 
@@ -38,7 +39,8 @@ def train(
     function may also come first. `callbacks` and `logger` are added to ours.
     """
     extras = Extras.checked(progress, callbacks, logger)
-    return start_run(load_with_env(config, overrides, env), extras)
+    loaded = load_with_env(config, overrides, env)
+    return (start_real if loaded.env.real else start_run)(loaded, extras)
 
 
 def resume(
@@ -58,4 +60,5 @@ def resume(
             raise InputError(f"this run builds {saved}, so it cannot take {env!r:.60} as its env")
         items["env.id"] = Passed(saved)
         items["env.id"].code = env
-    return resume_run(folder, items, Extras.checked(progress, callbacks, logger))
+    carry_on = resume_real if load_config(folder.config).env.real else resume_run
+    return carry_on(folder, items, Extras.checked(progress, callbacks, logger))

@@ -14,10 +14,12 @@ from ddpg_lightning.agent.base import Agent
 from ddpg_lightning.callbacks.budget_stop import BudgetStop
 from ddpg_lightning.callbacks.evaluation import Evaluation
 from ddpg_lightning.callbacks.health import Health
+from ddpg_lightning.callbacks.log_agreement import LogAgreement
 from ddpg_lightning.callbacks.reward_size import RewardSizeCheck
 from ddpg_lightning.callbacks.slow_simulator import SlowSimulator
 from ddpg_lightning.callbacks.soft_update import SoftUpdate
 from ddpg_lightning.callbacks.threshold_stop import ThresholdStop
+from ddpg_lightning.config.fitted import learns_from_logs
 from ddpg_lightning.config.loading import (
     Overrides,
     Source,
@@ -36,6 +38,7 @@ from ddpg_lightning.evaluation.video import try_filming
 from ddpg_lightning.experience.dataset import ExperienceDataset
 from ddpg_lightning.logs.sources import check_data
 from ddpg_lightning.storage.migration import RUN_KEY
+from ddpg_lightning.training.from_logs import on_new_plant
 from ddpg_lightning.training.init_from import start_from, with_saved_critics
 from ddpg_lightning.training.join_logs import join_logs
 from ddpg_lightning.training.memory_plan import fit_in_memory
@@ -98,6 +101,7 @@ def assemble(
 def assemble_from(written: Config, resumed: Resumed | None = None) -> Parts:
     if written.init_from and not resumed:
         written = with_saved_critics(written)
+    written = on_new_plant(written)
     started, probed = time.perf_counter(), resumed.probe if resumed else None
     if probed is None and auto_keys(written):
         torch.manual_seed(0)
@@ -122,7 +126,7 @@ def assemble_from(written: Config, resumed: Resumed | None = None) -> Parts:
         reward_check = RewardSizeCheck()  # a resumed run's comes from its checkpoint
         if config.init_from and not resumed:
             reward_check = start_from(config.init_from, agent, config)
-        if config.data.files and not resumed:
+        if config.data.files and not (resumed or learns_from_logs(config)):
             join_logs(config.data, dataset)
         if dataset.store.hindsight and not resumed:
             log.warning("This environment has goals, so it trains with hindsight relabelling.")
@@ -138,6 +142,7 @@ def assemble_from(written: Config, resumed: Resumed | None = None) -> Parts:
         SoftUpdate(rates.tau, rates.actor_tau, config.ema.tau),
         Health(),
         SlowSimulator(),
+        *([LogAgreement()] if config.data.files and not learns_from_logs(config) else []),
         evaluation,
         threshold_stop,
         budget_stop,

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ddpg_lightning.callbacks.log_agreement import LogAgreement
 from ddpg_lightning.config.bounds import SUCCESS_KEYS, bound_text
 from ddpg_lightning.evaluation.candidate import RETURN, Rank
 from ddpg_lightning.experience.replay import Replay
@@ -14,8 +15,12 @@ FEWEST_EPISODES, LATEST_EPISODES = 3, 1000
 def cautions(parts: Parts) -> list[str]:
     if parts.evaluation.history.best_return is None:
         return []
-    checks = broken_bounds, unproven, no_progress, early_endings, missing_metrics
+    checks = logs_disagree, broken_bounds, unproven, no_progress, early_endings, missing_metrics
     return [caution for check in checks if (caution := check(parts))]
+
+
+def logs_disagree(parts: Parts) -> str:
+    return "".join(each.caution for each in parts.callbacks if isinstance(each, LogAgreement))
 
 
 def broken_bounds(parts: Parts) -> str | None:

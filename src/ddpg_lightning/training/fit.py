@@ -28,6 +28,7 @@ from ddpg_lightning.callbacks.signals import GracefulStop
 from ddpg_lightning.callbacks.soft_update import SoftUpdate
 from ddpg_lightning.callbacks.threshold_stop import ThresholdStop
 from ddpg_lightning.callbacks.video import Video
+from ddpg_lightning.config.fitted import FITTED_PLANT
 from ddpg_lightning.config.loading import Overrides, config_to_yaml, load_config
 from ddpg_lightning.config.schema import Config
 from ddpg_lightning.errors import (
@@ -45,6 +46,7 @@ from ddpg_lightning.storage.atomic import write_atomically
 from ddpg_lightning.storage.run_folder import STOPPED_BY_SIGNAL, RunFolder
 from ddpg_lightning.text import shell_command
 from ddpg_lightning.training.assemble import Parts, Resumed, assemble_from
+from ddpg_lightning.training.from_logs import add_model_scores, keep_plant
 from ddpg_lightning.training.loggers import find_logger
 from ddpg_lightning.training.resume import plan_resumption
 from ddpg_lightning.training.summary import summarise
@@ -108,6 +110,7 @@ def start_run(config: Config, extras: Extras) -> Result:
         with folder.locked():
             folder.refuse_overwriting()
             write_atomically(folder.config, config_to_yaml(portable).encode())
+            keep_plant(parts.config, folder)
             return fit(parts, folder, None, extras)
 
 
@@ -186,9 +189,8 @@ def fit(parts: Parts, folder: RunFolder, start_from: Path | None, extras: Extras
     callbacks = [logs, Video(folder, evaluation, config.evaluation.video), signals, checkpoint]
     if extras.progress:
         verb = "Resuming" if start_from else "Training"
-        title = (
-            f"{verb} {config.algorithm} on {config.env.id}, seed {config.seed}, in {folder.path}"
-        )
+        task = "the fitted model" if config.env.id == FITTED_PLANT else config.env.id
+        title = f"{verb} {config.algorithm} on {task}, seed {config.seed}, in {folder.path}"
         callbacks.append(Progress(evaluation, parts.budget_stop, title))
     loggers = [*extras.loggers, *(find_logger(entry)(folder.path) for entry in config.logger)]
     trainer = build_trainer(
@@ -214,6 +216,8 @@ def fit(parts: Parts, folder: RunFolder, start_from: Path | None, extras: Extras
     else:
         reason = parts.budget_stop.spent or "callback"
     summary = summarise(parts, reason)
+    if not signals.received:
+        add_model_scores(summary, config, folder)
     write_atomically(folder.summary, json.dumps(summary, indent=2).encode() + b"\n")
     if signals.received:
         stopped = Interrupted(

@@ -16,6 +16,7 @@ from ddpg_lightning.agent.networks import ELU, RELU
 from ddpg_lightning.agent.targets import BuiltInTarget
 from ddpg_lightning.config.bounds import bounds_of
 from ddpg_lightning.config.conflicts import rules_out_bins
+from ddpg_lightning.config.fitted import learns_from_logs
 from ddpg_lightning.config.loading import differing_keys, load_config, preset_of
 from ddpg_lightning.config.plugins import build_part
 from ddpg_lightning.config.schema import Config, LossConfig, ReplayConfig
@@ -50,7 +51,7 @@ def build_dataset(config: Config) -> ExperienceDataset:
         hindsight=config.replay.hindsight,
         imitate=config.imitate,
         imitates_residual=not (config.init_from or config.network.shared),
-        has_logs=bool(config.data.files),
+        has_logs=bool(config.data.files) and not learns_from_logs(config),
         settings=settings_of(config),
     )
     threshold = config.stop.threshold

@@ -23,6 +23,7 @@ from ddpg_lightning.storage.run_folder import RunFolder
 from ddpg_lightning.text import shell_command
 from ddpg_lightning.training.assemble import Resumed
 from ddpg_lightning.training.changed_simulator import changed_environment, refuse_changed_simulator
+from ddpg_lightning.training.from_logs import on_saved_plant
 
 CHANGEABLE = (
     "stop.",
@@ -59,7 +60,7 @@ class Resumption(NamedTuple):
 
 def plan_resumption(folder: RunFolder, overrides: Overrides) -> Resumption:
     """The config comes from config.yaml, so that only a file which people can read names code."""
-    config = load_config(folder.config, overrides)
+    config = on_saved_plant(load_config(folder.config, overrides), folder)
     run = resumed = None
     if folder.checkpoint.exists():
         run = read_checkpoint(folder.checkpoint)

@@ -1,0 +1,87 @@
+"""For `env.real`: the configs under which new policies are trained on the model."""
+
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from ddpg_lightning.config.checks import KEYS
+from ddpg_lightning.config.fitted import FITTED_PLANT, ON_A_MODEL
+from ddpg_lightning.config.loading import load_config, preset_of, value_at
+from ddpg_lightning.config.schema import Config, DataConfig, EnvConfig, StopConfig
+from ddpg_lightning.envs.simulator import Simulator
+from ddpg_lightning.policy.file import read_policy
+from ddpg_lightning.storage.run_folder import RunFolder, files_to_start_from
+from ddpg_lightning.training.fit import prepared
+from ddpg_lightning.training.init_from import MUST_AGREE
+
+MODEL_STEPS = 12_000
+INHERITED = (*MUST_AGREE, "policy.", "target.n_step", "env.names", "env.action_names")
+
+
+def inheriting(config: Config, source: str) -> Config:
+    """Takes from that policy what the config leaves to the preset. Its guard's rules all stay."""
+    policy, folder = read_policy(files_to_start_from(source)[0]), RunFolder(source)
+    preset = preset_of(config)
+    theirs = dataclasses.replace(preset, env=policy.env, policy=policy.config)
+    theirs = load_config(folder.config) if os.path.isfile(folder.config) else theirs
+    values = {
+        key: value_at(theirs, key)
+        for key in KEYS
+        if key.startswith(INHERITED) and value_at(config, key) == value_at(preset, key)
+    }
+    rules = [
+        *policy.config.guard,
+        *(x for x in config.policy.guard if x not in policy.config.guard),
+    ]
+    return load_config(
+        config, values | {"policy.guard": rules, "baseline": config.baseline or theirs.baseline}
+    )
+
+
+def on_model(config: Config, start: Path | None = None) -> Config:
+    """The learner's keys stay. `start` is an earlier candidate's run, to carry on from."""
+    own, sigma = config.env, preset_of(config).noise.sigma
+    env = EnvConfig(
+        FITTED_PLANT, names=own.names, action_names=own.action_names, metrics=own.metrics
+    )
+    config = dataclasses.replace(
+        config,
+        env=env,
+        data=DataConfig(reward=config.data.reward),
+        stop=StopConfig(threshold=None, max_steps=MODEL_STEPS),
+        logger=[],
+    )
+    values = {key: each for key, each in ON_A_MODEL.items() if key != "env"} | {
+        "noise.sigma": sigma
+    }
+    if start is None:
+        return load_config(config, values)
+    return inheriting(
+        load_config(config, values | {"init_from": start, "imitate": None}), str(start)
+    )
+
+
+class StandIn(gymnasium.Env):
+    """Has the equipment's spaces, and stands still."""
+
+    def __init__(self, simulator: Simulator) -> None:
+        self.observation_space = simulator.observations.space
+        self.action_space = simulator.actions.space
+        self.seen = np.zeros(simulator.observations.size)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict]:
+        return gymnasium.spaces.unflatten(self.observation_space, self.seen), {}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
+        return self.reset()[0], 0.0, False, True, {}
+
+
+def rehearse(config: Config, simulator: Simulator) -> None:
+    """Builds a candidate's run on a stand-in, so that a mistake in the config costs no step."""
+    stand_in = {"env.id": lambda: StandIn(simulator), "env.metrics": {}, "require": {}}
+    with prepared(load_config(on_model(config), stand_in)):
+        pass
