@@ -8,7 +8,7 @@ from tests.helpers import ROOT
 PACKAGE = ROOT / "src" / "ddpg_lightning"
 # Each may import those after it. A module at the top level is below them all.
 LAYERS = [
-    *("__main__", "cli", "studies", "training", "callbacks", "plant", "agent", "logs"),
+    *("__main__", "cli", "audit", "studies", "training", "callbacks", "plant", "agent", "logs"),
     *("experience", "evaluation", "policy", "engine", "envs", "storage", "config"),
 ]
 

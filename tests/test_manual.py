@@ -22,6 +22,7 @@ NOT_RUN = re.compile(
     r"(python3 -m venv|pip|make|tensorboard|ray) |python (benchmarks|-m pytest)|.* --ray "
 )
 FEW = {
+    "audit": ["--steps=1000"],
     "evaluate": ["--episodes=1"],
     "sweep": ["--seeds=0", "--workers=1", "stop.max_steps=1"],
     "tune": ["--seeds=0", "--fresh-seeds=1", "--trials=1", "--workers=1", "stop.max_steps=1"],
@@ -50,7 +51,7 @@ def run_line(command, line):
     if ">" in arguments:
         *arguments, _, output = arguments
     code, out, err = command(name, *arguments, *FEW.get(name, []))
-    assert code == 0, f"{line}\n{err}"
+    assert code in ((0, 3) if name == "audit" else (0,)), f"{line}\n{err}"
     if output:
         Path(output).write_text(out)
 

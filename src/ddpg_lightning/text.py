@@ -20,6 +20,12 @@ def count_of(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "s")
 
 
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:,.1f} h"
+
+
 def distinct_names(names: Iterable[str], taken: Sequence[str] = ()) -> list[str]:
     """A name that is taken already gets an underscore at its end."""
     used = dict.fromkeys(taken)

@@ -14,6 +14,7 @@ VERSIONS = {
     "journal": 1,
     "plant": 1,
     "real": 1,
+    "audit": 1,
 }
 
 

@@ -13,7 +13,7 @@ from ddpg_lightning.cli.closed_pipes import surviving_closed_pipes
 from ddpg_lightning.errors import InputError, Interrupted, RunError, UserCodeError
 from ddpg_lightning.text import did_you_mean, nearest
 
-COMMANDS = ("train", "evaluate", "export", "advise", "sweep", "tune", "report")
+COMMANDS = ("train", "evaluate", "audit", "export", "advise", "sweep", "tune", "report")
 PROGRAM = "ddpg-lightning"
 
 

@@ -1,0 +1,123 @@
+"""What the policy and the baseline would do, at a moment of an episode, had one input differed."""
+
+import contextlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from ddpg_lightning.envs.controllers import ControllerMaker
+from ddpg_lightning.envs.simulator import Description
+from ddpg_lightning.envs.spaces.actions import ActionAdapter, BoxActions, action_adapter
+from ddpg_lightning.errors import RunError
+from ddpg_lightning.evaluation.players import ControllerPlayer, Player, PolicyPlayer
+from ddpg_lightning.policy.policy import Policy
+
+Respond = Callable[[np.ndarray], np.ndarray]
+"""From flat observations to actions, [N, components]. NaN where there is none."""
+
+
+class Response(NamedTuple):
+    """Each is [N, action components]."""
+
+    agent: np.ndarray
+    unguarded: np.ndarray
+    is_guarded: np.ndarray  # whether a rule about that component applies
+    baseline: np.ndarray
+
+
+@dataclass
+class Responder:
+    policy: Policy
+    actions: ActionAdapter  # in which responses are given
+    baseline: Respond | None
+    corrected: Respond | None  # the controller under `Residual`
+
+    @classmethod
+    def of(cls, agent: PolicyPlayer, rival: Player | None, described: Description) -> "Responder":
+        """Under `Residual`, the agent's response is the whole action."""
+        policy, wrappers = agent.policy, agent.env.wrappers
+        own = described.observations.space, described.actions.space
+        observations, actions = described.plant_spaces or own
+        residual = [each for each in wrappers if each["name"] == "Residual"]
+        is_whole = observations == own[0] and bool(residual) and isinstance(actions, spaces.Box)
+        is_whole &= not described.wrappers_change_actions or len(wrappers) == 1
+        adapter, baseline, corrected = policy.actions, None, None
+        if is_whole:
+            make = ControllerMaker(residual[0]["args"]["controller"], "Residual's controller")
+            corrected = controller_response(make, policy, adapter := action_adapter(actions))
+        if isinstance(rival, ControllerPlayer):
+            if is_whole or ((observations, actions) == own and not residual):
+                baseline = controller_response(rival.make, policy, adapter)
+        elif isinstance(rival, PolicyPlayer) and rival.env.wrappers == wrappers:
+            other = cls(rival.policy, adapter, None, corrected)
+            baseline = lambda flat: other(first_inputs(other.policy, flat)).agent  # noqa: E731
+        return cls(policy, adapter, baseline, corrected)
+
+    def __call__(self, inputs: np.ndarray) -> Response:
+        """`inputs` are the actor's, [N, input]."""
+        policy, memory = self.policy, self.policy.memory
+        flat, vectors = inputs[:, -policy.observations.size :], policy.vectors(inputs)
+        if memory.moves is not None:
+            held = inputs[:, -memory.frame_size :][:, 2 * len(memory.pairs) : memory.context_size]
+            vectors = np.clip(held + memory.moves * vectors, -1, 1)
+        agent = unguarded = actions_of(policy.actions, vectors)
+        baseline = self.baseline(flat) if self.baseline else np.full(agent.shape, np.nan)
+        is_guarded = np.zeros(agent.shape, bool)
+        if guard := policy.guard:
+            low, high, falls_back = guard.verdict(flat)
+            spare = 0.0 if policy.is_correction else baseline
+            agent = np.clip(np.where(falls_back[:, None], spare, agent), low, high)
+            is_guarded = falls_back[:, None] | (low > guard.low) | (high < guard.high)
+        if self.corrected:
+            base, (low, high, _) = self.corrected(flat), self.actions.limits()
+            agent, unguarded = (np.clip(base + each, low, high) for each in (agent, unguarded))
+        return Response(agent, unguarded, is_guarded, baseline)
+
+
+def actions_of(actions: ActionAdapter, vectors: np.ndarray) -> np.ndarray:
+    if isinstance(actions, BoxActions) and not actions.is_integer:
+        return np.clip(vectors * actions.half_range + actions.middle, actions.low, actions.high)
+    return np.array([np.ravel(actions.best(vector)) for vector in vectors], float)
+
+
+def first_inputs(policy: Policy, flat: np.ndarray) -> np.ndarray:
+    """The actor's, if each observation began an episode."""
+    blank = np.zeros(policy.memory.state_size)
+    return np.tile([policy.memory.frame(blank, row) for row in flat], policy.config.stack)
+
+
+def controller_response(make: ControllerMaker, policy: Policy, actions: ActionAdapter) -> Respond:
+    """A controller may keep a state, so a new one answers each observation."""
+
+    def respond(flat: np.ndarray) -> np.ndarray:
+        answers = np.full((len(flat), len(actions.limits()[0])), np.nan)
+        for answer, row in zip(answers, flat, strict=True):
+            with contextlib.suppress(RunError):  # it need not accept what no episode gives it
+                answer[:] = np.ravel(make(actions)(spaces.unflatten(policy.observation_space, row)))
+        return answers
+
+    return respond
+
+
+def with_readings(
+    policy: Policy, moments: np.ndarray, columns: slice, readings: np.ndarray
+) -> np.ndarray:
+    """The actor's inputs at each moment, with each reading in these columns of the observation.
+
+    [moments, input] and [readings, columns] → [moments × readings, input]. Earlier frames of a
+    stack move by as much, and tracked errors follow. Integrals and past actions stay as they were.
+    """
+    memory = policy.memory
+    frames = moments.reshape(len(moments), 1, -1, memory.frame_size).repeat(len(readings), axis=1)
+    seen = frames[..., memory.context_size :]
+    if readings.shape[1] == 1:
+        seen[..., columns] += readings[:, None] - seen[..., -1:, columns]
+        seen[..., -1, columns] = readings  # exactly, for a guard's comparison
+    else:
+        seen[..., columns] = readings[:, None]
+    measured, wanted = memory.pairs.T
+    frames[..., : len(measured)] = seen[..., wanted] - seen[..., measured]
+    return frames.reshape(-1, memory.input_size)
