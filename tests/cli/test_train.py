@@ -2,6 +2,7 @@ import itertools
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -113,3 +114,13 @@ def test_help_and_config_errors_import_no_torch():
     )
     out = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout
     assert out.endswith("0 2 False\n")
+
+
+def test_the_progress_line_gives_the_time_left(command, small_config, monkeypatch):
+    monkeypatch.setattr("ddpg_lightning.callbacks.progress.LINE_SECONDS", 0)
+    *earlier, last = (
+        line for line in command("train", small_config).out.splitlines() if "|" in line
+    )
+    assert all(re.search(r"steps/s \| about \d+ (s|min) left$", line) for line in earlier)
+    assert earlier
+    assert last.endswith("steps/s")

@@ -128,13 +128,17 @@ class Evaluation(pl.Callback):
         schedule.consider(dataset.steps, cost, episodes, is_promising)
         if is_watched:
             schedule.keep_fresh(self.history.last_at_step)
+        is_first = not (self.history.episodes or self.history.failed_seeds or self.failure)
         if dataset.steps >= schedule.due_at_step:
             self.evaluate(trainer, agent, is_due=True)
+        elif is_first and agent.updates and schedule.previews(dataset.steps, cost, episodes[0]):
+            self.preview(trainer, agent)
         if self.history.last_return is not None:
             agent.log_for_monitors(MONITORED, self.history.last_return)
 
     def on_train_end(self, trainer: pl.Trainer, agent: Agent) -> None:
-        if agent.dataset.episodes and self.history.last_at_step != agent.dataset.steps:
+        is_scored = self.history.last_at_step == agent.dataset.steps and self.best_file
+        if agent.dataset.episodes and not is_scored:
             self.evaluate(trainer, agent, is_due=False)
         if not (self.goal.solved or self.failure) and (best := self.best_policy):
             with self.evaluating(trainer):
@@ -182,6 +186,12 @@ class Evaluation(pl.Callback):
                 announce(trainer, "on_evaluation", candidate, is_best)
         if is_due and (is_given_up or self.failure):
             self.schedule.postpone(agent.dataset.steps, self.selection(agent).cost_of_a_seed())
+
+    def preview(self, trainer: pl.Trainer, agent: Agent) -> None:
+        with self.evaluating(trainer):
+            candidate = self.selection(agent).preview(agent.target_policy())
+            if not candidate.is_given_up:
+                announce(trainer, "on_evaluation", candidate, False)
 
     @contextlib.contextmanager
     def evaluating(self, trainer: pl.Trainer) -> Iterator[None]:

@@ -15,10 +15,12 @@ from torchmetrics.aggregation import RunningMean
 from ddpg_lightning.agent.base import Agent
 from ddpg_lightning.callbacks.budget_stop import BudgetStop
 from ddpg_lightning.callbacks.evaluation import Evaluation
+from ddpg_lightning.text import duration, one_line
 
 RECENT_EPISODES = 10
 BAR_SECONDS = 0.25
 LINE_SECONDS = 10.0
+RATE_SECONDS = 60
 
 
 def short(number: float) -> str:
@@ -38,6 +40,7 @@ class Progress(pl.Callback):
         self.dataset = agent.dataset
         print(self.title, flush=True)
         self.first_step, self.first_second = self.dataset.steps, self.dataset.clock.seconds
+        self.marks = deque([(self.first_second, self.budget.shares_used())])
         if sys.stdout.isatty():
             self.live = Live(console=Console(), auto_refresh=False)
             self.live.start()
@@ -75,17 +78,48 @@ class Progress(pl.Callback):
         self.next_show = time.monotonic() + (BAR_SECONDS if self.live else LINE_SECONDS)
 
     def status(self) -> str:
-        dataset, best = self.dataset, self.evaluation.history.best_return
+        dataset = self.dataset
         while self.unshown:
             self.recent_return.update(torch.tensor(self.unshown.popleft()))
         recent = short(self.recent_return.compute().item()) if self.has_return else "-"
-        threshold = self.evaluation.goal.threshold
-        baseline = self.evaluation.history.baseline_at_best
-        goal = "" if threshold is None or isinstance(threshold, str) else f" / {threshold:g}"
-        goal += "" if baseline is None else f" (baseline {short(baseline)})"
-        goal += " (cut short)" if self.evaluation.history.best_is_cut_short else ""
         speed = (dataset.steps - self.first_step) / (dataset.clock.seconds - self.first_second)
-        return (
-            f"episode {dataset.episodes:,} | {dataset.steps:,} steps | return {recent} | "
-            f"best eval {'-' if best is None else short(best)}{goal} | {speed:,.0f} steps/s"
-        )
+        parts = [f"episode {dataset.episodes:,}", f"{dataset.steps:,} steps", f"return {recent}"]
+        parts += [self.score(), self.broken_bounds(), f"{speed:,.0f} steps/s", self.time_left()]
+        return " | ".join(filter(None, parts))
+
+    def score(self) -> str:
+        history, threshold = self.evaluation.history, self.evaluation.goal.threshold
+        name, score, baseline = "best eval", history.best_return, history.baseline_at_best
+        if score is None and history.last_return is not None:
+            name, score = "first eval", history.last_return
+            baseline = (
+                history.baseline_total / history.episodes if self.evaluation.baseline else None
+            )
+        text = f"{name} {'-' if score is None else short(score)}"
+        text += "" if threshold is None or isinstance(threshold, str) else f" / {threshold:g}"
+        text += "" if baseline is None else f" (baseline {short(baseline)})"
+        return text + " (cut short)" * history.best_is_cut_short
+
+    def broken_bounds(self) -> str:
+        """By the policy whose score is shown."""
+        history = self.evaluation.history
+        verdicts = history.best_verdicts or history.last_verdicts
+        names = [f"{each['metric']}.{each['side']}" for each in verdicts if not each["kept"]]
+        return f"BREAKS {one_line(', '.join(names))}" if names else ""
+
+    def time_left(self) -> str:
+        """Until the first budget is spent, at the rate of the last minute."""
+        now = self.dataset.clock.seconds, self.budget.shares_used()
+        self.marks.append(now)
+        while len(self.marks) > 2 and now[0] - self.marks[1][0] > RATE_SECONDS:
+            self.marks.popleft()
+        seconds, before = now[0] - self.marks[0][0], self.marks[0][1]
+        estimates = [
+            max(0, 1 - used) * seconds / (used - before[name])
+            for name, used in now[1].items()
+            if used > before[name]
+        ]
+        if not estimates or self.evaluation.goal.solved or self.budget.spent:
+            return ""
+        may_solve = self.evaluation.goal.threshold is not None
+        return f"{'at most' if may_solve else 'about'} {duration(min(estimates))} left"

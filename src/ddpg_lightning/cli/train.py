@@ -57,7 +57,9 @@ def next_commands(summary: dict[str, Any], folder: str) -> str:
     }
     if (reason := summary["stop_reason"]) in used:
         more = f"stop.{reason}={2 * used[reason]}"
-        lines.append(f"  Train longer:    {own_command('train')} --resume {folder} {more}")
+        if not (diagnosis := summary.get("diagnosis")) or diagnosis["more_steps_help"]:
+            label = "Train longer:" if diagnosis else "Carry it on: "
+            lines.append(f"  {label}    {own_command('train')} --resume {folder} {more}")
     return "\n".join(lines)
 
 
@@ -113,7 +115,7 @@ def real_outcome(summary: dict[str, Any]) -> str:
 
 
 def evidence(summary: dict[str, Any]) -> list[str]:
-    """What the test of solving rules out, and the bounds that were kept. Cautions name the rest."""
+    """What the test of solving rules out, the bounds that were kept, and any diagnosis."""
     from ddpg_lightning.evaluation.solve_test import excluded_text
     from ddpg_lightning.plant.scoring import model_lines
 
@@ -121,7 +123,8 @@ def evidence(summary: dict[str, Any]) -> list[str]:
     if model := summary.get("model"):
         lines += ["That is on the fitted model, less its penalties.", *model_lines(model)]
     kept = [each for each in summary.get("require", []) if each["kept"]]
-    return [*lines, *(f"It keeps the bound {bound_text(each)}." for each in kept)]
+    lines += [f"It keeps the bound {bound_text(each)}." for each in kept]
+    return lines + [f"Diagnosis: {each['text']}" for each in [summary.get("diagnosis")] if each]
 
 
 def program(name: str) -> str:

@@ -12,6 +12,7 @@ FRESH_EPISODES = 5
 LOAN_EPISODES = 20  # against later steps, once a training episode has reached the threshold
 # An evaluation waits until its budget covers one episode for this many of training's.
 TRAINING_EPISODES_PER_SCORED = 20
+PREVIEW_STEP = 2000  # before it, a first score would be of little but the warm-up
 
 
 @dataclass
@@ -53,6 +54,15 @@ class EvaluationSchedule:
         needed = min(most, max(fewest, steps / cost / TRAINING_EPISODES_PER_SCORED))
         if self.episodes_left(steps, cost) + LOAN_EPISODES * is_promising >= needed:
             self.due_at_step, self.is_promising = steps, is_promising
+
+    def previews(self, steps: int, cost: float, fewest: int) -> bool:
+        """Whether one seed should give an early score, since an evaluation needs many."""
+        is_far_off = not self.every_steps and fewest > SCREENING[0]
+        return (
+            is_far_off
+            and steps >= PREVIEW_STEP
+            and 1 <= self.episodes_left(steps, cost) < fewest / 2
+        )
 
     def follow(self, candidate: Candidate, steps: int, confirming_steps: int) -> None:
         """Charge an evaluation to the budget, and set when the next may come."""

@@ -82,6 +82,15 @@ class Selection:
             history.note_best(confirmed)
         return candidate, is_best
 
+    def preview(self, policy: Policy) -> Candidate:
+        """A score on one seed, which ranks no policy and leaves the schedule alone."""
+        candidate = self.new_candidate(None, 1, is_due=False)
+        self.runner.evaluator.renew_instances()
+        self.runner.play(policy, candidate, map(self.seed_at, self.indices(is_due=False)))
+        if not candidate.is_given_up:
+            self.history.note_latest(candidate, self.steps)
+        return candidate
+
     def indices(self, is_due: bool) -> Iterator[int]:
         """Of the seeds. Solving needs fresh ones, and mere ranking is fairer on the same ones."""
         first = self.schedule.seeds_used if is_due else SPARE_SEEDS + self.history.episodes

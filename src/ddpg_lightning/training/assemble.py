@@ -12,6 +12,7 @@ import torch
 
 from ddpg_lightning.agent.base import Agent
 from ddpg_lightning.callbacks.budget_stop import BudgetStop
+from ddpg_lightning.callbacks.diagnosis import Diagnosis
 from ddpg_lightning.callbacks.evaluation import Evaluation
 from ddpg_lightning.callbacks.health import Health
 from ddpg_lightning.callbacks.log_agreement import LogAgreement
@@ -53,10 +54,11 @@ class Parts:
     agent: Agent
     dataset: ExperienceDataset
     callbacks: list[pl.Callback]
-    # Three of those callbacks.
+    # Four of those callbacks.
     evaluation: Evaluation
     threshold_stop: ThresholdStop
     budget_stop: BudgetStop
+    diagnosis: Diagnosis
     config: Config
     written: Config  # with any `auto` still in it
 
@@ -137,10 +139,12 @@ def assemble_from(written: Config, resumed: Resumed | None = None) -> Parts:
         evaluation.open(agent)
     threshold_stop = ThresholdStop(stop.threshold)
     budget_stop = BudgetStop(stop.max_episodes, stop.max_steps, stop.max_minutes)
+    diagnosis = Diagnosis(evaluation, health := Health())
     callbacks = [
         *([reward_check] if config.init_from else []),
         SoftUpdate(rates.tau, rates.actor_tau, config.ema.tau),
-        Health(),
+        health,
+        diagnosis,
         SlowSimulator(),
         *([LogAgreement()] if config.data.files and not learns_from_logs(config) else []),
         evaluation,
@@ -148,9 +152,8 @@ def assemble_from(written: Config, resumed: Resumed | None = None) -> Parts:
         budget_stop,
         ConfigRecord(config, written, probed),
     ]
-    return Parts(
-        agent, dataset, callbacks, evaluation, threshold_stop, budget_stop, config, written
-    )
+    named = evaluation, threshold_stop, budget_stop, diagnosis
+    return Parts(agent, dataset, callbacks, *named, config, written)
 
 
 def auto_keys(config: Config) -> list[str]:

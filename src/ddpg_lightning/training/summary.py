@@ -17,6 +17,7 @@ def summarise(parts: Parts, stop_reason: str | None) -> dict[str, Any]:
     dataset, threshold_stop, config = parts.dataset, parts.threshold_stop, parts.config
     history = parts.evaluation.history
     versions = {name: importlib.metadata.version(name) for name in PACKAGES}
+    cause = parts.diagnosis.cause(parts.agent) if stop_reason == parts.budget_stop.spent else None
     return {
         "version": VERSIONS["summary"],
         "solved": threshold_stop.solved,
@@ -41,6 +42,7 @@ def summarise(parts: Parts, stop_reason: str | None) -> dict[str, Any]:
         "final_require": history.last_verdicts,
         "reward_wrappers": parts.evaluation.reward_wrappers,
         "cautions": cautions(parts),
+        "diagnosis": cause and cause._asdict(),
         "baseline": baseline_summary(config.baseline, history),
         "backend": parts.agent.backend,
         "precision": parts.agent.precision,
@@ -54,7 +56,7 @@ def summarise(parts: Parts, stop_reason: str | None) -> dict[str, Any]:
 
 
 def baseline_summary(name: str | None, history: History) -> dict[str, Any] | None:
-    if not (name and history.episodes):
+    if not name or history.best_return is None:
         return None
     return {
         "name": name,

@@ -1,0 +1,159 @@
+"""Says why a run has not learned, from its returns and from models fitted to its replay."""
+
+import dataclasses
+import logging
+import statistics
+from typing import Any, NamedTuple
+
+import numpy as np
+import pytorch_lightning as pl
+
+from ddpg_lightning.agent.base import Agent
+from ddpg_lightning.callbacks.evaluation import Evaluation
+from ddpg_lightning.callbacks.health import Health
+from ddpg_lightning.callbacks.learning_curve import FEWEST_EPISODES, LearningCurve
+from ddpg_lightning.evaluation.candidate import Candidate
+from ddpg_lightning.experience.dataset import ExperienceDataset
+from ddpg_lightning.plant.series import Series
+from ddpg_lightning.plant.symptoms import has_effect, helpful_history
+from ddpg_lightning.text import count_of, one_line
+
+log = logging.getLogger(__name__)
+
+FEWEST_STEPS, MOST_STEPS = 1000, 6000  # that the models are fitted to
+FEWEST_UPDATES = 2000  # with fewer, it is too early to blame anything
+MOST_TESTED_SINGLY = 100  # columns of observation and action
+
+
+class Cause(NamedTuple):
+    cause: str
+    text: str  # with its remedy
+    more_steps_help: bool = False
+
+
+class Diagnosis(pl.Callback):
+    """It warns early of an action with no effect. `cause` is for a run that has ended unsolved."""
+
+    def __init__(self, evaluation: Evaluation, health: Health) -> None:
+        self.evaluation, self.health = evaluation, health
+        self.curve, self.has_looked = LearningCurve(), False
+
+    def on_train_epoch_end(self, trainer: pl.Trainer, agent: Agent) -> None:
+        dataset = agent.dataset
+        for episode in dataset.round:
+            if episode.ended and not (episode.imitation_targets and not episode.intended_actions):
+                self.curve.add(float(episode.total_reward), not episode.intended_actions)
+        if dataset.steps >= FEWEST_STEPS and not self.has_looked:
+            self.has_looked = True
+            found = not self.curve.beats_random(None) and no_effect(dataset, singly=False)
+            if found and not hidden_state(dataset, True):  # which may mask an effect for a while
+                log.warning("Warning: %s", found.text)
+
+    def on_evaluation(
+        self, trainer: pl.Trainer, agent: Agent, candidate: Candidate, is_best: bool
+    ) -> None:
+        if is_best:
+            self.curve.scores.append([agent.dataset.steps, candidate.agent.mean])
+
+    def cause(self, agent: Agent) -> Cause | None:
+        dataset, history, curve = agent.dataset, self.evaluation.history, self.curve
+        best, rival = history.best_return, history.baseline_at_best
+        has_threshold = self.evaluation.goal.threshold is not None
+        gain = curve.late_gain(dataset.steps)
+        if not self.health.reward_has_varied:
+            return Cause("constant_reward", self.health.message("flat", agent, 0))
+        # A policy may give up return to keep its bounds.
+        is_held_back = (
+            self.evaluation.bounds and history.best_updates and not history.best_compliance
+        )
+        is_random = curve.beats_random(best) is False and not is_held_back
+        if has_threshold or best is None or rival is None or best < rival or is_random:
+            is_stuck = is_random or (has_threshold and not gain)
+            if found := (is_stuck and no_effect(dataset)) or hidden_state(dataset, is_stuck):
+                return found
+        if gain:
+            text = "it is still improving: its return rose from {:.4g} to {:.4g} late in the run."
+            return Cause("still_improving", text.format(*gain), more_steps_help=True)
+        if agent.updates < FEWEST_UPDATES or len(curve.returns) < 2 * FEWEST_EPISODES:
+            spent = count_of(dataset.episodes, "episode"), count_of(agent.updates, "update")
+            text = "it is too early to tell, after {} and {}.".format(*spent)
+            return Cause("too_early", text, more_steps_help=True)
+        if is_random and best is not None:
+            text = (
+                f"the policy is no better than the warm-up's random actions: {best:.4g} against "
+                f"{statistics.fmean(curve.random):.4g}. Check that the observation shows what the "
+                "reward depends on, and that the reward rises on the way to the goal. A controller "
+                "of yours can lead the way, with imitate=module:callable."
+            )
+            return Cause("no_better_than_random", text)
+        return None
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"curve": dataclasses.asdict(self.curve), "has_looked": self.has_looked}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.curve, self.has_looked = LearningCurve(**state["curve"]), state["has_looked"]
+
+
+def no_effect(dataset: ExperienceDataset, singly: bool = True) -> Cause | None:
+    """Of the whole action, or `singly` of some of its components."""
+    if not (series := latest_series(dataset, with_rewards=True)):
+        return None
+    simulator, env = dataset.collector.simulator, dataset.collector.env
+    actions, idle = simulator.actions, list[int]()
+    singly &= (
+        actions.is_continuous and actions.size + simulator.observations.size <= MOST_TESTED_SINGLY
+    )
+    for column in range(actions.size):
+        if not has_effect(series, column):
+            idle.append(column)
+        elif not singly:
+            return None
+    if len(idle) < actions.size:  # one whose two limits are equal is idle on purpose
+        idle = [each for each in idle if np.ptp(actions.limits()[:2], axis=0)[each]]
+        names = ", ".join(actions.labels(env.action_names)[each] for each in idle)
+    else:
+        names = "the action"
+    text = (
+        f"{one_line(names)} has no effect that {len(series.steps):,} steps can show, on the "
+        "observation or the reward. Check that step() applies it, and in the right units. If its "
+        "effect is only slow, hold it for longer, as with policy.action_repeat=10."
+    )
+    return Cause("no_effect", text) if idle else None
+
+
+def hidden_state(dataset: ExperienceDataset, is_stuck: bool) -> Cause | None:
+    """Where a run is not known to be stuck, a third of the observation must show it."""
+    series, stack = latest_series(dataset), dataset.collector.memory.config.stack
+    if not (found := series and helpful_history(series, stack, 0 if is_stuck else 1 / 3)):
+        return None
+    history, factor = found
+    text = (
+        f"the observation hides part of the state: the past helps to predict it. The last "
+        f"{history} steps divide a model's error by {factor:.0f}. Observe what is missing, such as "
+        f"a speed, or train anew with policy.stack={history} policy.past_actions=true."
+    )
+    return Cause("hidden_state", text)
+
+
+def latest_series(dataset: ExperienceDataset, with_rewards: bool = False) -> Series | None:
+    """The replay's latest steps. The inputs are the action, and what else the policy remembers.
+
+    `with_rewards` makes the rank of each step's reward an output, and leaves the memory out.
+    """
+    replay, context = dataset.store.replay, dataset.collector.memory.context_size
+    if len(replay) < FEWEST_STEPS:
+        return None
+    indices = np.arange(max(replay.oldest, replay.steps.added - MOST_STEPS), replay.steps.added)
+    frames, actions, rewards, numbers = (
+        replay.steps.take(name, indices) for name in ("observation", "action", "reward", "episode")
+    )
+    ranks, episodes = np.sort(rewards).searchsorted(rewards), []  # a rare disaster drowns none
+    for rows in np.split(np.arange(len(indices)), np.flatnonzero(np.diff(numbers)) + 1):
+        last = replay.episodes.take("last_observation", numbers[rows[-1:]].astype(np.int64))
+        seen = np.vstack([frames[rows], last])[:, context:]
+        if with_rewards:
+            episodes.append((np.column_stack([seen, np.append(0, ranks[rows])]), actions[rows]))
+        else:
+            episodes.append((seen, np.hstack([actions[rows], frames[rows, :context]])))
+    return Series(episodes)
