@@ -102,7 +102,8 @@ def test_a_simulator_that_never_repeats_still_resumes(train_small, env):
 def test_a_policy_file_leaves_the_rewards_scale_to_the_new_run(old):
     parts = small_parts(METERED, "init_from=old/policy.safetensors", "stop.max_episodes=5")
     fit(parts)
-    sizes = np.abs(parts.dataset.store.replay.steps.arrays["reward"][:100])
+    rewards = parts.dataset.store.replay.steps.arrays["reward"][:100]
+    sizes = np.abs(rewards - rewards[:80].max())  # the zero is set after the warm-up's episodes
     assert parts.dataset.scaling.reward_scale * sizes.mean() == pytest.approx(0.1)
 
 

@@ -118,12 +118,12 @@ def test_the_second_buffers_share_halves_every_25_000_updates(error, updates, ex
 
 
 def test_admission_uses_the_absolute_scaled_error_and_keeps_raw_copies():
-    # Untrained critics give about 0, and rewards 1 to 5 are scaled to 0.15, 0.3, 0.45, 0.6, 0.75.
+    # Untrained critics give about 0, and rewards 1 to 5 become −0.9, −0.675, −0.45, −0.225 and 0.
     settings = ["env.id=tests.toys:Counter", "warmup_steps=0", "target.n_step=1"]
     settings += ["scaling.reward_size=0.45", "replay.dual.enabled=true", "stop.max_episodes=1"]
     parts = small_parts(*settings)
     fit(parts)
-    assert parts.dataset.store.second_buffer.rows.arrays["rewards"].tolist() == [3, 4, 5]
+    assert parts.dataset.store.second_buffer.rows.arrays["rewards"].tolist() == [1, 2, 3]
     zeros = dict.fromkeys(["observations", "next_observations", "actions"], torch.zeros(1, 1))
     very_bad = batch_of(**zeros, rewards=[-50], discounts=[0])
     block = Block(very_bad.rows(None), 0, parts.dataset.hyperparameters, (0, 0))

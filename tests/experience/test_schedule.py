@@ -10,6 +10,7 @@ COUNTER = [
     "warmup_steps=0",
     "updates.per_episode=0",
     "evaluation.every_steps=1000",
+    "critics.bins=null",  # their first block sets the starting values, in the targets too
 ]
 
 

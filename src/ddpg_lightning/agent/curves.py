@@ -49,6 +49,7 @@ def check_values(agent: Watched) -> ValueCheck:
         for array in (observations, actions)
     )
     values = agent.values(*inputs).cpu().numpy().astype(np.float64) / scaling.reward_scale
+    values += scaling.value_zero(agent.dataset.gamma)
     obtained = episode.discounted_returns(agent.dataset.gamma)[:count]
     return ValueCheck(float(values.mean()), float(values.std(axis=0).mean()), sum(obtained) / count)
 

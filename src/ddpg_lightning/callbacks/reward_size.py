@@ -38,8 +38,11 @@ class RewardSizeCheck(pl.Callback):
         if len(self.rewards) < STEPS_COMPARED:
             return
         # A good policy's costs are mostly small, so it takes the largest to show a smaller unit.
-        ratios = np.abs(self.rewards) / self.earlier_size
-        if ratios.mean() > MOST_RATIO or 0 < ratios.max() < 1 / MOST_RATIO:
+        rewards = np.array(self.rewards)
+        sizes = np.abs(agent.dataset.scaling.centred(rewards))
+        largest = min(sizes.max(), np.abs(rewards).max())  # a smaller unit shrinks the zero too
+        earlier = self.earlier_size
+        if sizes.mean() > MOST_RATIO * earlier or 0 < largest < earlier / MOST_RATIO:
             log.warning(
                 "init_from: the rewards are of quite another size here, so the critics start anew."
             )
@@ -49,9 +52,9 @@ class RewardSizeCheck(pl.Callback):
     def start_anew(self, agent: Agent) -> None:
         agent.load_state_dict(self.weights)
         scaling = agent.dataset.scaling
-        scaling.reward_count, scaling.total_reward = len(self.rewards), sum(self.rewards)
-        scaling.total_reward_size = sum(map(abs, self.rewards))
-        scaling.is_spanned, scaling.returns = False, (0.0, 0.0)
+        scaling.forget_rewards()
+        scaling.is_spanned, scaling.reward_zero = False, None
+        scaling.observe_rewards(np.array(self.rewards))
 
     def state_dict(self) -> dict[str, Any]:
         return {"earlier_size": self.earlier_size, "weights": self.weights, "rewards": self.rewards}

@@ -99,6 +99,8 @@ class Acting:
             if self.teach:  # a controller may keep a state
                 self.teach(self.observation)
             action = self.step(episode, action)
+        if episode.ended and not episode.terminated:
+            episode.rewards[-1] *= memory.last_decision_factor(episode.length)
         episode.observation = memory.frame(state, self.observation)
         if self.bounded:
             episode.measures.append(self.simulator.metrics.take_recent(self.bounded))

@@ -50,6 +50,7 @@ from ddpg_lightning.experience.other_goals import GOALS
 from ddpg_lightning.experience.priorities import Priorities
 from ddpg_lightning.experience.recipe import Hyperparameters, Settings
 from ddpg_lightning.experience.replay import Layout, Replay
+from ddpg_lightning.experience.reward_zero import settle_reward_zero
 from ddpg_lightning.experience.sampler import Sampler
 from ddpg_lightning.experience.scaling import Scaling
 from ddpg_lightning.experience.schedule import UpdateSchedule
@@ -308,7 +309,11 @@ class ExperienceDataset(IterableDataset):
         """Brings the scaling and the hyperparameters up to date with the replay."""
         for episode in self.round:
             self.store.observe(episode, self.gamma)
-        self.store.rescale(self.episodes)
+        scaling, store = self.scaling, self.store
+        is_discounted = max(self.gamma, self.tuning.settings.gamma) < 1
+        if scaling.reward_zero is None and scaling.config.reward_size and is_discounted:
+            settle_reward_zero(scaling, store.replay, self.gamma, bool(store.hindsight))
+        store.rescale(self.episodes)
         self.tuning.refresh()
 
     def updates_owed(self) -> int:

@@ -108,11 +108,12 @@ class Sampler:
 
     def finished(self, batch: Transitions) -> Transitions:
         """Scaled tensors, in minibatches."""
-        scaled = self.store.scaling.apply(batch._replace(actions=self.redrawn(batch.actions)))
+        batch = batch._replace(actions=self.redrawn(batch.actions))
+        scaled = self.store.scaling.apply(batch, self.values.gamma)
         return sampling.as_tensors(scaled, self.device, -1, self.batch_size)
 
     def td_errors(self, learner: Learner, raw: Transitions) -> np.ndarray:
         scaling = self.store.scaling
-        batch = sampling.as_tensors(scaling.apply(raw), self.device, 1, -1)
+        batch = sampling.as_tensors(scaling.apply(raw, self.values.gamma), self.device, 1, -1)
         block = Block(batch, learner.updates, self.values, scaling.scaled_returns)
         return learner.td_errors(block).cpu().numpy()

@@ -15,7 +15,7 @@ from ddpg_lightning.policy.operations import Operation
 
 ARRAYS = ("mean", "squared_deviations", "low", "high", "centre", "scale", "floor", "ceiling")
 REWARD_NUMBERS = ("reward_count", "total_reward", "total_reward_size", "reward_scale")
-NUMBERS = ("count", *REWARD_NUMBERS, "is_spanned", "returns")
+NUMBERS = ("count", *REWARD_NUMBERS, "is_spanned", "returns", "reward_zero")
 # A constant that a simulator computes anew at each step wobbles by about this much.
 ROUNDING_ULPS = 4
 # An outlier lies this many widths outside the range that leaves out these two tails.
@@ -36,22 +36,37 @@ class Scaling:
 
     def __init__(self, config: ScalingConfig, size: int, dtype: Any = np.float32) -> None:
         self.config, self.dtype = config, dtype
-        self.count = self.reward_count = 0
+        self.count = 0
         self.mean, self.squared_deviations = np.zeros(size), np.zeros(size)
         self.low, self.high = np.full(size, np.inf), np.full(size, -np.inf)
         self.floor, self.ceiling = -self.low, -self.high  # beyond these, a reading is an outlier
-        self.total_reward = self.total_reward_size = 0.0
+        self.forget_rewards()
+        self.reward_zero: float | None = None  # rewards count from here, once it is settled
         self.reward_goal: float | None = None  # the return that `reward_span` reaches up to
         self.is_spanned = False
         self.goals: GoalPlaces | None = None  # under hindsight
-        self.returns = 0.0, 0.0  # the lowest and the highest, discounted
         self.centre, self.reward_scale = np.zeros(size), 1.0
         self.scale = np.full(size, 0.0 if config.observations else 1.0)
         self.prepare()
 
     def observe(self, observations: np.ndarray, rewards: np.ndarray) -> None:
         self.observe_inputs(observations)
-        self.reward_count += len(observations)
+        self.observe_rewards(rewards)
+
+    def forget_rewards(self) -> None:
+        self.reward_count, self.total_reward, self.total_reward_size = 0, 0.0, 0.0
+        self.returns = 0.0, 0.0  # the lowest and the highest, discounted
+
+    def centred(self, rewards: np.ndarray) -> np.ndarray:
+        return rewards - self.reward_zero if self.reward_zero else rewards
+
+    def value_zero(self, gamma: float) -> float:
+        """What measuring the rewards from their zero takes off every return."""
+        return self.reward_zero / (1 - gamma) if self.reward_zero else 0.0
+
+    def observe_rewards(self, rewards: np.ndarray) -> None:
+        rewards = self.centred(rewards)
+        self.reward_count += len(rewards)
         self.total_reward += float(rewards.sum())
         self.total_reward_size += float(np.abs(rewards).sum())
 
@@ -68,12 +83,15 @@ class Scaling:
 
     def observe_returns(self, rewards: list[float], gamma: float, terminated: bool) -> None:
         """Short of a termination, the latest rewards are taken to go on."""
-        ahead = 0.0 if terminated else lasting(statistics.fmean(rewards[-RECENT_REWARDS:]), gamma)
+        rewards = self.centred(np.array(rewards)).tolist()
+        latest = statistics.fmean(rewards[-RECENT_REWARDS:])
+        ahead = -self.value_zero(gamma) if terminated else lasting(latest, gamma)
         returns = [*self.returns, ahead, *discounted_returns(rewards, gamma, ahead)]
         self.returns = min(returns), max(returns)
 
     def observe_relabelled(self, rewards: np.ndarray, gamma: float) -> None:
         """[steps, goals]. They may be the only ones that are not 0."""
+        rewards = self.centred(rewards)
         self.reward_count += len(rewards)
         self.total_reward_size += float(np.abs(rewards).mean(axis=1).sum())
         highest = lasting(float(rewards.max()), gamma)
@@ -172,8 +190,12 @@ class Scaling:
             observations *= self.rounded[1]
         return observations.astype(np.float32, copy=False)
 
-    def apply(self, batch: Transitions) -> Transitions:
+    def apply(self, batch: Transitions, gamma: float) -> Transitions:
         observations, next_observations, actions, rewards, *rest = batch
+        if self.reward_zero:
+            # (1 − d) / (1 − γ) counts a row's discounted steps, and all that follow a termination.
+            shift = self.value_zero(float(np.float32(gamma))) * (1 - batch.discounts.astype(float))
+            rewards = (rewards - shift).astype(np.float32)
         scaled = self.scaled(observations), self.scaled(next_observations)
         return Transitions(*scaled, actions, rewards * self.reward_scale, *rest)
 
@@ -186,6 +208,6 @@ class Scaling:
         return arrays | {name: getattr(self, name) for name in NUMBERS}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        for name, value in ({"reward_count": state["count"]} | state).items():
+        for name, value in ({"reward_count": state["count"], "reward_zero": 0.0} | state).items():
             setattr(self, name, value.cpu().numpy().copy() if name in ARRAYS else value)
         self.prepare()

@@ -8,11 +8,10 @@ from ddpg_lightning.experience.collector import Collector
 from ddpg_lightning.experience.hindsight import Hindsight
 from ddpg_lightning.experience.recipe import RunStatistics, Settings, recipe
 from ddpg_lightning.experience.replay import Replay
+from ddpg_lightning.experience.reward_zero import are_sparse
 from ddpg_lightning.experience.store import Store
 
 REWARDS_READ = 2048
-# Rewards are sparse if their mean lies this many times as far above the low ones as their median.
-SPARSITY, LOW_QUANTILE = 3, 0.1
 PENALTY = 20  # in mean sizes of a reward
 STATIC_SHARE = 0.3
 CURVES = (
@@ -87,15 +86,6 @@ def measure(task: RunStatistics, replay: Replay, hindsight: Hindsight | None) ->
         endings = replay.steps.take("reward", last_steps[last_steps >= replay.oldest])
         is_penalised = endings.min(initial=0) < -PENALTY * np.abs(rewards).mean()
         task = task._replace(termination_is_penalised=bool(is_penalised))
+    if rewards.min() == rewards.max():  # above 0, and where episodes end, it pays for surviving
+        return task._replace(rewards_are_sparse=not (task.terminated_share and rewards[0] > 0))
     return task._replace(rewards_are_sparse=are_sparse(rewards))
-
-
-def are_sparse(rewards: np.ndarray) -> bool:
-    """Whether most steps pay about the least. A constant reward above 0 is one for surviving."""
-    ordered = np.sort(rewards)
-    if ordered[0] == ordered[-1]:
-        return bool(ordered[0] <= 0)
-    # As np.quantile gives, which costs more than a short episode.
-    ranks = (len(rewards) - 1) * np.array([LOW_QUANTILE, 0.5])
-    low, median = np.interp(ranks, np.arange(len(rewards)), ordered)
-    return bool(rewards.mean(dtype=np.float64) - low > SPARSITY * (median - low))

@@ -146,6 +146,7 @@ def as_decisions(logs: Episodes, memory: PolicyMemory) -> Episodes:
             state[0] = 1  # the steps for which it is held are over
         frames.append(memory.frame(state, seen[-1]))
         summed = np.add.reduceat(rewards, np.arange(0, len(rewards), repeat))
+        summed[-1] *= 1 if terminated else memory.last_decision_factor(len(rewards))
         episodes.append(
             Episodes.one(frames, choices, summed, terminated, infos if repeat == 1 else {})
         )

@@ -47,6 +47,11 @@ class PolicyMemory:
     def held(self, state: np.ndarray) -> np.ndarray:
         return state[..., 1 : 1 + self.actions.size]
 
+    def last_decision_factor(self, steps: int) -> float:
+        """Makes up the reward of a held action that a time limit cut short, after so many steps."""
+        repeat = self.config.action_repeat
+        return repeat / (steps % repeat or repeat)
+
     def is_holding(self, state: np.ndarray) -> bool:
         return bool(state[0] > 1)
 

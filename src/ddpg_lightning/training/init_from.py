@@ -70,6 +70,8 @@ def start_from(source: str, agent: Agent, config: Config) -> RewardSizeCheck:
             refuse_other_networks(config_from_dict(parse_yaml(text, source)), config)
         load_actor(policy, agent, config)
         scaling.load_state_dict(checkpoint[RUN_KEY]["experience"]["scaling"])
+        if dataset.gamma == 1:  # no other zero has a finite return
+            scaling.reward_zero = 0.0
         check.remember(agent)
         load_networks(agent, checkpoint["state_dict"])
     load_actor(policy, agent, config)  # in place of the checkpoint's, which is the latest
