@@ -1,14 +1,14 @@
 """The networks of a DDPG agent, and what Lightning and the callbacks ask about them."""
 
 import logging
-from abc import ABC
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import nn
 
-from ddpg_lightning.agent.actor_operations import ActorReader
+from ddpg_lightning.agent.actor_operations import ActorReader, built_in_operations
 from ddpg_lightning.agent.base import Agent
 from ddpg_lightning.agent.heads import CategoricalHead, ValueHead
 from ddpg_lightning.agent.learned_loss import LearnedConsensusLoss
@@ -17,13 +17,15 @@ from ddpg_lightning.agent.networks import RELU, Actor, Critics, mlp, target_netw
 from ddpg_lightning.agent.own_networks import NetworkFactory, OwnCritics, own_actor
 from ddpg_lightning.agent.targets import BuiltInTarget, TdTarget
 from ddpg_lightning.agent.terms.constraints import Constraints
+from ddpg_lightning.agent.terms.dynamics import Dynamics, Learner
 from ddpg_lightning.agent.terms.embedding import Embedding, NoEmbedding
+from ddpg_lightning.agent.terms.entropy import Entropy, NoEntropy
 from ddpg_lightning.agent.terms.imitation import Imitation
 from ddpg_lightning.agent.terms.term import Term
 from ddpg_lightning.config.schema import OptimizerConfig
 from ddpg_lightning.experience.dataset import ExperienceDataset
 from ddpg_lightning.experience.transitions import Block
-from ddpg_lightning.policy.operations import Operation
+from ddpg_lightning.policy.operations import Operation, chain
 from ddpg_lightning.storage.part_state import restore_state, state_of
 
 log = logging.getLogger(__name__)
@@ -56,6 +58,7 @@ class ActorCritic(Agent, ABC):
         actor_loss: Any = MAXIMISE_Q,
         head: ValueHead | None = None,
         cost_critics: int = 0,
+        horizon: int = 0,
         actor: NetworkFactory | None = None,
         critic: NetworkFactory | None = None,
         optimizer: OptimizerConfig | None = None,
@@ -105,7 +108,12 @@ class ActorCritic(Agent, ABC):
             target_network(self.critics),
         )
         self.ema_critics = target_network(self.critics) if ema else None
-        self.terms: list[Term] = [self.embedding, Imitation(self.target_actor, self.values)]
+        entropy = dataset.collector.explorer.config.entropy
+        self.entropy = NoEntropy() if entropy is None else Entropy(inputs, actions, entropy)
+        imitation = Imitation(self.target_actor, self.values)
+        self.terms: list[Term] = [self.embedding, self.entropy, imitation]
+        if horizon:
+            self.terms.append(Dynamics(inputs, actions, horizon, self.as_learner()))
         if cost_critics:
             network = built_in_critics(1, cost_critics)
             self.terms.append(
@@ -118,7 +126,7 @@ class ActorCritic(Agent, ABC):
         self.actor_every, self.ascends = actor_every, ascends
         self.actor_reader, self.needs_single_steps = (
             ActorReader(self.actor, inputs),
-            embedding_size > 0,
+            embedding_size > 0 or horizon > 0,
         )
         self.learning_rates = actor_learning_rate or critic_learning_rate, critic_learning_rate
         self.saturation = nn.Buffer(torch.tensor(saturation), persistent=False)
@@ -128,6 +136,10 @@ class ActorCritic(Agent, ABC):
             "runaway": f"critics.learning_rate={critic_learning_rate / 3:.1g}",
             "diverged": "a lower critics.learning_rate and actor.learning_rate",
         }
+
+    @abstractmethod
+    def as_learner(self) -> Learner:
+        """The parts of the update that a dynamics model uses."""
 
     def adopt(self, block: Block) -> None:
         super().adopt(block)
@@ -164,6 +176,14 @@ class ActorCritic(Agent, ABC):
 
     def actor_operations(self, target: bool) -> list[Operation]:
         return self.actor_reader.operations(self.target_actor if target else self.actor)
+
+    def sigma_operations(self) -> list[Operation]:
+        if not (sigmas := self.entropy.sigmas):
+            return []
+        return chain(self.dataset.scaling.operation(), built_in_operations(sigmas))
+
+    def curves(self) -> dict[str, float]:
+        return {name: value for term in self.terms for name, value in term.curves().items()}
 
     def loss_weights(self) -> dict[str, float]:
         if not isinstance(self.critic_loss, LearnedConsensusLoss):

@@ -239,6 +239,13 @@ class Agent(pl.LightningModule, ABC):
     def online_operations(self) -> list[Operation]:
         return chain(self.dataset.scaling.operation(), self.actor_operations(target=False))
 
+    def sigma_operations(self) -> list[Operation]:
+        return []
+
+    def curves(self) -> dict[str, float]:
+        """The state of its optional parts."""
+        return {}
+
     def target_policy(self) -> Policy:
         """A copy of the target actor and its scaling, which later updates leave alone."""
         policy = self.dataset.policy(self.actor_operations(target=True))

@@ -23,6 +23,7 @@ class Watched(Protocol):
 
     def values(self, observations: torch.Tensor, actions: torch.Tensor) -> torch.Tensor: ...
     def loss_weights(self) -> dict[str, float]: ...
+    def curves(self) -> dict[str, float]: ...
     def log_for_monitors(self, name: str, value: float) -> None: ...
 
 
@@ -73,6 +74,7 @@ class Curves(pl.Callback):
             "value/discounted_return": values.obtained,
             **{f"loss/{name}": total / n for name, (total, n) in agent.losses.items() if n},
             **dataset.curves(),
+            **agent.curves(),
             **{f"weights/{name}": weight for name, weight in agent.loss_weights().items()},
             **metric_curves("train", mean_figures([each.metrics for each in dataset.round])),
         }

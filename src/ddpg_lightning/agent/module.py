@@ -16,8 +16,9 @@ from ddpg_lightning.agent.losses import (
     critic_term,
 )
 from ddpg_lightning.agent.targets import BuiltInTarget, TargetNetworks
-from ddpg_lightning.agent.terms.term import transitions_in
-from ddpg_lightning.engine.objective import Batch, Forward
+from ddpg_lightning.agent.terms.dynamics import Learner
+from ddpg_lightning.agent.terms.term import Choice, transitions_in
+from ddpg_lightning.engine.objective import Batch, Forward, Function, Objective
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.experience.transitions import Block, Transitions
 
@@ -28,36 +29,35 @@ class DDPGAgent(ActorCritic):
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
         """The steps of an update, and their optimisers. A loss that is a module is trained too."""
         actor_rate, critic_rate = self.learning_rates
-        self.actor_optimizer = self.adam(self.actor, self.actor_loss, rate=actor_rate)
-        critic_optimizer = self.adam(self.critics, self.critic_loss, rate=critic_rate)
+        with_actor = (each for term in self.terms for each in term.trained_with_actor())
+        self.actor_optimizer = self.adam(self.actor, self.actor_loss, *with_actor, rate=actor_rate)
+        self.critic_optimizer = self.adam(self.critics, self.critic_loss, rate=critic_rate)
         turns = {"first": [0], "each": range(self.critic_count), "mean": [None]}[self.ascends]
         actor_losses = (partial(self.actor_objective, only=critic) for critic in turns)
         self.critic_steps = (
             Forward("target", [self.targets]),
-            self.objective("critics", critic_optimizer, self.critic_objective),
+            self.objective("critics", self.critic_optimizer, self.critic_objective),
             Forward("errors", [self.errors]),
         )
         self.actor_step = self.objective(
             "actor", self.actor_optimizer, *actor_losses, every=self.actor_every
         )
         of_terms = [each for term in self.terms for each in term.configure_optimizers()]
-        return [self.actor_optimizer, critic_optimizer, *of_terms]
+        return [self.actor_optimizer, self.critic_optimizer, *of_terms]
 
     def fit_block(self, block: Block) -> dict[str, Tensor]:
         if not self.updates and block.hyperparameters.values_start_at_zero:
             self.start_values_at_zero()
-        steps, columns = list(self.critic_steps), block.transitions.columns()
-        for term in self.terms:
-            work = term.work(block)
-            steps, columns = [*steps, *work.steps], {**columns, **work.columns}
+        steps, later, columns = [*self.critic_steps], [self.actor_step], block.transitions.columns()
+        for work in (term.work(block) for term in self.terms):
+            steps, later = [*steps, *work.steps], [*later, *work.later_steps]
+            columns |= work.columns
         wanted = ["critics", "actor", *CONSENSUS_TERMS]
         wanted += ["td_errors"] * bool(block.update_priorities)
         wanted += ["targets"] * (type(self.td_target) is not BuiltInTarget)
         averages = self.averages() if self.averages else []
 
-        results = self.engine.run(
-            [*steps, self.actor_step], columns, self.updates, wanted, averages
-        )
+        results = self.engine.run([*steps, *later], columns, self.updates, wanted, averages)
 
         if block.update_priorities:
             block.update_priorities(results.pop("td_errors"))
@@ -77,15 +77,15 @@ class DDPGAgent(ActorCritic):
         def actor(observations: Tensor) -> Tensor:
             return self.target_actor(observations).tanh()
 
-        def values(critics: nn.Module, observations: Tensor, actions: Tensor) -> Tensor:
-            features = self.embedding.target_features(observations, actions)
-            return self.head.to_value(critics(observations, features))
+        def smoothed_actor(observations: Tensor) -> Tensor:
+            noisy = self.entropy.noisy(observations, self.target_actor(observations))
+            return self.with_noise(noisy.tanh())
 
         networks = TargetNetworks(
             actor=actor,
-            smoothed_actor=lambda observations: self.with_noise(actor(observations)),
-            critics=partial(values, self.target_critics),
-            ema_critics=partial(values, self.ema_critics) if self.ema_critics else None,
+            smoothed_actor=smoothed_actor,
+            critics=partial(self.target_values, self.target_critics),
+            ema_critics=partial(self.target_values, self.ema_critics) if self.ema_critics else None,
         )
         targets, count, rows = (
             self.td_target(steps, networks),
@@ -98,6 +98,10 @@ class DDPGAgent(ActorCritic):
                 f"not [N] = {[rows]} or [K, N] = {[count, rows]}"
             )
         return targets.detach().float().expand(count, rows)
+
+    def target_values(self, critics: nn.Module, observations: Tensor, actions: Tensor) -> Tensor:
+        features = self.embedding.target_features(observations, actions)
+        return self.head.to_value(critics(observations, features))
 
     def critic_objective(self, batch: Batch) -> dict[str, Tensor]:
         outputs = self.critics(batch["observations"], batch["features"])
@@ -118,11 +122,12 @@ class DDPGAgent(ActorCritic):
     def actor_objective(self, batch: Batch, only: int | None) -> dict[str, Tensor]:
         """`only` is the critic whose value the actor maximises. None is all of them."""
         steps, outputs = transitions_in(batch), []
+        results: dict[str, Tensor] = {}
 
         def actor(observations: Tensor) -> Tensor:
             output = self.actor(observations)
             outputs.extend([output] if observations is steps.observations else [])
-            return output
+            return self.entropy.noisy(observations, output)
 
         def critics(observations: Tensor, actions: Tensor) -> Tensor:
             known = batch["features"] if observations is steps.observations else None
@@ -132,7 +137,9 @@ class DDPGAgent(ActorCritic):
             features = self.embedding.features(observations, actions, known)
             values = self.head.maximised(self.critics(observations, features, only))
             for term in self.terms:
-                values = term.actor_values(values, batch, observations, features)
+                values = term.actor_values(
+                    values, batch, Choice(observations, actions, features), results
+                )
             return values
 
         loss = self.actor_loss(steps, actor, critics)
@@ -140,8 +147,22 @@ class DDPGAgent(ActorCritic):
             raise InputError(
                 f"actor.loss.name: the loss has shape {list(loss.shape)}. Average it to one number."
             )
-        actions = (outputs[0] if outputs else actor(steps.observations)).tanh()
-        return {"actor": loss + sum(term.actor_loss(batch, actions) for term in self.terms)}
+        output = outputs[0] if outputs else self.actor(steps.observations)
+        return results | {"actor": loss + sum(t.actor_loss(batch, output) for t in self.terms)}
+
+    def as_learner(self) -> Learner:
+        def values(observations: Tensor, actions: Tensor) -> Tensor:
+            each = self.target_values(self.target_critics, observations, actions)
+            return each.amin(0) if getattr(self.td_target, "rule", "") == "min" else each.mean(0)
+
+        def step(name: str, loss: Function) -> Objective:
+            return self.objective(name, self.critic_optimizer, loss, every=self.actor_every)
+
+        def losses(observations: Tensor, actions: Tensor, targets: Tensor) -> Tensor:
+            outputs = self.critics(observations, self.embedding.features(observations, actions))
+            return self.head.loss(self.critic_loss, outputs, targets.expand(self.critic_count, -1))
+
+        return Learner(self.actor, self.entropy, values, step, losses)
 
     def reported(self, results: dict[str, Tensor]) -> dict[str, Tensor]:
         """The losses for the curves. With bins, the critics' is their squared error in bins."""

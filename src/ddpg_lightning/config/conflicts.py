@@ -23,6 +23,12 @@ def conflicts(config: Config) -> Iterator[str]:
         yield "loss.learn_weights needs loss.name=consensus, the loss that has weights"
     if config.critics.bins and rules_out_bins(config):
         yield "critics.bins has a loss of its own. With this loss or compression, set it to null."
+    if config.dynamics.horizon and config.target.compression:
+        yield "dynamics.horizon adds up real rewards, so it takes no target.compression"
+    if config.noise.entropy is not None and not (
+        config.noise.name == "gaussian" and config.noise.sigma
+    ):
+        yield "noise.entropy sizes the gaussian noise itself. Leave out noise.name and noise.sigma."
     if config.stop.threshold == "baseline" and config.baseline is None:
         yield "stop.threshold=baseline needs one. Set baseline=module:callable."
     if network.shared and config.require:

@@ -119,6 +119,11 @@ class CriticsConfig:
 
 
 @dataclass
+class DynamicsConfig:
+    horizon: int = key(0, least=0, most=10)
+
+
+@dataclass
 class OptimizerConfig:
     weight_decay: float = key(0.0, least=0)
     max_gradient_norm: float | None = key(None, above=0)
@@ -169,6 +174,7 @@ class NoiseConfig:
     name: str = key("gaussian", words=("gaussian",), own=True)
     args: dict[str, Any] = key({})
     sigma: float | str = key(0.1, least=0, words=AUTO)
+    entropy: float | None = key(None, least=-2.5, most=0.5)
     sigma_octaves: float = key(0.0, least=0, most=10)
     correlations: list[float] | None = key([0.0], least=0, most=1, items=(1, 100))
     share: float = key(1.0, least=0, most=1)
@@ -257,6 +263,7 @@ class Config:
     network: NetworkConfig = field(default_factory=NetworkConfig)
     actor: ActorConfig = field(default_factory=ActorConfig)
     critics: CriticsConfig = field(default_factory=CriticsConfig)
+    dynamics: DynamicsConfig = field(default_factory=DynamicsConfig)
     optimizer: OptimizerConfig = field(default_factory=OptimizerConfig)
     target: TargetConfig = field(default_factory=TargetConfig)
     ema: EmaConfig = field(default_factory=EmaConfig)

@@ -9,6 +9,7 @@ UNUSED_KEYS = (
     *("network.layer_norm", "network.actor.", "network.critic.", "actor.", "critics.count"),
     *("critics.activation", "critics.embedding", "critics.bins", "replay.priority"),
     *("target.name", "target.args", "target.compression", "ema.", "loss.", "soft_update.actor_tau"),
+    *("dynamics.", "noise.entropy"),
 )
 
 

@@ -118,6 +118,7 @@ class Acting:
             intended = target = self.memory.choice_for(self.state, wanted).clip(-1, 1)
         if actor and not start.teacher_acts:
             episode.intended_actions.append(intended := actor(inputs))
+            self.explorer.size_noise(inputs)
         if start.is_noiseless and intended is not None:
             vector = intended
         elif intended is not None and self.memory.limits_choices:

@@ -7,9 +7,12 @@ import numpy as np
 from ddpg_lightning.config.plugins import build_part
 from ddpg_lightning.config.schema import NoiseConfig
 from ddpg_lightning.envs.spaces.actions import ActionAdapter, DiscreteActions
-from ddpg_lightning.experience.noise import GaussianNoise, Noise, WarmupNoise
+from ddpg_lightning.experience.noise import GaussianNoise, Noise, WarmupNoise, log_sigma
 from ddpg_lightning.experience.recipe import Hyperparameters
+from ddpg_lightning.policy.operations import Actor
 from ddpg_lightning.storage.part_state import restore_state, state_of
+
+BELOW_ONE = 1 - 1e-6
 
 
 class Explorer:
@@ -18,6 +21,8 @@ class Explorer:
     ) -> None:
         self.config, self.actions, self.rng = config, actions, rng
         self.warmup_noise = WarmupNoise(actions.size, rng)
+        self.sigma_network: Actor | None = None  # under `noise.entropy`, once the actor plays
+        self.sigmas: np.ndarray | None = None
         self.noise: Noise
         if config.name == "gaussian":
             self.noise = GaussianNoise(actions.size, rng, float(config.sigma), config.sigma_octaves)
@@ -31,12 +36,21 @@ class Explorer:
         self.warmup_noise.correlations = values.correlations
         self.warmup_noise.reset()
         self.noise.reset()
+        self.sigmas = None
+
+    def size_noise(self, inputs: np.ndarray) -> None:
+        """Sets the learned σ for the actor's next action, if there is one."""
+        if self.sigma_network:
+            self.sigmas = np.exp(log_sigma(self.sigma_network(inputs)))
 
     def explore(self, intended: np.ndarray | None) -> np.ndarray:
         """The vector to act on and to store. `intended` is None during the warm-up."""
         always_uniform = intended is None and self.config.warmup == "uniform"
         if always_uniform or self.rng.random() < self.scale * self.uniform_share:
             return self.rng.uniform(-1, 1, self.actions.size)
+        if intended is not None and self.sigmas is not None:
+            noise = self.sigmas * self.added_noise() / float(self.config.sigma)
+            return np.tanh(np.arctanh(intended.clip(-BELOW_ONE, BELOW_ONE)) + noise)
         noisy = self.warmup_noise.sample() if intended is None else intended + self.added_noise()
         return np.minimum(np.maximum(noisy, -1.0), 1.0)
 

@@ -29,5 +29,8 @@ class Learner(Protocol):
     def online_actor(self) -> Actor:
         """The same, as a function."""
 
+    def sigma_operations(self) -> list[Operation]:
+        """The network that sizes the noise, from a raw input. Empty without `noise.entropy`."""
+
     def td_errors(self, block: Block) -> "torch.Tensor":
         """The absolute errors, [N], of a block of one minibatch. It learns nothing from it."""

@@ -2,11 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 LONG_WARMUP_EPISODE = 150  # steps
+
+
+def log_sigma(outputs: Any) -> Any:
+    """From a network's outputs in [−1, 1] to a σ between 0.02 and 2.7."""
+    return 2.5 * outputs - 1.5
 
 
 class Noise(Protocol):

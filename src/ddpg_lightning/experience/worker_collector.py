@@ -39,8 +39,9 @@ class WorkerCollector(Collector):
         """Each episode plays on for the same number of steps, so the clock decides nothing."""
         actor = turn.learner.online_operations() if self.steps >= turn.acts_from else None
         steps, playing = min(turn.most_steps, OVERRUN_STEPS), self.open_episodes
+        job = partial(play_on, actor, turn.learner.sigma_operations(), steps)
         jobs = [
-            partial(play_on, self.starts.pop(each, None), self.noise_states.get(slot), actor, steps)
+            partial(job, self.starts.pop(each, None), self.noise_states.get(slot))
             if each in playing
             else None
             for slot, each in enumerate(self.slots)
@@ -80,10 +81,11 @@ def new_acting(noise: NoiseConfig, rules: Rules, held: Held) -> Acting:
 
 
 def play_on(
+    operations: list[Operation] | None,
+    sigmas: list[Operation],
+    steps: int,
     start: Start | None,
     noise_state: Any,
-    operations: list[Operation] | None,
-    steps: int,
     held: Held,
 ) -> Any:
     """Gives the noise's state."""
@@ -91,6 +93,7 @@ def play_on(
         raise SimulatorError("the simulator's process died while its episode waited for updates")
     acting, actor = held["acting"], numpy_actor(operations) if operations else None
     explorer, simulator, noise = acting.explorer, acting.simulator, acting.explorer.noise
+    explorer.sigma_network = numpy_actor(sigmas) if sigmas else None
     if start:
         stream = random_stream(start.seed, "exploration")
         explorer.rng.bit_generator.state = stream.bit_generator.state

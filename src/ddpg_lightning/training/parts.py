@@ -148,6 +148,7 @@ def build_agent(config: Config, dataset: ExperienceDataset) -> Agent:
         actor_loss=own_or("actor.loss", actor.loss, ActorLoss(actor.saturation_penalty)),
         head=value_head(config),
         cost_critics=len(dataset.store.costs),
+        horizon=config.dynamics.horizon,
         actor=own_network("network.actor", network.actor),
         critic=own_network("network.critic", network.critic),
         backend=config.backend,

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from ddpg_lightning.agent.networks import Critics, target_network
 from ddpg_lightning.agent.targets import bootstrap
 from ddpg_lightning.agent.terms.embedding import NoEmbedding
-from ddpg_lightning.agent.terms.term import Term, Work, transitions_in
+from ddpg_lightning.agent.terms.term import Choice, Term, Work, transitions_in
 from ddpg_lightning.engine.objective import Batch, Forward, Objective
 from ddpg_lightning.experience.transitions import Block
 
@@ -37,12 +37,11 @@ class Constraints(Term):
         return {"cost critics": (costs - batch["cost_targets"].T).square().mean(dim=1)}
 
     def actor_values(
-        self, values: Tensor, batch: Batch, observations: Tensor, features: Tensor
+        self, values: Tensor, batch: Batch, choice: Choice, results: dict[str, Tensor]
     ) -> Tensor:
         """Q − Σ λ C"""
-        return values - (batch["multipliers"][:, None] * self.critics(observations, features)).sum(
-            0
-        )
+        costs = self.critics(choice.observations, choice.features)
+        return values - (batch["multipliers"][:, None] * costs).sum(0)
 
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
         optimizer = torch.optim.Adam(self.critics.parameters(), self.rate, fused=True)

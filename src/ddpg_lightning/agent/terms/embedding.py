@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ddpg_lightning.agent.networks import ELU, StackedMLP, mlp, target_network
-from ddpg_lightning.agent.terms.term import Term, Work
+from ddpg_lightning.agent.terms.term import Term, Work, single_step_columns
 from ddpg_lightning.engine.objective import Batch, Objective
 from ddpg_lightning.experience.transitions import SINGLE_STEPS_EVERY, Block
 
@@ -89,14 +89,6 @@ class Embedding(NoEmbedding):
         return [(self.slower, self.slow), (self.slow, self.encoder)]
 
     def work(self, block: Block) -> Work:
-        """It learns from single steps, which are drawn only for the updates in which it moves."""
-        if (steps := block.single_steps) is None:
+        if block.single_steps is None:
             return Work()
-        turns = (
-            torch.arange(block.updates) + block.first_update % SINGLE_STEPS_EVERY
-        ) // SINGLE_STEPS_EVERY
-        turns = turns.clamp(max=len(steps.actions) - 1).to(steps.actions.device)
-        columns = {
-            f"single_{name}": getattr(steps, name).index_select(0, turns) for name in COLUMNS
-        }
-        return Work((self.objective,), columns)
+        return Work((self.objective,), single_step_columns(block))

@@ -33,10 +33,10 @@ class Imitation(Term):
     def __init__(self, target_actor: nn.Module, values: Callable[[Tensor, Tensor], Tensor]) -> None:
         self.target_actor, self.values = target_actor, values
 
-    def actor_loss(self, batch: Batch, actions: Tensor) -> Tensor | float:
+    def actor_loss(self, batch: Batch, outputs: Tensor) -> Tensor | float:
         if "cloning_weights" not in batch:
             return 0.0
-        return imitation_loss(actions, batch["imitation_targets"], batch["cloning_weights"])
+        return imitation_loss(outputs.tanh(), batch["imitation_targets"], batch["cloning_weights"])
 
     def work(self, block: Block) -> Work:
         if (weights := block.transitions.imitation_weights) is None:

@@ -7,18 +7,37 @@ import torch
 from torch import Tensor, nn
 
 from ddpg_lightning.engine.objective import Batch, Forward
-from ddpg_lightning.experience.transitions import Block, Transitions
+from ddpg_lightning.experience.transitions import SINGLE_STEPS_EVERY, Block, Transitions
 
 
 def transitions_in(batch: Batch, prefix: str = "") -> Transitions:
     return Transitions._make(batch.get(prefix + name) for name in Transitions._fields)
 
 
+def single_step_columns(block: Block) -> dict[str, Tensor]:
+    """Single steps are drawn only for some updates. Each update gets the next such minibatch."""
+    if (steps := block.single_steps) is None:
+        return {}
+    turns = torch.arange(block.updates) + block.first_update % SINGLE_STEPS_EVERY
+    turns = (turns // SINGLE_STEPS_EVERY).clamp(max=len(steps.actions) - 1).to(steps.actions.device)
+    steps = steps._replace(indices=None)
+    return steps.map(lambda column: column.index_select(0, turns)).columns("single_")
+
+
+class Choice(NamedTuple):
+    """The actor's actions in some states, and the features that the critics read of them."""
+
+    observations: Tensor
+    actions: Tensor
+    features: Tensor
+
+
 class Work(NamedTuple):
-    """Steps that come before the actor's, and [updates, ...] tensors that join the batch."""
+    """Steps before the actor's, [updates, ...] tensors that join the batch, and steps after it."""
 
     steps: tuple[Forward, ...] = ()
     columns: Mapping[str, Tensor] = {}
+    later_steps: tuple[Forward, ...] = ()
 
 
 class Term:
@@ -29,6 +48,13 @@ class Term:
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
         return []
 
+    def trained_with_actor(self) -> list[nn.Module]:
+        """Modules that the actor's optimiser moves too."""
+        return []
+
+    def curves(self) -> dict[str, float]:
+        return {}
+
     def target_networks(self) -> list[tuple[nn.Module, nn.Module]]:
         """Each with the network that it follows, at the rate τ."""
         return []
@@ -37,11 +63,14 @@ class Term:
         return Work()
 
     def actor_values(
-        self, values: Tensor, batch: Batch, observations: Tensor, features: Tensor
+        self, values: Tensor, batch: Batch, choice: Choice, results: dict[str, Tensor]
     ) -> Tensor:
-        """What the actor maximises in place of these values, [K, N]."""
+        """What the actor maximises in place of these values, [K, N].
+
+        What it adds to `results` joins the batch, for the later steps.
+        """
         return values
 
-    def actor_loss(self, batch: Batch, actions: Tensor) -> Tensor | float:
-        """What is added to the actor's loss."""
+    def actor_loss(self, batch: Batch, outputs: Tensor) -> Tensor | float:
+        """What is added to the actor's loss, given its outputs before tanh."""
         return 0.0
