@@ -7,7 +7,7 @@ from hypothesis import given, strategies
 
 from ddpg_lightning import load_config
 from ddpg_lightning.agent.targets import BuiltInTarget, TargetNetworks
-from ddpg_lightning.experience.reward_zero import are_sparse
+from ddpg_lightning.experience.tuning import are_sparse
 from tests.helpers import batch_of, fit, small_parts
 
 

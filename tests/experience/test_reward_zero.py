@@ -46,6 +46,7 @@ def trained(offset, *overrides):
         ([-7, *[3] * 18, 4], 3),
         ([-100, -9, -4, -2, -1], -1),
         (range(10), 9),
+        ([-9, *[-1, 0, 1] * 9, 9], 0),
     ],
 )
 def test_where_the_zero_lies(rewards, zero):

@@ -6,26 +6,19 @@ from ddpg_lightning.experience.other_goals import AHEAD, REWARD
 from ddpg_lightning.experience.replay import Replay
 from ddpg_lightning.experience.scaling import Scaling
 
-# Rewards are sparse if their mean lies this many times as far above the low ones as their median.
-SPARSITY, LOW_QUANTILE = 3, 0.1
+NEAR_DEVIATIONS = 3.5  # mean absolute ones. The highest of normal rewards lies further off
 EPISODES_READ = 1000
 
 
-def are_sparse(rewards: np.ndarray) -> bool:
-    """Whether most of these rewards, which vary, are about the least."""
-    # As np.quantile gives, which costs more than a short episode.
-    ranks = (len(rewards) - 1) * np.array([LOW_QUANTILE, 0.5])
-    low, median = np.interp(ranks, np.arange(len(rewards)), np.sort(rewards))
-    return bool(rewards.mean(dtype=np.float64) - low > SPARSITY * (median - low))
-
-
 def zero_of(rewards: np.ndarray) -> float:
-    """The usual reward where few steps differ from it, and else the highest.
+    """The highest reward where that lies near the others, as with costs, and else the median.
 
-    The bins are finest near 0, and the good values of a task with costs lie near the highest.
+    The bins are finest near 0, where good values should lie. But from a distant zero, the
+    differences between rewards would be small beside their size.
     """
-    low, median, high = np.quantile(rewards, [LOW_QUANTILE, 0.5, 1 - LOW_QUANTILE], method="lower")
-    return float(median if low == high or are_sparse(rewards) else rewards.max())
+    median, highest = np.quantile(rewards, 0.5, method="lower"), rewards.max()
+    is_near = highest - median <= NEAR_DEVIATIONS * np.abs(rewards - median).mean()
+    return float(highest if is_near else median)
 
 
 def settle_reward_zero(scaling: Scaling, replay: Replay, gamma: float, has_goals: bool) -> None:

@@ -8,10 +8,11 @@ from ddpg_lightning.experience.collector import Collector
 from ddpg_lightning.experience.hindsight import Hindsight
 from ddpg_lightning.experience.recipe import RunStatistics, Settings, recipe
 from ddpg_lightning.experience.replay import Replay
-from ddpg_lightning.experience.reward_zero import are_sparse
 from ddpg_lightning.experience.store import Store
 
 REWARDS_READ = 2048
+# Rewards are sparse if their mean lies this many times as far above the low ones as their median.
+SPARSITY, LOW_QUANTILE = 3, 0.1
 PENALTY = 20  # in mean sizes of a reward
 STATIC_SHARE = 0.3
 CURVES = (
@@ -89,3 +90,11 @@ def measure(task: RunStatistics, replay: Replay, hindsight: Hindsight | None) ->
     if rewards.min() == rewards.max():  # above 0, and where episodes end, it pays for surviving
         return task._replace(rewards_are_sparse=not (task.terminated_share and rewards[0] > 0))
     return task._replace(rewards_are_sparse=are_sparse(rewards))
+
+
+def are_sparse(rewards: np.ndarray) -> bool:
+    """Whether most of these rewards, which vary, are about the least."""
+    # As np.quantile gives, which costs more than a short episode.
+    ranks = (len(rewards) - 1) * np.array([LOW_QUANTILE, 0.5])
+    low, median = np.interp(ranks, np.arange(len(rewards)), np.sort(rewards))
+    return bool(rewards.mean(dtype=np.float64) - low > SPARSITY * (median - low))
