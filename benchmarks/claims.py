@@ -23,6 +23,7 @@ EXPERIMENTS = {
     "wide": lambda: complete("wide", wide_tasks.variants(), wide_tasks.measure),
     "wide-effort": lambda: complete("wide", wide_tasks.variants(effort=4), wide_tasks.measure),
     "wide-float32": lambda: complete("wide", wide_tasks.in_float32(), wide_tasks.measure),
+    "wide-model": lambda: complete("wide", wide_tasks.model_based(), wide_tasks.measure),
     "workers": lambda: complete("workers", workers.LEARNING),
 }
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from experiments.rows import Row, mean_on, read_rows, row_of
 from experiments.sweeping import Variant
+from experiments.tasks import ROOT
 
 from ddpg_lightning.storage.run_folder import RunFolder
 
@@ -62,6 +63,13 @@ def in_float32() -> Iterator[Variant]:
         if variant.name in IN_BOTH_PRECISIONS:
             overrides = [*variant.overrides, "precision=float32"]
             yield variant._replace(name=f"{variant.name}, float32", overrides=overrides)
+
+
+def model_based() -> Iterator[Variant]:
+    for variant in variants():
+        if variant.name in DMC:
+            name, config = f"{variant.name}, model", ROOT / "examples/model_based.yaml"
+            yield variant._replace(name=name, config=config)
 
 
 def measure(run: Path) -> Row:

@@ -144,6 +144,16 @@ def effort_table() -> str:
     return table(["task", "seeds", "`effort=1`", "`effort=4`", "minutes at 4"], lines)
 
 
+def model_table() -> str:
+    rows, lines = read_rows(RESULTS / "wide.csv"), []
+    for task in wide_tasks.DMC:
+        runs = [runs_of(rows, variant=name) for name in (task, f"{task}, model")]
+        if runs[1]:
+            scores = (" / ".join(whole(float(run["score"])) for run in each) for each in runs)
+            lines.append([task, *scores])
+    return table(["task", "`robust`, seeds 0 to 2", "through a model, from seed 0"], lines)
+
+
 def precision_table() -> str:
     rows = read_rows(RESULTS / "wide.csv")
 

@@ -37,6 +37,7 @@ TABLES = {
     "logs": log_tables.logs_table,
     "narrow": log_tables.narrow_table,
     "real": log_tables.real_table,
+    "model": claim_tables.model_table,
     "other": claim_tables.other_table,
     "paper": claim_tables.paper_table,
     "plants": claim_tables.plants_table,

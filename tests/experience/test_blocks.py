@@ -30,9 +30,9 @@ def test_costs_come_with_their_transitions():
 def test_short_blocks_come_joined_and_split_into_the_same_parts():
     settings = *BOUNDED, "soft_update.every=3", "critics.embedding=4"
     joined, apart = blocks_of(*settings, joins=True)[0], blocks_of(*settings)[:21]
-    assert (joined.updates, len(joined.single_steps.rewards)) == (63, 31)
+    assert (joined.updates, len(joined.single_steps.rewards)) == (63, 63)
     assert [each.first_update for each in apart] == list(range(0, 63, 3))
-    assert [len(each.single_steps.rewards) for each in apart[:4]] == [1, 2, 1, 2]
+    assert [len(each.single_steps.rewards) for each in apart[:4]] == [3, 3, 3, 3]
     for name in "transitions", "with_costs", "single_steps":
         together = torch.cat([getattr(each, name).observations for each in apart])
         assert torch.equal(together, getattr(joined, name).observations)

@@ -31,24 +31,25 @@ class DDPGAgent(ActorCritic):
         actor_rate, critic_rate = self.learning_rates
         with_actor = (each for term in self.terms for each in term.trained_with_actor())
         self.actor_optimizer = self.adam(self.actor, self.actor_loss, *with_actor, rate=actor_rate)
-        self.critic_optimizer = self.adam(self.critics, self.critic_loss, rate=critic_rate)
+        critic_optimizer = self.adam(self.critics, self.critic_loss, rate=critic_rate)
         turns = {"first": [0], "each": range(self.critic_count), "mean": [None]}[self.ascends]
         actor_losses = (partial(self.actor_objective, only=critic) for critic in turns)
         self.critic_steps = (
             Forward("target", [self.targets]),
-            self.objective("critics", self.critic_optimizer, self.critic_objective),
+            self.objective("critics", critic_optimizer, self.critic_objective),
             Forward("errors", [self.errors]),
         )
         self.actor_step = self.objective(
             "actor", self.actor_optimizer, *actor_losses, every=self.actor_every
         )
         of_terms = [each for term in self.terms for each in term.configure_optimizers()]
-        return [self.actor_optimizer, self.critic_optimizer, *of_terms]
+        return [self.actor_optimizer, critic_optimizer, *of_terms]
 
     def fit_block(self, block: Block) -> dict[str, Tensor]:
         if not self.updates and block.hyperparameters.values_start_at_zero:
             self.start_values_at_zero()
-        steps, later, columns = [*self.critic_steps], [self.actor_step], block.transitions.columns()
+        steps, columns = list(self.critic_steps), block.transitions.columns()
+        later: list[Forward] = [self.actor_step]
         for work in (term.work(block) for term in self.terms):
             steps, later = [*steps, *work.steps], [*later, *work.later_steps]
             columns |= work.columns
@@ -156,7 +157,8 @@ class DDPGAgent(ActorCritic):
             return each.amin(0) if getattr(self.td_target, "rule", "") == "min" else each.mean(0)
 
         def step(name: str, loss: Function) -> Objective:
-            return self.objective(name, self.critic_optimizer, loss, every=self.actor_every)
+            optimizer = self.adam(self.critics, rate=self.learning_rates[1])
+            return self.objective(name, optimizer, loss, every=self.actor_every)
 
         def losses(observations: Tensor, actions: Tensor, targets: Tensor) -> Tensor:
             outputs = self.critics(observations, self.embedding.features(observations, actions))

@@ -12,7 +12,7 @@ from ddpg_lightning.experience.learner import Learner
 from ddpg_lightning.experience.recipe import Hyperparameters
 from ddpg_lightning.experience.replay import IMITATION
 from ddpg_lightning.experience.store import Store
-from ddpg_lightning.experience.transitions import Block, Transitions, single_step_batches
+from ddpg_lightning.experience.transitions import Block, Transitions
 
 LEAST_OWN_STEPS = 500  # that fill half of a batch
 
@@ -42,8 +42,8 @@ class Sampler:
             with_costs = self.draw_with_costs(updates) if transitions.costs is None else transitions
             multipliers = tuple(cost.multiplier.value for cost in store.costs)
             block = block._replace(with_costs=with_costs, multipliers=multipliers)
-        if with_single_steps and (batches := single_step_batches(done, updates)):
-            indices = self.favoured(self.replay.draw_indices(batches * self.batch_size))
+        if with_single_steps:
+            indices = self.favoured(self.replay.draw_indices(updates * self.batch_size))
             block = block._replace(single_steps=self.finished(self.relabelled(indices, 1)[0]))
         if store.priorities:
             report = partial(store.priorities.update, transitions.indices)

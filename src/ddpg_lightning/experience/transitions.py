@@ -6,8 +6,6 @@ from typing import Any, NamedTuple
 
 from ddpg_lightning.experience.recipe import Hyperparameters
 
-SINGLE_STEPS_EVERY = 2  # updates for each minibatch of `Block.single_steps`
-
 
 class Transitions(NamedTuple):
     """Tensors whose leading axes are [updates, batch] in a block, and [N] elsewhere.
@@ -57,8 +55,7 @@ class Block(NamedTuple):
     # For the cost critics. It is `transitions` itself, unless the costs of those are not all known.
     with_costs: Transitions | None = None
     multipliers: tuple[float, ...] = ()  # Lagrange's, one for each bound
-    # For the encoder: a minibatch for each update whose number, from 1, SINGLE_STEPS_EVERY divides.
-    single_steps: Transitions | None = None
+    single_steps: Transitions | None = None  # for the encoder and the dynamics model
     cloning_weight: float = 0.0  # of the behaviour-cloning loss, for a ∂Q/∂a of size 1
     # With prioritised replay, call it with each transition's absolute TD error, [U, batch].
     update_priorities: Callable[[Any], None] | None = None
@@ -80,8 +77,7 @@ class Block(NamedTuple):
         elif with_costs:
             with_costs = with_costs.rows(slice(start, stop))
         if single_steps:
-            before, after = (single_step_batches(first, count) for count in (start, stop))
-            single_steps = single_steps.rows(slice(before, after)) if after > before else None
+            single_steps = single_steps.rows(slice(start, stop))
         return self._replace(
             transitions=transitions,
             first_update=first + start,
@@ -94,8 +90,3 @@ def block_bounds(done: int, updates: int, block_size: int) -> list[tuple[int, in
     """The start and stop of each part of the next updates, cut where the target networks move."""
     cuts = range(block_size - done % block_size, updates, block_size)
     return list(itertools.pairwise([0, *cuts, updates]))
-
-
-def single_step_batches(done: int, updates: int) -> int:
-    """How many minibatches of single steps the next updates take."""
-    return (done + updates) // SINGLE_STEPS_EVERY - done // SINGLE_STEPS_EVERY

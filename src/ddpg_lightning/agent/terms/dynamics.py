@@ -13,9 +13,9 @@ from torch.nn import functional
 
 from ddpg_lightning.agent.networks import ELU, StackedMLP, mlp
 from ddpg_lightning.agent.terms.entropy import NoEntropy
-from ddpg_lightning.agent.terms.term import Choice, Term, Work, single_step_columns, transitions_in
+from ddpg_lightning.agent.terms.term import Choice, Term, Work, transitions_in
 from ddpg_lightning.engine.objective import Batch, Objective
-from ddpg_lightning.experience.transitions import SINGLE_STEPS_EVERY, Block, Transitions
+from ddpg_lightning.experience.transitions import Block, Transitions
 
 HIDDEN = 128, 128, 128
 LEARNING_RATE, WEIGHT_DECAY = 1e-3, 0.05
@@ -92,9 +92,13 @@ class Model(nn.Module):
         sizes = self.errors.sqrt().clamp(min=LEAST_ERROR)
         return ((squares * (sizes.mean() / sizes)).mean(dim=1) + END_WEIGHT * surprise).mean()
 
+    def rate(self, least: float) -> float:
+        """Of a moving average that is a plain mean over the first blocks."""
+        return max(least, 1 / float(self.blocks))
+
     def follow_changes(self, steps: Transitions) -> None:
-        self.blocks += 1
-        changes, rate = changes_in(steps), max(MOMENTS_RATE, 1 / float(self.blocks))
+        self.blocks.add_(1)
+        changes, rate = changes_in(steps), self.rate(MOMENTS_RATE)
         self.mean.lerp_(changes.mean(dim=0), rate)
         self.variance.lerp_((changes - self.mean).square().mean(dim=0), rate)
 
@@ -137,17 +141,15 @@ class Dynamics(Term):
 
     def critic_loss(self, batch: Batch) -> dict[str, Tensor]:
         rows = batch["model_starts"], batch["model_actions"], batch["model_values"]
-        return {"critics on the model": batch["model_weight"] * self.learner.critic_losses(*rows)}
+        return {"critics on the model": self.learner.critic_losses(*rows)}
 
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
         optimizer = torch.optim.AdamW(
             self.model.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True
         )
-        self.step = Objective(
-            "dynamics", [self.model_loss], SINGLE_STEPS_EVERY, optimizer=optimizer
-        )
+        self.step = Objective("dynamics", [self.model_loss], optimizer=optimizer)
         self.critic_step = self.learner.critic_step("critics on the model", self.critic_loss)
-        return [optimizer]
+        return [optimizer, self.critic_step.optimizer]
 
     @torch.no_grad()
     def measure(self, steps: Transitions, gamma: float) -> None:
@@ -161,19 +163,22 @@ class Dynamics(Term):
             rewards + gamma * goes_on * predicted,
             target_values(steps.observations, steps.actions),
         )
-        model.value_errors.lerp_((torch.stack(guesses) - wanted).var(1, correction=0), ERRORS_RATE)
-        model.errors.lerp_(model.misses(steps)[0].mean(dim=0), ERRORS_RATE)
+        rate = model.rate(ERRORS_RATE)
+        model.value_errors.lerp_((torch.stack(guesses) - wanted).var(1, correction=0), rate)
+        model.errors.lerp_(model.misses(steps)[0].mean(dim=0), rate)
 
     def curves(self) -> dict[str, float]:
         return {"dynamics/weight": float(model_weight(*self.model.value_errors))}
 
     def work(self, block: Block) -> Work:
         gamma, steps = block.hyperparameters.gamma, block.single_steps
-        if steps is not None:
-            self.model.follow_changes(steps.flatten())
-            self.measure(steps.rows(0), gamma)
+        assert steps
+        self.model.follow_changes(steps.flatten())
+        self.measure(steps.rows(0), gamma)
         weight = model_weight(*self.model.value_errors)
+        # Adam would undo a weight on the loss.
+        rate = float(weight) * block.hyperparameters.critic_learning_rate
+        self.critic_step.optimizer.param_groups[0]["lr"] = rate
         columns = {"gamma": weight.new_tensor(gamma), "model_weight": weight}
         columns = {name: each.expand(block.updates) for name, each in columns.items()}
-        before = () if steps is None else (self.step,)
-        return Work(before, columns | single_step_columns(block), (self.critic_step,))
+        return Work((self.step,), columns | steps.columns("single_"), (self.critic_step,))

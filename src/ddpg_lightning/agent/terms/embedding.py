@@ -7,11 +7,12 @@ import torch
 from torch import Tensor, nn
 
 from ddpg_lightning.agent.networks import ELU, StackedMLP, mlp, target_network
-from ddpg_lightning.agent.terms.term import Term, Work, single_step_columns
+from ddpg_lightning.agent.terms.term import Term, Work
 from ddpg_lightning.engine.objective import Batch, Objective
-from ddpg_lightning.experience.transitions import SINGLE_STEPS_EVERY, Block
+from ddpg_lightning.experience.transitions import Block
 
 LEARNING_RATE = 5e-4
+EVERY = 2  # updates for each of the encoder's
 EPSILON = 1e-8
 COLUMNS = "observations", "actions", "next_observations"
 
@@ -82,13 +83,12 @@ class Embedding(NoEmbedding):
 
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
         optimizer = torch.optim.Adam(self.encoder.parameters(), LEARNING_RATE, fused=True)
-        self.objective = Objective("encoder", [self.loss], SINGLE_STEPS_EVERY, optimizer=optimizer)
+        self.objective = Objective("encoder", [self.loss], EVERY, optimizer=optimizer)
         return [optimizer]
 
     def target_networks(self) -> list[tuple[nn.Module, nn.Module]]:
         return [(self.slower, self.slow), (self.slow, self.encoder)]
 
     def work(self, block: Block) -> Work:
-        if block.single_steps is None:
-            return Work()
-        return Work((self.objective,), single_step_columns(block))
+        assert block.single_steps
+        return Work((self.objective,), block.single_steps.columns("single_"))

@@ -7,21 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from ddpg_lightning.engine.objective import Batch, Forward
-from ddpg_lightning.experience.transitions import SINGLE_STEPS_EVERY, Block, Transitions
+from ddpg_lightning.experience.transitions import Block, Transitions
 
 
 def transitions_in(batch: Batch, prefix: str = "") -> Transitions:
     return Transitions._make(batch.get(prefix + name) for name in Transitions._fields)
-
-
-def single_step_columns(block: Block) -> dict[str, Tensor]:
-    """Single steps are drawn only for some updates. Each update gets the next such minibatch."""
-    if (steps := block.single_steps) is None:
-        return {}
-    turns = torch.arange(block.updates) + block.first_update % SINGLE_STEPS_EVERY
-    turns = (turns // SINGLE_STEPS_EVERY).clamp(max=len(steps.actions) - 1).to(steps.actions.device)
-    steps = steps._replace(indices=None)
-    return steps.map(lambda column: column.index_select(0, turns)).columns("single_")
 
 
 class Choice(NamedTuple):
