@@ -14,6 +14,7 @@ import pytest
 
 from ddpg_lightning import load_config
 from ddpg_lightning.audit import evidence, plots
+from ddpg_lightning.audit.maps import opposed
 from ddpg_lightning.audit.responses import Responder, with_readings
 from ddpg_lightning.config.loading import config_to_yaml
 from ddpg_lightning.envs.simulator import Simulator
@@ -173,6 +174,15 @@ def test_the_page_stands_alone_and_shows_a_guard_and_a_wrong_direction(command):
     assert all(
         ElementTree.fromstring(base64.b64decode(each)).tag.endswith("svg") for each in images
     )
+
+
+def test_with_a_flat_baseline_a_reversal_is_found():
+    swept = {"values": [40, 60, 80, 100, 120, 140], "usual": [90, 130]}
+    insulin = np.array([[1, 0.4, 0.1, 0.1, 0.3, 0.6]])
+    found, _ = opposed(swept, insulin, np.full((1, 6), 0.1))
+    assert (found["from"], found["to"], found["against"]) == (40, 80, "itself")
+    assert found["change"] == pytest.approx(-0.9)
+    assert opposed(swept, np.sort(insulin), np.full((1, 6), np.nan)) == []
 
 
 @pytest.mark.parametrize("steps", [20, 130, 700, 1500])

@@ -7,6 +7,7 @@ import pytest
 import safetensors.numpy
 
 from ddpg_lightning import InputError, fitted_plant, load_config, train
+from ddpg_lightning.audit.evidence import audit
 from ddpg_lightning.plant.env import limited_env
 from ddpg_lightning.plant.file import read_plant
 from ddpg_lightning.plant.identify import identify, refuse_uninformative
@@ -85,6 +86,12 @@ def test_a_moved_run_is_evaluated_resumed_exported_and_carried_on(run, here, com
     keys = ["env.id=ddpg_lightning:fitted_plant", "env.kwargs.run=moved", "init_from=moved"]
     summary, _ = train([*keys, *SMALL, "stop.max_steps=20"], progress=False)
     assert summary["best_return"] > run.summary["model"]["logged_return"]
+
+
+def test_it_is_audited_on_the_model(run):
+    report = audit(run.run_dir, [], 1000, lambda *_: None)
+    assert report["usual"]["agent"]["episodes"] > 1
+    assert "It was fitted to logs" in report["untested"]["otherwise"][0]
 
 
 def test_a_newer_or_a_damaged_plant_file_is_refused(here):

@@ -16,6 +16,10 @@ from ddpg_lightning.text import count_of
 
 SEVERITIES = FAILURE, WARNING, NOTE = "failure", "warning", "note"
 MORE_MOVEMENT, MOST_OPPOSED = 2, 3
+DIRECTIONS = {
+    "baseline": "against the baseline's direction",
+    "itself": "though elsewhere it does the opposite",
+}
 
 Evidence = dict[str, Any]
 
@@ -75,7 +79,7 @@ def failures(evidence: Evidence) -> Iterator[Finding]:
 
 def behind(evidence: Evidence) -> Iterator[Finding]:
     usual, lead = evidence["usual"], evidence["usual"]["lead"]
-    if lead and lead["difference"] < 0 and (lead["interval"] or [0, -1])[1] < 0:
+    if lead and lead["interval"] and lead["interval"][1] < 0:
         returns = [number(usual[who]["return"]) for who in ("agent", "baseline")]
         text = "The agent is behind the baseline, with a return of {} against {}."
         yield Finding(WARNING, "bounds", text.format(*returns))
@@ -144,6 +148,6 @@ def opposed(evidence: Evidence) -> Iterator[Finding]:
         text = (
             f"As {name} rises from {number(each['from'])} to {number(each['to'])}, the agent "
             f"{'raises' if each['change'] > 0 else 'lowers'} {action} by "
-            f"{abs(each['change']):.0%} of its range, against the baseline's direction."
+            f"{abs(each['change']):.0%} of its range, {DIRECTIONS[each['against']]}."
         )
         yield Finding(WARNING, "maps", text + " Episodes rarely go there." * (not each["is_usual"]))

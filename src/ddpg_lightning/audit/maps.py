@@ -14,11 +14,11 @@ from ddpg_lightning.config.conditions import leaves_of
 from ddpg_lightning.envs.spaces.actions import ChoiceActions
 from ddpg_lightning.policy.policy import Policy
 
-POINTS, FEWEST_MOMENTS, MOST_MOMENTS = 41, 3, 25
+POINTS, FEWEST_MOMENTS, MOST_MOMENTS = 41, 7, 25
 BEYOND = 0.25  # of the width of training's range, on each side
 MOST_INPUTS, MOST_ACTIONS = 12, 24  # that get curves
-# In the action's range: the least step that has a direction, and the least stretch to report.
-LEAST_STEP, LEAST_OPPOSED = 1e-3, 0.05
+# In the action's range: the least step that has a direction, and the least stretches to report.
+LEAST_STEP, LEAST_OPPOSED, LEAST_REVERSED = 1e-3, 0.05, 0.25
 
 
 def map_responses(
@@ -89,6 +89,7 @@ def sweeps(
             reach = BEYOND * (np.ptp(ends) or abs(ends[0]) or 1)
             low = max(ends.min() - reach, min(limits.low[at], ends.min()))
             high = min(ends.max() + reach, max(limits.high[at], ends.max()))
+            low = max(low, 0) if ends.min() >= 0 else low  # such as a meal, or a concentration
             values = np.linspace(low, high, POINTS)
             values = np.unique(values.round() if is_whole[at] else values)
             readings = values[:, None]
@@ -144,26 +145,38 @@ def typical(actions: np.ndarray, quantile: float, is_ordered: bool) -> np.ndarra
 
 
 def opposed(described: dict[str, Any], ours: np.ndarray, theirs: np.ndarray) -> list[dict]:
-    """The stretches of an input over which the mean actions move in opposite directions.
+    """The stretches of an input over which the agent's mean action moves against the baseline's.
 
-    Where the baseline is flat, as at its limit, its direction is that of the whole sweep.
+    Where that is flat, as at its limit, its direction is that of the whole sweep. If it ignores
+    the input, they are the limbs of a response that turns around.
     """
-    if not (is_known := ~np.isnan(ours + theirs)).any() or ours.shape[1] < 2:
-        return []
-    counts = np.maximum((is_known[:, 1:] & is_known[:, :-1]).sum(axis=0), 1)
-    mine, others = (
-        np.nansum(np.diff(np.where(is_known, each, np.nan)), axis=0) / counts
-        for each in (ours, theirs)
-    )
-    is_monotonic = abs(others.sum()) > max(LEAST_OPPOSED, 0.9 * np.abs(others).sum())
-    directions = np.sign(np.where(np.abs(others) > LEAST_STEP, others, is_monotonic * others.sum()))
-    against = np.where(mine * directions < -LEAST_STEP, np.sign(mine), 0)
-    values, stretches, start = described["values"], [], 0
-    for sign, run in itertools.groupby(against):
+    mine, others = mean_steps(ours), mean_steps(theirs)
+    if np.abs(others).sum() <= LEAST_OPPOSED:
+        limbs = stretches(described, mine, np.abs(mine) > LEAST_STEP, LEAST_REVERSED)
+        turns = len({each["change"] > 0 for each in limbs}) > 1
+        return [each | {"against": "itself"} for each in limbs if turns]
+    overall = others.sum() * (abs(others.sum()) > 0.9 * np.abs(others).sum())
+    directions = np.sign(np.where(np.abs(others) > LEAST_STEP, others, overall))
+    found = stretches(described, mine, mine * directions < -LEAST_STEP, LEAST_OPPOSED)
+    return [each | {"against": "baseline"} for each in found]
+
+
+def stretches(
+    described: dict[str, Any], steps: np.ndarray, counts: np.ndarray, least: float
+) -> list[dict]:
+    """The runs of steps that count, in one direction, and add up to `least` or more."""
+    values, (low, high), found, start = described["values"], described["usual"], [], 0
+    for sign, run in itertools.groupby(np.sign(steps) * counts):
         stop = start + len(list(run))
-        if sign and abs(change := float(mine[start:stop].sum())) >= LEAST_OPPOSED:
-            ends, (low, high) = (values[start], values[stop]), described["usual"]
-            stretch = {"from": ends[0], "to": ends[1], "change": change}
-            stretches.append(stretch | {"is_usual": ends[0] < high and ends[1] > low})
+        if sign and abs(change := float(steps[start:stop].sum())) >= least:
+            stretch = {"from": values[start], "to": values[stop], "change": change}
+            found.append(stretch | {"is_usual": values[start] < high and values[stop] > low})
         start = stop
-    return stretches
+    return found
+
+
+def mean_steps(actions: np.ndarray) -> np.ndarray:
+    """From each reading to the next, over the moments that have both."""
+    steps = np.diff(actions)
+    means: np.ndarray = np.nansum(steps, axis=0) / np.maximum((~np.isnan(steps)).sum(axis=0), 1)
+    return means
