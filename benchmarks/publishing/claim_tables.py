@@ -214,7 +214,13 @@ def plants_table() -> str:
                     for who in ("agent", "baseline")
                 )
                 lines.append(["" if suffix else label, figure_name, theirs[0], ", ".join(ours)])
-    return table(["plant", "mean of", "baseline", "agent, by seed"], lines)
+        for place, margin in enumerate(plants.MARGINS.values() if plant.has_margins else ()):
+            ours, theirs = (
+                [run[f"{who}_margins"].split()[place] for run in runs]
+                for who in ("agent", "baseline")
+            )
+            lines.append(["", margin, theirs[0], ", ".join(ours)])
+    return table(["plant", "figure", "baseline", "agent, by seed"], lines)
 
 
 def starts_table() -> str:
