@@ -87,7 +87,7 @@ def measure(run: Path, plant: Plant) -> Row:
 
 def margins_of(run: Path) -> dict[str, list[float]]:
     """As `audit` finds them: the last level of each kind that a player withstands."""
-    agent, name, _, bounds = open_saved(run)
+    agent, name, _, bounds, _ = open_saved(run)
     players = {"agent": agent, "baseline": baseline_player(name, agent.env)}
     with contextlib.closing(Pool()) as pool:
         budget = Budget(pool, players | {"random": RandomPlayer(agent.env)}, 10**9, lambda *_: None)

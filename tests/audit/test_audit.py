@@ -16,6 +16,7 @@ from ddpg_lightning import load_config
 from ddpg_lightning.audit import evidence, plots
 from ddpg_lightning.audit.maps import opposed
 from ddpg_lightning.audit.responses import Responder, with_readings
+from ddpg_lightning.config.bounds import Bound, bound_text
 from ddpg_lightning.config.loading import config_to_yaml
 from ddpg_lightning.envs.simulator import Simulator
 from ddpg_lightning.policy.file import save_policy
@@ -52,7 +53,9 @@ class Vessel(Tank):
 
     def step(self, action):
         *rest, _ = super().step(action)
-        return *rest, {"height": 9 if self.leak < -0.9999 else abs(self.level)}
+        spills = self.leak < -0.9999
+        height = 9 if spills else abs(self.level)
+        return *rest, {"height": height, "spills": spills, "net": spills - 0.01}
 
 
 def gentle(observation):
@@ -60,7 +63,11 @@ def gentle(observation):
     return [wanted + 0.1 * (wanted - level)]
 
 
-def written(weights=(-1, 2), **settings):
+def wide_open(observation):
+    return [2]
+
+
+def written(weights=(-1, 2), record=None, **settings):
     """A run whose policy sets the valve to `weights` · observation. (−1, 2) is deadbeat."""
     config = load_config(None, TANK | settings)
     simulator = Simulator(config.env)
@@ -75,7 +82,9 @@ def written(weights=(-1, 2), **settings):
     spaces = simulator.observations, simulator.actions
     folder = RunFolder.create(dataclasses.replace(config, run_dir="run"))
     folder.config.write_text(config_to_yaml(config))
-    save_policy(Policy(operations, *spaces, config.env, config.policy, seen), folder)
+    save_policy(
+        Policy(operations, *spaces, config.env, config.policy, seen, **record or {}), folder
+    )
     return folder.path
 
 
@@ -139,6 +148,74 @@ def test_the_search_finds_a_corner_that_no_draw_meets_and_its_command_replays_it
     assert (worst["values"]["kwargs.leak"], worst["repeats"]) == (-1, True)
     assert max(worst["traces"]["baseline"]["height"]["values"]) == 9
     assert replayed(command, worst["command"])["mean"] == worst["agent"]["return"]
+
+
+def test_one_event_in_the_search_breaks_a_sum_of_at_most_0_unless_others_offset_it(audited):
+    bounds = {f"require.{name}.max": 0 for name in ("spills", "net")}
+    sums = {f"env.metrics.{name}": "sum" for name in ("spills", "net")}
+    run = written(**bounds, **sums, **{"env.randomize.leak": [-1, 0], "baseline": None})
+    code, report = audited(run, "require.height.max=99", steps=1500)
+    assert (code, report["broken_bounds"]) == (3, ["spills.max"])
+    code, report = audited(run, "require.spills.max=1", "require.height.max=99", steps=1500)
+    warned = [each for each in report["findings"] if "its worst episode has" in each["text"]]
+    assert (code, [each["severity"] for each in warned]) == (0, ["warning"] * 2)
+    assert "No episode was outside" not in Path("run/audit.html").read_text()
+
+
+@pytest.mark.usefixtures("audited")
+@pytest.mark.parametrize(
+    ("record", "headline"),
+    [
+        ({"broken_bounds": (bound_text(Bound("height", "max", 0.1).verdict(1)),)}, "broke a bound"),
+        ({"unchecked_bounds": ("height.max",)}, "neither it nor this audit checked"),
+        ({}, "No bound was checked"),
+    ],
+)
+def test_a_bare_file_fails_on_a_recorded_bound_until_that_is_checked(command, record, headline):
+    bare = written(record=record) / "policy.safetensors", f"env.id={HERE}:Vessel", "--steps=60"
+    code, out, _ = command("audit", *bare)
+    assert (code, headline in out.splitlines()[0]) == (3 * bool(record), True)
+    assert "A policy file holds no `require`" in out
+    assert "run states no" not in out + Path("run/policy.audit.html").read_text()
+    assert command("audit", *bare, "require.length.max=10").code == 3 * bool(record)
+    code, out, _ = command("audit", *bare, "require.height.max=5")
+    assert (code, "ts run" in out) == (0, bool(record))
+
+
+def test_another_comparison_leaves_the_guards_fallback(audited, command):
+    run = written(**{"policy.guard": [{"if": "level > -9", "then": "fallback"}]})
+    _, own = audited(run, steps=200)
+    _, other = audited(run, f"--baseline={HERE}:wide_open", steps=200)
+    curves, again = (
+        response(other, "level")[0]["curves"],
+        replayed(command, other["usual"]["command"]),
+    )
+    assert other["usual"]["agent"]["return"] == own["usual"]["baseline"]["return"]
+    assert curves["agent"] == response(own, "level")[0]["curves"]["baseline"]
+    assert set(curves["baseline"]) == {2}
+    assert again["mean"] == pytest.approx(other["usual"]["agent"]["return"])
+    assert again["baseline"]["mean"] == pytest.approx(other["usual"]["baseline"]["return"])
+    assert f"falls back, <code>{HERE}:gentle</code>" in Path("run/audit.html").read_text()
+
+
+@pytest.mark.parametrize("first", ["height", "reward", "valve"])
+def test_a_trace_keeps_its_inputs_whatever_their_names(audited, first):
+    run = written(**{"env.names": [first, "wanted"], "baseline": None})
+    episode = audited(run, steps=300)[1]["worst_episodes"][0]
+    trace, column = episode["traces"]["agent"], episode["metric_columns"]["height"]
+    assert set(trace) == {"wanted", "valve", "reward", "height", f"{first}_"}
+    assert max(trace[column]["values"]) == pytest.approx(episode["agent"]["metrics"]["height"])
+    assert column == list(trace)[-1]
+
+
+def test_a_collapse_is_not_compared_with_a_baseline_that_has_no_return_to_lose(audited):
+    _, report = audited(
+        written(), f"baseline={HERE}:wide_open", "require.height.max=99", steps=2500
+    )
+    assert report["margins"]["kinds"]["delay"]["agent"]["why"] == ["return"]
+    assert report["margins"]["return_floors"]["baseline"] is None
+    assert not any("The baseline holds" in each["text"] for each in report["findings"])
+    assert "The baseline was judged on its bounds alone" in Path("run/audit.html").read_text()
 
 
 def test_workers_give_the_same_evidence(audited):

@@ -49,6 +49,15 @@ def test_an_action_with_no_effect_is_named_early_and_at_the_end(diagnosed, caplo
     assert "--resume" not in out
 
 
+def test_a_guard_that_overrides_the_agent_is_named(diagnosed, caplog):
+    rule = "policy.guard={if: 'observation[0] > -9', then: {action: 0.5}}"
+    settings = "env.id=tests.control.plants:Tank", "stop.max_steps=1000", "warmup_steps=900"
+    cause, out = diagnosed(rule, *settings)
+    assert cause == "overridden"
+    assert "policy.guard overrides action at 100% of the steps" in out
+    assert "step() applies it" not in out + caplog.text
+
+
 def test_hidden_state_is_answered_with_a_stack(diagnosed, caplog):
     cause, out = diagnosed(f"env.id={HERE}:blind_pendulum", "stop.max_steps=1000")
     assert cause == "hidden_state"

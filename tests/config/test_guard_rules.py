@@ -84,6 +84,7 @@ def test_rules_conflict_only_if_both_can_apply(first, second, conflicts):
         ("print('x') > 0", "fallback", "is not allowed"),
         ("x.real > 0", "fallback", "has no 'x.real'"),
         ("x = 1", "fallback", "cannot be read: invalid syntax"),
+        ("x < 1  # low\nor y > 2", "fallback", "takes no comment"),
         ("x", "fallback", "'x' is no comparison"),
         ("x < 1e999", "fallback", "is not allowed"),
         ("x < " + "1 + " * 100 + "1", "fallback", "limit of 300 characters"),

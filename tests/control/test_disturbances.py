@@ -67,6 +67,22 @@ def test_actions_arrive_late_and_scaled(overrides, actions, applied):
     assert play(actions, *overrides)[1] == applied
 
 
+@pytest.mark.parametrize("delay", [0, 1, 3, 12])
+@pytest.mark.parametrize(("actions", "movement"), [([3] * 6, 0), ([3, 2] * 8, 1)])
+def test_delay_adds_no_movement(delay, actions, movement):
+    settings = [
+        f"env.id={HERE}:Echo",
+        "env.metrics.movement=built-in",
+        f"env.disturb.delay={delay}",
+    ]
+    with contextlib.closing(Simulator(load_config(None, settings).env)) as simulator:
+        for seed in 0, 1:
+            simulator.reset(seed, "the test")
+            for each in actions:
+                simulator.step(np.float32([each]))
+            assert simulator.metrics.reduced() == {"movement": movement}
+
+
 def test_noise_is_on_the_named_floats_and_stays_in_their_space():
     seen, _ = play([0] * 2000, "env.disturb.noise=0.1")
     celsius, *mode, flow = seen.T

@@ -1,13 +1,17 @@
 """`Interlocked` fails on a single step that breaks the rule, so a run that ends has kept it."""
 
+import contextlib
 import csv
 import json
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 
-from ddpg_lightning import RunError, Status, load_policy
+from ddpg_lightning import InputError, RunError, Status, load_config, load_policy
+from ddpg_lightning.envs.simulator import Simulator
+from ddpg_lightning.evaluation.baselines import guarding_for
 from tests.control.plants import Counting, Interlocked
 from tests.helpers import rows, small
 from tests.policy.made_up import made_up_policy
@@ -146,6 +150,60 @@ def test_under_residual_the_fallback_drops_the_correction(command, trained):
 def test_what_could_not_hold_is_refused_before_a_step(command, more, message):
     code, _, err = command("train", *small(*GUARDED, *more))
     assert (code, message in err) == (2, True), err
+
+
+class Raised(gymnasium.ActionWrapper):
+    def action(self, action):
+        return action + 0.3
+
+
+class RaisedInPlace(gymnasium.Wrapper):
+    def step(self, action):
+        action += 0.3
+        return self.env.step(action)
+
+
+class Bounded(gymnasium.Wrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        self.action_space = env.unwrapped.action_space
+
+
+def levels_through(wrappers, then="{valve: {max: 0}}", *more):
+    """Of a tank that is asked to fill, in two episodes."""
+    settings = "env.id=tests.control.plants:Tank", "baseline=tests.control.plants:Alternating"
+    rule = f"policy.guard={{if: level > -9, then: {then}}}"
+    wrappers = "env.wrappers=" + wrappers.replace("HERE", "tests.control.test_guard")
+    config = load_config(None, [*PLANT[1:], *settings, rule, wrappers, *more])
+    guarding, levels = guarding_for(config.policy, config.env, config.baseline), []
+    with contextlib.closing(Simulator(config.env, guarding=guarding)) as simulator:
+        for seed in 0, 1:
+            simulator.reset(seed, "the test")
+            levels += [simulator.step(np.float32([1])).observation[0] for _ in range(2)]
+    return levels
+
+
+@pytest.mark.parametrize(
+    "wrappers",
+    [
+        "[HERE:Raised]",
+        "[HERE:RaisedInPlace, RecordEpisodeStatistics]",
+        "[{name: StickyAction, args: {repeat_action_probability: 0.1}}]",
+    ],
+)
+def test_limits_refuse_a_wrapper_that_keeps_the_space_and_changes_the_action(wrappers):
+    with pytest.raises(InputError, match=r"(Raised|InPlace|StickyAction) changes the action"):
+        levels_through(wrappers)
+    assert levels_through(wrappers, "fallback")[0] < 0
+
+
+@pytest.mark.parametrize(
+    "wrappers", ["[{name: RepeatAction, args: {num_repeats: 2}}]", "[ClipAction, HERE:Bounded]"]
+)
+def test_limits_hold_through_a_wrapper_that_passes_the_action_on(wrappers):
+    assert levels_through(wrappers) == [0] * 4
+    disturbed = levels_through(wrappers, "{valve: -1}", "env.disturb={delay: 1, gain: 2}")
+    assert disturbed[0] == 0 > disturbed[1]
 
 
 def test_the_actor_finds_a_better_action_inside_a_narrow_limit(train_small):

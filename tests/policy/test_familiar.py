@@ -5,7 +5,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from ddpg_lightning import Status, load_policy
+from ddpg_lightning import InputError, Status, load_policy
 from ddpg_lightning.config.bounds import Bound
 from ddpg_lightning.evaluation.score import Score
 from ddpg_lightning.experience.good_episodes import good_episodes
@@ -82,3 +82,15 @@ def test_a_run_saves_the_region_of_its_episodes(trained, command):
     assert policy.distance(np.zeros(3)) == pytest.approx(0, abs=0.2)
     noisy = "env.wrappers=tests.policy.test_familiar:Doubled"
     assert "observation was unfamiliar at" in command("evaluate", "run", noisy, "--episodes=2").out
+
+
+def test_an_option_that_does_not_exist_is_invalid_and_only_a_wrong_shape_raises():
+    policy, nested = made_up_policy("discrete", "box"), made_up_policy("nested", "box")
+    assert policy.status(11) is Status.INVALID
+    assert policy.status([8, 6, 8.5, np.nan]).tolist() == [Status.OK] + [Status.INVALID] * 3
+    batch = [{"a": (0, [0, 1]), "b": [1, last]} for last in (0, 3)]
+    assert nested.status(batch).tolist() == [Status.OK, Status.INVALID]
+    with pytest.raises(InputError, match="shape"):
+        policy.status([[8, 8]])
+    with pytest.raises(InputError, match="outside"):
+        policy(11)

@@ -14,15 +14,23 @@ import numpy as np
 
 from ddpg_lightning.audit import margins, traces
 from ddpg_lightning.audit.conditions import Condition
-from ddpg_lightning.audit.findings import findings_of
+from ddpg_lightning.audit.findings import checked_bounds, findings_of
 from ddpg_lightning.audit.maps import map_responses
-from ddpg_lightning.audit.playing import AGENT, BASELINE, RANDOM, Budget, description_in, tried
+from ddpg_lightning.audit.playing import (
+    AGENT,
+    BASELINE,
+    RANDOM,
+    Budget,
+    Played,
+    description_in,
+    tried,
+)
 from ddpg_lightning.audit.responses import Responder
 from ddpg_lightning.audit.search import Found, Space, search, worst_first
 from ddpg_lightning.audit.untested import untested
 from ddpg_lightning.audit.violations import Usual, figures_of, lead_of, play_usual
-from ddpg_lightning.config.bounds import SUCCESS_KEYS, Bound
-from ddpg_lightning.config.forms import INTERVENTIONS, is_built_in
+from ddpg_lightning.config.bounds import FLAGS, Bound, bound_named_in
+from ddpg_lightning.config.forms import INTERVENTIONS
 from ddpg_lightning.config.loading import load_config
 from ddpg_lightning.config.schema import HeldOutConfig
 from ddpg_lightning.envs.metrics import with_reductions
@@ -41,10 +49,18 @@ QUERIES_PER_STEP = 0.05  # of the baseline, for the maps
 
 
 def audit(
-    source: Path, overrides: Sequence[str], steps: int, report: Callable[[str, int], None]
+    source: Path,
+    overrides: Sequence[str],
+    steps: int,
+    report: Callable[[str, int], None],
+    baseline: str | None = None,
 ) -> dict[str, Any]:
-    """`report` hears the stage, and the steps spent so far."""
-    agent, name, new_metrics, bounds = open_saved(source, overrides=overrides)
+    """`report` hears the stage, and the steps spent so far.
+
+    `baseline` takes the place of the run's as the comparison, and not as the guard's fallback.
+    """
+    agent, name, new_metrics, bounds, fallback = open_saved(source, overrides=overrides)
+    name, compared = baseline or name, [f"--baseline={baseline}"] if baseline else []
     folder, env, policy = RunFolder(source), agent.env, agent.policy
     file = folder.policy if folder.path.is_dir() else folder.path
     checksum, bounds = hashlib.sha256(file.read_bytes()), with_reductions(bounds, env.metrics)
@@ -52,9 +68,12 @@ def audit(
         policy.seen = policy.seen._replace(samples=np.load(folder.samples))
     players: dict[str, Player] = {AGENT: agent, RANDOM: RandomPlayer(env)}
     players |= {BASELINE: baseline_player(name, env)} if name else {}
+    spare = None
+    if fallback and not policy.is_correction:
+        spare = players[BASELINE] if fallback == name else baseline_player(fallback, env)
 
     def replay(condition: Condition, *flags: str) -> str:
-        return condition.command(source, overrides, *flags)
+        return condition.command(source, overrides, *compared, *flags)
 
     with contextlib.closing(pool_for(env)) as pool:
         budget, space = Budget(pool, players, steps, report), Space(env)
@@ -71,7 +90,7 @@ def audit(
         found = search(budget, space, bounds, usual.episodes)
 
         budget.begin("maps", 0)
-        maps = maps_of(agent, budget, usual)
+        maps = maps_of(agent, spare, budget, usual)
 
         budget.begin("traces", budget.left)
         columns = column_chooser(agent, maps, bounds)
@@ -89,7 +108,11 @@ def audit(
             "file": file.name,
             "sha256": checksum.hexdigest(),
             "guard": [rule.text for rule in policy.guard.rules] if policy.guard else [],
+            "fallback": fallback,
+            "has_config": folder.config.is_file(),
             "is_trained": policy.is_trained,
+            "broke": {bound_named_in(each): each for each in policy.broken_bounds},
+            "was_not_checked": list(policy.unchecked_bounds),
             "cautions": policy.cautions(),
             "set_points": set_points(agent),
         },
@@ -119,15 +142,20 @@ def audit(
     }
     findings = findings_of(evidence)
     broken = list(dict.fromkeys(each["bound"] for each in findings if each["bound"]))
+    checked = checked_bounds(evidence)
     return evidence | {
         "broken_bounds": broken,
+        "unchecked_bounds": [each for each in policy.unchecked_bounds if each not in checked],
         "findings": findings,
         "untested": untested(evidence),
     }
 
 
-def maps_of(agent: PolicyPlayer, budget: Budget, usual: Usual) -> dict[str, Any]:
-    responder = Responder.of(agent, budget.players.get(BASELINE), description_in(usual.episodes))
+def maps_of(
+    agent: PolicyPlayer, spare: Player | None, budget: Budget, usual: Usual
+) -> dict[str, Any]:
+    rival = budget.players.get(BASELINE)
+    responder = Responder.of(agent, rival, spare, description_in(usual.episodes))
     labels = list(agent.policy.observations.labels(agent.env.names))
     names = labels, responder.actions.labels(agent.env.action_names)
     visited = np.array([row for each in usual.episodes for row in each.inputs])
@@ -139,22 +167,21 @@ def maps_of(agent: PolicyPlayer, budget: Budget, usual: Usual) -> dict[str, Any]
 
 def column_chooser(
     agent: PolicyPlayer, maps: dict[str, Any], bounds: Sequence[Bound]
-) -> Callable[[list[str]], list[str]]:
-    actions = maps["actions"]
+) -> Callable[[Played], traces.Columns]:
     responses = sorted(
-        (r for each in actions for r in each["responses"]), key=lambda r: -r["influence"]
+        (r for each in maps["actions"] for r in each["responses"]), key=lambda r: -r["influence"]
     )
-    others = [each["name"] for each in actions[: traces.MOST_ACTIONS]]
-    others += [*(bound.metric for bound in bounds), INTERVENTIONS]
+    metrics = [*(bound.metric for bound in bounds), INTERVENTIONS]
     inputs = [each["input"] for each in responses]
-    return partial(traces.shown_columns, inputs=inputs, wanted=set_points(agent), others=others)
+    return partial(traces.shown_columns, inputs=inputs, wanted=set_points(agent), metrics=metrics)
 
 
-def one_episode_breaks(bound: Bound) -> bool:
+def one_episode_breaks(bound: Bound, found: Sequence[Found]) -> bool:
     """Whether no other episodes could make up for one outside it."""
-    is_never = (bound.side, bound.limit) == ("max", 0)
-    is_never &= is_built_in(bound.metric) or bound.metric == INTERVENTIONS
-    is_always = (bound.side, bound.limit) == ("min", 1) and bound.metric in SUCCESS_KEYS
+    values = (each.value(bound) for each in found if each.score.returns)
+    has_room = any(value is not None and bound.slack(value) > 0 for value in values)
+    is_never = bound.limit == 0 and not has_room
+    is_always = (bound.side, bound.limit) == ("min", 1) and bound.metric in FLAGS
     return bound.every_episode or is_never or is_always
 
 
@@ -174,7 +201,7 @@ def search_figures(
                 "worst_before": before,
                 "worst": after,
                 "is_outside": bool(is_outside),
-                "is_broken": bool(bound and is_outside and one_episode_breaks(bound)),
+                "is_broken": bool(bound and is_outside and one_episode_breaks(bound, found)),
             }
         )
     failed = [

@@ -32,7 +32,7 @@ class Finding(NamedTuple):
 
 
 def findings_of(evidence: Evidence) -> list[dict[str, Any]]:
-    checks = violations, failures, behind, thin_margins, opposed, unfamiliar, activity
+    checks = violations, on_record, failures, behind, thin_margins, opposed, unfamiliar, activity
     found = [each for check in checks for each in check(evidence)]
     return [each._asdict() for each in sorted(found, key=lambda f: SEVERITIES.index(f.severity))]
 
@@ -59,11 +59,39 @@ def violations(evidence: Evidence) -> Iterator[Finding]:
             low, high = map(number, ends)
             text = f"The agent keeps {bound}, but not clearly: the mean may be {low} to {high}."
             yield Finding(WARNING, "bounds", text)
+        if ours["kept"] and target["is_outside"] and not target["is_broken"]:
+            text = (
+                f"The agent keeps {bound}, but its worst episode has {worst}. Of "
+                f"{ours['episodes']:,} drawn at random, {ours['outside']:,} went past the limit."
+            )
+            yield Finding(WARNING, "episodes", text)
+
+
+def checked_bounds(evidence: Evidence) -> list[str]:
+    return [f"{each['metric']}.{each['side']}" for each in evidence["usual"]["agent"]["bounds"]]
+
+
+def on_record(evidence: Evidence) -> Iterator[Finding]:
+    """The policy's shortcomings, as its run recorded them."""
+    policy, checked = evidence["policy"], checked_bounds(evidence)
+    left = "This audit did not check it{}: give its limit, as `require.{}=LIMIT`."
+    for name, words in policy["broke"].items():
+        text = f"In its run, this policy broke the bound {words}."
+        if name in checked:
+            yield Finding(WARNING, "policy", text)
+        else:
+            yield Finding(FAILURE, "policy", f"{text} {left.format(' again', name)}", name)
+    for name in policy["was_not_checked"]:
+        text = f"Its run did not check this policy against the bound {name}."
+        if name in checked:
+            yield Finding(NOTE, "policy", f"{text} This audit does.")
+        else:
+            yield Finding(FAILURE, "policy", f"{text} {left.format(' either', name)}")
+    if not policy["is_trained"]:
+        yield Finding(WARNING, "policy", "This policy is untrained: it had had no update.")
 
 
 def failures(evidence: Evidence) -> Iterator[Finding]:
-    if not evidence["policy"]["is_trained"]:
-        yield Finding(WARNING, "policy", "This policy is untrained: it had had no update.")
     for who in "agent", "baseline":
         if failed := evidence["usual"].get(who, {}).get("failed"):
             text = (
@@ -104,8 +132,8 @@ def thin_margins(evidence: Evidence) -> Iterator[Finding]:
         levels = [each["level"] for each in margin["levels"]]
         if ours and ours["fails_at"] is not None:
             text = f"With {disturbance_text(kind, ours['fails_at'])}, {reasons_text(ours['why'])}."
-            # Against a bound that it breaks anyway, the baseline has no margin to compare.
-            held = theirs and set(ours["why"]) - broken_undisturbed(evidence) and theirs["holds_to"]
+            # The baseline has no margin to compare by a measure that it is not judged on.
+            held = theirs and set(ours["why"]) - not_judged_on(evidence) and theirs["holds_to"]
             if held and levels.index(held) >= levels.index(ours["fails_at"]):
                 text += f" The baseline holds to {level_text(kind, held)}."
                 yield Finding(WARNING, "margins", text)
@@ -120,7 +148,16 @@ def thin_margins(evidence: Evidence) -> Iterator[Finding]:
             yield Finding(NOTE, "margins", text)
 
 
-def broken_undisturbed(evidence: Evidence, who: str = "baseline") -> set[str]:
+def has_floor(evidence: Evidence, who: str) -> bool:
+    """Whether a player's margins can end in a collapse of its return."""
+    return evidence["margins"]["return_floors"][who] is not None
+
+
+def not_judged_on(evidence: Evidence, who: str = "baseline") -> set[str]:
+    return broken_undisturbed(evidence, who) | (set() if has_floor(evidence, who) else {"return"})
+
+
+def broken_undisturbed(evidence: Evidence, who: str) -> set[str]:
     """The bounds that a player's margins leave out."""
     verdicts = evidence["margins"]["undisturbed"][who]["bounds"]
     return {f"{each['metric']}.{each['side']}" for each in verdicts if not each["kept"]}

@@ -31,7 +31,7 @@ def map_responses(
     """`names` are the inputs' and the actions'. `visited` are inputs that the actor has had."""
     policy, (input_names, action_names) = responder.policy, names
     count = MOST_MOMENTS
-    if responder.baseline or responder.corrected:  # which may be slow
+    if responder.baseline or responder.corrected or responder.fallback:  # which may be slow
         count = int(np.clip(most_queries / (POINTS * len(input_names)), FEWEST_MOMENTS, count))
     moments = np.random.default_rng(0).permutation(visited)[:count]
     low, high, is_whole = responder.actions.limits()

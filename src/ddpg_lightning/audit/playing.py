@@ -18,7 +18,7 @@ from ddpg_lightning.envs.simulator import Description, Outcome, Simulator
 from ddpg_lightning.errors import SimulatorError
 from ddpg_lightning.evaluation.players import Player, PolicyPlayer
 from ddpg_lightning.evaluation.score import Score
-from ddpg_lightning.evaluation.trace import row_of
+from ddpg_lightning.evaluation.trace import row_of, row_parts
 
 ROLE, AGENT, BASELINE, RANDOM = "audit", "agent", "baseline", "random"
 INPUTS_KEPT = 16  # at least, of an episode that has so many
@@ -36,6 +36,7 @@ class Played(NamedTuple):
     rows: Sequence[Row] = ()  # of its trace
     inputs: Sequence[np.ndarray] = ()  # some of the actor's, evenly spaced
     description: Description | None = None
+    widths: Sequence[int] = ()  # of a row's observation, action, reward and metrics
 
 
 class Case(NamedTuple):
@@ -94,7 +95,9 @@ class PlayCase:
             return Played(score, simulator.steps)
         refuse_unseen(self.new_metrics, simulator.metrics)
         description = simulator.description() if is_traced else None
-        return Played(score, simulator.steps, rows, sampler.kept if sampler else (), description)
+        widths = list(map(len, row_parts(simulator))) if is_traced else []
+        inputs = sampler.kept if sampler else []
+        return Played(score, simulator.steps, rows, inputs, description, widths)
 
 
 class Budget:

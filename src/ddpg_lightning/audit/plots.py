@@ -80,8 +80,9 @@ def margins_plot(margins: dict[str, Any]) -> bytes:
     return svg.getvalue()
 
 
-def trace_plot(traces: dict[str, Any], wanted: dict[str, str], bounds: list[dict]) -> bytes:
-    ours = traces["agent"]
+def trace_plot(episode: dict[str, Any], wanted: dict[str, str], bounds: list[dict]) -> bytes:
+    traces, ours = episode["traces"], episode["traces"]["agent"]
+    metrics = {column: metric for metric, column in episode["metric_columns"].items()}
     wanted = {name: goal for name, goal in wanted.items() if name in ours and goal in ours}
     names = [name for name in ours if name in wanted or name not in wanted.values()]
     with panels_in(svg := io.BytesIO(), len(names), columns_for(len(names)), 1.7) as panels:
@@ -93,9 +94,10 @@ def trace_plot(traces: dict[str, Any], wanted: dict[str, str], bounds: list[dict
             if goal := ours.get(wanted.get(name)):
                 panel.step(goal["steps"], goal["values"], "k--", linewidth=0.8, where="post")
             for bound in bounds:
-                if bound["metric"] == name and bound["every_episode"]:
+                if bound["metric"] == metrics.get(name) and bound["every_episode"]:
                     panel.axhline(bound["limit"], color=RED, linestyle=":")
-            panel.set_title(short(name))
+            metric = metrics.get(name, name)
+            panel.set_title(short(metric) + " (the metric)" * (metric != name))
             panel.grid(alpha=0.25)
         panels[0].figure.supxlabel("step", fontsize=9)
     return svg.getvalue()

@@ -34,27 +34,36 @@ class Responder:
     actions: ActionAdapter  # in which responses are given
     baseline: Respond | None
     corrected: Respond | None  # the controller under `Residual`
+    fallback: Respond | None = None  # the guard's
 
     @classmethod
-    def of(cls, agent: PolicyPlayer, rival: Player | None, described: Description) -> "Responder":
-        """Under `Residual`, the agent's response is the whole action."""
+    def of(
+        cls, agent: PolicyPlayer, rival: Player | None, spare: Player | None, described: Description
+    ) -> "Responder":
+        """`spare` is the guard's fallback. Under `Residual`, a response is the whole action."""
         policy, wrappers = agent.policy, agent.env.wrappers
         own = described.observations.space, described.actions.space
         observations, actions = described.plant_spaces or own
         residual = [each for each in wrappers if each["name"] == "Residual"]
         is_whole = observations == own[0] and bool(residual) and isinstance(actions, spaces.Box)
         is_whole &= not described.wrappers_change_actions or len(wrappers) == 1
-        adapter, baseline, corrected = policy.actions, None, None
+        adapter, corrected = policy.actions, None
         if is_whole:
             make = ControllerMaker(residual[0]["args"]["controller"], "Residual's controller")
             corrected = controller_response(make, policy, adapter := action_adapter(actions))
-        if isinstance(rival, ControllerPlayer):
-            if is_whole or ((observations, actions) == own and not residual):
-                baseline = controller_response(rival.make, policy, adapter)
-        elif isinstance(rival, PolicyPlayer) and rival.env.wrappers == wrappers:
-            other = cls(rival.policy, adapter, None, corrected)
-            baseline = lambda flat: other(first_inputs(other.policy, flat)).agent  # noqa: E731
-        return cls(policy, adapter, baseline, corrected)
+
+        def response_of(player: Player | None) -> Respond | None:
+            is_comparable = is_whole or ((observations, actions) == own and not residual)
+            if isinstance(player, ControllerPlayer) and is_comparable:
+                return controller_response(player.make, policy, adapter)
+            if isinstance(player, PolicyPlayer) and player.env.wrappers == wrappers:
+                other = cls(player.policy, adapter, None, corrected)
+                return lambda flat: other(first_inputs(other.policy, flat)).agent
+            return None
+
+        baseline = response_of(rival)
+        fallback = baseline if spare is rival else response_of(spare)
+        return cls(policy, adapter, baseline, corrected, fallback)
 
     def __call__(self, inputs: np.ndarray) -> Response:
         """`inputs` are the actor's, [N, input]."""
@@ -68,7 +77,9 @@ class Responder:
         is_guarded = np.zeros(agent.shape, bool)
         if guard := policy.guard:
             low, high, falls_back = guard.verdict(flat)
-            spare = 0.0 if policy.is_correction else baseline
+            spare = np.full(agent.shape, 0.0 if policy.is_correction else np.nan)
+            if self.fallback and falls_back.any():
+                spare = baseline if self.fallback is self.baseline else self.fallback(flat)
             agent = np.clip(np.where(falls_back[:, None], spare, agent), low, high)
             is_guarded = falls_back[:, None] | (low > guard.low) | (high < guard.high)
         if self.corrected:

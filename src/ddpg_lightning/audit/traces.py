@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,11 @@ from ddpg_lightning.evaluation.score import Score
 from ddpg_lightning.evaluation.trace import names_of
 
 MOST_INPUTS, MOST_ACTIONS, MOST_POINTS = 5, 4, 1200
+
+
+class Columns(NamedTuple):
+    names: list[str]
+    of_metrics: dict[str, str]  # the column of each bounded metric
 
 
 def worst_episodes(
@@ -39,7 +45,7 @@ def traced(
     budget: Budget,
     space: Space,
     worst: tuple[list[str], Found],
-    columns: Callable[[list[str]], list[str]],
+    columns: Callable[[Played], Columns],
     replay: Callable[..., str],
 ) -> dict[str, Any]:
     """With no steps left, it has the agent's figures and the command, and no trace."""
@@ -50,7 +56,7 @@ def traced(
     scores = {who: each.score for who, each in again.items()} | {AGENT: score}
     point = space.point_of(worst[1].case)
     ours = again.get(AGENT)
-    names = columns(names_of(ours.rows[0])) if ours else []
+    names, of_metrics = columns(ours) if ours else Columns([], {})
     return {
         "worst_by": worst_by,
         "seed": seed,
@@ -62,20 +68,25 @@ def traced(
             for who in (AGENT, BASELINE)
             if who in scores
         },
+        "metric_columns": of_metrics,
         "traces": {who: trace_of(each, names) for who, each in again.items() if ours},
     }
 
 
 def shown_columns(
-    names: list[str], inputs: Sequence[str], wanted: Mapping[str, str], others: Sequence[str]
-) -> list[str]:
-    """`inputs` has the most influential first. `others` are the actions and bounded metrics."""
-    measured = [name for name in dict.fromkeys([*wanted, *inputs, *names]) if name in names]
-    observed = names[: min(map(names.index, {*others, "reward"} & {*names}))]
-    measured = [name for name in measured if name in observed and name not in wanted.values()]
+    played: Played, inputs: Sequence[str], wanted: Mapping[str, str], metrics: Sequence[str]
+) -> Columns:
+    """`inputs` has the most influential first. A name may recur in another part of a row."""
+    names = names_of(played.rows[0])
+    pairs = zip((name for name, _ in played.rows[0]), names, strict=True)
+    observed, actions, reward, figures = (dict(islice(pairs, each)) for each in played.widths)
+    ranked = dict.fromkeys([*wanted, *inputs, *observed])
+    measured = [name for name in ranked if name in observed and name not in wanted.values()]
     goals = [wanted[name] for name in measured[:MOST_INPUTS] if name in wanted]
-    chosen = {*measured[:MOST_INPUTS], *goals, *others, "reward"}
-    return [name for name in names if name in chosen]
+    of_metrics = {name: figures[name] for name in metrics if name in figures}
+    chosen = {observed.get(name) for name in (*measured[:MOST_INPUTS], *goals)}
+    chosen |= {*islice(actions.values(), MOST_ACTIONS), *reward.values(), *of_metrics.values()}
+    return Columns([name for name in names if name in chosen], of_metrics)
 
 
 def trace_of(played: Played, chosen: Sequence[str]) -> dict[str, Any]:

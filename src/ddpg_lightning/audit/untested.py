@@ -49,10 +49,11 @@ def not_given(evidence: Evidence) -> Iterator[str]:
     usual, env, measured = evidence["usual"], evidence["env"], evidence["margins"]
     if env["id"] == FITTED_PLANT:
         yield "The model's errors. It was fitted to logs, and may be wrong far from them."
+    lacks = "The run states no" if evidence["policy"]["has_config"] else "A policy file holds no"
     if not usual["agent"]["bounds"]:
-        yield "Any limit. The run states none in `require`, so nothing here could break one."
+        yield f"Any limit. {lacks} `require`, so nothing here could break one."
     if not evidence["baseline"]:
-        yield "A comparison. The run names no `baseline`."
+        yield f"A comparison. {lacks} `baseline`."
     elif not usual["lead"]:
         yield "The lead, since the two players' rewards may be wrapped differently."
     if usual["are_all_equal"]:

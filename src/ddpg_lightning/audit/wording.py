@@ -38,6 +38,12 @@ def reasons_text(reasons: list[str]) -> str:
     return " and ".join(REASONS.get(each) or f"{each} breaks" for each in reasons)
 
 
+def why_no_floor(margins: dict[str, Any]) -> str:
+    if margins["random_return"] is None:
+        return "since random actions gave no return to compare"
+    return "since its return is no better than that of random actions"
+
+
 def limit_text(verdict: dict[str, Any]) -> str:
     side = "most" if verdict["side"] == "max" else "least"
     scope = "in every episode" if verdict["every_episode"] else "on average"

@@ -16,6 +16,7 @@ from ddpg_lightning.evaluation.candidate import Candidate
 from ddpg_lightning.experience.dataset import ExperienceDataset
 from ddpg_lightning.plant.series import Series
 from ddpg_lightning.plant.symptoms import has_effect, helpful_history
+from ddpg_lightning.policy.guard import Guard
 from ddpg_lightning.text import count_of, one_line
 
 log = logging.getLogger(__name__)
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 FEWEST_STEPS, MOST_STEPS = 1000, 6000  # that the models are fitted to
 FEWEST_UPDATES = 2000  # with fewer, it is too early to blame anything
 MOST_TESTED_SINGLY = 100  # columns of observation and action
+LEAST_ROOM, NEARLY_ALL = 0.1, 0.8  # of an action's range, and of the steps
 
 
 class Cause(NamedTuple):
@@ -109,17 +111,37 @@ def no_effect(dataset: ExperienceDataset, singly: bool = True) -> Cause | None:
             idle.append(column)
         elif not singly:
             return None
-    if len(idle) < actions.size:  # one whose two limits are equal is idle on purpose
-        idle = [each for each in idle if np.ptp(actions.limits()[:2], axis=0)[each]]
-        names = ", ".join(actions.labels(env.action_names)[each] for each in idle)
-    else:
-        names = "the action"
+    is_whole, labels = len(idle) == actions.size, actions.labels(env.action_names)
+    ranges = np.ptp(np.array(actions.limits()[:2], float), axis=0)
+    # One whose two limits are equal is idle on purpose.
+    idle = [each for each in (range(len(labels)) if is_whole else idle) if ranges[each]]
+    if guard := dataset.collector.memory.guard:
+        replay, context = dataset.store.replay, dataset.collector.memory.context_size
+        seen = replay.steps.take("observation", latest_indices(dataset))[:, context:]
+        if found := overridden(guard, seen, {labels[each]: each for each in idle}):
+            return found
+    names = "the action" if is_whole else ", ".join(labels[each] for each in idle)
     text = (
         f"{one_line(names)} has no effect that {len(series.steps):,} steps can show, on the "
         "observation or the reward. Check that step() applies it, and in the right units. If its "
         "effect is only slow, hold it for longer, as with policy.action_repeat=10."
     )
-    return Cause("no_effect", text) if idle else None
+    return Cause("no_effect", text) if idle or is_whole else None
+
+
+def overridden(guard: Guard, observations: np.ndarray, idle: dict[str, int]) -> Cause | None:
+    """Where the guard leaves the agent next to no say over some of these components."""
+    low, high, falls_back = guard.verdict(observations)
+    is_pinned = high - low <= LEAST_ROOM * (guard.high - guard.low)
+    shares = (is_pinned | falls_back[:, None]).mean(axis=0)
+    if not (found := {name: shares[i] for name, i in idle.items() if shares[i] >= NEARLY_ALL}):
+        return None
+    text = (
+        f"policy.guard overrides {one_line(', '.join(found))} at {min(found.values()):.0%} of the "
+        "steps, so the agent's choice shows no effect. Check the rules' conditions and their "
+        "units, or start episodes where they do not apply."
+    )
+    return Cause("overridden", text)
 
 
 def hidden_state(dataset: ExperienceDataset, is_stuck: bool) -> Cause | None:
@@ -136,6 +158,11 @@ def hidden_state(dataset: ExperienceDataset, is_stuck: bool) -> Cause | None:
     return Cause("hidden_state", text)
 
 
+def latest_indices(dataset: ExperienceDataset) -> np.ndarray:
+    replay = dataset.store.replay
+    return np.arange(max(replay.oldest, replay.steps.added - MOST_STEPS), replay.steps.added)
+
+
 def latest_series(dataset: ExperienceDataset, with_rewards: bool = False) -> Series | None:
     """The replay's latest steps. The inputs are the action, and what else the policy remembers.
 
@@ -144,7 +171,7 @@ def latest_series(dataset: ExperienceDataset, with_rewards: bool = False) -> Ser
     replay, context = dataset.store.replay, dataset.collector.memory.context_size
     if len(replay) < FEWEST_STEPS:
         return None
-    indices = np.arange(max(replay.oldest, replay.steps.added - MOST_STEPS), replay.steps.added)
+    indices = latest_indices(dataset)
     frames, actions, rewards, numbers = (
         replay.steps.take(name, indices) for name in ("observation", "action", "reward", "episode")
     )

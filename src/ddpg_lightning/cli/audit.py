@@ -40,19 +40,18 @@ def run(args: argparse.Namespace) -> int:
         source / f"audit.{kind}" if source.is_dir() else source.with_suffix(f".audit.{kind}")
         for kind in ("html", "json")
     )
-    overrides = [*args.overrides, *([f"baseline={args.baseline}"] if args.baseline else [])]
     with own_outputs(page, data, remedy="Audit a copy of the run"):
         check_output(page, "audit", ["html"])
         # Whatever the environment prints goes to stderr.
         with contextlib.redirect_stdout(sys.stderr), progress(args.steps) as report:
-            evidence = audit(source, overrides, args.steps, report)
+            evidence = audit(source, args.overrides, args.steps, report, args.baseline)
         write_atomically(data, json.dumps(evidence, allow_nan=False).encode() + b"\n")
         write_atomically(page, page_of(evidence).encode(errors="replace"))
     lines = [headline(evidence), *summary(evidence)]
     lines += [f"  {each['severity']}: {each['text']}" for each in evidence["findings"]]
     lines += [f"  cut short: {each}" for each in evidence["untested"]["for_lack_of_steps"]]
     print(*map(one_line, lines), f"Wrote {page} and {data}", sep="\n")
-    if evidence["broken_bounds"]:
+    if evidence["broken_bounds"] or evidence["unchecked_bounds"]:
         return BROKEN
     return int(len(evidence["usual"]["agent"]["failed"]) > evidence["env"]["max_failures"])
 

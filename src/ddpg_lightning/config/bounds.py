@@ -1,5 +1,6 @@
 """`require`: bounds on metrics, and what they ask of the rest of a config."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -64,6 +65,12 @@ def bound_text(verdict: Verdict) -> str:
     elif "episodes" in verdict:
         text += f": {evidence_text(verdict)}"
     return one_line(text)
+
+
+def bound_named_in(text: str) -> str:
+    """The name of the bound that `bound_text` wrote of."""
+    found = re.match(r"of at (most|least) \S+ on (.+?)( in every episode|, with |: out|$)", text)
+    return f"{found[2]}.{'max' if found[1] == 'most' else 'min'}" if found else text
 
 
 def evidence_text(verdict: Verdict) -> str:

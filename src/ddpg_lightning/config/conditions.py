@@ -30,6 +30,8 @@ def parse_condition(text: str) -> Tree:
         raise InputError(f"policy.guard: {shown(text)} is past the limit of {LONGEST} characters")
     text = " ".join(text.split())
     try:
+        if "#" in text:  # Python's parser would drop the rest
+            raise ValueError("it has a #, and a condition takes no comment")
         with warnings.catch_warnings(action="ignore"):
             return condition(ast.parse(text, mode="eval").body, text, is_negated=False)
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:

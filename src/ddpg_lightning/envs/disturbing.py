@@ -91,6 +91,7 @@ class Disturbed(SeeThrough):
         if seed is not None:
             self.begin(seed)
         self._in_transit: collections.deque[Any] = collections.deque()
+        self._sent = 0
         match result := self.env.reset(seed=seed, **options):
             case (observation, dict(info)) if self._is_noisy:
                 return mapped(self.read, self.observation_space, observation), info
@@ -104,6 +105,7 @@ class Disturbed(SeeThrough):
                 self._in_transit.extend(self.scaled(action, 0) for _ in range(self._delay))
             self._in_transit.append(copy.deepcopy(action))
             action = self._in_transit.popleft()
+        self._sent += 1
         result = self.env.step(action)
         if not self._is_noisy:
             return result
@@ -148,6 +150,12 @@ def disturbed(env: Any, plant: gymnasium.Env, view: Any, config: EnvConfig) -> A
             vars(layer)["env"] = Disturbed(inner, config)
             return env
     return Disturbed(env, config)
+
+
+def awaits_first_action(env: Any) -> bool:
+    """Whether the latest step's action only stood in for one that is delayed."""
+    layers = wrappers_around(env)
+    return any(isinstance(each, Disturbed) and each._sent <= each._delay for each in layers)
 
 
 def holds_floats(space: spaces.Space) -> bool:

@@ -19,7 +19,7 @@ from ddpg_lightning.config.draws import overlaid
 from ddpg_lightning.config.fitted import REAL_ONLY
 from ddpg_lightning.config.schema import EnvConfig
 from ddpg_lightning.envs import layers, silence
-from ddpg_lightning.envs.disturbing import disturbed
+from ddpg_lightning.envs.disturbing import awaits_first_action, disturbed
 from ddpg_lightning.envs.endings import true_ending
 from ddpg_lightning.envs.global_state import WorkingFolder, seed_generators
 from ddpg_lightning.envs.goals import goal_owner
@@ -329,6 +329,8 @@ class Simulator:
             self.metrics.add(step, self.plant.action_space)
         except ValueError as error:
             raise self.gave(str(error)) from None
+        if self.config.disturb and awaits_first_action(self.env):
+            self.metrics.last_action = None  # leaving rest is no move of the controller's
 
     def flatten(self, observation: Any) -> np.ndarray:
         self.raw_observation = observation

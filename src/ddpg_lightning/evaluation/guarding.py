@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ddpg_lightning.config.guard_rules import RuleData, has_fallback
+from ddpg_lightning.envs.same_action import refuse_changed_actions
 from ddpg_lightning.envs.simulator import GuardedStep, Simulator
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.policy.guard import Guard
@@ -82,3 +83,5 @@ class Guarding:
                 "env.wrappers change the action, so policy.guard would not hold for your "
                 "environment's own. Take that wrapper out: actions need no scaling or clipping here"
             )
+        if guard.has_limits:
+            refuse_changed_actions(simulator.env, simulator.plant)

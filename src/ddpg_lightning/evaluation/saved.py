@@ -37,6 +37,7 @@ class Saved(NamedTuple):
     baseline: str | None  # the one that its run names
     new_metrics: list[str]  # those that no run has found in `info`
     bounds: list[Bound]
+    fallback: str | None  # who plays where its guard asks for that
 
 
 def open_saved(source: Path, env_id: str | None = None, overrides: Sequence[str] = ()) -> Saved:
@@ -83,6 +84,7 @@ def open_saved(source: Path, env_id: str | None = None, overrides: Sequence[str]
         config.baseline,
         new,
         bounds_of(config.require),
+        spare if fallback else None,
     )
 
 

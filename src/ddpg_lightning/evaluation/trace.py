@@ -43,19 +43,19 @@ def trace_episode(player: Player, seed: int) -> Trace:
 
 
 def row_of(simulator: Simulator, outcome: Outcome) -> list[tuple[str, Any]]:
-    """An observation, the action applied there, and what that step gave, under any wrappers."""
+    return [cell for part in row_parts(simulator) for cell in part]
+
+
+def row_parts(simulator: Simulator) -> list[list[tuple[str, Any]]]:
+    """An observation, the action applied there, its reward and its metrics, under any wrappers."""
     env, log = simulator.traced, simulator.metrics
     applied = list(components(env.action_space, env.applied, "action"))
     if len(labels := simulator.action_labels) == len(applied):
         applied = [(label, value) for label, (_, value) in zip(labels, applied, strict=True)]
     hidden = log.built_in - {INTERVENTIONS}
     metrics = [(name, log.latest[name]) for name in log.reductions if name not in hidden]
-    return [
-        *observed(simulator, "acted_on"),
-        *applied,
-        ("reward", float(np.asarray(env.paid).item())),
-        *metrics,
-    ]
+    reward = [("reward", float(np.asarray(env.paid).item()))]
+    return [observed(simulator, "acted_on"), applied, reward, metrics]
 
 
 def observed(simulator: Simulator, when: str) -> list[tuple[str, Any]]:

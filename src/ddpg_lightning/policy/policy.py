@@ -117,7 +117,7 @@ class Policy:
 
     def flatten(self, observation: Any, must_be_finite: bool = True) -> np.ndarray:
         try:
-            flat = self.observations.flatten_any(observation)
+            flat = self.observations.flatten_any(observation, marks_invalid=not must_be_finite)
             if must_be_finite:
                 self.observations.check_finite(flat)
         except ValueError as error:

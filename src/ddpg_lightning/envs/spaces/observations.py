@@ -44,16 +44,19 @@ class ObservationAdapter:
             [flatten_leaf(path, leaf, part_at(path, observation)) for path, leaf in self.leaves]
         )
 
-    def flatten_any(self, observations: Any) -> np.ndarray:
-        """One observation as [size], or a batch as [N, size]. Strict about shapes."""
+    def flatten_any(self, observations: Any, marks_invalid: bool = False) -> np.ndarray:
+        """One observation as [size], or a batch as [N, size]. Strict about shapes.
+
+        With `marks_invalid`, a choice that is none of its options becomes NaN, and is no error.
+        """
         if self.is_box:
             return flatten_strictly((), self.space, observations)
         if isinstance(observations, list) and isinstance(self.space, spaces.Dict):
-            return np.array([self.flatten_any(each) for each in observations]).reshape(
-                len(observations), self.size
-            )
+            rows = [self.flatten_any(each, marks_invalid) for each in observations]
+            return np.array(rows).reshape(len(observations), self.size)
         parts = [
-            flatten_strictly(path, leaf, part_at(path, observations)) for path, leaf in self.leaves
+            flatten_strictly(path, leaf, part_at(path, observations), marks_invalid)
+            for path, leaf in self.leaves
         ]
         if len({part.shape[:-1] for part in parts}) > 1:
             counts = [
@@ -159,7 +162,9 @@ def numbers_at(path: tuple, value: Any) -> np.ndarray:
         raise ValueError(f"{name_of(path)} is not an array of numbers: {value!r:.60}") from None
 
 
-def flatten_strictly(path: tuple, space: Any, value: Any) -> np.ndarray:
+def flatten_strictly(
+    path: tuple, space: Any, value: Any, marks_invalid: bool = False
+) -> np.ndarray:
     numbers, shape = numbers_at(path, value), space.shape
     is_single = numbers.shape == shape or (numbers.shape, shape) == ((), (1,))
     if not is_single and (numbers.ndim == 0 or numbers.shape[1:] != shape):
@@ -170,8 +175,8 @@ def flatten_strictly(path: tuple, space: Any, value: Any) -> np.ndarray:
     if type(space) is spaces.Box:
         return numbers.ravel() if is_single else numbers.reshape(len(numbers), space.low.size)
     if is_single:
-        return flatten_leaf(path, space, numbers)
-    rows = [flatten_leaf(path, space, row) for row in numbers]
+        return flatten_leaf(path, space, numbers, marks_invalid)
+    rows = [flatten_leaf(path, space, row, marks_invalid) for row in numbers]
     return np.array(rows).reshape(len(rows), spaces.flatdim(space))
 
 
@@ -180,7 +185,7 @@ def option_counts(space: Any) -> np.ndarray:
     return np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).astype(int)
 
 
-def flatten_leaf(path: tuple, space: Any, value: Any) -> np.ndarray:
+def flatten_leaf(path: tuple, space: Any, value: Any, marks_invalid: bool = False) -> np.ndarray:
     flat = numbers_at(path, value).ravel()
     if flat.size != (space.low.size if type(space) is spaces.Box else np.prod(space.shape)):
         raise ValueError(
@@ -191,6 +196,8 @@ def flatten_leaf(path: tuple, space: Any, value: Any) -> np.ndarray:
     counts = option_counts(space)
     choices = flat - np.ravel(space.start)
     if not ((choices >= 0) & (choices < counts) & (choices == np.floor(choices))).all():
+        if marks_invalid:
+            return np.full(counts.sum(), np.nan)
         raise ValueError(f"{name_of(path)} is {value}, which is outside {space}")
     one_hot = np.zeros(counts.sum())
     one_hot[np.cumsum(counts) - counts + choices.astype(int)] = 1
