@@ -88,7 +88,7 @@ def test_the_replay_holds_decisions_with_their_clipped_rewards():
     fit(parts)
     stored = parts.dataset.sampler().transitions(np.arange(3))
     assert stored.next_observations.tolist() == [[0, 2], [2, 4], [4, 5]]
-    assert stored.rewards.tolist() == [3, 6, 3]
+    assert stored.rewards.tolist() == [3, 6, 6]  # the last was cut short, and is made up
     assert parts.dataset.episode.total_reward == 15
 
 
