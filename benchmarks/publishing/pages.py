@@ -3,12 +3,13 @@
 import re
 
 from experiments.tasks import ROOT
-from publishing import claim_tables, guard_tables, log_tables, suite_tables
+from publishing import choice_tables, claim_tables, guard_tables, log_tables, suite_tables
 
 PAGES = [
     ROOT / name
     for name in (
         "README.md",
+        "docs/actions.md",
         "docs/control.md",
         "docs/exporting.md",
         "docs/guards.md",
@@ -29,6 +30,7 @@ TABLES = {
     "tutorial": suite_tables.tutorial_table,
     "ablation": claim_tables.ablation_table,
     "article": claim_tables.article_table,
+    "choices": choice_tables.choices_table,
     "effort": claim_tables.effort_table,
     "hardcore": claim_tables.hardcore_table,
     "insulin": guard_tables.insulin_table,

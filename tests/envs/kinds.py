@@ -93,7 +93,7 @@ class Shaped(gymnasium.Env):
         self.action_space = {
             "infinite": Box(-np.inf, np.inf, (1,)),
             "largest": Box(-largest, largest, (1,)),
-            "dict actions": Dict(a=Discrete(2)),
+            "text actions": Dict(a=gymnasium.spaces.Text(2)),
         }.get(flaw, self.action_space)
         if key := {"tuple keys": ("zone", 1), "enum keys": Zone.NORTH}.get(flaw):
             self.observation_space = Dict({key: self.observation_space})

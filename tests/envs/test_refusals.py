@@ -11,7 +11,7 @@ SHAPED = "env.id=tests.envs.kinds:Shaped"
     [
         ([SHAPED, "env.kwargs.flaw=infinite"], "unbounded", "real limits"),
         ([SHAPED, "env.kwargs.flaw=largest"], "unbounded", "real limits"),
-        ([SHAPED, "env.kwargs.flaw=dict actions"], "is a Dict", "ActionWrapper"),
+        ([SHAPED, "env.kwargs.flaw=text actions"], "is a Text", "ActionWrapper"),
         ([SHAPED, "env.kwargs.flaw=image"], "observation['camera'] is an image", "state vector"),
         ([SHAPED, "env.kwargs.flaw=old reset"], "old gym API", "Port it to Gymnasium"),
         ([SHAPED, "env.kwargs.flaw=old step"], "old gym API", "Port it to Gymnasium"),

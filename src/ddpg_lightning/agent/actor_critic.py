@@ -10,6 +10,7 @@ from torch import nn
 
 from ddpg_lightning.agent.actor_operations import ActorReader, built_in_operations
 from ddpg_lightning.agent.base import Agent
+from ddpg_lightning.agent.choices import MaskedChoices
 from ddpg_lightning.agent.heads import CategoricalHead, ValueHead
 from ddpg_lightning.agent.learned_loss import LearnedConsensusLoss
 from ddpg_lightning.agent.losses import ActorLoss, CriticLoss
@@ -78,6 +79,8 @@ class ActorCritic(Agent, ABC):
             precision=precision,
         )
         inputs, actions = dataset.input_size, dataset.action_size
+        mask = dataset.collector.simulator.mask
+        self.choices = MaskedChoices(mask.actions.options if mask else ())
         self.critic_count, self.head = critics, head or ValueHead()
 
         def built_in_critics(outputs: int, count: int) -> Critics:
@@ -117,7 +120,9 @@ class ActorCritic(Agent, ABC):
         if cost_critics:
             network = built_in_critics(1, cost_critics)
             self.terms.append(
-                Constraints(network, self.target_actor, self.embedding, critic_learning_rate)
+                Constraints(
+                    network, self.target_actor, self.embedding, critic_learning_rate, self.choices
+                )
             )
         for name, module in (each for term in self.terms for each in term.networks.items()):
             self.add_module(name, module)

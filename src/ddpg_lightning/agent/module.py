@@ -82,11 +82,15 @@ class DDPGAgent(ActorCritic):
             noisy = self.entropy.noisy(observations, self.target_actor(observations))
             return self.with_noise(noisy.tanh())
 
+        def values(critics: nn.Module, observations: Tensor, actions: Tensor) -> Tensor:
+            actions = self.choices(steps, observations, actions)
+            return self.target_values(critics, observations, actions)
+
         networks = TargetNetworks(
             actor=actor,
             smoothed_actor=smoothed_actor,
-            critics=partial(self.target_values, self.target_critics),
-            ema_critics=partial(self.target_values, self.ema_critics) if self.ema_critics else None,
+            critics=partial(values, self.target_critics),
+            ema_critics=partial(values, self.ema_critics) if self.ema_critics else None,
         )
         targets, count, rows = (
             self.td_target(steps, networks),
@@ -135,6 +139,7 @@ class DDPGAgent(ActorCritic):
             if steps.lowest_actions is not None and observations is steps.observations:
                 limits = steps.lowest_actions, steps.highest_actions
                 actions = clipped_straight_through(actions, *limits)
+            actions = self.choices(steps, observations, actions)
             features = self.embedding.features(observations, actions, known)
             values = self.head.maximised(self.critics(observations, features, only))
             for term in self.terms:

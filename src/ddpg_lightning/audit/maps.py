@@ -34,10 +34,13 @@ def map_responses(
     if responder.baseline or responder.corrected or responder.fallback:  # which may be slow
         count = int(np.clip(most_queries / (POINTS * len(input_names)), FEWEST_MOMENTS, count))
     moments = np.random.default_rng(0).permutation(visited)[:count]
-    low, high, is_whole = responder.actions.limits()
+    low, high, _ = responder.actions.limits()
+    are_whole = [dtype.kind != "f" for dtype in responder.actions.dtypes()]
     widths = np.where(high > low, high - low, 1)
     # Three options or more have no order, and so no direction.
-    is_ordered = (widths == 1) | (not isinstance(responder.actions, ChoiceActions))
+    is_ordered = widths == 1
+    for part in responder.actions.parts:
+        is_ordered[part.components] |= not isinstance(part.adapter, ChoiceActions)
     inputs, curves = [], []
     for name, sweep in zip(input_names, sweeps(policy, input_names, visited), strict=True):
         columns, readings, described = sweep
@@ -59,7 +62,7 @@ def map_responses(
         responses.sort(key=lambda each: (not each["is_limited"], -each["influence"]))
         for each in responses[MOST_INPUTS if index < MOST_ACTIONS else 0 :]:
             del each["curves"]
-        limits = {"limits": [float(low[index]), float(high[index])], "is_whole": is_whole}
+        limits = {"limits": [float(low[index]), float(high[index])], "is_whole": are_whole[index]}
         ordered = {"is_ordered": bool(is_ordered[index])}
         actions.append({"name": name, **limits, **ordered, "responses": responses})
     return {"moments": len(moments), "inputs": inputs, "actions": actions}
@@ -70,7 +73,7 @@ def sweeps(
 ) -> Iterator[tuple[slice, np.ndarray, dict[str, Any]]]:
     """For each input: its columns, the readings to try there, and what a map shows of it."""
     observations, met = policy.observations, visited[:, -policy.observations.size :]
-    limits = spaces.flatten_space(observations.space)
+    limits = spaces.flatten_space(spaces.Tuple([leaf for _, leaf in observations.leaves]))
     assert isinstance(limits, spaces.Box)
     is_whole = [
         np.dtype(leaf.dtype).kind != "f"

@@ -32,8 +32,10 @@ Replay = Callable[..., str]
 
 def ladders_for(agent: PolicyPlayer, traced: Sequence[Played]) -> dict[str, Ladder]:
     """The disturbances that this simulator's spaces allow."""
-    ladders: dict[str, Ladder] = {"delay": {each: Disturbance(delay=each) for each in DELAYS}}
+    ladders: dict[str, Ladder] = {}
     described = description_in(traced)
+    if not described.mask:  # a late action may be a masked one
+        ladders["delay"] = {each: Disturbance(delay=each) for each in DELAYS}
     spaces = described.observations.space, described.actions.space
     observations, actions = described.plant_spaces or spaces
     if any(holds_floats(leaf) for _, leaf in leaves(actions, ())):

@@ -10,7 +10,12 @@ from gymnasium import spaces
 
 from ddpg_lightning.envs.controllers import ControllerMaker
 from ddpg_lightning.envs.simulator import Description
-from ddpg_lightning.envs.spaces.actions import ActionAdapter, BoxActions, action_adapter
+from ddpg_lightning.envs.spaces.actions import (
+    ActionAdapter,
+    BoxActions,
+    action_adapter,
+    flat_numbers,
+)
 from ddpg_lightning.errors import RunError
 from ddpg_lightning.evaluation.players import ControllerPlayer, Player, PolicyPlayer
 from ddpg_lightning.policy.policy import Policy
@@ -91,7 +96,7 @@ class Responder:
 def actions_of(actions: ActionAdapter, vectors: np.ndarray) -> np.ndarray:
     if isinstance(actions, BoxActions) and not actions.is_integer:
         return np.clip(vectors * actions.half_range + actions.middle, actions.low, actions.high)
-    return np.array([np.ravel(actions.best(vector)) for vector in vectors], float)
+    return np.array([flat_numbers(actions.best(vector)) for vector in vectors], float)
 
 
 def first_inputs(policy: Policy, flat: np.ndarray) -> np.ndarray:
@@ -107,7 +112,7 @@ def controller_response(make: ControllerMaker, policy: Policy, actions: ActionAd
         answers = np.full((len(flat), len(actions.limits()[0])), np.nan)
         for answer, row in zip(answers, flat, strict=True):
             with contextlib.suppress(RunError):  # it need not accept what no episode gives it
-                answer[:] = np.ravel(make(actions)(spaces.unflatten(policy.observation_space, row)))
+                answer[:] = flat_numbers(make(actions)(policy.observations.restored(row)))
         return answers
 
     return respond

@@ -35,6 +35,7 @@ class EnvConfig:
     disturb: dict[str, Any] = key({})
     names: list[Any] = key([])
     action_names: list[Any] = key([])
+    action_masks: bool = True
     metrics: dict[str, Any] = key({})
     rebuild: bool | None = None
     deterministic: bool = False

@@ -41,7 +41,7 @@ def open_training(
             break
     else:
         pool.call(partial(try_simulator, SEEDS - 1))
-    return built
+    return pool.call(describe)  # only a reset shows a mask in `info`
 
 
 def new_simulator(config: EnvConfig, seed: int, held: Held, **how: Any) -> Simulator:
@@ -71,7 +71,7 @@ def error_sizes(pairs: np.ndarray, held: Held) -> np.ndarray:
             while not ends and simulator.steps < SIZING_STEPS:
                 errors.append(observation[pairs[:, 1]] - observation[pairs[:, 0]])
                 vector = rng.uniform(-1, 1, simulator.actions.size)
-                observation, _, _, ends = simulator.step(simulator.actions.best(vector))
+                observation, _, _, ends = simulator.step(simulator.action_for(vector))
     sizes = np.sqrt(np.square(errors).mean(axis=0))
     return np.where(sizes > 0, sizes, 1.0)
 
@@ -81,8 +81,8 @@ def try_episode(simulator: Simulator, seed: int) -> None:
     actions, rng = simulator.actions, np.random.default_rng(0)
     keys = simulator.metrics.keys - simulator.metrics.flags
     with simulator.playing(seed, CHECK):
-        outcome = simulator.step(actions.best(np.zeros(actions.size)))
+        outcome = simulator.step(simulator.action_for(np.zeros(actions.size)))
         while (
             keys - simulator.metrics.keys_seen and not outcome.ends and simulator.steps < MOST_STEPS
         ):
-            outcome = simulator.step(actions.best(rng.uniform(-1, 1, actions.size)))
+            outcome = simulator.step(simulator.action_for(rng.uniform(-1, 1, actions.size)))

@@ -20,6 +20,7 @@ from ddpg_lightning.envs.residual import Residual
 from ddpg_lightning.envs.see_through import SeeThrough
 from ddpg_lightning.envs.spaces.observations import (
     LEAF_SPACES,
+    MASK,
     component_labels,
     label_of,
     leaves,
@@ -177,7 +178,8 @@ def sensor_names(space: spaces.Space, given: Sequence[str | None]) -> dict[tuple
     }
     names = iter(given if len(given) == sum(map(len, labels.values())) else ())
     labels = {path: [next(names, None) or label for label in each] for path, each in labels.items()}
-    return {path: each for path, each in labels.items() if holds_floats(parts[path])}
+    sensors = [path for path in parts if holds_floats(parts[path]) and path[:1] != (MASK,)]
+    return {path: labels[path] for path in sensors}
 
 
 def mapped(change: Callable[..., Any], space: spaces.Space, value: Any, path: tuple = ()) -> Any:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ddpg_lightning.envs.spaces.actions import flat_numbers
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.versions import VERSIONS, refuse_newer
 
@@ -31,7 +32,8 @@ class Journal:
         self.write({"version": VERSIONS["journal"], **heading._asdict()})
 
     def add(self, action: Any) -> None:
-        self.write(np.asarray(action).tolist())
+        is_nested = isinstance(action, dict | tuple)
+        self.write((flat_numbers(action) if is_nested else np.asarray(action)).tolist())
 
     def write(self, line: Any) -> None:
         self.file.write(json.dumps(line).encode() + b"\n")

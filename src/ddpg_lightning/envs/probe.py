@@ -64,7 +64,7 @@ def play(seed: int, name: str, most_steps: int, held: Held) -> tuple[int, float,
     actions, total, terminated, ends = simulator.actions, 0.0, False, False
     with simulator.playing(seed, name):
         while not ends and simulator.steps < most_steps:
-            action = actions.best(rng.uniform(-1, 1, actions.size))
+            action = simulator.action_for(rng.uniform(-1, 1, actions.size))
             _, reward, terminated, ends = simulator.step(action)
             total += reward
     return simulator.steps, total, terminated

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ddpg_lightning.envs.simulator import Outcome, Simulator
+from ddpg_lightning.envs.spaces.actions import flat_numbers
 
 # Another processor's rounding starts below this share of a component's size. It may grow without
 # bound, but not by this factor in one step.
@@ -61,5 +62,6 @@ class Recording:
         return self.change_in(self.replayed(simulator), simulator) is None
 
     def state_dict(self) -> dict[str, Any]:
-        arrays = {"actions": np.array(self.actions, float), "outcomes": np.array(self.outcomes)}
+        actions = [flat_numbers(each) for each in self.actions]
+        arrays = {"actions": np.array(actions), "outcomes": np.array(self.outcomes)}
         return vars(self) | arrays

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 import logging
 import math
 import operator
@@ -31,11 +32,13 @@ from ddpg_lightning.envs.residual import Residual
 from ddpg_lightning.envs.see_through import Observer, VisibleTimeLimit
 from ddpg_lightning.envs.spaces.actions import (
     ActionAdapter,
+    ChoiceActions,
     action_adapter,
     action_labels,
     refuse_narrowed,
 )
-from ddpg_lightning.envs.spaces.observations import ObservationAdapter
+from ddpg_lightning.envs.spaces.masks import WITHOUT_MASKS, ActionMask, flags_of
+from ddpg_lightning.envs.spaces.observations import MASK, ObservationAdapter
 from ddpg_lightning.envs.wrapping import is_usable
 from ddpg_lightning.errors import (
     InputError,
@@ -74,6 +77,7 @@ class Description(NamedTuple):
     plant_spaces: tuple[Any, Any] | None  # of observations and actions, under any `env.wrappers`
     is_residual: bool
     metrics: list[str]
+    mask: ActionMask | None = None
 
 
 GuardedStep = Callable[[np.ndarray, Any], tuple[Any, bool]]
@@ -99,6 +103,7 @@ open_simulators: "weakref.WeakValueDictionary[int, Simulator]" = weakref.WeakVal
 class Simulator:
     journal: Journal | None = None  # in a worker
     role = "training"
+    has_been_reset = False
 
     def __init__(
         self,
@@ -131,6 +136,9 @@ class Simulator:
         with closed_on_error(self):
             self.observations = ObservationAdapter(self.space("observation_space"))
             self.actions = action_adapter(copy.deepcopy(self.space("action_space")))
+            self.mask = (
+                ActionMask.of(self.observations, self.actions) if config.action_masks else None
+            )
             layers.refuse_normalising(self.env)
             own_actions = getattr(self.plant, "action_space", self.actions.space)
             self.action_labels = action_labels(own_actions, config.action_names)
@@ -208,6 +216,7 @@ class Simulator:
             (self.plant.observation_space, own) if self.config.wrappers else None,
             any(isinstance(each, Residual) for each in layers.wrappers_around(self.env)),
             list(self.metrics.reductions),
+            self.mask,
         )
 
     def factory_wrappers(self) -> tuple[str, ...]:
@@ -279,8 +288,59 @@ class Simulator:
                 f"(observation, info). {OLD_API_REMEDY}"
             )
         self.check_bounds()
+        self.info = result[1]
+        if self.config.action_masks and not self.has_been_reset and not self.mask:
+            self.look_for_mask(result[0])
+        self.has_been_reset = True
+        if self.mask and np.any(self.config.disturb.get("delay")):
+            raise InputError(f"env.disturb.delay would play masked actions. {WITHOUT_MASKS}")
         self.guarded = self.guarding.begin(self, seed) if self.guarding else None
         return self.flatten(result[0])
+
+    def look_for_mask(self, observation: Any) -> None:
+        """One in `info` shows only at a reset, so the flat observation may grow at the first."""
+        is_keyed = isinstance(observation, dict) and MASK in observation
+        if not (MASK in self.info or self.mask_method() or is_keyed):
+            return
+        if is_keyed or not isinstance(self.actions, ChoiceActions):
+            warn_once(
+                "The action mask is not applied. That needs a Discrete or MultiDiscrete action, "
+                "and one flag for each of its options."
+            )
+        else:
+            self.add_mask()
+
+    def add_mask(self) -> None:
+        self.observations = ObservationAdapter(self.observations.space, self.actions.size)
+        self.mask = ActionMask.of(self.observations, self.actions)
+
+    def mask_method(self) -> Callable[[], Any] | None:
+        with contextlib.suppress(AttributeError):
+            method = self.env.get_wrapper_attr("action_masks")
+            return method if callable(method) else None
+        return None
+
+    def mask_flags(self, ends: bool) -> np.ndarray:
+        """An episode that has ended need not give any."""
+        size, method = self.actions.size, self.mask_method()
+        try:
+            mask = self.call(method) if method else self.info.get(MASK)
+        except Exception as error:
+            if not ends:
+                raise self.raised(error) from cause_of(error)
+            mask = None
+        try:
+            return np.ones(size) if ends and mask is None else flags_of(mask, (size,))
+        except ValueError as error:
+            raise InputError(
+                f"the environment's {error}, {self.place()}. {WITHOUT_MASKS}"
+            ) from None
+
+    def action_for(self, vector: np.ndarray) -> Any:
+        """The best action for a vector, of those that any mask allows now."""
+        return self.actions.best(
+            self.mask.masked(self.observation, vector) if self.mask else vector
+        )
 
     def check_bounds(self) -> None:
         self.inner = self.plant.unwrapped
@@ -292,10 +352,16 @@ class Simulator:
         is_intervention = False
         if self.guarded:
             action, is_intervention = self.guarded(self.observation, action)
+        if self.mask and (allowed := self.mask.nearest(self.observation, action)) is not action:
+            action = allowed
+            if self.for_controller:
+                warn_once("A controller chose a masked action. The nearest allowed one is played.")
         self.steps += 1
         if self.journal:
             self.journal.add(action)
-        applied = copy.copy(action) if self.metrics.reads_actions else None  # a step may change it
+        applied = (
+            copy.deepcopy(action) if self.metrics.reads_actions else None
+        )  # a step may alter it
         try:
             result = self.call(self.env.step, action)
         except (Exception, SystemExit) as error:
@@ -319,7 +385,7 @@ class Simulator:
             self.measure(
                 MeasuredStep(observation, applied, info, bool(terminated), is_intervention)
             )
-        flat, number = self.flatten(observation), self.checked_reward(reward)
+        flat, number = self.flatten(observation, ends or is_at_limit), self.checked_reward(reward)
         return Outcome(flat, number, bool(terminated), bool(ends) or is_at_limit)
 
     def measure(self, step: MeasuredStep) -> None:
@@ -332,13 +398,18 @@ class Simulator:
         if self.config.disturb and awaits_first_action(self.env):
             self.metrics.last_action = None  # leaving rest is no move of the controller's
 
-    def flatten(self, observation: Any) -> np.ndarray:
+    def flatten(self, observation: Any, ends: bool = False) -> np.ndarray:
         self.raw_observation = observation
         try:
             flat = self.observations.flatten(observation)
             self.observations.check_finite(flat)
         except ValueError as error:
             raise self.gave(str(error)) from None
+        if self.mask:
+            if self.observations.mask_size:
+                flat = np.concatenate([flat, self.mask_flags(ends)])
+            if not ends and self.mask.is_empty(flat):
+                raise self.gave("action mask allows no option, though the episode goes on")
         self.observation = flat
         return flat
 
@@ -380,6 +451,11 @@ class Simulator:
                     self.env.close()
             except Exception as error:  # which must not keep a run from saving
                 log.warning("Closing %s raised %r.", self.config.id, error)
+
+
+@functools.cache
+def warn_once(message: str) -> None:
+    log.warning(message)
 
 
 def with_remedy(error: Exception, may_be_a_clash: bool) -> Exception:

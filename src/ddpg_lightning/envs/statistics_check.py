@@ -27,7 +27,7 @@ def refuse_running_statistics(simulator: Simulator) -> None:
         rng, actions, seen = np.random.default_rng(seed), simulator.actions, []
         with simulator.playing(seed, "the check of its wrappers"):
             for _ in range(STEPS):
-                outcome = simulator.step(actions.best(rng.uniform(-1, 1, actions.size)))
+                outcome = simulator.step(simulator.action_for(rng.uniform(-1, 1, actions.size)))
                 seen.append((outcome.observation.tolist(), outcome.reward))
                 if outcome.ends:
                     break

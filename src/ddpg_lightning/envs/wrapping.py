@@ -12,7 +12,7 @@ from ddpg_lightning.config.plugins import check_arguments, find_callable
 from ddpg_lightning.config.values import OWN_NAME
 from ddpg_lightning.envs.residual import Residual
 from ddpg_lightning.envs.see_through import Observer
-from ddpg_lightning.envs.spaces.actions import action_adapter
+from ddpg_lightning.envs.spaces.actions import CompositeActions, action_adapter
 from ddpg_lightning.errors import InputError, UserCodeError
 from ddpg_lightning.text import did_you_mean, nearest
 
@@ -105,11 +105,11 @@ def unshared_names(ours: Entries, theirs: Entries) -> list[str]:
 
 
 def is_usable(action_space: gymnasium.Space) -> bool:
+    """Whether a controller acts in it. Past a wrapper of a Dict or Tuple, it acts as we do."""
     try:
-        action_adapter(action_space)
+        return not isinstance(action_adapter(action_space), CompositeActions)
     except InputError:
         return False
-    return True
 
 
 @functools.cache  # once, not for each instance

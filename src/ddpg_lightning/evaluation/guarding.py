@@ -9,6 +9,7 @@ import numpy as np
 from ddpg_lightning.config.guard_rules import RuleData, has_fallback
 from ddpg_lightning.envs.same_action import refuse_changed_actions
 from ddpg_lightning.envs.simulator import GuardedStep, Simulator
+from ddpg_lightning.envs.spaces.actions import flat_numbers
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.policy.guard import Guard
 from ddpg_lightning.policy.policy import Policy
@@ -66,7 +67,7 @@ class Guarding:
             low, high, falls_back = guard.verdict(observation)
             spare = baseline and baseline(observation)  # at every step, since it may keep a state
             applied = guard.clipped(spare if falls_back else action, low, high)
-            change = np.abs(np.ravel(applied).astype(float) - np.ravel(action))
+            change = np.abs(flat_numbers(applied) - flat_numbers(action))
             return applied, bool(falls_back or (change > least).any())
 
         return guarded

@@ -4,7 +4,7 @@ import contextlib
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -70,7 +70,7 @@ class Player(ABC):
                     unfamiliar += self.is_unfamiliar(observation)
                 action = act(observation)
                 observation, reward, _, ends = outcome = simulator.step(
-                    action.copy() if recording else action  # a step may change it in place
+                    simulator.actions.copied(action) if recording else action  # it may be changed
                 )
                 total += reward
                 if recording:
@@ -108,10 +108,13 @@ class PolicyPlayer(Player):
     fallback: Fallback | None = None  # of its guard
 
     def simulator(self, **how: Any) -> Simulator:
-        simulator = Simulator(self.env, guarding=Guarding.of(self.policy, self.fallback), **how)
+        env = replace(self.env, action_masks=bool(self.policy.mask))
+        simulator = Simulator(env, guarding=Guarding.of(self.policy, self.fallback), **how)
         if misfit := self.policy.misfit(simulator.observations, simulator.actions):
             simulator.close()
             raise InputError(f"{self.owner}'s {misfit} in {self.env.id}")
+        if self.policy.observations.mask_size:
+            simulator.add_mask()
         return simulator
 
     def is_unfamiliar(self, observation: np.ndarray) -> bool:
@@ -120,8 +123,14 @@ class PolicyPlayer(Player):
     def begin(self, simulator: Simulator, seed: int) -> Act:
         policy, actor = self.policy, self.actor or self.policy.vectors
         state = np.zeros(policy.state_size)
+        if self.actor and policy.mask:
+            actor = policy.mask.around(actor)
+
+        size = policy.observations.size
 
         def act(observation: np.ndarray) -> Any:
+            if simulator.mask:  # a teacher or a fallback may have been trained with none
+                observation = observation[:size]
             if policy.state_size:
                 vector = policy.memory.step(state, observation, actor)
             else:
@@ -150,4 +159,4 @@ class RandomPlayer(Player):
     def begin(self, simulator: Simulator, seed: int) -> Act:
         # With the seed alone, it would draw the very numbers that the environment does.
         rng, actions = np.random.default_rng([seed, 1]), simulator.actions
-        return lambda _: actions.best(rng.uniform(-1, 1, actions.size))
+        return lambda _: simulator.action_for(rng.uniform(-1, 1, actions.size))

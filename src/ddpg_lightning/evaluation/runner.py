@@ -80,7 +80,8 @@ class Runner:
         deadline = math.inf if self.history.longest_episode else self.deadline
         watch = partial(cut_if_endless, PATIENCE_STEPS, deadline)
         if self.evaluator.env.workers:  # which hold the environment's code, and have no Numba
-            env = EnvConfig(names=policy.env.names, action_names=policy.env.action_names)
+            kept = "names", "action_names", "action_masks"
+            env = EnvConfig(**{name: getattr(policy.env, name) for name in kept})
             return PolicyPlayer(env, dataclasses.replace(policy, env=env)), watch
 
         def watch_here(simulator: Simulator, outcome: Outcome) -> None:

@@ -153,7 +153,8 @@ def chosen_columns(names: list[str], choice: str | None) -> list[str]:
 def set_points(player: PolicyPlayer) -> dict[str, str]:
     """The wanted column for each measured one."""
     policy = player.policy
-    names = player.env.names if len(player.env.names) == len(policy.observations.labels()) else []
+    count = len(policy.observations.labels()) - policy.observations.mask_size
+    names = player.env.names if len(player.env.names) == count else []
     labels = {place: label for label, place in policy.observations.labels(names).items()}
     return {labels[measured]: labels[wanted] for measured, wanted in policy.memory.pairs}
 

@@ -90,7 +90,11 @@ class Acting:
             vector = memory.advance(state, self.observation, lambda inputs: explore(inputs.copy()))
         else:
             vector = self.explore(episode, actor, self.observation.astype(np.float64))
-        action = actions.best(vector) if self.start.is_noiseless else self.explorer.action(vector)
+        allowed = mask.allowed(self.observation) if (mask := self.simulator.mask) else None
+        is_noiseless = self.start.is_noiseless
+        action = actions.best(vector) if is_noiseless else self.explorer.action(vector, allowed)
+        if mask:  # the critics then learn of the choice itself
+            episode.actions[-1] = actions.vector_of(action)
         if memory.sees_action and isinstance(actions, DiscreteActions):  # the roulette may pick any
             memory.held(state)[:] = actions.vector_of(action)
         action = self.step(episode, action)
@@ -128,6 +132,8 @@ class Acting:
         if target is not None:
             vector = vector.clip(target - start.reach, target + start.reach)
             episode.imitation_targets.append(target)
+        if self.simulator.mask:
+            vector = self.simulator.mask.masked(self.observation, vector)
         if math.isnan(vector.dot(vector)):
             source = "actor" if intended is not None and np.isnan(intended).any() else "noise"
             raise RunError(f"the {source}'s output is NaN, {self.simulator.place()}")
@@ -150,7 +156,7 @@ class Acting:
         """Gives the action to hold from here on. The simulator applies any guard by itself."""
         held = self.memory.hold_limited(self.state, self.observation, action)
         # A copy, since an environment may change its action in place.
-        outcome = self.simulator.step(action.copy())
+        outcome = self.simulator.step(self.simulator.actions.copied(action))
         self.observation, reward, episode.terminated, episode.ended = outcome
         episode.step_rewards.append(reward)
         episode.rewards[-1] += self.clipped(reward)

@@ -323,7 +323,8 @@ class ExperienceDataset(IterableDataset):
         redrawn = partial(self.collector.explorer.redrawn, rng=self.redraw_rng)
         device, memory = self.learner.device, self.collector.memory
         allowed = memory.allowed_choices if memory.limits_choices else None
-        return Sampler(self.store, self.hyperparameters, self.batch_size, redrawn, device, allowed)
+        limits = allowed, self.collector.simulator.mask
+        return Sampler(self.store, self.hyperparameters, self.batch_size, redrawn, device, *limits)
 
     def blocks(self) -> Iterator[Block]:
         """The updates owed, cut wherever the targets are due to move."""

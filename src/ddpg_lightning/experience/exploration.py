@@ -6,7 +6,7 @@ import numpy as np
 
 from ddpg_lightning.config.plugins import build_part
 from ddpg_lightning.config.schema import NoiseConfig
-from ddpg_lightning.envs.spaces.actions import ActionAdapter, DiscreteActions
+from ddpg_lightning.envs.spaces.actions import ROULETTE_OFFSET, ActionAdapter
 from ddpg_lightning.experience.noise import GaussianNoise, Noise, WarmupNoise, log_sigma
 from ddpg_lightning.experience.recipe import Hyperparameters
 from ddpg_lightning.policy.operations import Actor
@@ -69,14 +69,16 @@ class Explorer:
             noise = self.scale * noise
         return noise if share == 1 or self.rng.random() < share else np.zeros_like(noise)
 
-    def action(self, vector: np.ndarray) -> Any:
+    def action(self, vector: np.ndarray, allowed: np.ndarray | None = None) -> Any:
         if self.config.discrete == "roulette":
+            if allowed is not None:  # which leaves the others no share of the wheel
+                vector = np.where(allowed, vector.astype(float), -ROULETTE_OFFSET)
             return self.actions.roulette(vector, self.rng)
         return self.actions.best(vector)
 
     def redrawn(self, vectors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """All vectors that stand for one discrete action share its outcome, so show any of them."""
-        if self.config.discrete == "redraw" and isinstance(self.actions, DiscreteActions):
+        if self.config.discrete == "redraw" and not self.actions.is_continuous:
             return self.actions.equivalent(vectors, rng).astype(np.float32)
         return vectors
 

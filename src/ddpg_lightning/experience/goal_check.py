@@ -113,7 +113,7 @@ def play(simulator: Simulator, seed: int, goal: Any = None) -> Play:
         watched(goal_owner(simulator.env)) as unwrapped,
     ):
         while not ends and simulator.steps < STEPS:
-            action = simulator.actions.best(rng.uniform(-1, 1, simulator.actions.size))
+            action = simulator.action_for(rng.uniform(-1, 1, simulator.actions.size))
             flat, reward, terminated, ends = simulator.step(action)
             seen = simulator.raw_observation
             if not (unwrapped and have_same_goals(unwrapped[-1], seen)):

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import torch
 
+from ddpg_lightning.envs.spaces.masks import ActionMask
 from ddpg_lightning.experience import sampling
 from ddpg_lightning.experience.costs import n_step_costs
 from ddpg_lightning.experience.learner import Learner
@@ -28,9 +29,10 @@ class Sampler:
         redrawn: Callable[[np.ndarray], np.ndarray],
         device: torch.device,
         allowed: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]] | None = None,
+        mask: ActionMask | None = None,
     ) -> None:
         """`redrawn` gives other vectors for the same actions, and `allowed` a guard's limits."""
-        self.allowed = allowed
+        self.allowed, self.mask = allowed, mask
         self.store, self.replay, self.values = store, store.replay, values
         self.batch_size, self.redrawn, self.device = batch_size, redrawn, device
 
@@ -106,14 +108,23 @@ class Sampler:
         costs = n_step_costs(self.store.costs, self.replay, batch.indices, gamma, n)
         return batch._replace(costs=costs.T.copy())
 
+    def with_masks(self, batch: Transitions) -> Transitions:
+        if not self.mask:
+            return batch
+        now, after = (self.mask.allowed(each).astype(np.float32) for each in batch[:2])
+        return batch._replace(masks=now, next_masks=after)
+
     def finished(self, batch: Transitions) -> Transitions:
         """Scaled tensors, in minibatches."""
-        batch = batch._replace(actions=self.redrawn(batch.actions))
+        if self.mask:
+            batch = self.with_masks(batch)
+        else:
+            batch = batch._replace(actions=self.redrawn(batch.actions))
         scaled = self.store.scaling.apply(batch, self.values.gamma)
         return sampling.as_tensors(scaled, self.device, -1, self.batch_size)
 
     def td_errors(self, learner: Learner, raw: Transitions) -> np.ndarray:
-        scaling = self.store.scaling
+        scaling, raw = self.store.scaling, self.with_masks(raw)
         batch = sampling.as_tensors(scaling.apply(raw, self.values.gamma), self.device, 1, -1)
         block = Block(batch, learner.updates, self.values, scaling.scaled_returns)
         return learner.td_errors(block).cpu().numpy()

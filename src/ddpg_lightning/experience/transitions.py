@@ -26,6 +26,9 @@ class Transitions(NamedTuple):
     # [..., action]: the part of [−1, 1] that a guard allows.
     lowest_actions: Any = None
     highest_actions: Any = None
+    # [..., action]: 1 for each option that an action mask allows, and else 0.
+    masks: Any = None
+    next_masks: Any = None
 
     def map(self, function: Callable[[Any], Any]) -> "Transitions":
         """The function's result for each column that is present."""

@@ -7,7 +7,8 @@ from pathlib import Path
 from ddpg_lightning.config.plugins import find_callable
 from ddpg_lightning.config.schema import DataConfig, EnvConfig
 from ddpg_lightning.envs.simulator import Description
-from ddpg_lightning.envs.spaces.actions import action_adapter
+from ddpg_lightning.envs.spaces.actions import CompositeActions, action_adapter
+from ddpg_lightning.envs.spaces.masks import WITHOUT_MASKS
 from ddpg_lightning.envs.spaces.observations import ObservationAdapter
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.logs.episodes import Episodes
@@ -26,6 +27,16 @@ FACTORY_WRAPPERS = (
 def read_logs(data: DataConfig, env: EnvConfig, simulator: Description, capacity: int) -> Episodes:
     if simulator.wrappers_change_actions:
         raise InputError(CHANGED_ACTIONS)
+    if isinstance(simulator.actions, CompositeActions):
+        raise InputError(
+            "data: logs of a Dict or Tuple action cannot be read. Let your environment take one "
+            "Box or MultiDiscrete, or imitate the controller that made them."
+        )
+    if simulator.observations.mask_size:
+        raise InputError(
+            "data: a log holds an action mask only as a part of the observation. Put it there, "
+            f"under the key action_mask. {WITHOUT_MASKS}"
+        )
     plant, limit = simulator.plant_spaces, simulator.time_limit
     seen = ObservationAdapter(plant[0]) if plant else simulator.observations
     actions = action_adapter(plant[1]) if plant else simulator.actions

@@ -33,7 +33,8 @@ def open_equipment(config: Config) -> Simulator:
     guarding = guarding_for(config.policy, env, config.baseline)
     with closed_on_error(simulator := Simulator(env, is_traced=True, guarding=guarding)):
         parts = [leaf for _, leaf in simulator.observations.leaves]
-        if not all(isinstance(each, spaces.Box) for each in parts) or simulator.actions.limits()[2]:
+        are_boxes = all(isinstance(each, spaces.Box) for each in [*parts, simulator.actions.space])
+        if not are_boxes or simulator.actions.limits()[2]:
             raise InputError(
                 "env.real needs observations made of Boxes, and a Box of floats to act"
             )

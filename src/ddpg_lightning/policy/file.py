@@ -70,6 +70,7 @@ def policy_to_bytes(policy: Policy) -> bytes:
         "operations": list(described(policy.operations)),
         "familiar": list(described(policy.familiar, "familiar.")),
         "observation_space": space_to_record(policy.observations.space),
+        "mask_size": policy.observations.mask_size,
         "action_space": space_to_record(policy.actions.space),
         "policy": dataclasses.asdict(policy.config),
         "factory_wrappers": policy.factory_wrappers,
@@ -118,10 +119,13 @@ def build_policy(description: dict, arrays: dict[str, np.ndarray]) -> Policy:
     checked = [(f"env.{name}", env.get(name)) for name in ("wrappers", "names", "action_names")]
     checked_layer([*checked, ("policy", config)])
     seen = [arrays[key] for name in Seen._fields if (key := f"seen.{name}") in arrays]
+    actions = action_adapter(space_from_record(description["action_space"]), is_stored=True)
+    if (mask_size := description.get("mask_size", 0)) not in (0, actions.size):
+        raise ValueError("its action mask does not fit its action space")
     policy = Policy(
         operations,
-        ObservationAdapter(space_from_record(description["observation_space"])),
-        action_adapter(space_from_record(description["action_space"]), is_stored=True),
+        ObservationAdapter(space_from_record(description["observation_space"]), mask_size),
+        actions,
         EnvConfig(**env),
         PolicyConfig(**config),
         Seen(*seen) if seen else None,

@@ -19,7 +19,7 @@ from ddpg_lightning.config.guard_rules import (
     limits_text,
     rule_text,
 )
-from ddpg_lightning.envs.spaces.actions import ActionAdapter
+from ddpg_lightning.envs.spaces.actions import ActionAdapter, flat_numbers
 from ddpg_lightning.envs.spaces.observations import ObservationAdapter
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.text import did_you_mean, nearest, one_line
@@ -81,18 +81,20 @@ class Guard:
         low, high, is_fallback = self.low.copy(), self.high.copy(), rule["then"] == FALLBACK
         for name, limits in () if is_fallback else rule["then"].items():
             index = index_of(name, labels, "action", "env.action_names")
-            low[index], high[index] = self.interval(name, limits, low[index], high[index])
+            low[index], high[index] = self.interval(name, limits, index)
         return Rule(rule_text(rule), parse_condition(rule["if"]), low, high, is_fallback)
 
-    def interval(
-        self, name: str, limits: Mapping[str, float], lowest: float, highest: float
-    ) -> tuple[float, float]:
+    def interval(self, name: str, limits: Mapping[str, float], index: int) -> tuple[float, float]:
         """The part of an action's range that keeps the limits, in numbers of its own type."""
         low, high = limits.get("min", -math.inf), limits.get("max", math.inf)
-        if self.actions.limits()[2]:
+        lowest, highest, dtype = (
+            self.low[index],
+            self.high[index],
+            self.actions.dtypes()[index].type,
+        )
+        if is_whole := not issubclass(dtype, np.floating):
             inner = nearby = np.ceil(low), np.floor(high)
         else:
-            dtype = self.actions.space.dtype.type
             inner = rounded_up(low, dtype), -rounded_up(-high, dtype)
             with np.errstate(over="ignore"):
                 nearby = float(dtype(low)), float(dtype(high))  # as for an exact 0.1
@@ -101,7 +103,7 @@ class Guard:
                 return max(low, lowest) + 0.0, min(high, highest) + 0.0  # never −0
         raise InputError(
             f"policy.guard: no value of {name} is {limits_text(limits)}. It runs from {lowest:g} "
-            f"to {highest:g}{', in whole numbers' * self.actions.limits()[2]}."
+            f"to {highest:g}{', in whole numbers' * is_whole}."
         )
 
     def applies(self, flat: np.ndarray) -> np.ndarray:
@@ -137,9 +139,8 @@ class Guard:
         return self.clipped(action, *self.verdict(flat)[:2])
 
     def clipped(self, action: Any, low: np.ndarray, high: np.ndarray) -> Any:
-        within = np.minimum(np.maximum(np.reshape(action, low.shape), low), high)
-        typed = within.astype(self.actions.space.dtype).reshape(self.actions.space.shape)
-        return typed if self.actions.is_continuous else typed[()]  # a Discrete action is a scalar
+        within = np.minimum(np.maximum(flat_numbers(action), low), high)
+        return self.actions.from_numbers(within)
 
 
 def rounded_up(number: float, dtype: Any) -> float:

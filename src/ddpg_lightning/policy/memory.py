@@ -78,7 +78,7 @@ class PolicyMemory:
 
     @property
     def limits_choices(self) -> bool:
-        return bool(self.guard and self.guard.has_limits and self.actions.is_continuous)
+        return bool(self.guard and self.guard.has_limits and isinstance(self.actions, BoxActions))
 
     def allowed_choices(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The lowest and the highest output of the actor that the guard leaves as it is."""

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium import spaces
 
 from ddpg_lightning.config.fitted import FITTED_PLANT
 from ddpg_lightning.config.schema import EnvConfig, PolicyConfig
-from ddpg_lightning.envs.spaces.actions import ActionAdapter
+from ddpg_lightning.envs.spaces.actions import ActionAdapter, flat_numbers
+from ddpg_lightning.envs.spaces.masks import ActionMask, flags_of
 from ddpg_lightning.envs.spaces.observations import ObservationAdapter
 from ddpg_lightning.envs.spaces.records import space_difference
 from ddpg_lightning.errors import InputError, RunError
@@ -24,6 +24,7 @@ STATE_NOT_PASSED = (
     "This policy has a memory, and takes a call with no state for an "
     "episode's start. Write action, state = policy.predict(observation, state)."
 )
+MASK_REMEDY = "Pass it, as in policy(observation, action_masks=mask)."
 FALLBACK_REMEDY = "Pass your controller, as in load_policy(path, fallback=controller)."
 
 
@@ -70,14 +71,19 @@ class Policy:
         self.state_size = self.memory.is_needed * self.memory.state_size
         # [..., input] → [..., action], in [−1, 1].
         self.vectors = numpy_actor(self.operations)
+        self.mask = (
+            ActionMask.of(self.observations, self.actions) if self.env.action_masks else None
+        )
+        if self.mask:
+            self.vectors = self.mask.around(self.vectors)
         self.state: np.ndarray | None = None
         self.had_no_past = False
 
     def __repr__(self) -> str:
         return f"<policy for {self.env.id}>"
 
-    def __call__(self, observation: Any) -> Any:
-        action, self.state = self.act(observation, self.state)
+    def __call__(self, observation: Any, action_masks: Any = None) -> Any:
+        action, self.state = self.act(observation, self.state, None, action_masks)
         return action
 
     def reset(self) -> None:
@@ -90,6 +96,7 @@ class Policy:
         state: np.ndarray | None = None,
         episode_start: Any = None,
         deterministic: bool = True,
+        action_masks: Any = None,
     ) -> tuple[Any, np.ndarray | None]:
         """As in Stable-Baselines3: the action, and the state to pass next. It adds no noise."""
         if self.state_size:
@@ -97,15 +104,16 @@ class Policy:
             if has_no_past and self.had_no_past:
                 warnings.warn(STATE_NOT_PASSED, stacklevel=2)
             self.had_no_past = has_no_past
-        return self.act(observation, state, episode_start)
+        return self.act(observation, state, episode_start, action_masks)
 
-    def status(self, observation: Any) -> Any:
+    def status(self, observation: Any, action_masks: Any = None) -> Any:
         """Its `Status`, or an array of their numbers for a batch. No memory is read or changed."""
-        statuses = self.statuses(self.flatten(observation, must_be_finite=False))
+        statuses = self.statuses(self.flatten(observation, action_masks, must_be_usable=False))
         return statuses if statuses.ndim else Status(int(statuses))
 
     def statuses(self, flat: np.ndarray) -> np.ndarray:
         is_invalid = ~np.isfinite(flat).all(axis=-1)
+        is_invalid |= self.mask.is_empty(flat) if self.mask else False
         falls_back = self.guard.verdict(flat)[2] if self.guard else False
         reasons = [is_invalid, falls_back, ~(self.distance(flat) <= 1)]
         return np.select(reasons, [Status.INVALID, Status.FALLBACK, Status.UNFAMILIAR], Status.OK)
@@ -115,17 +123,33 @@ class Policy:
         with np.errstate(all="ignore"):
             return np.abs(self.offsets(flat)).max(axis=-1) if self.region else 0 * flat[..., 0]
 
-    def flatten(self, observation: Any, must_be_finite: bool = True) -> np.ndarray:
+    def flatten(
+        self, observation: Any, mask: Any = None, must_be_usable: bool = True
+    ) -> np.ndarray:
+        size = self.observations.mask_size
+        if size and mask is None:
+            raise InputError(f"this policy was trained with an action mask. {MASK_REMEDY}")
+        if mask is not None and not self.mask:
+            raise InputError("this policy was trained with no action mask, and takes none")
         try:
-            flat = self.observations.flatten_any(observation, marks_invalid=not must_be_finite)
-            if must_be_finite:
+            flat = self.observations.flatten_any(observation, marks_invalid=not must_be_usable)
+            if size:
+                flat = np.concatenate([flat, flags_of(mask, (*flat.shape[:-1], size))], axis=-1)
+            elif self.mask and mask is not None:  # it narrows the one in the observation
+                flags = flat[..., self.mask.columns(flat.shape[-1])]
+                flags *= flags_of(mask, flags.shape)
+            if must_be_usable:
                 self.observations.check_finite(flat)
+                if self.mask and self.mask.is_empty(flat).any():
+                    raise ValueError("the action mask allows no option")
         except ValueError as error:
             raise InputError(str(error)) from None
         return flat
 
-    def act(self, observation: Any, state: Any, episode_start: Any = None) -> tuple[Any, Any]:
-        flat = self.flatten(observation)
+    def act(
+        self, observation: Any, state: Any, episode_start: Any = None, mask: Any = None
+    ) -> tuple[Any, Any]:
+        flat = self.flatten(observation, mask)
         if self.state_size:
             vectors, state = self.advance(flat, self.state_for(flat, state, episode_start))
         else:
@@ -134,9 +158,9 @@ class Policy:
             raise InputError("the observation is so large that the policy overflows")
         if flat.ndim == 1:
             return self.guarded(flat, self.actions.best(vectors), observation), state
-        space, rows = self.actions.space, zip(flat, map(self.actions.best, vectors), strict=True)
-        actions = np.array([self.guarded(*row) for row in rows], space.dtype)
-        return actions.reshape(len(vectors), *space.shape), state
+        rows = zip(flat, map(self.actions.best, vectors), strict=True)
+        numbers = np.array([flat_numbers(self.guarded(*row)) for row in rows])
+        return self.actions.from_numbers(numbers.reshape(-1, len(self.action_names))), state
 
     def guarded(self, flat: np.ndarray, action: Any, observation: Any = None) -> Any:
         """What the guard makes of one action. Any fallback is asked at every step."""
@@ -147,7 +171,7 @@ class Policy:
             action = np.zeros_like(action) if falls_back else action
         elif self.guard.has_fallback and self.fallback:
             if observation is None:
-                observation = spaces.unflatten(self.observation_space, flat)
+                observation = self.observations.restored(flat)
             spare = self.fallback(observation)
             try:
                 action = self.actions.conformed(spare) if falls_back else action

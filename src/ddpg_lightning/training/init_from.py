@@ -57,6 +57,11 @@ def start_from(source: str, agent: Agent, config: Config) -> RewardSizeCheck:
     scaling, simulator = dataset.scaling, dataset.collector.simulator
     if misfit := policy.misfit(simulator.observations, simulator.actions):
         raise InputError(f"init_from: that policy's {misfit} in {config.env.id}")
+    if policy.observations.mask_size != simulator.observations.mask_size:
+        raise InputError(
+            f"init_from: that policy was trained {'with an' if policy.mask else 'with no'} action "
+            f"mask. Set env.action_masks={str(bool(policy.mask)).lower()}."
+        )
     refuse_other_meaning(policy, dataset.collector.memory, config)
     for rule in policy.config.guard:
         if rule not in config.policy.guard:

@@ -21,10 +21,12 @@ from ddpg_lightning.config.loading import differing_keys, load_config, preset_of
 from ddpg_lightning.config.plugins import build_part
 from ddpg_lightning.config.schema import Config, LossConfig, ReplayConfig
 from ddpg_lightning.config.unused_keys import warn_of_keys_that_intel_ac_ignores
+from ddpg_lightning.envs.spaces.masks import WITHOUT_MASKS
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.experience.dataset import ExperienceDataset
 from ddpg_lightning.experience.recipe import Settings
 from ddpg_lightning.experience.replay import Layout, RecentReplay, Replay
+from ddpg_lightning.policy.guard import Guard
 
 log = logging.getLogger(__name__)
 
@@ -110,8 +112,22 @@ def build_replay(
     return replay
 
 
+def refuse_with_masks(config: Config, guard: Guard | None) -> None:
+    reasons = {
+        "dynamics.horizon": config.dynamics.horizon and "its model does not predict them",
+        "network.shared": config.network.shared and "IntelAC's target would value masked actions",
+        "policy.action_repeat": config.policy.action_repeat > 1 and "a held action may get masked",
+        "a limit in policy.guard": guard and guard.has_limits and "it may leave no option allowed",
+    }
+    for name, reason in reasons.items():
+        if reason:
+            raise InputError(f"{name} cannot be used with action masks: {reason}. {WITHOUT_MASKS}")
+
+
 def build_agent(config: Config, dataset: ExperienceDataset) -> Agent:
     network, actor, target = config.network, config.actor, config.target
+    if dataset.collector.simulator.mask:
+        refuse_with_masks(config, dataset.collector.memory.guard)
     if network.shared:
         preset = load_config(None, {"algorithm": "intel_ac", "env.id": config.env.id})
         warn_of_keys_that_intel_ac_ignores(differing_keys(preset, config))

@@ -64,7 +64,9 @@ def plan_resumption(folder: RunFolder, overrides: Overrides) -> Resumption:
     run = resumed = None
     if folder.checkpoint.exists():
         run = read_checkpoint(folder.checkpoint)
-        saved = config_from_dict(parse_yaml(run["config"], str(folder.checkpoint)))
+        saved = config_from_dict(stored := parse_yaml(run["config"], str(folder.checkpoint)))
+        if not stored["env"].get("action_masks"):  # earlier releases read none, and it goes on so
+            saved.env.action_masks = config.env.action_masks = False
         refuse_shrunk_budget(saved, config, run["experience"]["collector"])
         resumed = Resumed(
             run["probe"] and Probe(**run["probe"]), steps_held(run["experience"]["replay"])

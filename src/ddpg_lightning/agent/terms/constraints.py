@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from ddpg_lightning.agent.choices import MaskedChoices
 from ddpg_lightning.agent.networks import Critics, target_network
 from ddpg_lightning.agent.targets import bootstrap
 from ddpg_lightning.agent.terms.embedding import NoEmbedding
@@ -15,16 +16,23 @@ PREFIX = "measured_"
 
 class Constraints(Term):
     def __init__(
-        self, critics: Critics, target_actor: nn.Module, embedding: NoEmbedding, rate: float
+        self,
+        critics: Critics,
+        target_actor: nn.Module,
+        embedding: NoEmbedding,
+        rate: float,
+        choices: MaskedChoices,
     ) -> None:
         self.critics, self.target_critics = critics, target_network(critics)
         self.target_actor, self.embedding, self.rate = target_actor, embedding, rate
+        self.choices = choices
         self.networks = {"cost_critics": critics, "target_cost_critics": self.target_critics}
 
     def targets(self, batch: Batch) -> dict[str, Tensor]:
         steps = transitions_in(batch, PREFIX)
         after = steps.next_observations
-        features = self.embedding.target_features(after, self.target_actor(after).tanh())
+        actions = self.choices(steps, after, self.target_actor(after).tanh())
+        features = self.embedding.target_features(after, actions)
         return {
             "cost_targets": bootstrap(
                 steps.costs.T, steps.discounts, self.target_critics(after, features)

@@ -1,10 +1,13 @@
 """Map the agent's vectors in [−1, 1] to an environment's actions."""
 
 import contextlib
+import copy
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from operator import getitem
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
@@ -13,7 +16,9 @@ from ddpg_lightning.envs.spaces.observations import (
     component_labels,
     label_of,
     leaves,
+    name_of,
     option_counts,
+    refuse_unsaveable_keys,
 )
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.text import count_of, distinct_names
@@ -23,6 +28,15 @@ ROULETTE_OFFSET = 1.00001
 # Simulators write "no bound" as their type's largest value, or as MuJoCo's mjMAXVAL.
 UNBOUNDED_FLOAT = 1e10
 UNBOUNDED_INTEGER = 2**31 - 1
+
+
+class Part(NamedTuple):
+    """One leaf of an action."""
+
+    path: tuple
+    adapter: "ActionAdapter"
+    columns: slice  # of the vector
+    components: slice  # of the action's `flat_numbers`
 
 
 class ActionAdapter(ABC):
@@ -41,6 +55,32 @@ class ActionAdapter(ABC):
     @abstractmethod
     def limits(self) -> tuple[np.ndarray, np.ndarray, bool]:
         """Each component's lowest and highest value, and whether they are whole numbers."""
+
+    @property
+    def parts(self) -> list[Part]:
+        return [Part((), self, slice(0, self.size), slice(0, math.prod(self.space.shape)))]
+
+    @property
+    def dtype(self) -> np.dtype:
+        """One that holds every component."""
+        return np.dtype(self.space.dtype)
+
+    def dtypes(self) -> list[np.dtype]:
+        """Each component's."""
+        leaves = (part.adapter.space for part in self.parts)
+        return [leaf.dtype for leaf in leaves for _ in range(math.prod(leaf.shape))]
+
+    def from_numbers(self, numbers: np.ndarray) -> Any:
+        """The action that has these components, or a batch as a vector environment takes it."""
+        typed = numbers.astype(self.space.dtype).reshape((*numbers.shape[:-1], *self.space.shape))
+        return typed if self.is_continuous else typed[()]  # a Discrete action is a scalar
+
+    def copied(self, action: Any) -> Any:
+        return action.copy()
+
+    def equivalent(self, vectors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """For each vector of [..., size], a uniform draw among those with the same `best`."""
+        return vectors
 
     def labels(self, names: Sequence[str | None] = ()) -> list[str]:
         """Each component's name. `names` is `env.action_names`."""
@@ -119,9 +159,7 @@ class BoxActions(ActionAdapter):
 
 
 class DiscreteActions(ActionAdapter):
-    @abstractmethod
-    def equivalent(self, vectors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """For each vector of [..., size], a uniform draw among those with the same `best`."""
+    """Many vectors stand for each action."""
 
 
 class ChoiceActions(DiscreteActions):
@@ -196,9 +234,100 @@ class BinaryActions(DiscreteActions):
         return np.where(vectors > 0, 1, -1) * (1 - rng.random(vectors.shape))
 
 
+class CompositeActions(ActionAdapter):
+    """Dict and Tuple: the vectors of the leaves, one after another."""
+
+    def __init__(self, space: spaces.Dict | spaces.Tuple, is_stored: bool) -> None:
+        self.space, self.size, self.count = space, 0, 0
+        self.leaves: list[Part] = []
+        for path, leaf in leaves(space, ()):
+            refuse_unsaveable_keys(path, "action")
+            adapter = action_adapter(leaf, is_stored)
+            columns = slice(self.size, self.size + adapter.size)
+            components = slice(self.count, self.count + math.prod(adapter.space.shape))
+            self.leaves.append(Part(path, adapter, columns, components))
+            self.size, self.count = columns.stop, components.stop
+        self.is_continuous = all(part.adapter.is_continuous for part in self.leaves)
+
+    @property
+    def parts(self) -> list[Part]:
+        return self.leaves
+
+    @property
+    def dtype(self) -> np.dtype:
+        """float32 beside floats of that size, if it holds each whole number exactly."""
+        floats = [each for each in self.dtypes() if each.kind == "f"]
+        limits = [part.adapter.limits() for part in self.parts]
+        is_large = any(np.abs(ends).max() > 2**24 for *ends, is_whole in limits if is_whole)
+        least = np.float64 if is_large else np.float32
+        return np.result_type(least, *set(floats)) if floats else np.dtype(np.int64)
+
+    def assembled(self, value_of: Callable[[Part], Any]) -> Any:
+        return nested(self.space, map(value_of, self.parts))
+
+    def best(self, vector: np.ndarray) -> Any:
+        return self.assembled(lambda part: part.adapter.best(vector[part.columns]))
+
+    def roulette(self, vector: np.ndarray, rng: np.random.Generator) -> Any:
+        return self.assembled(lambda part: part.adapter.roulette(vector[part.columns], rng))
+
+    def from_numbers(self, numbers: np.ndarray) -> Any:
+        return self.assembled(lambda part: part.adapter.from_numbers(numbers[..., part.components]))
+
+    def copied(self, action: Any) -> Any:
+        return copy.deepcopy(action)
+
+    def equivalent(self, vectors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        drawn = [part.adapter.equivalent(vectors[..., part.columns], rng) for part in self.parts]
+        return np.concatenate(drawn, axis=-1)
+
+    def vectors_of(self, actions: np.ndarray) -> np.ndarray:
+        return np.hstack([p.adapter.vectors_of(actions[:, p.components]) for p in self.parts])
+
+    def vector_of(self, action: Any) -> np.ndarray:
+        return super().vector_of(flat_numbers(action))
+
+    def limits(self) -> tuple[np.ndarray, np.ndarray, bool]:
+        low, high, are_whole = zip(*(part.adapter.limits() for part in self.parts), strict=True)
+        return np.concatenate(low), np.concatenate(high), all(are_whole)
+
+    def conformed(self, action: Any) -> Any:
+        """It also takes the components as one flat list, as a journal holds them."""
+        is_flat = isinstance(action, list | np.ndarray) and all(map(np.isscalar, action))
+        is_flat = is_flat and len(action) == self.count
+
+        def value_of(part: Part) -> Any:
+            try:
+                given = action[part.components] if is_flat else reduce(getitem, part.path, action)
+            except (LookupError, TypeError):
+                raise ValueError(
+                    f"{action!r:.60}, with no {name_of(part.path, 'action')}"
+                ) from None
+            return part.adapter.conformed(given)
+
+        return self.assembled(value_of)
+
+
+def nested(space: spaces.Space, values: Iterator[Any]) -> Any:
+    """The leaves' values in the space's own structure."""
+    if isinstance(space, spaces.Dict):
+        return {key: nested(part, values) for key, part in space.spaces.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple([nested(part, values) for part in space.spaces])
+    return next(values)
+
+
+def flat_numbers(action: Any) -> np.ndarray:
+    """An action's components, in order."""
+    if isinstance(action, dict | tuple):
+        parts = action.values() if isinstance(action, dict) else action
+        return np.concatenate([np.zeros(0), *map(flat_numbers, parts)])
+    return np.asarray(action, float).ravel()
+
+
 def action_adapter(space: spaces.Space, is_stored: bool = False) -> ActionAdapter:
     """Returns the space's adapter. A stored policy opens whatever bounds it was trained with."""
-    if space.shape is not None and 0 in space.shape:
+    if 0 in (space.shape or ()) or not list(leaves(space, ())):
         raise InputError("the action space is empty. Give it at least one component.")
     if isinstance(space, spaces.Box):
         return BoxActions(space, is_stored)
@@ -206,9 +335,12 @@ def action_adapter(space: spaces.Space, is_stored: bool = False) -> ActionAdapte
         return ChoiceActions(space)
     if isinstance(space, spaces.MultiBinary):
         return BinaryActions(space)
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        return CompositeActions(space, is_stored)
     raise InputError(
         f"the action space is a {type(space).__name__}. Wrap the environment in a "
-        "gymnasium.ActionWrapper that takes a Box, Discrete, MultiDiscrete or MultiBinary."
+        "gymnasium.ActionWrapper that takes a Box, Discrete, MultiDiscrete or MultiBinary, or a "
+        "Dict or Tuple of them."
     )
 
 
@@ -225,6 +357,11 @@ def action_labels(space: spaces.Space, names: Sequence[str | None]) -> list[str]
 
 def refuse_narrowed(first: Any, now: Any, place: str) -> None:
     """A policy holds one set of bounds, so every action within them must stay allowed."""
+    if isinstance(first, spaces.Dict | spaces.Tuple) and type(now) is type(first):
+        before, after = dict(leaves(first, ())), dict(leaves(now, ()))
+        for path in before | after:
+            refuse_narrowed(before.get(path), after.get(path), place)
+        return
     if isinstance(first, spaces.Box) and isinstance(now, spaces.Box) and first.shape == now.shape:
         fits = bool((now.low <= first.low).all() and (now.high >= first.high).all())
     else:

@@ -14,13 +14,18 @@ from ddpg_lightning.text import count_of, distinct_names
 LEAF_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 CHOICE_SPACES = (spaces.Discrete, spaces.MultiDiscrete)
 SMALLEST_IMAGE_SIDE = 32
+MASK = "action_mask"
 
 
 class ObservationAdapter:
-    """Flattens in Gymnasium's order, always into a new float64 array."""
+    """Flattens in Gymnasium's order, always into a new float64 array.
 
-    def __init__(self, space: spaces.Space) -> None:
-        self.space = space
+    An action mask that comes beside the observation is a last leaf, of `mask_size` flags. It is
+    not in `space`, and the caller appends it to what `flatten` gives.
+    """
+
+    def __init__(self, space: spaces.Space, mask_size: int = 0) -> None:
+        self.space, self.mask_size = space, mask_size
         self.leaves: list[tuple[tuple, Any]] = list(leaves(space, ()))
         for path, leaf in self.leaves:
             refuse_unsupported(name_of(path), leaf)
@@ -35,13 +40,17 @@ class ObservationAdapter:
         )
         self.dtype: Any = np.float64 if self.needs_float64 else np.float32
         self.is_box = isinstance(space, spaces.Box)
+        self.own_leaves, self.own_size = self.leaves, self.size
+        if mask_size:
+            self.leaves = [*self.leaves, ((MASK,), spaces.MultiBinary(mask_size))]
+            self.size += mask_size
 
     def flatten(self, observation: Any) -> np.ndarray:
         """Raises ValueError, naming the part, for an observation that does not fit the space."""
         if self.is_box:
             return flatten_leaf((), self.space, observation)
         return np.concatenate(
-            [flatten_leaf(path, leaf, part_at(path, observation)) for path, leaf in self.leaves]
+            [flatten_leaf(path, leaf, part_at(path, observation)) for path, leaf in self.own_leaves]
         )
 
     def flatten_any(self, observations: Any, marks_invalid: bool = False) -> np.ndarray:
@@ -53,15 +62,15 @@ class ObservationAdapter:
             return flatten_strictly((), self.space, observations)
         if isinstance(observations, list) and isinstance(self.space, spaces.Dict):
             rows = [self.flatten_any(each, marks_invalid) for each in observations]
-            return np.array(rows).reshape(len(observations), self.size)
+            return np.array(rows).reshape(len(observations), self.own_size)
         parts = [
             flatten_strictly(path, leaf, part_at(path, observations), marks_invalid)
-            for path, leaf in self.leaves
+            for path, leaf in self.own_leaves
         ]
         if len({part.shape[:-1] for part in parts}) > 1:
             counts = [
                 f"{name_of(path)} is {f'a batch of {len(part)}' if part.ndim > 1 else 'single'}"
-                for (path, _), part in zip(self.leaves, parts, strict=True)
+                for (path, _), part in zip(self.own_leaves, parts, strict=True)
             ]
             raise ValueError(f"the parts do not make one batch: {', '.join(counts)}")
         return np.concatenate(parts, axis=-1)
@@ -73,6 +82,10 @@ class ObservationAdapter:
             np.array([spaces.unflatten(leaf, row) for row in part])
             for (_, leaf), part in zip(self.leaves, np.split(rows, ends[:-1], 1), strict=True)
         ]
+
+    def restored(self, flat: np.ndarray) -> Any:
+        """One observation, as the environment gave it."""
+        return spaces.unflatten(self.space, flat[: self.own_size])
 
     def component_name(self, index: int) -> str:
         for path, leaf in self.leaves:
@@ -88,14 +101,14 @@ class ObservationAdapter:
         places: list[int | None] = []
         start = 0
         for path, leaf in self.leaves:
-            count, is_choice = math.prod(leaf.shape), isinstance(leaf, CHOICE_SPACES)
+            count = math.prod(leaf.shape)
             labels += component_labels(label_of(path), count)
-            places += [None] * count if is_choice else range(start, start + count)
+            places += [None] * count if is_choice(leaf) else range(start, start + count)
             start += spaces.flatdim(leaf)
-        if names and len(names) != len(labels):
+        if names and len(names) != (own := len(labels) - self.mask_size):
             raise InputError(
                 f"env.names has {count_of(len(names), 'name')}, but the observation has "
-                f"{count_of(len(labels), 'component')}. Write null for one with no name."
+                f"{count_of(own, 'component')}. Write null for one with no name."
             )
         chosen = [name or label for label, name in itertools.zip_longest(labels, names)]
         return dict(zip(distinct_names(chosen), places, strict=True))
@@ -104,7 +117,7 @@ class ObservationAdapter:
         """For each component, its columns of the flat vector, and weights that give its value."""
         weights: list[np.ndarray] = []
         for _, leaf in self.leaves:
-            if isinstance(leaf, CHOICE_SPACES):
+            if is_choice(leaf):
                 options = zip(np.ravel(leaf.start), option_counts(leaf), strict=True)
                 weights += [start + np.arange(count, dtype=float) for start, count in options]
             else:
@@ -132,8 +145,12 @@ def leaves(space: spaces.Space, path: tuple) -> Iterator[tuple[tuple, spaces.Spa
         yield path, space
 
 
-def name_of(path: tuple) -> str:
-    return "observation" + "".join(f"[{step!r}]" for step in path)
+def is_choice(space: spaces.Space) -> bool:
+    return isinstance(space, CHOICE_SPACES)
+
+
+def name_of(path: tuple, whole: str = "observation") -> str:
+    return whole + "".join(f"[{step!r}]" for step in path)
 
 
 def label_of(path: tuple, whole: str = "observation") -> str:
@@ -218,12 +235,13 @@ def refuse_unsupported(name: str, space: spaces.Space) -> None:
         )
 
 
-def refuse_unsaveable_keys(path: tuple) -> None:
+def refuse_unsaveable_keys(path: tuple, whole: str = "observation") -> None:
     for key in path:
         if not isinstance(key, str | int | float):
             raise InputError(
-                f"{name_of(path)} has a {type(key).__name__} as its key, which a policy file "
-                "cannot hold. Use text as keys, or env.wrappers=FlattenObservation."
+                f"{name_of(path, whole)} has a {type(key).__name__} as its key, which a policy "
+                "file cannot hold. Use text as keys"
+                + (", or env.wrappers=FlattenObservation." if whole == "observation" else ".")
             )
 
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ddpg_lightning.envs.spaces.actions import ChoiceActions
+from ddpg_lightning.envs.spaces.actions import ActionAdapter, ChoiceActions
 from ddpg_lightning.errors import RunError
 from ddpg_lightning.policy.policy import Policy
 from ddpg_lightning.policy.status import Status
@@ -36,8 +36,24 @@ def expected_vectors(policy: Policy, flat: np.ndarray, held: np.ndarray | None) 
 
 def could_mean(policy: Policy, flat: np.ndarray, vector: np.ndarray, action: np.ndarray) -> bool:
     """Whether a vector within the tolerance of this one stands for the action, under the guard."""
-    adapter, action = policy.actions, np.ravel(action)
-    lowest, highest, _ = policy.guard.verdict(flat) if policy.guard else adapter.limits()
+    limits = policy.guard.verdict(flat) if policy.guard else policy.actions.limits()
+    action, is_guarded = np.ravel(action), bool(policy.guard)
+    return all(
+        part_could_mean(
+            adapter, vector[columns], action[own], limits[0][own], limits[1][own], is_guarded
+        )
+        for _, adapter, columns, own in policy.actions.parts
+    )
+
+
+def part_could_mean(
+    adapter: ActionAdapter,
+    vector: np.ndarray,
+    action: np.ndarray,
+    lowest: np.ndarray,
+    highest: np.ndarray,
+    is_guarded: bool,
+) -> bool:
     if isinstance(adapter, ChoiceActions):
         near = [
             np.flatnonzero(vector[each] >= vector[each].max() - TOLERANCE)
@@ -49,10 +65,12 @@ def could_mean(policy: Policy, flat: np.ndarray, vector: np.ndarray, action: np.
         )
     ends = (np.ravel(adapter.best(vector + shift)) for shift in (-TOLERANCE, TOLERANCE))
     low, high = (np.clip(each, lowest, highest) for each in ends)
-    rounding = np.abs(np.spacing(low.astype(action.dtype))) if action.dtype.kind == "f" else 0
-    if policy.guard:  # whose limits allow no rounding
-        is_below = (action < lowest) & (lowest > policy.guard.low) & (lowest < highest)
-        if (is_below | ((action > highest) & (highest < policy.guard.high))).any():
+    is_rounded = adapter.dtype.kind == "f"
+    rounding = np.abs(np.spacing(low.astype(action.dtype))) if is_rounded else 0
+    if is_guarded:  # a guard's limits allow no rounding
+        least, most, _ = adapter.limits()
+        is_below = (action < lowest) & (lowest > least) & (lowest < highest)
+        if (is_below | ((action > highest) & (highest < most))).any():
             return False
     return bool(((low - rounding <= action) & (action <= high + rounding)).all())
 

@@ -85,7 +85,7 @@ def run_c(
         held = np.fromfile(folder / "held", np.float32).reshape(len(flat), -1)
         statuses = np.fromfile(folder / "statuses", np.uint8)
     return Output(
-        actions.reshape(len(flat), *policy.action_space.shape),
+        actions.reshape(len(flat), -1),
         statuses,
         held if held.size else None,
     )

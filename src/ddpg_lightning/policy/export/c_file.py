@@ -10,8 +10,9 @@ from typing import Any, Literal
 import numpy as np
 from gymnasium import spaces
 
-from ddpg_lightning.envs.spaces.actions import BoxActions, ChoiceActions
-from ddpg_lightning.envs.spaces.observations import component_labels, option_counts
+from ddpg_lightning.envs.spaces.actions import BoxActions, ChoiceActions, DiscreteActions, Part
+from ddpg_lightning.envs.spaces.masks import LEAST_ALLOWED
+from ddpg_lightning.envs.spaces.observations import component_labels, is_choice, option_counts
 from ddpg_lightning.policy.export.c_function import (
     Function,
     action_type,
@@ -27,7 +28,6 @@ from ddpg_lightning.policy.export.c_guard import guard_action, guard_function
 from ddpg_lightning.policy.export.description import (
     CAN_OVERFLOW,
     input_names,
-    is_choice,
     ranges_seen,
 )
 from ddpg_lightning.policy.operations import Operation, widths
@@ -63,6 +63,8 @@ def policy_to_c(policy: Policy, prefix: str, in_float: FloatCheck) -> str:
     flat = flatten(function, policy)
     parameters = [f"const {prefix}_observation_t *observation", f"{prefix}_action_t *action"]
     notes, state_type = [" ".join(policy.cautions())], ""
+    if policy.mask:
+        notes.append("action_mask is 1 for each allowed option, else 0. With none, it returns 1.")
     if policy.state_size:
         vector = remember(function, policy, flat)
         parameters.insert(0, f"{prefix}_state_t *state")
@@ -74,9 +76,10 @@ def policy_to_c(policy: Policy, prefix: str, in_float: FloatCheck) -> str:
             f"    {real} stacked[{policy.input_size}];\n}} {prefix}_state_t;\n"
         )
     else:
-        vector = run_network(function, policy, policy.operations, flat, policy.input_size)
+        vector = run_actor(function, policy, flat)
     chosen = function.array(len(guard.low), action_type(policy)) if guard else "action"
-    choose_action(function, policy, vector, chosen)
+    for part in policy.actions.parts:
+        choose_action(function, policy, part, vector, chosen)
     if guard:
         guard_action(function, policy, guard, chosen)
     bodies["body"] = function.finish("0")
@@ -91,7 +94,7 @@ def policy_to_c(policy: Policy, prefix: str, in_float: FloatCheck) -> str:
         action_lines="\n".join(action_lines(policy)),
         action_macros="\n".join(action_macros(policy, prefix.upper())),
         observation_size=observation_size(policy),
-        action_size=math.prod(policy.action_space.shape),
+        action_size=len(policy.action_names),
         wide_type=f"{wide_type}\n\n" if uses_double(policy) else "",
         observation_type=real,
         action_type=function.type_name(action_type(policy)),
@@ -164,7 +167,7 @@ def observation_lines(policy: Policy) -> list[str]:
     lines: list[str] = []
     for name, (_, leaf) in zip(input_names(policy), policy.observations.leaves, strict=True):
         for index in range(size := math.prod(leaf.shape or ())):
-            given = policy.env.names and policy.env.names[len(lines)]
+            given = dict(enumerate(policy.env.names)).get(len(lines))
             line = f" *   [{len(lines)}] {commented(given or component_labels(name, size)[index])}"
             if seen := ranges.get(name):
                 line += f": {range_text(seen['low'][index], seen['high'][index], leaf.dtype)}"
@@ -177,10 +180,12 @@ def observation_lines(policy: Policy) -> list[str]:
 
 
 def action_lines(policy: Policy) -> list[str]:
-    limits = zip(policy.action_names, *policy.actions.limits()[:2], strict=True)
+    limits = zip(
+        policy.action_names, *policy.actions.limits()[:2], policy.actions.dtypes(), strict=True
+    )
     return [
-        f" *   [{index}] {commented(name)}: {range_text(low, high, policy.action_space.dtype)}"
-        for index, (name, low, high) in enumerate(limits)
+        f" *   [{index}] {commented(name)}: {range_text(low, high, dtype)}"
+        for index, (name, low, high, dtype) in enumerate(limits)
     ]
 
 
@@ -213,7 +218,23 @@ def flatten(function: Function, policy: Policy) -> str:
             function.each(count, f"if ({is_option}) break;")
             function.lines.append(f"if (i == {count}) return 1;")
             read, written = read + 1, written + count
+    if mask := policy.mask:
+        for options in mask.actions.options:
+            first, count = mask.columns(size).start + options.start, options.stop - options.start
+            function.each(count, f"if ({flat}[{first} + i] > 0.5f) break;")
+            function.lines.append(f"if (i == {count}) return 1;")
     return flat
+
+
+def run_actor(function: Function, policy: Policy, inputs: str) -> str:
+    """`Policy.vectors`."""
+    vector = run_network(function, policy, policy.operations, inputs, policy.input_size)
+    if mask := policy.mask:
+        x, least = f"{vector}[i]", literal(LEAST_ALLOWED, "float")
+        is_allowed = f"{inputs}[{mask.columns(policy.input_size).start} + i] > 0.5f"
+        masked = f"!({is_allowed}) ? -1.0f : {x} < {least} ? {least} : {x}"
+        function.each(policy.actions.size, f"{x} = {masked};")
+    return vector
 
 
 def run_network(
@@ -272,7 +293,7 @@ def remember(function: Function, policy: Policy, flat: str) -> str:
     function.each(
         inputs, f"{stacked}[i] = {is_older} ? state->stacked[i + {size}] : {flat}[i % {size}];"
     )
-    vector = run_network(function, policy, policy.operations, stacked, inputs)
+    vector = run_actor(function, policy, stacked)
     function.each(inputs, f"state->stacked[i] = {stacked}[i];")
     if (moves := policy.memory.moves) is not None:
         x, count = f"{vector}[i]", policy.actions.size
@@ -307,18 +328,24 @@ def frame(function: Function, policy: Policy, flat: str) -> str:
             function.each(size, f"{last} = !state->steps_left ? 0 : {is_chosen} ? 1 : -1;")
     elif memory.sees_action:
         switch = "!state->steps_left ? 0 : state->held[i] > 0 ? 1 : -1"
-        last = "state->held[i]" if adapter.is_continuous else switch
+        last = switch if isinstance(adapter, DiscreteActions) else "state->held[i]"
         function.each(adapter.size, f"{x}[{2 * count} + i] = {last};")
     function.each(policy.observations.size, f"{x}[{memory.context_size} + i] = {flat}[i];")
     return x
 
 
-def choose_action(function: Function, policy: Policy, vector: str, action: str) -> None:
-    adapter = policy.actions
+def choose_action(function: Function, policy: Policy, part: Part, vector: str, action: str) -> None:
+    adapter = part.adapter
+    if part.columns.start:
+        vector, action = (
+            f"({vector} + {part.columns.start})",
+            f"({action} + {part.components.start})",
+        )
+    cast = "" if action_type(policy) == "long" else f"({function.prefix}_action_t)"
     if isinstance(adapter, ChoiceActions):
         for index, (options, start) in enumerate(zip(adapter.options, adapter.starts, strict=True)):
             choice = f"largest({vector} + {options.start}, {options.stop - options.start})"
-            function.lines.append(f"{action}[{index}] = {start}L + {choice};")
+            function.lines.append(f"{action}[{index}] = {cast}({start}L + {choice});")
     elif isinstance(adapter, BoxActions):
         real = "float" if action_type(policy) == "float" else "double"
         arrays = adapter.half_range, adapter.middle, adapter.low, adapter.high
@@ -326,7 +353,7 @@ def choose_action(function: Function, policy: Policy, vector: str, action: str) 
         x = function.array(adapter.size, real) + "[i]"
         function.each(adapter.size, f"{x} = {vector}[i] * {half} + {middle};")
         function.each(adapter.size, clipping(x, low, high))
-        floored = f"(long){low} + (long)({x} - {low})"
+        floored = f"{cast}((long){low} + (long)({x} - {low}))"
         function.each(adapter.size, f"{action}[i] = {floored if adapter.is_integer else x};")
     else:
-        function.each(adapter.size, f"{action}[i] = {vector}[i] > 0;")
+        function.each(adapter.size, f"{action}[i] = {cast}({vector}[i] > 0);")

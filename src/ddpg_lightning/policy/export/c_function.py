@@ -21,13 +21,13 @@ def observation_size(policy: Policy) -> int:
 
 
 def action_type(policy: Policy) -> str:
-    dtype = policy.action_space.dtype
+    dtype = policy.actions.dtype
     return "long" if dtype.kind != "f" else "double" if dtype == np.float64 else "float"
 
 
 def uses_double(policy: Policy) -> bool:
-    scales_in_double = isinstance(policy.actions, BoxActions) and action_type(policy) != "float"
-    return policy.observations.needs_float64 or scales_in_double
+    has_box = any(isinstance(part.adapter, BoxActions) for part in policy.actions.parts)
+    return policy.observations.needs_float64 or (has_box and action_type(policy) != "float")
 
 
 def commented(text: str) -> str:

@@ -5,17 +5,13 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from ddpg_lightning.envs.spaces.observations import CHOICE_SPACES, label_of, option_counts
+from ddpg_lightning.envs.spaces.observations import is_choice, label_of, option_counts
 from ddpg_lightning.policy.policy import Policy
 from ddpg_lightning.text import distinct_names
 
 STATE = "state"
 # The kinds of operation whose output an export tests for NaN and infinity.
 CAN_OVERFLOW = ("affine", "linear", "layer_norm", "rms_norm", "scale", "add", "multiply")
-
-
-def is_choice(space: spaces.Space) -> bool:
-    return isinstance(space, CHOICE_SPACES)
 
 
 def input_names(policy: Policy) -> list[str]:

@@ -11,7 +11,7 @@
 
 #define HAS_MEMORY $has_memory
 #define HAS_FALLBACK $has_fallback
-#define IS_WHOLE $is_whole
+#define ARE_WHOLE {$are_whole}
 
 /* The value references of the Reals. */
 #define OBSERVATIONS ${PREFIX}_OBSERVATION_SIZE
@@ -61,13 +61,15 @@ static void decide(Controller *it, Memory *memory)
 #if HAS_FALLBACK
     if (it->status == ${PREFIX}_FALLBACK) {
         static const double low[] = ${PREFIX}_ACTION_LOW, high[] = ${PREFIX}_ACTION_HIGH;
+        static const char is_whole[] = ARE_WHOLE;
         static const double one_and_two[] = {1, 2};
         const double *given = it->reals + FIRST_FALLBACK;
         it->status = ${PREFIX}_INVALID;
         if (has_nan_or_inf(given, ACTIONS, one_and_two, sizeof(double))) return;
         for (i = 0; i < ACTIONS; i++) {
             double x = given[i] < low[i] ? low[i] : given[i] > high[i] ? high[i] : given[i];
-            action[i] = (${prefix}_action_t)(x + IS_WHOLE * (x < 0 ? -0.5 : 0.5));
+            if (is_whole[i]) x = (double)(long long)(x + (x < 0 ? -0.5 : 0.5));
+            action[i] = (${prefix}_action_t)x;
         }
         ${prefix}_limit(observation, action);
     }

@@ -108,7 +108,7 @@ def policy_to_fmu(policy: Policy, source: str, prefix: str, compiler: str | None
         guid=guid,
         has_memory=int(bool(policy.state_size)),
         has_fallback=int(bool(policy.guard and policy.guard.has_fallback)),
-        is_whole=int(policy.actions.limits()[2]),
+        are_whole=", ".join(str(int(each.kind != "f")) for each in policy.actions.dtypes()),
         starts=", ".join(repr(float(each.start)) for each in variables[:-1]),
     )
     sources = {"fmu.c": wrapper.encode(), "policy.c": source.encode()}

@@ -9,14 +9,21 @@ import onnx
 import onnxruntime
 from onnx import helper
 
-from ddpg_lightning.envs.spaces.actions import BoxActions, ChoiceActions
+from ddpg_lightning.envs.spaces.actions import (
+    ActionAdapter,
+    BoxActions,
+    ChoiceActions,
+    CompositeActions,
+    DiscreteActions,
+)
+from ddpg_lightning.envs.spaces.masks import LEAST_ALLOWED, ActionMask
+from ddpg_lightning.envs.spaces.observations import is_choice, label_of
 from ddpg_lightning.errors import RunError
 from ddpg_lightning.policy.export.agreement import Output
 from ddpg_lightning.policy.export.description import (
     CAN_OVERFLOW,
     STATE,
     input_names,
-    is_choice,
     one_hot_columns,
     ranges_seen,
 )
@@ -33,36 +40,45 @@ from ddpg_lightning.versions import VERSIONS
 OPSET, IR_VERSION = 17, 8
 # A normalisation sums squares in float32, and past this would give zeros with no NaN.
 LARGEST_TO_SQUARE = 1e17
-OUTPUTS = ("action", "next_state", "lowest", "highest", "status", "valid")
+OUTPUTS = ("next_state", "lowest", "highest", "status", "valid")
 
 
 def policy_to_onnx(policy: Policy) -> bytes:
     inputs = input_names(policy)
-    outputs = dict(zip(OUTPUTS, distinct_names(OUTPUTS, inputs), strict=True))
-    graph, guard, space = (
-        Graph([*inputs, STATE, *outputs.values()]),
-        policy.guard,
-        policy.action_space,
-    )
+    actions, guard = policy.actions, policy.guard
+    wanted = [*(label_of(("action", *part.path)) for part in actions.parts), *OUTPUTS]
+    names = distinct_names(wanted, inputs)
+    outputs = dict(zip([*range(len(actions.parts)), *OUTPUTS], names, strict=True))
+    graph = Graph([*inputs, STATE, *names])
     precise = policy.observations.dtype
     leaves = dict(zip(inputs, (leaf for _, leaf in policy.observations.leaves), strict=True))
     flat = graph.joined([flattened(graph, *item, precise) for item in leaves.items()])
     takes, gives = [batch_of(name, leaf.dtype, leaf.shape) for name, leaf in leaves.items()], []
 
-    def give(output: str, x: str, dtype: Any, shape: Any) -> None:
+    def give(output: object, x: str, dtype: Any, shape: Any) -> None:
         graph("Reshape", graph.cast(x, dtype), integers([-1, *shape]), name=outputs[output])
         gives.append(batch_of(outputs[output], dtype, shape))
 
+    if policy.mask:
+        allowed = graph.cast(
+            allowed_by(graph, policy.mask, flat, policy.observations.size, precise), np.float32
+        )
+        for options in policy.mask.actions.options:
+            left = graph("ReduceMax", graph.columns(allowed, options.start, options.stop), axes=[1])
+            graph.checks.append(graph.cast(left, bool))
     if policy.state_size:
         takes.append(batch_of(STATE, precise, [policy.state_size]))
         state, first_stacked = remembering(graph, policy, flat, precise), 1 + policy.actions.size
         vectors = graph.cast(graph.columns(state, 1, first_stacked), np.float32)
     else:
-        vectors = network(graph, policy.operations, flat, precise)
-    chosen, is_valid = graph.cast(actions_of(graph, policy, vectors), space.dtype), graph.is_valid()
+        vectors = actor(graph, policy, flat, precise)
+    chosen, is_valid = (
+        graph.cast(actions_of(graph, actions, vectors), actions.dtype),
+        graph.is_valid(),
+    )
     falls_back = is_unfamiliar = graph("Xor", is_valid, is_valid)
     if guard:
-        real = np.float32 if space.dtype in (np.float16, np.float32) else np.float64
+        real = np.float32 if actions.dtype in (np.float16, np.float32) else np.float64
         low, high, falls_back = verdict(graph, guard, flat, falls_back, real)
         chosen = graph.clipped(graph.cast(chosen, real), low, high)
         if policy.state_size and guard.has_limits:
@@ -76,12 +92,14 @@ def policy_to_onnx(policy: Policy) -> bytes:
     status = graph("Where", is_unfamiliar, *integers([Status.UNFAMILIAR, Status.OK]))
     status = graph("Where", falls_back, integers(Status.FALLBACK), status)
 
-    give("action", chosen, space.dtype, space.shape)
+    for index, (_, part, _, own) in enumerate(actions.parts):
+        give(index, graph.columns(chosen, own.start, own.stop), part.dtype, part.space.shape)
     if policy.state_size:  # a row that is not valid keeps its state
         give("next_state", graph("Where", is_valid, state, STATE), precise, [policy.state_size])
     if guard:
-        give("lowest", low, space.dtype, space.shape)
-        give("highest", high, space.dtype, space.shape)
+        shape = guard.low.shape if isinstance(actions, CompositeActions) else actions.space.shape
+        give("lowest", low, actions.dtype, shape)
+        give("highest", high, actions.dtype, shape)
     give("status", graph("Where", is_valid, status, integers(Status.INVALID)), np.int64, [])
     give("valid", graph("And", is_valid, graph("Not", falls_back)), bool, [])
 
@@ -123,6 +141,20 @@ def flattened(graph: Graph, name: str, leaf: Any, precise: Any) -> str:
         graph.checks.append(graph("Equal", matched, precise(components[-1] + 1)))
     graph.require_below(x := graph.cast(x, precise), precise(np.inf))
     return x
+
+
+def allowed_by(graph: Graph, mask: ActionMask, x: str, width: int, precise: Any) -> str:
+    columns = mask.columns(width)
+    return graph("Greater", graph.columns(x, columns.start, columns.stop), precise(0.5))
+
+
+def actor(graph: Graph, policy: Policy, inputs: str, precise: Any) -> str:
+    """`Policy.vectors`."""
+    vectors = network(graph, policy.operations, inputs, precise)
+    if not policy.mask:
+        return vectors
+    allowed = allowed_by(graph, policy.mask, inputs, policy.input_size, precise)
+    return graph("Where", allowed, graph("Max", vectors, LEAST_ALLOWED), np.float32(-1))
 
 
 def network(graph: Graph, operations: Sequence[Operation], x: str, precise: Any) -> str:
@@ -199,7 +231,7 @@ def remembering(graph: Graph, policy: Policy, flat: str, precise: Any) -> str:
     stacked = graph(
         "Where", begins, graph.joined([flat] * policy.config.stack), graph.joined([shifted, flat])
     )
-    vectors = graph.cast(network(graph, policy.operations, stacked, precise), precise)
+    vectors = graph.cast(actor(graph, policy, stacked, precise), precise)
     if (moves := policy.memory.moves) is not None:
         moved = graph("Add", held, graph("Mul", vectors, moves.astype(precise)))
         vectors = graph.clipped(moved, precise(-1), one)
@@ -220,8 +252,8 @@ def frame(graph: Graph, policy: Policy, flat: str, held: str, begins: str, preci
         start = memory.state_size - memory.frame_size + count
         integrals = graph("Add", graph.columns(STATE, start, start + count), errors)
         parts += [errors, graph.clipped(integrals, -bounds, bounds)]
-    if memory.sees_action and not adapter.is_continuous:
-        chosen = actions_of(graph, policy, graph.cast(held, np.float32))
+    if memory.sees_action and isinstance(adapter, DiscreteActions):
+        chosen = actions_of(graph, adapter, graph.cast(held, np.float32))
         if isinstance(adapter, ChoiceActions):
             components, values = one_hot_columns(adapter.space)
             chosen = graph(
@@ -231,8 +263,13 @@ def frame(graph: Graph, policy: Policy, flat: str, held: str, begins: str, preci
     return graph.joined([*parts, *[held] * memory.sees_action, flat])
 
 
-def actions_of(graph: Graph, policy: Policy, vectors: str) -> str:
-    adapter = policy.actions
+def actions_of(graph: Graph, adapter: ActionAdapter, vectors: str) -> str:
+    if isinstance(adapter, CompositeActions):
+        leaves = [
+            actions_of(graph, each, graph.columns(vectors, own.start, own.stop))
+            for _, each, own, _ in adapter.parts
+        ]
+        return graph.joined([graph.cast(each, adapter.dtype) for each in leaves])
     if isinstance(adapter, BoxActions):
         dtype = np.float32 if adapter.space.dtype in (np.float16, np.float32) else np.float64
         x = graph("Mul", graph.cast(vectors, dtype), adapter.half_range.astype(dtype))
@@ -250,16 +287,22 @@ def run_onnx(content: bytes, policy: Policy, flat: np.ndarray) -> Output:
     """As one batch, or as one episode if the policy remembers."""
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     batch = dict(zip(input_names(policy), policy.observations.unflatten(flat), strict=True))
+    count = len(policy.actions.parts)
+
+    def run(inputs: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The actions' components, any next state, and the statuses."""
+        outputs = session.run(None, inputs)
+        refuse_invalid(statuses := outputs[-2])
+        parts = [each.reshape(len(statuses), -1) for each in outputs[:count]]
+        return np.hstack(parts).astype(policy.actions.dtype), outputs[count], statuses
+
     if not policy.state_size:
-        actions, *_, statuses, _ = session.run(None, batch)
-        refuse_invalid(statuses)
-        return Output(actions, statuses)
+        return Output(*run(batch)[::2])
     precise = policy.observations.dtype
     actions, statuses, held, state = [], [], [], np.zeros((1, policy.state_size), precise)
     for step in range(len(flat)):
         inputs = {name: values[step : step + 1] for name, values in batch.items()}
-        action, state, *_, status, _ = session.run(None, inputs | {STATE: state})
-        refuse_invalid(status)
+        action, state, status = run(inputs | {STATE: state})
         statuses.append(status[0])
         actions.append(action[0])
         held.append(policy.memory.held(state[0]))

@@ -5,7 +5,12 @@ from typing import Any
 import numpy as np
 
 from ddpg_lightning.config.conditions import COMPARISONS, Tree
-from ddpg_lightning.envs.spaces.actions import ActionAdapter, BoxActions, ChoiceActions
+from ddpg_lightning.envs.spaces.actions import (
+    ActionAdapter,
+    BoxActions,
+    ChoiceActions,
+    CompositeActions,
+)
 from ddpg_lightning.policy.export.description import one_hot_columns
 from ddpg_lightning.policy.export.onnx_graph import Graph, integers
 from ddpg_lightning.policy.guard import Guard
@@ -50,6 +55,11 @@ def value(graph: Graph, guard: Guard, tree: Tree, flat: str) -> str:
 
 def vectors_of(graph: Graph, adapter: ActionAdapter, actions: str, real: Any, precise: Any) -> str:
     """`ActionAdapter.vectors_of`, from `real` to `precise`."""
+    if isinstance(adapter, CompositeActions):
+        parts = [
+            (each, graph.columns(actions, own.start, own.stop)) for _, each, _, own in adapter.parts
+        ]
+        return graph.joined([vectors_of(graph, *part, real, precise) for part in parts])
     if isinstance(adapter, BoxActions):
         centre, unit = (each.astype(real) for each in adapter.scaling())
         return graph.cast(graph("Div", graph("Sub", actions, centre), unit), precise)

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ddpg_lightning.config.conditions import leaves_of
-from ddpg_lightning.policy.export.description import is_choice
+from ddpg_lightning.envs.spaces.observations import is_choice
 from ddpg_lightning.policy.policy import Policy
 from ddpg_lightning.storage.run_folder import RunFolder
 
@@ -73,4 +73,6 @@ def drawn_samples(policy: Policy) -> np.ndarray:
         else:
             rounded = columns if np.issubdtype(leaf.dtype, np.floating) else columns.round()
             columns[:] = rounded.astype(leaf.dtype)
+    if mask := policy.mask:
+        samples[mask.is_empty(samples), mask.columns(len(low))] = 1
     return samples
