@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ddpg_lightning.plant.linear import MOST_STEPS, STEPS_PER_FEATURE, horizon_of, ridge
+from ddpg_lightning.plant.rounding import quanta, rounding_variance
 from ddpg_lightning.plant.series import Series, features
 
 CONTROLLER_HISTORY, EFFECT_HISTORY, RANDOM_FEATURES = 4, 16, 200
@@ -18,8 +19,11 @@ class Excitation(NamedTuple):
     effect: float  # the largest t statistic of that part's effect on a later output
 
 
-def excitation(series: Series, column: int, actions: int) -> Excitation:
-    """Of one input. The first `actions` inputs are actions, and any others are disturbances."""
+def excitation(series: Series, column: int, actions: int, is_exact: bool = False) -> Excitation:
+    """Of one input. The first `actions` inputs are actions, and any others are disturbances.
+
+    Unless the series `is_exact`, its controller may have acted on finer values than it holds.
+    """
     rows = series.sample(MOST_STEPS)
     is_late = rows - series.first[rows] >= CONTROLLER_HISTORY
     rows = rows[is_late] if is_late.mean() > 0.5 else rows
@@ -38,9 +42,17 @@ def excitation(series: Series, column: int, actions: int) -> Excitation:
     past = window[:, :, column]
     is_free = ((applied.min() < past) & (past < applied.max())).all(axis=1)
     free_moves = (applied - window[:, 1, column])[is_free]
-    shares = [unexplained(x, applied).std() / moves for x in (known, curved)]
+    of_outputs, of_inputs = (each * (not is_exact) for each in quanta(series))
+    lagged = np.tile(of_outputs, CONTROLLER_HISTORY + 1), np.tile(of_inputs, CONTROLLER_HISTORY)
+    rounding = np.concatenate([np.delete(of_inputs, column), *lagged]), of_inputs[column]
+
+    def own(x: np.ndarray, used: np.ndarray | slice) -> float:
+        left = unexplained(x[used], applied[used]).var()
+        return float(max(left - rounding_variance(known[used], applied[used], *rounding), 0) ** 0.5)
+
+    shares = [own(x, slice(None)) / moves for x in (known, curved)]
     if is_free.sum() >= max(FEWEST_FREE_STEPS, 2 * known.shape[1]) and free_moves.std():
-        shares.append(unexplained(known[is_free], applied[is_free]).std() / free_moves.std())
+        shares.append(own(known, is_free) / free_moves.std())
 
     later = series.outputs[series.ahead(rows, horizon_of(series))[0] + 1].reshape(len(rows), -1)
     left = unexplained(curved, np.column_stack([applied, later]))

@@ -25,20 +25,20 @@ STEP_TEST = (
 )
 
 
-def refuse_uninformative(record: Record) -> None:
-    """Refuses logs that cannot show what each action does."""
+def refuse_uninformative(record: Record, is_exact: bool = False) -> None:
+    """Refuses logs that cannot show what each action does. `is_exact` logs were not rounded."""
     if (steps := len(record.logs.rewards)) < FEWEST_STEPS:
         raise InputError(f"data: a model needs {FEWEST_STEPS} logged steps, and there are {steps}")
     widths = np.ravel(record.action_space.high - record.action_space.low)
     for column, name in enumerate(record.action_names):
         (low, high), remedy = record.action_range[:, column], STEP_TEST
-        share, effect = excitation(record.series, column, len(widths))
+        share, effect = excitation(record.series, column, len(widths), is_exact)
         if high - low < LEAST_MOVE * widths[column]:
             cause = f"it stays at {low:.4g}, and a step counts only if rows before it are logged"
         elif share < LEAST_EXCITATION:
             cause = (
                 f"it follows from the other columns, as in a closed loop with no excitation: only "
-                f"{share:.1%} of its movement is its own"
+                f"{share:.1%} of its movement is its own, beyond any rounding in the logs"
             )
             if record.drivers:
                 remedy += " Changes of a set point serve too, if policy.track names it."
