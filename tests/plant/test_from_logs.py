@@ -6,13 +6,15 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from ddpg_lightning import InputError, fitted_plant, load_config, train
+from ddpg_lightning import InputError, fitted_plant, load_config, load_policy, train
 from ddpg_lightning.audit.evidence import audit
+from ddpg_lightning.evaluation.baselines import baseline_player
+from ddpg_lightning.plant import scoring
 from ddpg_lightning.plant.env import limited_env
 from ddpg_lightning.plant.file import read_plant
 from ddpg_lightning.plant.identify import identify, refuse_uninformative
 from ddpg_lightning.plant.recording import record_from_files
-from ddpg_lightning.training.from_logs import with_memory
+from ddpg_lightning.training.from_logs import on_plant, with_memory
 from tests.helpers import ROOT
 from tests.plant import tank
 
@@ -115,6 +117,65 @@ def test_logs_that_cannot_show_the_actions_effect_are_refused(here, settings, ca
     with pytest.raises(InputError, match=cause):
         train([tank.write_logs("tank.csv", **settings), *tank.COLUMNS])
     assert not Path("runs").exists()
+
+
+@pytest.mark.parametrize(
+    ("level", "valve", "dither"),
+    [(0.05, 1e-9, 0), (0.2, 1e-9, 0), (1e-9, 0.04, 0), (0.05, 0.04, 0.3)],
+)
+def test_rounding_is_no_excitation(here, level, valve, dither):
+    """A PI loop acts on the true level, and each column is logged to a resolution."""
+    rng, lines, true, draw, integral = np.random.default_rng(0), ["level,valve,reward"], 2, 0, 2
+    for _ in range(1500):
+        integral += 0.1 * (2 - true)
+        action = integral + 2 - true + rng.normal(0, dither)
+        lines.append(f"{round(true / level) * level},{round(action / valve) * valve},0")
+        draw = 0.95 * draw + rng.normal(0, 0.015)
+        true = 0.75 * true + 0.25 * action + draw
+    Path("loop.csv").write_text("\n".join(lines))
+    record = record_of("data=loop.csv", "data.observations=level", tank.COLUMNS[1])
+    if dither:
+        refuse_uninformative(record)
+    else:
+        with pytest.raises(InputError, match="closed loop with no excitation"):
+            refuse_uninformative(record)
+
+
+def exact(observation):
+    return [np.clip(4 * observation[1] - 3 * observation[0], 0, 4)]
+
+
+@pytest.mark.parametrize(("length", "episodes"), [(100, 1), (40, 3)])
+def test_a_verdict_counts_each_logged_step_once(here, monkeypatch, length, episodes):
+    monkeypatch.setattr(tank, "LENGTH", 130)
+    keys = [tank.write_logs("one.csv", episodes=1), *tank.COLUMNS, tank.PAID]
+    config = load_config(None, [*keys, f"env.max_episode_steps={length}"])
+    env = on_plant(config, identify(record_from_files(config), 0), False).env
+    good, poor = (
+        baseline_player(x, env) for x in (f"{__name__}:exact", f"{tank.__name__}:sluggish")
+    )
+    figures = scoring.scores_on_members(good, range(20))
+    assert (figures["episodes"], figures["beats_logs"]) == (episodes, episodes > 1)
+    assert (scoring.beats(good, poor), scoring.beats(poor, good)) == (episodes > 1, False)
+
+
+@pytest.mark.parametrize(
+    ("keys", "rival"),
+    [
+        ([], "the controller that wrote the logs"),
+        (["env.randomize.wanted=[1.5, 2.5]", f"baseline={__name__}:exact"], "its baseline"),
+    ],
+)
+def test_a_policy_that_is_not_ahead_says_so_wherever_it_goes(here, command, keys, rival):
+    keys = [tank.write_logs("tank.csv"), *tank.COLUMNS, tank.PAID, *SMALL, *keys]
+    summary, _ = train([*keys, "stop.max_steps=20", "run_dir=run"], progress=False)
+    verdict = (
+        f"DO NOT INSTALL THIS POLICY: even on the model, it is not clearly better than {rival}."
+    )
+    assert summary["cautions"][-1].startswith(verdict)
+    assert verdict in load_policy("run").shortcomings()
+    assert verdict in command("export", "run", "tank.c")[1]
+    assert "INSTALL" in Path("tank.c").read_text()
 
 
 def test_a_tracked_set_point_is_no_input_of_the_plant(here):

@@ -127,6 +127,15 @@ class Record:
         starts = np.concatenate([np.arange(first, first + count) for first, count in spans])
         return np.random.default_rng(0).permutation(starts)
 
+    def separate_seeds(self, length: int) -> list[int]:
+        """The places in `starts` of stretches of this length that share no step."""
+        places, free = [], 0
+        for place in self.starts.argsort().tolist():
+            if free <= (start := self.starts[place]) <= len(self.logs.rewards) - length:
+                places.append(place)
+                free = start + length
+        return sorted(places) or [0]
+
 
 @dataclasses.dataclass(eq=False)
 class Plant:

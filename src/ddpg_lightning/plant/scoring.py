@@ -6,9 +6,12 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from ddpg_lightning.config.fitted import FITTED_PLANT
 from ddpg_lightning.config.plugins import Passed
-from ddpg_lightning.evaluation.comparison import paired
+from ddpg_lightning.envs.metrics import mean_of_given
+from ddpg_lightning.evaluation.comparison import Comparison, paired
 from ddpg_lightning.evaluation.players import Player
 from ddpg_lightning.evaluation.score import Score
 from ddpg_lightning.plant.env import LOGGED_RETURN, Reward, limited_env
@@ -32,27 +35,60 @@ def plant_id(plant: Plant, reward: Reward, is_penalised: bool) -> OnPlant:
     return name
 
 
+def plant_of(player: Player) -> Plant:
+    if isinstance(player.env.id, OnPlant):
+        return player.env.id.plant
+    return read_plant(RunFolder.existing(player.env.kwargs["run"]).plant)
+
+
+def separate_seeds(player: Player) -> list[int]:
+    """Seeds whose stretches of the logs share no step, so that each is evidence of its own."""
+    record, limit = plant_of(player).record, player.env.max_episode_steps
+    length = limit if isinstance(limit, int) else record.length
+    return record.separate_seeds(length)[:MOST_EPISODES]
+
+
+def is_ahead(gap: Comparison | None) -> bool:
+    return bool(gap and gap.interval and gap.interval[0] > 0)
+
+
 def play_members(player: Player, seeds: Sequence[int]) -> list[Score]:
     """The player's `env.id` is a fitted plant's. Each member plays the same seeds."""
     env = dataclasses.replace(player.env, metrics=player.env.metrics | {LOGGED_RETURN: "last"})
-    if isinstance(env.id, OnPlant):
-        plant = env.id.plant
-    else:
-        plant = read_plant(RunFolder.existing(env.kwargs["run"]).plant)
+    plant = plant_of(player)
     envs = (dataclasses.replace(env, kwargs=env.kwargs | {"member": i}) for i in plant.held_out)
     return [dataclasses.replace(player, env=each).play(seeds) for each in envs]
 
 
 def scores_on_members(player: Player, seeds: Sequence[int]) -> dict[str, Any]:
-    """Beside the return that the logs show on the same stretches, where that compares."""
-    scores = play_members(player, seeds[:MOST_EPISODES])
+    """Where the logs' return compares, it stands beside these, on separate stretches."""
+    first = play_members(player, seeds[:1])[0]
+    compares = not first.reward_wrappers and first.values(LOGGED_RETURN) != [None]
+    seeds = separate_seeds(player)[: len(seeds)] if compares else seeds[:MOST_EPISODES]
+    scores = play_members(player, seeds)
     figures = {"episodes": scores[0].episodes, "returns": [each.mean for each in scores]}
+    if not compares:
+        return figures | {"logged_return": None, "beats_logs": None}
+    gaps = [paired(each.returns, each.values(LOGGED_RETURN)) for each in scores]
     worst = min(scores, key=lambda each: each.mean)
-    gap = None if worst.reward_wrappers else paired(worst.returns, worst.values(LOGGED_RETURN))
     return figures | {
-        "logged_return": gap and worst.mean - gap.difference,
-        "beats_logs": gap and gap.interval and gap.interval[0] > 0,
+        "logged_return": mean_of_given(worst.values(LOGGED_RETURN)),
+        "beats_logs": all(map(is_ahead, gaps)),
     }
+
+
+def beats(player: Player, rival: Player) -> bool:
+    """Whether it is clearly ahead on each member. A stretch counts once, whatever is drawn."""
+    separate, period = separate_seeds(player), len(plant_of(player).record.starts)
+    draws = MOST_EPISODES // len(separate) if player.env.randomize else 1
+    seeds = [seed + draw * period for seed in separate for draw in range(draws)]
+    ours, theirs = (
+        np.reshape([each.returns for each in play_members(who, seeds)], (-1, len(separate), draws))
+        .mean(axis=-1)
+        .tolist()
+        for who in (player, rival)
+    )
+    return all(map(is_ahead, map(paired, ours, theirs)))
 
 
 def model_lines(figures: dict[str, Any]) -> list[str]:
@@ -64,5 +100,6 @@ def model_lines(figures: dict[str, Any]) -> list[str]:
     ]
     if logged is not None:
         verdict = "clearly ahead on each member" if figures["beats_logs"] else "NOT clearly ahead"
+        verdict += ", since one stretch cannot show that" * (figures["episodes"] < 2)
         lines.append(f"On the same stretches the logs show {logged:.5g}. The policy is {verdict}.")
     return lines

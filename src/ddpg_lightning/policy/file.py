@@ -77,6 +77,7 @@ def policy_to_bytes(policy: Policy) -> bytes:
         "is_trained": policy.is_trained,
         "broken_bounds": policy.broken_bounds,
         "unchecked_bounds": policy.unchecked_bounds,
+        **({"not_ahead_of": policy.not_ahead_of} if policy.not_ahead_of else {}),
         # As YAML, since JSON would turn the numeric keys of `kwargs` into text.
         "env": dump_yaml(dataclasses.asdict(policy.env)),
     }
@@ -135,6 +136,7 @@ def build_policy(description: dict, arrays: dict[str, np.ndarray]) -> Policy:
         tuple(map(str, description.get("broken_bounds", ()))),
         tuple(map(str, description.get("unchecked_bounds", ()))),
         familiar,
+        not_ahead_of=str(description.get("not_ahead_of", "")),
     )
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise ValueError("its weights are not finite")

@@ -25,6 +25,7 @@ STATE_NOT_PASSED = (
     "episode's start. Write action, state = policy.predict(observation, state)."
 )
 MASK_REMEDY = "Pass it, as in policy(observation, action_masks=mask)."
+NOT_AHEAD = "DO NOT INSTALL THIS POLICY: even on the model, it is not clearly better than {}."
 FALLBACK_REMEDY = "Pass your controller, as in load_policy(path, fallback=controller)."
 
 
@@ -54,6 +55,7 @@ class Policy:
     # From a flat observation to numbers that all lie in [−1, 1] if it is like the good episodes'.
     familiar: Sequence[Operation] = ()
     fallback: Callable[[Any], Any] | None = None  # the caller's controller, for the guard
+    not_ahead_of: str = ""  # in words, a controller that it did not clearly beat on a fitted model
 
     def __post_init__(self) -> None:
         self.observation_space, self.action_space = self.observations.space, self.actions.space
@@ -204,6 +206,8 @@ class Policy:
     def shortcomings(self) -> list[str]:
         """What its run found wrong with it, or left untested, as sentences."""
         found = [] if self.is_trained else ["This policy is UNTRAINED: it had had no update."]
+        if self.not_ahead_of:
+            found.append(NOT_AHEAD.format(self.not_ahead_of))
         if names := ", ".join(self.unchecked_bounds):
             found.append(f"This policy was NOT CHECKED against its run's bounds ({names}).")
         return found + [f"This policy BROKE the bound {each}." for each in self.broken_bounds]

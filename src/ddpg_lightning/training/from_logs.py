@@ -9,7 +9,7 @@ from ddpg_lightning.config.fitted import learns_from_logs
 from ddpg_lightning.config.loading import evaluation_env, load_config
 from ddpg_lightning.config.schema import Config
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.evaluation.baselines import fallback_for
+from ddpg_lightning.evaluation.baselines import baseline_player, fallback_for
 from ddpg_lightning.evaluation.players import PolicyPlayer
 from ddpg_lightning.logs.sources import check_data
 from ddpg_lightning.plant.file import read_plant, save_plant
@@ -17,9 +17,17 @@ from ddpg_lightning.plant.identify import identify, refuse_uninformative
 from ddpg_lightning.plant.plant import Plant
 from ddpg_lightning.plant.recording import record_from_files, reward_of
 from ddpg_lightning.plant.report import draw_fit, report_text
-from ddpg_lightning.plant.scoring import MOST_EPISODES, OnPlant, plant_id, scores_on_members
+from ddpg_lightning.plant.scoring import (
+    MOST_EPISODES,
+    OnPlant,
+    beats,
+    plant_id,
+    scores_on_members,
+    separate_seeds,
+)
 from ddpg_lightning.policy.compiled import quickest_actor
-from ddpg_lightning.policy.file import read_policy
+from ddpg_lightning.policy.file import read_policy, save_policy
+from ddpg_lightning.policy.policy import NOT_AHEAD
 from ddpg_lightning.storage.run_folder import RunFolder, files_to_start_from
 from ddpg_lightning.text import count_of
 from ddpg_lightning.training.init_from import typed
@@ -27,9 +35,9 @@ from ddpg_lightning.training.init_from import typed
 log = logging.getLogger(__name__)
 
 LONGEST_STACK = 8
-NOT_AHEAD = (
-    "DO NOT INSTALL THIS POLICY: even on the model, it is not clearly better than the controller "
-    "that wrote the logs. Log larger moves of the actions, or train longer."
+NOT_COMPARED = (
+    "The policy was compared with no controller, since the logs' return is that of other "
+    "conditions. Name yours as baseline."
 )
 
 
@@ -92,5 +100,17 @@ def add_model_scores(summary: dict[str, Any], config: Config, folder: RunFolder)
     actor = quickest_actor(list(policy.operations))
     player = PolicyPlayer(env, policy, actor=actor, fallback=fallback)
     summary["model"] = scores_on_members(player, range(MOST_EPISODES)) | {"fit": plant.report}
-    if summary["model"]["beats_logs"] is False:
-        summary["cautions"].append(NOT_AHEAD)
+    if not config.data.files:  # a candidate of `env.real`, which the equipment judges
+        return
+    rival, is_ahead = "the controller that wrote the logs", summary["model"]["beats_logs"]
+    if is_ahead is None and config.baseline and config.baseline != "random":
+        is_ahead = beats(player, baseline_player(config.baseline, env, config.env.wrappers))
+        rival, summary["model"]["beats_baseline"] = "its baseline", is_ahead
+    if is_ahead is None:
+        summary["cautions"].append(NOT_COMPARED)
+    elif not is_ahead:
+        remedy = "Log larger moves of the actions, or train longer."
+        if len(separate_seeds(player)) < 2:
+            remedy = "The logs are too short to tell. Log more, or lower env.max_episode_steps."
+        summary["cautions"].append(f"{NOT_AHEAD.format(rival)} {remedy}")
+        save_policy(dataclasses.replace(policy, not_ahead_of=rival), folder)
