@@ -76,7 +76,8 @@ def play_episode(
             outcome = simulator.step(simulator.actions.conformed(action))
             observation, reward, terminated, ends = outcome
             last = np.ravel(simulator.traced.applied).astype(float)  # as any guard has left it
-            values = [simulator.metrics.latest[key] for key in log.keys]
+            metrics = simulator.metrics
+            values = [metrics.latest[key] if key in metrics.keys else None for key in log.keys]
             log.add([*last, reward, terminated, *values], observation)
             total += reward
             if backup:

@@ -2,27 +2,23 @@
 
 import dataclasses
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ddpg_lightning.config.bounds import Bound
-from ddpg_lightning.envs.metrics import values_of
-from ddpg_lightning.evaluation.comparison import Comparison, paired, unpaired
+from ddpg_lightning.config.bounds import Bound, Verdict
+from ddpg_lightning.envs.metrics import reduction_of, values_of
+from ddpg_lightning.evaluation.comparison import paired, unpaired
 from ddpg_lightning.evaluation.players import Player
-from ddpg_lightning.evaluation.score import spread
-from ddpg_lightning.evaluation.verdicts import compliance
+from ddpg_lightning.evaluation.score import Score, spread
+from ddpg_lightning.evaluation.verdicts import compliance, verdict_on
 from ddpg_lightning.plant.plant import Record
-from ddpg_lightning.plant.scoring import MOST_EPISODES, play_members
+from ddpg_lightning.plant.scoring import is_ahead, play_members, separate_seeds
 
 FEWEST_EPISODES, DEVIATIONS = 3, 2.0
 
-Played = Sequence[dict[str, Any]]  # one policy's whole episodes on the equipment
-
-
-def is_ahead(gap: Comparison | None) -> bool:
-    return bool(gap and gap.interval and gap.interval[0] > 0)
+Played = Sequence[dict[str, Any]]  # one policy's episodes on the equipment
 
 
 def keeps_bounds(bounds: Sequence[Bound], new: Sequence[dict], old: Sequence[dict]) -> bool:
@@ -34,9 +30,9 @@ def keeps_bounds(bounds: Sequence[Bound], new: Sequence[dict], old: Sequence[dic
     )
 
 
-def predicted_gain(new: Player, old: Player, record: Record, bounds: Sequence[Bound]) -> float:
+def predicted_gain(new: Player, old: Player, bounds: Sequence[Bound]) -> float:
     """The least over the held-out members, or 0 unless each of them is sure of a gain."""
-    seeds, gains = range(min(MOST_EPISODES, len(record.starts))), []
+    seeds, gains = separate_seeds(new), []
     for ours, theirs in zip(play_members(new, seeds), play_members(old, seeds), strict=True):
         is_better = is_ahead(paired(ours.returns, theirs.returns))
         is_better &= keeps_bounds(bounds, ours.metrics, theirs.metrics)
@@ -57,12 +53,40 @@ def floor_of(rewards: Sequence[np.ndarray], gain: float) -> np.ndarray:
     return floor
 
 
-def failing(new: Played, old: Played, floor: np.ndarray, bounds: Sequence[Bound]) -> str | None:
-    """Why a policy on trial must stop, if it must."""
-    if new[-1]["is_handed_over"] or new[-1]["return"] < floor[-1]:
+def bearing_on(bound: Bound, episodes: Played, metrics: Mapping[str, Any]) -> Played:
+    """The whole episodes that measured it, and any cut short whose peak had already broken it."""
+    name = bound.metric
+    is_peak = bound.every_episode and reduction_of(name, metrics[name]) == bound.side
+
+    def is_broken(value: float | None) -> bool:
+        return is_peak and value is not None and bound.slack(value) < 0
+
+    measured = (each for each in episodes if name in each["metrics"])
+    return [each for each in measured if each["is_whole"] or is_broken(each["metrics"][name])]
+
+
+def broken(bounds: Sequence[Bound], episodes: Played, metrics: Mapping[str, Any]) -> list[Verdict]:
+    """The bounds that one policy's episodes on the equipment broke."""
+    verdicts = []
+    for bound in bounds:
+        if shown := bearing_on(bound, episodes, metrics):
+            seeds, figures = ([each[key] for each in shown] for key in ("seed", "metrics"))
+            score = Score(seeds=seeds, metrics=figures, missing=[[] for _ in shown])
+            verdicts.append(verdict_on(bound, score))
+    return [each for each in verdicts if not each["kept"]]
+
+
+def failing(
+    new: Played, old: Played, floor: np.ndarray, bounds: Sequence[Bound], metrics: Mapping[str, Any]
+) -> str | None:
+    """Why a policy on trial must stop, if it must. Episodes that were cut short are among these."""
+    if new[-1]["is_handed_over"] or (new[-1]["is_whole"] and new[-1]["return"] < floor[-1]):
         return "an episode fell well below the worst of the saved policy"
-    if not keeps_bounds(bounds, *([each["metrics"] for each in side] for side in (new, old))):
-        return "it broke a bound"
+    for bound in bounds:
+        shown = (bearing_on(bound, side, metrics) for side in (new, old))
+        ours, theirs = ([each["metrics"] for each in side] for side in shown)
+        if ours and not keeps_bounds([bound], ours, theirs or [{bound.metric: bound.limit}]):
+            return "it broke a bound"
     if is_ahead(unpaired(returns_of(old), returns_of(new))):
         return "its returns are lower"
     return None
@@ -93,4 +117,5 @@ def is_proved(
 
 
 def returns_of(episodes: Played) -> list[float]:
-    return [each["return"] for each in episodes]
+    """Of the whole ones."""
+    return [each["return"] for each in episodes if each["is_whole"]]

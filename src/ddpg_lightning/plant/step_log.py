@@ -9,7 +9,7 @@ import numpy as np
 
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.logs.episodes import Episodes
-from ddpg_lightning.storage.atomic import writing
+from ddpg_lightning.storage.atomic import write_atomically, writing
 from ddpg_lightning.storage.csv_text import csv_text
 from ddpg_lightning.text import distinct_names
 
@@ -22,13 +22,16 @@ class StepLog:
     def __init__(
         self, path: Path, names: Sequence[str], actions: Sequence[str], keys: Sequence[str]
     ) -> None:
-        """`keys` are those of `info` that are kept."""
+        """`keys` are those of `info` that are kept. The file may lack the last of them."""
         self.path, self.keys = path, keys
         self.cuts = np.cumsum([len(PLACE), len(names), len(actions), 1, 1])
         header = distinct_names([*PLACE, *names, *actions, "reward", "terminated", *keys])
-        self.header = csv_text([header]).removesuffix("\n")
+        widths = range(len(header), self.cuts[-1] - 1, -1)
+        self.headers = [csv_text([header[:width]]).removesuffix("\n") for width in widths]
+        self.header = self.headers[0]  # as the file has it
         self.episodes: dict[int, Episodes] = {}  # by number
         self.begun = 0
+        self.last_player: int | None = None  # in the file as it was found
         if path.exists():
             self.read()
 
@@ -37,6 +40,10 @@ class StepLog:
         return sum(len(each.rewards) for each in self.episodes.values())
 
     def begin(self, player: int, observation: np.ndarray) -> None:
+        if self.header != self.headers[0]:
+            rows = self.path.read_bytes().removeprefix(self.header.encode())
+            self.header = self.headers[0]
+            write_atomically(self.path, self.header.encode() + rows)
         self.begun += 1
         self.place, self.rows = (player, self.begun), list[list[float]]()
         self.write("" if self.path.exists() else self.header, observation)
@@ -63,7 +70,7 @@ class StepLog:
         if steps:
             _, seen, actions, rewards, ended, others = np.split(np.array(steps), self.cuts, axis=1)
             seen = np.vstack([seen, last[self.cuts[0] : self.cuts[1]]])
-            infos = dict(zip(self.keys, others.T, strict=True))
+            infos = dict(zip(self.keys, others.T, strict=False))
             episode = Episodes.one(seen, actions, rewards[:, 0], bool(ended[-1, 0]), infos)
             self.episodes[int(last[1])] = episode
 
@@ -71,6 +78,7 @@ class StepLog:
         text = self.path.read_text("utf-8", "replace")
         by_episode: dict[int, list[list[float]]] = {}
         try:
+            self.header = next(filter(text.startswith, self.headers), self.header)
             if not text.startswith(self.header):
                 raise ValueError(f"its header is not {self.header:.200}")
             for line in text.removeprefix(self.header).splitlines():
@@ -78,6 +86,7 @@ class StepLog:
                 if len(cells) >= self.cuts[1] and cells[self.cuts[1] - 1]:
                     row = [float(cell or "nan") for cell in cells]
                     by_episode.setdefault(int(row[1]), []).append(row)
+                    self.last_player = int(row[0])
             for rows in by_episode.values():
                 self.keep(rows)
         except ValueError as error:

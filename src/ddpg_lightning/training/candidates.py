@@ -1,5 +1,7 @@
 """For `env.real`: the configs under which new policies are trained on the model."""
 
+import contextlib
+import copy
 import dataclasses
 import os
 from pathlib import Path
@@ -13,8 +15,11 @@ from ddpg_lightning.config.fitted import FITTED_PLANT, ON_A_MODEL
 from ddpg_lightning.config.loading import load_config, preset_of, value_at
 from ddpg_lightning.config.schema import Config, DataConfig, EnvConfig, StopConfig
 from ddpg_lightning.envs.simulator import Simulator
+from ddpg_lightning.errors import InputError
+from ddpg_lightning.plant.plant import REWARD
 from ddpg_lightning.policy.file import read_policy
 from ddpg_lightning.storage.run_folder import RunFolder, files_to_start_from
+from ddpg_lightning.text import one_line
 from ddpg_lightning.training.fit import prepared
 from ddpg_lightning.training.init_from import MUST_AGREE
 
@@ -25,6 +30,7 @@ INHERITED = (*MUST_AGREE, "policy.", "target.n_step", "env.names", "env.action_n
 def inheriting(config: Config, source: str) -> Config:
     """Takes from that policy what the config leaves to the preset. Its guard's rules all stay."""
     policy, folder = read_policy(files_to_start_from(source)[0]), RunFolder(source)
+    refuse_other_names(policy.env, config.env)
     preset = preset_of(config)
     theirs = dataclasses.replace(preset, env=policy.env, policy=policy.config)
     theirs = load_config(folder.config) if os.path.isfile(folder.config) else theirs
@@ -40,6 +46,20 @@ def inheriting(config: Config, source: str) -> Config:
     return load_config(
         config, values | {"policy.guard": rules, "baseline": config.baseline or theirs.baseline}
     )
+
+
+def refuse_other_names(theirs: EnvConfig, ours: EnvConfig) -> None:
+    """A policy reads and sets by place. A component that either side leaves unnamed may be any."""
+    for key in "names", "action_names":
+        old, new = getattr(theirs, key), getattr(ours, key)
+        is_renamed = any(a and b and a != b for a, b in zip(old, new, strict=False))
+        if is_renamed or any(
+            old.index(name) != new.index(name) for name in {*old} & {*new} if name
+        ):
+            raise InputError(
+                f"the starting policy has env.{key}={one_line(str(old))}, and the equipment has "
+                f"{one_line(str(new))}. It goes by place, so give the same names in the same order."
+            )
 
 
 def on_model(config: Config, start: Path | None = None) -> Config:
@@ -78,6 +98,41 @@ class StandIn(gymnasium.Env):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
         return self.reset()[0], 0.0, False, True, {}
+
+
+class WatchedInfo(dict):
+    """Notes the keys that were asked for in vain."""
+
+    def __init__(self, keys: list[str]) -> None:
+        super().__init__(dict.fromkeys(keys, 1.0))
+        self.lacking: list[Any] = []
+
+    def __missing__(self, key: Any) -> float:
+        self.lacking.append(key)
+        return 1.0
+
+    def __contains__(self, key: Any) -> bool:
+        return self[key] is not None
+
+    def get(self, key: Any, default: Any = None) -> Any:
+        return self[key]
+
+
+def rehearse_metrics(config: Config, simulator: Simulator) -> None:
+    """Refuses a function that asks `info` for a key which the model will not give."""
+    seen, actions = simulator.observations, simulator.actions
+    keys = [*seen.labels(config.env.names), *simulator.action_labels, *simulator.metrics.keys]
+    observation = gymnasium.spaces.unflatten(seen.space, np.ones(seen.size))
+    for name, function in simulator.metrics.functions.items():
+        info = WatchedInfo(keys + [REWARD] * (not config.data.reward))
+        # These values are made up, so any other error shows nothing.
+        with contextlib.suppress(Exception), np.errstate(all="ignore"):
+            function(copy.deepcopy(observation), actions.best(np.zeros(actions.size)), info)
+        for key in info.lacking:
+            raise InputError(
+                f"env.metrics.{name} reads info[{key!r}], which the model will not give. To have "
+                f"it logged and modelled, add env.metrics.{one_line(str(key))}=mean."
+            )
 
 
 def rehearse(config: Config, simulator: Simulator) -> None:
