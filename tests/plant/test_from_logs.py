@@ -174,7 +174,8 @@ def test_a_policy_that_is_not_ahead_says_so_wherever_it_goes(here, command, keys
     )
     assert summary["cautions"][-1].startswith(verdict)
     assert verdict in load_policy("run").shortcomings()
-    assert verdict in command("export", "run", "tank.c")[1]
+    code, out, err = command("export", "run", "tank.c")
+    assert (code, verdict in out) == (0, True), err
     assert "INSTALL" in Path("tank.c").read_text()
 
 

@@ -177,7 +177,7 @@ def test_resuming_may_change_the_metrics_and_the_bounds(on_trial):
         resume("run", {"env.metrics": {"power": "mean", "p": POWER}, "require": {}}, progress=False)
     assert change_state()["verdicts"] == ["withdrawn, since env.metrics or require changed"]
     *_, last = csv.DictReader(Path("run/episodes.csv").read_text().splitlines())
-    assert (last["peak"], float(last["p"]) > 0, last["power"]) == ("", True, last["p"])
+    assert (last["peak"], float(last["p"]) > 0, last["power"]) == ("0.0", True, last["p"])
     assert resume("run", ["env.metrics={}", "stop.max_steps=80"]).summary["steps"] == 80
     keys = ["data=run/steps.csv", *tank.COLUMNS, "env.metrics.power=mean"]
     powers = record_from_files(load_config(None, keys)).measures[:, 1]

@@ -6,8 +6,6 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from ddpg_lightning.config.fitted import FITTED_PLANT
 from ddpg_lightning.config.plugins import Passed
 from ddpg_lightning.envs.metrics import mean_of_given
@@ -78,17 +76,12 @@ def scores_on_members(player: Player, seeds: Sequence[int]) -> dict[str, Any]:
 
 
 def beats(player: Player, rival: Player) -> bool:
-    """Whether it is clearly ahead on each member. A stretch counts once, whatever is drawn."""
-    separate, period = separate_seeds(player), len(plant_of(player).record.starts)
-    draws = MOST_EPISODES // len(separate) if player.env.randomize else 1
-    seeds = [seed + draw * period for seed in separate for draw in range(draws)]
-    ours, theirs = (
-        np.reshape([each.returns for each in play_members(who, seeds)], (-1, len(separate), draws))
-        .mean(axis=-1)
-        .tolist()
-        for who in (player, rival)
-    )
-    return all(map(is_ahead, map(paired, ours, theirs)))
+    """Whether it is clearly ahead on each member. Drawn columns make each seed another episode."""
+    seeds: Sequence[int] = separate_seeds(player)
+    if player.env.randomize and len(seeds) > 1:
+        seeds = range(MOST_EPISODES)
+    pairs = zip(play_members(player, seeds), play_members(rival, seeds), strict=True)
+    return all(is_ahead(paired(ours.returns, theirs.returns)) for ours, theirs in pairs)
 
 
 def model_lines(figures: dict[str, Any]) -> list[str]:
