@@ -125,7 +125,7 @@ def in_every_form(policy, observations):
     for observation, action in zip(observations, in_c, strict=True):
         assert act(observation.ctypes, action.ctypes) == 0
     session = onnxruntime.InferenceSession(policy_to_onnx(policy))
-    in_onnx, valid = session.run(None, {"observation": observations})
+    in_onnx, valid = session.run(["action", "valid"], {"observation": observations})
     assert valid.all()
     in_numpy = policy.vectors(observations.astype(float))
     assert np.array_equal(list(map(quickest_actor(policy.operations), observations)), in_numpy)

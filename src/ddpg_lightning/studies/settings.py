@@ -39,7 +39,7 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> Settings:
     return flat
 
 
-_DEFAULTS = flatten(asdict(Config()))
+_DEFAULTS = flatten(asdict(Config())) | {"env.action_masks": False}  # no earlier run read one
 
 
 def settings_of(config: Mapping[str, Any]) -> Settings:
