@@ -35,7 +35,8 @@ def test_a_solved_runs_checkpoint_plays_as_its_policy_does(command, train_small)
     run = train_small("stop.threshold=-2", "stop.max_episodes=100").run_dir
     named = ["--env=tests.toys:Reach", "--json"]
     result = json.loads(command("evaluate", run / "last.ckpt", *named).out)
-    assert result == json.loads(command("evaluate", run, "--json").out)
+    # Only the saved policy knows its good episodes.
+    assert result == json.loads(command("evaluate", run, "--json").out) | {"unfamiliar_steps": None}
     assert result["mean"] > -2.5
 
 
