@@ -14,7 +14,7 @@ from ddpg_lightning.callbacks.health import Health
 from ddpg_lightning.callbacks.learning_curve import FEWEST_EPISODES, LearningCurve
 from ddpg_lightning.evaluation.candidate import Candidate
 from ddpg_lightning.experience.dataset import ExperienceDataset
-from ddpg_lightning.plant.series import Series
+from ddpg_lightning.plant.series import MOST_COMPONENTS, Series
 from ddpg_lightning.plant.symptoms import has_effect, helpful_history
 from ddpg_lightning.policy.guard import Guard
 from ddpg_lightning.text import count_of, one_line
@@ -169,7 +169,7 @@ def latest_series(dataset: ExperienceDataset, with_rewards: bool = False) -> Ser
     `with_rewards` makes the rank of each step's reward an output, and leaves the memory out.
     """
     replay, context = dataset.store.replay, dataset.collector.memory.context_size
-    if len(replay) < FEWEST_STEPS:
+    if len(replay) < FEWEST_STEPS or replay.layout.observation_size > MOST_COMPONENTS:
         return None
     indices = latest_indices(dataset)
     frames, actions, rewards, numbers = (

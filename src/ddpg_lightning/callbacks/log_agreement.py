@@ -9,7 +9,7 @@ import pytorch_lightning as pl
 from ddpg_lightning.agent.base import Agent
 from ddpg_lightning.experience.replay import Replay
 from ddpg_lightning.plant.agreement import disagreement
-from ddpg_lightning.plant.series import Episode
+from ddpg_lightning.plant.series import MOST_COMPONENTS, Episode
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +37,8 @@ class LogAgreement(pl.Callback):
     def look(self, agent: Agent) -> None:
         store, collector = agent.dataset.store, agent.dataset.collector
         replay, logged = store.replay, store.logged_steps
+        if replay.layout.observation_size > MOST_COMPONENTS:
+            return
         labels = collector.simulator.observations.labels(collector.env.names)
         context = collector.memory.context_size
         names = {context + place: name for name, place in labels.items() if place is not None}

@@ -21,7 +21,7 @@ from ddpg_lightning.experience.learner import Learner
 from ddpg_lightning.experience.recipe import Hyperparameters
 from ddpg_lightning.experience.seeds import EpisodeSeeds
 from ddpg_lightning.experience.stopwatch import Stopwatch
-from ddpg_lightning.policy.compiled import quickest_actor
+from ddpg_lightning.policy.operations import numpy_actor
 from ddpg_lightning.storage.part_state import restored, state_of
 
 log = logging.getLogger(__name__)
@@ -105,7 +105,7 @@ class Collector:
         (episode,), simulator = self.round, self.pool.held["training"]
         actor, repeat = turn.learner.online_actor(), self.memory.config.action_repeat
         sigmas = turn.learner.sigma_operations()
-        self.explorer.sigma_network = quickest_actor(sigmas) if sigmas else None
+        self.explorer.sigma_network = numpy_actor(sigmas) if sigmas else None
         until_step = min(turn.until_step, self.steps + turn.most_steps)
         earlier = self.steps - episode.length
         try:

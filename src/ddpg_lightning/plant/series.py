@@ -8,6 +8,8 @@ import numpy as np
 
 # Recent steps are read singly, and older ones as means over these spans.
 LAG_EDGES = (0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
+# Of an observation that is tested in a run. More would outnumber the steps, and fill the memory.
+MOST_COMPONENTS = 400
 FOLDS, STRETCHES_PER_FOLD, LONGEST_STRETCH = 7, 4, 100
 SEGMENT, MOST_FITTED = 200, 30_000  # steps
 OFFSET_SHARE = 0.95  # the rest tells the effect of an input that is constant within a segment
