@@ -1,19 +1,27 @@
 """The docs' tables of keys and presets say what the code does, and their links lead somewhere.
 
-To rewrite the tables: python -m tests.test_docs. Then write a new key's meaning in docs/config.md.
+To write the tables again, from the schema and the presets: python -m tests.test_docs
 """
 
+import ast
+import dataclasses
+import inspect
+import itertools
 import json
 import re
 
 import pytest
 
 from ddpg_lightning import load_config
+from ddpg_lightning.config import schema
 from ddpg_lightning.config.checks import KEYS
 from ddpg_lightning.config.loading import PRESETS, value_at
 from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "policies/README.md", *sorted(ROOT.glob("docs/*.md"))]
+REFERENCE_MARK = (
+    "<!-- The rest is written from config/schema.py by: python -m tests.test_docs -->\n"
+)
 
 
 def table(header, rows):
@@ -29,34 +37,53 @@ def typed(value):
     return value if value and isinstance(value, str) else json.dumps(value)
 
 
-def valid_range(rules):
+def allowed(rules):
     signs = {"least": "≥", "above": ">", "most": "≤"}
-    return ", ".join(f"{sign} {rules[rule]:,}" for rule, sign in signs.items() if rule in rules)
+    limits = [f"{sign} {rules[rule]:,}" for rule, sign in signs.items() if rule in rules]
+    if {"least", "most"} <= rules.keys():
+        limits = [f"{rules['least']:,} to {rules['most']:,}"]
+    words = [*rules.get("words", ()), *["module:Name"] * rules.get("own", False)]
+    return ", ".join(limits + [f"`{word}`" for word in words])
+
+
+def prose(docstring):
+    """Returns it as one line of Markdown, in which each docs/NAME.md is a link."""
+
+    def link(found):
+        title = (ROOT / found[0]).read_text().partition("\n")[0].lstrip("# ")
+        return f"[{title}]({found[1]})"
+
+    return re.sub(r"docs/([\w-]+\.md)", link, " ".join(docstring.split()))
 
 
 def meanings():
-    """The page's own last column, which is written by hand."""
-    page = (ROOT / "docs/config.md").read_text()
-    return dict(re.findall(r"^\| `(\S+)` \|.*?\|.*?\| (.+) \|$", page, re.MULTILINE))
+    """Returns the docstring under each field of the schema, by its class's name and its own."""
+    return {
+        (section.name, field.target.id): after.value.value
+        for section in ast.parse(inspect.getsource(schema)).body
+        if isinstance(section, ast.ClassDef)
+        for field, after in itertools.pairwise(section.body)
+        if isinstance(field, ast.AnnAssign) and isinstance(after, ast.Expr)
+    }
 
 
-def key_table():
-    default, written = load_config(None, ["env.id=any"]), meanings()
-    default.env.id = ""
-    rows = [
-        [
-            f"`{key}`",
-            typed(value_at(default, key)),
-            valid_range(field.metadata),
-            written.get(key, ""),
-        ]
-        for key, field in KEYS.items()
-    ]
-    return table(["key", "default", "range", "meaning"], rows)
-
-
-def test_every_key_has_a_meaning():
-    assert meanings().keys() == KEYS.keys()
+def key_reference():
+    defaults, written, rows = load_config(None, ["env.id=any"]), meanings(), {}
+    defaults.env.id = ""
+    for key, field in KEYS.items():
+        *path, name = key.split(".")
+        owner = type(value_at(defaults, ".".join(path)) if path else defaults).__name__
+        assert (owner, name) in written, f"write a docstring under {key} in config/schema.py"
+        value = value_at(defaults, key)
+        default = f"{value:_}" if type(value) is int and value > 9999 else typed(value)
+        cells = [f"`{key}`", f"`{default}`", allowed(field.metadata), prose(written[owner, name])]
+        rows.setdefault(path[0] if path else "Top level", []).append(cells)
+    sections = {field.name: field.type for field in dataclasses.fields(defaults)}
+    return "".join(
+        f"\n### {title}\n\n{prose(sections.get(title, schema.Config).__doc__)}\n\n"
+        + table(["key", "default", "values", "meaning"], cells)
+        for title, cells in rows.items()
+    )
 
 
 def preset_table():
@@ -67,11 +94,18 @@ def preset_table():
     return table(["key", *(f"`{name}`" for name in PRESETS)], rows)
 
 
-@pytest.mark.parametrize(
-    ("page", "make"), [("config.md", key_table), ("algorithms.md", preset_table)]
-)
-def test_a_table_is_current(page, make):
-    assert make() in (ROOT / "docs" / page).read_text()
+def with_current_tables(text):
+    if REFERENCE_MARK in text:
+        return text.partition(REFERENCE_MARK)[0] + REFERENCE_MARK + key_reference()
+    return re.sub(r"\| key \| `ddpg` .*\n(\|.*\n)+", lambda _: preset_table(), text)
+
+
+def test_the_reference_of_keys_is_current():
+    assert (ROOT / "docs/config.md").read_text().endswith(REFERENCE_MARK + key_reference())
+
+
+def test_the_table_of_presets_is_current():
+    assert preset_table() in "".join(page.read_text() for page in PAGES)
 
 
 def anchors(page):
@@ -88,7 +122,5 @@ def test_links_lead_somewhere(page):
 
 
 if __name__ == "__main__":
-    for name, table in [("config.md", key_table()), ("algorithms.md", preset_table())]:
-        path = ROOT / "docs" / name
-        before, _, rest = path.read_text().partition("| key | ")
-        path.write_text(before + table + "\n" + rest.partition("\n\n")[2])
+    for page in PAGES:
+        page.write_text(with_current_tables(page.read_text()))
