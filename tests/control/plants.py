@@ -121,3 +121,20 @@ class Cliff(Heater):
         best = 0.5 if self.shown[0] > self.edge else 9
         observation, power, *rest = super().step(action)
         return observation, -abs(power - best), *rest
+
+
+class Raised(gymnasium.ActionWrapper):
+    def action(self, action):
+        return action + 0.3
+
+
+class RaisedInPlace(gymnasium.Wrapper):
+    def step(self, action):
+        action += 0.3
+        return self.env.step(action)
+
+
+class Bounded(gymnasium.Wrapper):
+    def __init__(self, env):
+        super().__init__(env)
+        self.action_space = env.unwrapped.action_space

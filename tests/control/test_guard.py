@@ -5,7 +5,6 @@ import csv
 import json
 from pathlib import Path
 
-import gymnasium
 import numpy as np
 import pytest
 
@@ -152,28 +151,11 @@ def test_what_could_not_hold_is_refused_before_a_step(command, more, message):
     assert (code, message in err) == (2, True), err
 
 
-class Raised(gymnasium.ActionWrapper):
-    def action(self, action):
-        return action + 0.3
-
-
-class RaisedInPlace(gymnasium.Wrapper):
-    def step(self, action):
-        action += 0.3
-        return self.env.step(action)
-
-
-class Bounded(gymnasium.Wrapper):
-    def __init__(self, env):
-        super().__init__(env)
-        self.action_space = env.unwrapped.action_space
-
-
 def levels_through(wrappers, then="{valve: {max: 0}}", *more):
     """Of a tank that is asked to fill, in two episodes."""
     settings = "env.id=tests.control.plants:Tank", "baseline=tests.control.plants:Alternating"
     rule = f"policy.guard={{if: level > -9, then: {then}}}"
-    wrappers = "env.wrappers=" + wrappers.replace("HERE", "tests.control.test_guard")
+    wrappers = "env.wrappers=" + wrappers.replace("HERE", "tests.control.plants")
     config = load_config(None, [*PLANT[1:], *settings, rule, wrappers, *more])
     guarding, levels = guarding_for(config.policy, config.env, config.baseline), []
     with contextlib.closing(Simulator(config.env, guarding=guarding)) as simulator:

@@ -62,6 +62,24 @@ def test_the_limit_holds_in_training_too(here):
     assert 0.29 < max(np.abs(np.diff([0, *each])).max() for each in applied if each) <= 0.3
 
 
+@pytest.mark.parametrize(
+    ("wrapper", "more"),
+    [
+        ("Raised", []),
+        ("RaisedInPlace", []),
+        ("RaisedInPlace", ["env.workers=1", "env.rebuild=true"]),
+    ],
+)
+def test_the_limit_refuses_a_wrapper_that_keeps_the_space_and_changes_the_action(
+    command, wrapper, more
+):
+    settings = TANK, "policy.max_move=0.1", f"env.wrappers=tests.control.plants:{wrapper}", *more
+    code, _, err = command("train", *small(*settings, "run_dir=run"))
+    assert code == 2
+    assert f"{wrapper} changes the action, so the limits of policy.max_move" in err
+    assert Path("run").exists() == (wrapper == "RaisedInPlace")
+
+
 def test_the_replay_gives_the_actors_inputs_back(here):
     parts = small_parts(*NAMED, "policy.stack=3", "policy.action_repeat=2", "stop.max_episodes=1")
     fit(parts)

@@ -11,10 +11,11 @@ import numpy as np
 
 from ddpg_lightning.audit.conditions import Condition
 from ddpg_lightning.envs.global_state import seed_generators
+from ddpg_lightning.envs.instance import Description
 from ddpg_lightning.envs.metrics import refuse_unseen
 from ddpg_lightning.envs.pool.held import Held
 from ddpg_lightning.envs.pool.pool import Pool
-from ddpg_lightning.envs.simulator import Description, Outcome, Simulator
+from ddpg_lightning.envs.simulator import Outcome, Simulator
 from ddpg_lightning.errors import SimulatorError
 from ddpg_lightning.evaluation.players import Player, PolicyPlayer
 from ddpg_lightning.evaluation.score import Score

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ddpg_lightning.envs.controllers import ControllerMaker
-from ddpg_lightning.envs.simulator import Description
+from ddpg_lightning.envs.instance import Description
 from ddpg_lightning.envs.spaces.actions import (
     ActionAdapter,
     BoxActions,

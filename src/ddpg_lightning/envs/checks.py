@@ -8,10 +8,12 @@ import numpy as np
 
 from ddpg_lightning.config.schema import EnvConfig
 from ddpg_lightning.envs.global_state import seed_generators
+from ddpg_lightning.envs.instance import Description
 from ddpg_lightning.envs.metrics import refuse_unseen
 from ddpg_lightning.envs.pool.held import Held
 from ddpg_lightning.envs.pool.pool import Pool
-from ddpg_lightning.envs.simulator import Description, Guards, Simulator
+from ddpg_lightning.envs.same_action import refuse_changed_actions
+from ddpg_lightning.envs.simulator import Guards, Simulator
 from ddpg_lightning.envs.statistics_check import refuse_running_statistics
 from ddpg_lightning.errors import SimulatorError
 
@@ -60,6 +62,12 @@ def try_simulator(seed: int, held: Held) -> None:
     simulator.actions.labels(simulator.config.action_names)
     refuse_unseen(simulator.config.metrics, simulator.metrics)
     refuse_running_statistics(simulator)
+
+
+def check_moves(held: Held) -> None:
+    """Refuses the wrappers that are known, before any step, to defeat `policy.max_move`."""
+    simulator = held["training"]
+    refuse_changed_actions(simulator.env, simulator.plant, "policy.max_move")
 
 
 def error_sizes(pairs: np.ndarray, held: Held) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Keeps `env.wrappers` from changing an action that a guard has limited."""
+"""Keeps `env.wrappers` from changing an action that `policy.guard` or `policy.max_move` limits."""
 
 import itertools
 from typing import Any
@@ -15,9 +15,9 @@ from ddpg_lightning.errors import InputError
 class SameAction(SeeThrough):
     """Goes under a wrapper, and passes on only the action which that wrapper was given."""
 
-    def __init__(self, wrapper: Any) -> None:
+    def __init__(self, wrapper: Any, key: str) -> None:
         super().__init__(wrapper.env)
-        self._watched, self._watched_step = type(wrapper), wrapper.step
+        self._watched, self._watched_step, self._key = type(wrapper), wrapper.step, key
         self._given: np.ndarray | None = None
         vars(wrapper).update(env=self, step=self._step_watched)
 
@@ -30,12 +30,15 @@ class SameAction(SeeThrough):
 
     def step(self, action: Any) -> Any:
         if self._given is not None and not np.array_equal(np.ravel(action), self._given):
-            raise changes_action(self._watched)
+            raise changes_action(self._watched, self._key)
         return self.env.step(action)
 
 
-def refuse_changed_actions(env: Any, plant: gymnasium.Env) -> None:
-    """An ActionWrapper is refused at once, and any other at the first action that it changes."""
+def refuse_changed_actions(env: Any, plant: gymnasium.Env, key: str) -> None:
+    """An ActionWrapper is refused at once, and any other at the first action that it changes.
+
+    `key` is the setting whose limits need that.
+    """
     for layer in list(itertools.takewhile(lambda each: each is not plant, wrappers_around(env))):
         if isinstance(layer, TRANSPARENT) or isinstance(layer.env, SameAction):
             continue
@@ -43,13 +46,13 @@ def refuse_changed_actions(env: Any, plant: gymnasium.Env) -> None:
             continue  # it makes the space that the rules are written in
         is_clipping = type(layer) is gymnasium.wrappers.ClipAction
         if isinstance(layer, gymnasium.ActionWrapper) and not is_clipping:
-            raise changes_action(type(layer))
-        SameAction(layer)
+            raise changes_action(type(layer), key)
+        SameAction(layer, key)
 
 
-def changes_action(wrapper: type) -> InputError:
+def changes_action(wrapper: type, key: str) -> InputError:
     return InputError(
-        f"env.wrappers: {wrapper.__name__} changes the action, so the limits of policy.guard "
+        f"env.wrappers: {wrapper.__name__} changes the action, so the limits of {key} "
         "would not hold for your environment's own. Take it out, or if it models the actuator, "
         "make it a part of your environment"
     )

@@ -85,4 +85,4 @@ class Guarding:
                 "environment's own. Take that wrapper out: actions need no scaling or clipping here"
             )
         if guard.has_limits:
-            refuse_changed_actions(simulator.env, simulator.plant)
+            refuse_changed_actions(simulator.env, simulator.plant, "policy.guard")

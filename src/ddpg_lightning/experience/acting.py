@@ -11,6 +11,7 @@ import numpy as np
 
 from ddpg_lightning.config.schema import ScalingConfig
 from ddpg_lightning.envs.goals import DESIRED, GoalReward
+from ddpg_lightning.envs.same_action import refuse_changed_actions
 from ddpg_lightning.envs.simulator import Simulator
 from ddpg_lightning.envs.spaces.actions import DiscreteActions
 from ddpg_lightning.envs.streams import random_stream
@@ -70,6 +71,8 @@ class Acting:
     def begin(self, episode: Episode, start: Start) -> None:
         simulator = self.simulator
         first = simulator.reset(start.seed, f"training episode {start.number:,}")
+        if self.memory.config.max_move:  # at each episode, since a reset may build anew
+            refuse_changed_actions(simulator.env, simulator.plant, "policy.max_move")
         simulator.cap = start.cap
         self.explorer.reset(start.hyperparameters)
         self.state, self.observation = np.zeros(self.memory.state_size), first

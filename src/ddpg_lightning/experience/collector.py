@@ -7,9 +7,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ddpg_lightning.config.schema import EnvConfig, NoiseConfig
+from ddpg_lightning.envs.instance import Description
 from ddpg_lightning.envs.pool.pool import Pool
 from ddpg_lightning.envs.recording import Recording
-from ddpg_lightning.envs.simulator import LONGEST_EPISODE, Description
+from ddpg_lightning.envs.simulator import LONGEST_EPISODE
 from ddpg_lightning.envs.streams import random_stream
 from ddpg_lightning.errors import SimulatorError
 from ddpg_lightning.experience.acting import Acting, Rules, Start

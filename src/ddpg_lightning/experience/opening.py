@@ -3,9 +3,9 @@
 from functools import partial
 
 from ddpg_lightning.config.schema import EnvConfig, PolicyConfig
-from ddpg_lightning.envs.checks import error_sizes, open_training
+from ddpg_lightning.envs.checks import check_moves, error_sizes, open_training
+from ddpg_lightning.envs.instance import Description
 from ddpg_lightning.envs.pool.pool import Pool
-from ddpg_lightning.envs.simulator import Description
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.evaluation.baselines import baseline_player
 from ddpg_lightning.evaluation.guarding import Guarding, no_correction
@@ -50,6 +50,8 @@ def memory_for(
             "env.wrappers change the action, so policy.max_move would not limit your "
             "environment's own. Take that wrapper out, or use require.movement.max."
         )
+    if memory.config.max_move:
+        pool.call(check_moves)
     if memory.config.track and not has_bounds:
         memory.integral_bounds = INTEGRAL_STEPS * pool.call(partial(error_sizes, memory.pairs))
     return memory

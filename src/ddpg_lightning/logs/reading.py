@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ddpg_lightning.config.plugins import find_callable
 from ddpg_lightning.config.schema import DataConfig, EnvConfig
-from ddpg_lightning.envs.simulator import Description
+from ddpg_lightning.envs.instance import Description
 from ddpg_lightning.envs.spaces.actions import CompositeActions, action_adapter
 from ddpg_lightning.envs.spaces.masks import WITHOUT_MASKS
 from ddpg_lightning.envs.spaces.observations import ObservationAdapter
