@@ -20,6 +20,17 @@ def count_of(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "s")
 
 
+def readable(number: float, digits: int = 5, sign: str = "") -> str:
+    """Returns a number to `digits` significant digits, but a large one in full: 1,250,000."""
+    is_large = 10**digits - 0.5 <= abs(number) < 1e12
+    return format(number, f"{sign}z,.0f" if is_large else f"{sign}z,.{digits}g")
+
+
+def by_percent(difference: float, reference: float) -> str:
+    """Returns ", by 17%" for a difference of that share of the reference's size, if it has one."""
+    return f", by {readable(100 * abs(difference / reference), 2)}%" if reference else ""
+
+
 def duration(seconds: float) -> str:
     if seconds < 100:
         return f"{seconds:.0f} s"

@@ -159,7 +159,7 @@ def test_one_event_in_the_search_breaks_a_sum_of_at_most_0_unless_others_offset_
     code, report = audited(run, "require.spills.max=1", "require.height.max=99", steps=1500)
     warned = [each for each in report["findings"] if "its worst episode has" in each["text"]]
     assert (code, [each["severity"] for each in warned]) == (0, ["warning"] * 2)
-    assert "No episode was outside" not in Path("run/audit.html").read_text()
+    assert "No episode broke a bound" not in Path("run/audit.html").read_text()
 
 
 @pytest.mark.usefixtures("audited")

@@ -49,7 +49,8 @@ def test_both_play_the_same_seeds_and_a_controller_starts_anew(command, trained)
     assert baseline["difference"] == pytest.approx(result["mean"] - baseline["mean"])
     assert baseline["interval"][1] < 0
     assert baseline["won"] == sum(np.greater(result["returns"], baseline["returns"]))
-    assert "WORSE" in command("evaluate", run, "--baseline=tests.toys:Tiring").out
+    out = command("evaluate", run, "--baseline=tests.toys:Tiring").out
+    assert "WORSE than the baseline, by " in out
 
 
 def test_a_baseline_may_be_a_function_a_run_or_random(command, trained):

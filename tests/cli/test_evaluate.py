@@ -27,7 +27,7 @@ def test_episode_i_is_played_on_seed_s_plus_i(command, run):
         assert result["returns"] == expected
         assert result["mean"] == pytest.approx(statistics.mean(expected))
         assert result["std"] == pytest.approx(statistics.stdev(expected))
-    worst = f"worst episode  {min(expected):.5g} (seed {40 + expected.index(min(expected))})"
+    worst = f"worst episode  {min(expected):,.5g} (seed {40 + expected.index(min(expected))})"
     assert worst in command("evaluate", run, "--episodes=12", "--seed=40").out
 
 

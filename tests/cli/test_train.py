@@ -71,7 +71,7 @@ def test_a_solved_run_says_so(command, small_config):
     (run,) = Path("runs").iterdir()
     last = rows(run / "evaluations.csv")[-1]
     assert (code, last["solved"], last["episodes"] >= 194) == (0, 1, True)
-    assert f"a mean return of {last['mean']:.5g} over {last['episodes']:.0f} new episodes" in out
+    assert f"a mean return of {last['mean']:,.5g} over {last['episodes']:.0f} new episodes" in out
 
 
 @pytest.mark.parametrize("backend", ["fused", "torch"])

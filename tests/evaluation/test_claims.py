@@ -30,7 +30,7 @@ def test_equal_episodes_take_the_full_test_and_the_run_says_what_it_excludes(com
     settings = "env.id=tests.untidy:Scripted", "stop.threshold=-99", "run_dir=run"
     out = command("train", *small(*settings)).out
     assert "over 194 new episodes" in out
-    excluded = "rules out an unseen failure in over 3% of episodes"
+    excluded = "rules out failures in over 3% of episodes"
     assert excluded in out
     assert excluded in command("report", "run").out
 
@@ -51,7 +51,7 @@ def test_a_disaster_that_training_met_lengthens_the_test(train_small, ruin, epis
         assert summary["excluded_failure_rate"] * (5 - ruin) < 1
     else:
         assert not summary["solved"]
-        assert "whose lowest return was -1e+06" in summary["cautions"][0]
+        assert "whose lowest return was -1,000,000" in summary["cautions"][0]
 
 
 @pytest.mark.parametrize("bounded", ["is_success", "success"])

@@ -80,7 +80,7 @@ def test_a_moved_run_is_evaluated_resumed_exported_and_carried_on(run, here, com
     shutil.copytree(run.run_dir, "moved")
     code, out, _ = command("evaluate", "moved", "--episodes=2", "env.kwargs.wanted=2")
     assert code == 0
-    assert "ON THE MODEL, not the plant: the 4 members that training did not use give" in out
+    assert "ON THE MODEL, not the plant: 4 held-out models give a mean return of" in out
     assert "the logs show" not in out
     assert "on a fitted model" in command("export", "moved", "tank.c")[1]
     code, out, _ = command("train", "--resume", "moved", "stop.max_steps=2040")

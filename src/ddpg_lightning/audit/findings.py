@@ -88,7 +88,7 @@ def on_record(evidence: Evidence) -> Iterator[Finding]:
         else:
             yield Finding(FAILURE, "policy", f"{text} {left.format(' either', name)}")
     if not policy["is_trained"]:
-        yield Finding(WARNING, "policy", "This policy is untrained: it had had no update.")
+        yield Finding(WARNING, "policy", "This policy is untrained: it predates any update.")
 
 
 def failures(evidence: Evidence) -> Iterator[Finding]:

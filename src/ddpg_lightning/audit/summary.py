@@ -8,9 +8,10 @@ from ddpg_lightning.audit.findings import (
     has_floor,
 )
 from ddpg_lightning.audit.wording import disturbance_text, number, why_no_floor
-from ddpg_lightning.text import count_of
+from ddpg_lightning.text import by_percent, count_of
 
 NO_REQUIRE = "A policy file holds no `require`, so audit its run folder, or give the bounds."
+NOTHING = {"delay": "no delay", "gain": "no gain error", "noise": "no sensor noise"}
 
 
 def headline(evidence: Evidence) -> str:
@@ -55,7 +56,7 @@ def rate_left_open(evidence: Evidence) -> str:
     if evidence["usual"]["are_all_equal"]:
         return "Every seed gave the same return, so these may be one episode."
     rate = verdicts[0]["outside_interval"][1]
-    return f"No episode was outside, which leaves a rate of up to {rate:.1%} open."
+    return f"No episode broke a bound, so the true rate is under {rate:.1%}, with 95% confidence."
 
 
 def mean_return(usual: Evidence) -> str:
@@ -64,6 +65,8 @@ def mean_return(usual: Evidence) -> str:
         low, high = lead["interval"] or (-1, 1)
         relation = "ahead of" if low > 0 else "behind" if high < 0 else "not clearly apart from"
         text += f", which is {relation} the baseline's {number(usual['baseline']['return'])}"
+        if low > 0 or high < 0:
+            text += by_percent(lead["difference"], usual["baseline"]["return"])
     return f"{text}."
 
 
@@ -71,21 +74,19 @@ def withstood(evidence: Evidence, who: str) -> str:
     kinds = evidence["margins"]["kinds"] if evidence["margins"] else {}
     held = {k: each[who]["holds_to"] for k, each in kinds.items() if who in each and each["levels"]}
     parts = [
-        disturbance_text(kind, held[kind]) if held[kind] else f"none of the {kind} levels"
+        disturbance_text(kind, held[kind]) if held[kind] else NOTHING[kind]
         for kind in ("delay", "noise")
         if kind in held
     ]
     if {"low_gain", "high_gain"} <= held.keys():
         low, high = (held[kind] or 1 for kind in ("low_gain", "high_gain"))
-        parts.insert(
-            1, f"gains of ×{low:g} to ×{high:g}" if low < high else "none of the gain errors"
-        )
+        parts.insert(1, f"gains of ×{low:g} to ×{high:g}" if low < high else NOTHING["gain"])
     if not parts:
         return ""
     listed = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
     if left_out := ", ".join(sorted(broken_undisturbed(evidence, who))):
         listed += f", leaving aside {left_out}, which it breaks undisturbed"
     if has_floor(evidence, who):
-        return f"The {who} withstood {listed}."
+        return f"Of the levels tried, the {who} withstood {listed}."
     why = why_no_floor(evidence["margins"])
     return f"The {who} was judged on its bounds alone, {why}. By those, it withstood {listed}."

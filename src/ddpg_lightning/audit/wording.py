@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ddpg_lightning.text import count_of
+from ddpg_lightning.text import count_of, readable
 
 KINDS = {
     "delay": "Actuator delay",
@@ -19,7 +19,7 @@ REASONS = {
 
 def number(value: Any) -> str:
     if isinstance(value, float):
-        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value + 0.0:.4g}"
+        return readable(value, 4)
     return "no value" if value is None else str(value)
 
 

@@ -17,7 +17,7 @@ from ddpg_lightning.experience.dataset import ExperienceDataset
 from ddpg_lightning.plant.series import MOST_COMPONENTS, Series
 from ddpg_lightning.plant.symptoms import has_effect, helpful_history
 from ddpg_lightning.policy.guard import Guard
-from ddpg_lightning.text import count_of, one_line
+from ddpg_lightning.text import count_of, one_line, readable
 
 log = logging.getLogger(__name__)
 
@@ -74,18 +74,19 @@ class Diagnosis(pl.Callback):
             if found := (is_stuck and no_effect(dataset)) or hidden_state(dataset, is_stuck):
                 return found
         if gain:
-            text = "it is still improving: its return rose from {:.4g} to {:.4g} late in the run."
-            return Cause("still_improving", text.format(*gain), more_steps_help=True)
+            text = "it is still improving: its return rose from {} to {} late in the run."
+            text = text.format(*(readable(each, 4) for each in gain))
+            return Cause("still_improving", text, more_steps_help=True)
         if agent.updates < FEWEST_UPDATES or len(curve.returns) < 2 * FEWEST_EPISODES:
             spent = count_of(dataset.episodes, "episode"), count_of(agent.updates, "update")
             text = "it is too early to tell, after {} and {}.".format(*spent)
             return Cause("too_early", text, more_steps_help=True)
         if is_random and best is not None:
             text = (
-                f"the policy is no better than the warm-up's random actions: {best:.4g} against "
-                f"{statistics.fmean(curve.random):.4g}. Check that the observation shows what the "
-                "reward depends on, and that the reward rises on the way to the goal. A controller "
-                "of yours can lead the way, with imitate=module:callable."
+                f"the policy is no better than the warm-up's random actions: {readable(best, 4)} "
+                f"against {readable(statistics.fmean(curve.random), 4)}. Check that the "
+                "observation shows what the reward depends on, and that the reward rises on the "
+                "way to the goal. Or start from your controller, with imitate=module:callable."
             )
             return Cause("no_better_than_random", text)
         return None

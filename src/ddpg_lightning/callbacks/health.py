@@ -8,6 +8,7 @@ import pytorch_lightning as pl
 
 from ddpg_lightning.agent.base import Agent
 from ddpg_lightning.experience.episode import Episode
+from ddpg_lightning.text import readable
 
 log = logging.getLogger(__name__)
 
@@ -81,8 +82,9 @@ class Health(pl.Callback):
             )
         if symptom == "runaway":
             return (
-                f"Q has run away: the critics expect {q:.3g}, but no discounted return so far is "
-                f"larger than {self.largest_return:.3g} in size. Try {agent.remedies[symptom]}."
+                f"Q has run away: the critics expect {readable(q, 3)}, but no discounted return "
+                f"so far is larger than {readable(self.largest_return, 3)} in size. "
+                f"Try {agent.remedies[symptom]}."
             )
         scaling, noise = agent.dataset.scaling.config, agent.dataset.collector.explorer.config
         is_clipped = (scaling.reward_min, scaling.reward_max) != (None, None)
@@ -115,7 +117,7 @@ class Health(pl.Callback):
             key = "scaling.reward_min" if reward < 0 else "scaling.reward_max"
             self.warn(
                 "outlier",
-                f"the reward was {reward:.3g} at {where}, where its usual size is "
+                f"the reward was {readable(reward, 3)} at {where}, where its usual size is "
                 f"{usual.mean():.2g}. That drowns all the others. If it is a fault, or larger than "
                 f"it needs to be, train anew with {key}={np.sign(reward) * limit:.2g}. "
                 "Scores keep the real reward.",

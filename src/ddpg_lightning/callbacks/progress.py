@@ -24,7 +24,7 @@ RATE_SECONDS = 60
 
 
 def short(number: float) -> str:
-    return f"{number:,.1f}" if 1 <= abs(number) < 1e6 else f"{number:.3g}"
+    return f"{number:,.1f}" if 1 <= abs(number) < 1e12 else f"{number:.3g}"
 
 
 class Progress(pl.Callback):

@@ -10,7 +10,7 @@ from ddpg_lightning.config.loading import differing_keys, load_config, value_at
 from ddpg_lightning.config.yaml_text import dump_yaml
 from ddpg_lightning.text import count_of
 
-HELP = "Measure an environment, and print a config by the article's rules, with the reasons."
+HELP = "Suggest values for the delay_ddpg preset, from an environment's episode length."
 EXAMPLE = "ddpg-lightning advise LunarLanderContinuous-v3 > lander.yaml"
 
 

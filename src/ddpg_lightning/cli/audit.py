@@ -14,7 +14,7 @@ from ddpg_lightning.storage.atomic import write_atomically
 from ddpg_lightning.storage.outputs import own_outputs
 from ddpg_lightning.text import duration, one_line
 
-HELP = "Test a policy's bounds, margins and worst case, and write a page for a reviewer."
+HELP = "Test a policy's bounds, robustness and worst case, and write an HTML report."
 EXAMPLE = "ddpg-lightning audit runs/my-run --steps 200000 env.workers=4"
 STEPS, BROKEN, LINE_SECONDS = 500_000, 3, 10
 
@@ -22,8 +22,14 @@ STEPS, BROKEN, LINE_SECONDS = 500_000, 3, 10
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("source", type=Path, metavar="RUN_DIR_OR_FILE", help="a run folder, policy or checkpoint")
-    add("overrides", nargs="*", metavar="key=value", help="env.*, require or baseline")
-    add("--steps", type=int, default=STEPS, metavar="N", help=f"the most to simulate ({STEPS:,})")
+    add(
+        "overrides",
+        nargs="*",
+        metavar="key=value",
+        help="env.*, require or baseline keys",
+    )
+    budget = f"the budget in simulator steps (default: {STEPS:,})"
+    add("--steps", type=int, default=STEPS, metavar="N", help=budget)
     add("--baseline", metavar="X", help="compare with module:callable, another run, or random")
 
 

@@ -67,8 +67,7 @@ def conditions_text(conditions: list[Scores]) -> str:
             sides.append(scores["baseline"])
             cells += baseline_cells(scores["baseline"])
         cells += [
-            " / ".join(number(each["metrics"][name]["mean"], ".4g") for each in sides)
-            for name in names
+            " / ".join(number(each["metrics"][name]["mean"], 4) for each in sides) for name in names
         ]
         rows.append([label(scores), *cells])
     notes = ["", *map(remarks, conditions)]

@@ -35,7 +35,7 @@ from ddpg_lightning.evaluation.video import film, has_display, prepare_filming
 from ddpg_lightning.storage.outputs import own_outputs
 from ddpg_lightning.text import count_of, shell_command
 
-HELP = "Play a saved policy without noise, and report its returns."
+HELP = "Score a saved policy, alone or against a baseline."
 EXAMPLE = "ddpg-lightning evaluate runs/my-run --baseline random --trace episode.png"
 MOST_EPISODES = 1_000_000
 MOST_FILMED, MOST_CONDITIONS = 3, 1000
@@ -44,14 +44,19 @@ MOST_FILMED, MOST_CONDITIONS = 3, 1000
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("source", type=Path, metavar="RUN_DIR_OR_FILE", help="a run folder, policy or checkpoint")
-    add("overrides", nargs="*", metavar="key=value", help="such as env.kwargs.outside=-10")
-    add("--episodes", type=int, metavar="N", help="how many to play (100; with --render, 3)")
-    add("--seed", type=int, default=0, metavar="S", help="episode i is reset with seed S + i (0)")
+    add(
+        "overrides",
+        nargs="*",
+        metavar="key=value",
+        help="env.*, require or baseline keys",
+    )
+    add("--episodes", type=int, metavar="N", help="episodes to play (default: 100; --render: 3)")
+    add("--seed", type=int, default=0, metavar="S", help="the first episode's seed (default: 0)")
     add("--env", metavar="ID", help="the environment, if not the one trained on")
     add("--baseline", metavar="X", help="compare with module:callable, another run, or random")
-    add("--replay", type=Path, metavar="FILE", help="play again one of a run's failures/")
-    add("--json", action="store_true", help="print one JSON object and no more")
-    add("--render", action="store_true", help="watch it in a window")
+    add("--replay", type=Path, metavar="FILE", help="replay an episode from RUN_DIR/failures/")
+    add("--json", action="store_true", help="print the results as one JSON object")
+    add("--render", action="store_true", help="show the episodes in a window")
     add("--video", type=Path, metavar="FILE", help="film the first three episodes: .mp4 or .gif")
     add(
         "--trace",
@@ -59,9 +64,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="FILE",
-        help="the first episode, step by step: .csv or .png; may be repeated",
+        help="save the first episode step by step, as .csv or .png; may be repeated",
     )
-    add("--data", type=Path, metavar="FILE", help="write the episodes to a .csv that data= reads")
+    add("--data", type=Path, metavar="FILE", help="save the episodes as a .csv log to train on")
     add("--columns", metavar="A,B", help="the trace's columns, by name; * is a wildcard")
     add(
         "--grid",
@@ -70,7 +75,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="KEY=A,B",
         help="score under each of these conditions; may be repeated",
     )
-    add("--plot", type=Path, metavar="FILE", help="the grid's picture (grid.png, in the run)")
+    add("--plot", type=Path, metavar="FILE", help="the plot of --grid (default: RUN_DIR/grid.png)")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -142,7 +147,7 @@ def run_grid(args: argparse.Namespace, seeds: range) -> int:
     conditions = worst_first(conditions)
     print(json.dumps({"conditions": conditions}) if args.json else conditions_text(conditions))
     if "model" in conditions[0] and not args.json:
-        print("These scores are ON THE MODEL, not the plant. --json has each member's.")
+        print("These scores are ON THE MODEL, not the plant. --json has each held-out model's.")
     print_shortcomings(args, opened[0][0])
     with own_outputs(picture):
         draw_conditions(conditions, picture)

@@ -14,7 +14,7 @@ from ddpg_lightning.errors import require_extra
 if TYPE_CHECKING:
     from ddpg_lightning.policy.policy import Policy
 
-HELP = "Write a policy as an ONNX file, as one C file that depends on nothing, or as an FMU."
+HELP = "Export a policy as ONNX, as one C file with no dependencies, or as an FMU."
 EXAMPLE = "ddpg-lightning export runs/my-run controller.onnx"
 MOST_PLAYED_STEPS = 1000
 
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("source", type=Path, metavar="RUN_DIR_OR_FILE", help="a run folder, policy or checkpoint")
     add("out", type=Path, metavar="OUT", help="a file that ends in .fmu, .onnx or .c")
-    add("--env", metavar="ID", help="plays an episode to check on, if none was kept")
+    add("--env", metavar="ID", help="for a policy file: check on an episode of this environment")
 
 
 def run(args: argparse.Namespace) -> int:

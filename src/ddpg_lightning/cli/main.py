@@ -49,6 +49,11 @@ def dispatch(arguments: list[str], command: str | None) -> int:
             print(overview())
             return 0 if arguments else 2
         command, *arguments = arguments
+        if command == "--version":
+            from importlib.metadata import version
+
+            print(PROGRAM, version(PROGRAM))
+            return 0
         if command not in COMMANDS:
             hint = did_you_mean(nearest(command, COMMANDS)) or f" See {PROGRAM} --help."
             raise InputError(f"no command '{command}'.{hint}")

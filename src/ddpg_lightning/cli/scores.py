@@ -15,7 +15,7 @@ from ddpg_lightning.evaluation.score import Score, spread
 from ddpg_lightning.evaluation.unfamiliar import unfamiliar_components
 from ddpg_lightning.evaluation.verdicts import verdict_on
 from ddpg_lightning.plant.scoring import model_lines, scores_on_members
-from ddpg_lightning.text import count_of, one_line, table_lines
+from ddpg_lightning.text import by_percent, count_of, one_line, readable, table_lines
 
 FAILURES_SHOWN, COMPONENTS_SHOWN = 10, 5
 Scores = dict[str, Any]
@@ -91,14 +91,14 @@ def scores_text(scores: Scores, overrides: Sequence[str]) -> str:
     last = max(seeds[-1:] + [each["seed"] for each in scores["failed"]])
     count, task = len(returns), " ".join([scores["env"], *overrides])
     if count == 1:
-        lines = [f"{task}, one episode, seed {seeds[0]}: return {returns[0]:.5g}"]
+        lines = [f"{task}, one episode, seed {seeds[0]}: return {readable(returns[0])}"]
     else:
-        error = scores["std"] / count**0.5
+        error, worst = scores["std"] / count**0.5, seeds[returns.index(scores["min"])]
         lines = [
             f"{task}, {count:,} episodes, seeds {first} to {last}",
-            f"  mean return    {scores['mean']:.5g} (standard error {error:.3g})",
-            f"  spread (std)   {scores['std']:.3g}",
-            f"  worst episode  {scores['min']:.5g} (seed {seeds[returns.index(scores['min'])]})",
+            f"  mean return    {readable(scores['mean'])} (standard error {readable(error, 3)})",
+            f"  spread (std)   {readable(scores['std'], 3)}",
+            f"  worst episode  {readable(scores['min'])} (seed {worst})",
         ]
     if "baseline" in scores:
         lines += comparison_lines(scores)
@@ -151,15 +151,18 @@ def unfamiliar_lines(scores: Scores) -> list[str]:
         lines.append(f"Observations left the range seen in training{more}:")
     for each in outside[:COMPONENTS_SHOWN]:
         count = count_of(each["episodes"], "episode")
-        met, trained = ("{:.6g} to {:.6g}".format(*each[key]) for key in ("met", "trained"))
+        met, trained = (
+            " to ".join(readable(x, 6) for x in each[key]) for key in ("met", "trained")
+        )
         lines.append(f"  {one_line(each['name'])}: {met}, against {trained}, in {count}")
     return lines
 
 
 def baseline_cells(figure: Scores) -> list[str]:
     """Its mean, the difference, and that difference's interval."""
-    interval = figure["interval"] and "[{:+.4g}, {:+.4g}]".format(*figure["interval"])
-    return [number(figure["mean"]), number(figure["difference"], "+.4g"), interval or "-"]
+    ends = ", ".join(readable(each, 4, "+") for each in figure["interval"] or ())
+    difference = number(figure["difference"], 4, "+")
+    return [number(figure["mean"]), difference, f"[{ends}]" if ends else "-"]
 
 
 def comparison_lines(scores: Scores) -> list[str]:
@@ -183,15 +186,16 @@ def comparison_lines(scores: Scores) -> list[str]:
 
 
 def conclusion(scores: Scores) -> str:
-    interval = scores["baseline"]["interval"]
+    baseline = scores["baseline"]
+    interval, by = baseline["interval"], by_percent(baseline["difference"] or 0, baseline["mean"])
     if interval and interval[0] > 0:
         if not all(each["kept"] for each in scores["require"]):
-            return "The agent has the higher return, but outside its bounds."
-        return "The agent is better than the baseline."
+            return f"The agent has the higher return{by}, but outside its bounds."
+        return f"The agent is better than the baseline{by}."
     if interval and interval[1] < 0:
-        return "The agent is WORSE than the baseline."
+        return f"The agent is WORSE than the baseline{by}."
     return "These episodes do not tell the agent and the baseline apart."
 
 
-def number(value: float | None, form: str = ".5g") -> str:
-    return "-" if value is None else format(value, form)
+def number(value: float | None, digits: int = 5, sign: str = "") -> str:
+    return "-" if value is None else readable(value, digits, sign)

@@ -19,14 +19,19 @@ from ddpg_lightning.studies.workers.resources import default_worker_count, visib
 
 def add_study_arguments(parser: argparse.ArgumentParser, each_is: str, seeds: str) -> None:
     add = parser.add_argument
-    add("overrides", nargs="*", metavar="key=value", help="set in every run")
+    add("overrides", nargs="*", metavar="key=value", help="config keys to set in every run")
     many: dict[str, Any] = {"action": "append", "nargs": "+", "default": []}
     add("--config", **many, metavar="FILE", help=f"config files; each is {each_is}")
     crossed = f"values to cross with the configs; each combination is {each_is}"
     add("--grid", **many, metavar="key=a,b", help=crossed)
     add("--seeds", default=seeds, help=f"such as 0-9 or 0,3,5-7 (default: {seeds})")
     add("--out", required=True, type=folder_path, metavar="DIR", help="the study's folder")
-    add("--workers", type=positive_count, metavar="N", help="runs at once (default: all that fit)")
+    add(
+        "--workers",
+        type=positive_count,
+        metavar="N",
+        help="parallel runs (default: all that fit)",
+    )
     add("--ray", metavar="ADDRESS", help="run on the Ray cluster at HOST:PORT, or auto")
 
 

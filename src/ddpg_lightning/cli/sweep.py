@@ -9,7 +9,7 @@ from ddpg_lightning.config.grid import parse_seeds
 from ddpg_lightning.studies.study_folder import locked_study, register
 from ddpg_lightning.text import count_of, shell_command
 
-HELP = "Run configs × a grid of values × seeds into one study folder."
+HELP = "Train several configs, or a grid of values, on many seeds."
 EXAMPLE = (
     "ddpg-lightning sweep --grid algorithm=td3,robust --seeds 0-4 --out studies/pendulum "
     "env.id=Pendulum-v1 stop.threshold=-200 stop.max_episodes=100"

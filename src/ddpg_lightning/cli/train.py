@@ -11,7 +11,7 @@ from ddpg_lightning.config.bounds import bound_text
 from ddpg_lightning.config.loading import load_config
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.storage.run_folder import RunFolder
-from ddpg_lightning.text import count_of, shell_command
+from ddpg_lightning.text import by_percent, count_of, readable, shell_command
 from ddpg_lightning.training.startup import import_training
 
 HELP = "Train an agent until its task is solved or a budget runs out."
@@ -21,7 +21,7 @@ BUDGETS = {"max_episodes": "episode", "max_steps": "step", "max_minutes": "time"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--config", type=Path, metavar="FILE", help="a YAML file of config keys")
-    parser.add_argument("--resume", type=Path, metavar="RUN_DIR", help="carry on a run")
+    parser.add_argument("--resume", type=Path, metavar="RUN_DIR", help="continue a stopped run")
     parser.add_argument(
         "overrides", nargs="*", metavar="key=value", help="config keys; docs/config.md lists them"
     )
@@ -58,7 +58,7 @@ def next_commands(summary: dict[str, Any], folder: str) -> str:
     if (reason := summary["stop_reason"]) in used:
         more = f"stop.{reason}={2 * used[reason]}"
         if not (diagnosis := summary.get("diagnosis")) or diagnosis["more_steps_help"]:
-            label = "Train longer:" if diagnosis else "Carry it on: "
+            label = "Train longer:" if diagnosis else "Continue it: "
             lines.append(f"  {label}    {own_command('train')} --resume {folder} {more}")
     return "\n".join(lines)
 
@@ -71,8 +71,12 @@ def outcome(summary: dict[str, Any]) -> str:
     )
     baseline = summary.get("baseline")
     rivals = [f"a threshold of {threshold:g}"] if isinstance(threshold, float | int) else []
-    rivals += [f"the baseline's {baseline['return_at_best']:.5g}"] if baseline else []
+    rivals += [f"the baseline's {readable(baseline['return_at_best'])}"] if baseline else []
     against = f", against {' and '.join(rivals)}" if rivals else ""
+    if baseline and best is not None and len(rivals) == 1 and not summary.get("reward_wrappers"):
+        lead = best - baseline["return_at_best"]
+        percent = by_percent(lead, baseline["return_at_best"]).lstrip(",")
+        against += f" ({'ahead' if lead > 0 else 'behind'}{percent})" if lead else ""
     if summary.get("cut_short"):
         against += ", on an episode that did not end and was cut short"
     if failed := summary.get("failed_episodes", {}).get("evaluation"):
@@ -90,10 +94,15 @@ def outcome(summary: dict[str, Any]) -> str:
         if summary.get("deterministic"):
             episodes = "the one episode that every seed gives"
         done = "Clearly ahead of the baseline" if threshold == "baseline" else "Solved"
-        return f"{done} after {spent}: a mean return of {best:.5g} over {episodes}{against}.{share}"
+        score = f"a mean return of {readable(best)} over {episodes}"
+        return f"{done} after {spent}: {score}{against}.{share}"
     verdicts = {None: "Finished, with no threshold to solve", "baseline": "Not clearly ahead"}
     verdict = verdicts.get(threshold, "Not solved")
-    score = "No evaluation was completed" if best is None else f"The best evaluation was {best:.5g}"
+    score = (
+        "No evaluation was completed"
+        if best is None
+        else f"The best evaluation was {readable(best)}"
+    )
     reason = summary["stop_reason"]
     end = (
         f"the {BUDGETS[reason]} budget (stop.{reason}) ran out" if reason in BUDGETS else "stopped"
@@ -109,8 +118,8 @@ def real_outcome(summary: dict[str, Any]) -> str:
     episodes = count_of(summary["best_episodes"], "episode")
     return (
         f"After {spent}, policy {real['policy']} is saved. On the equipment its mean return was "
-        f"{summary['best_return']:.5g} over {episodes}, against the starting one's "
-        f"{real['starting_return']:.5g} over {real['starting_episodes']:,}."
+        f"{readable(summary['best_return'])} over {episodes}, against the starting one's "
+        f"{readable(real['starting_return'])} over {real['starting_episodes']:,}."
     )
 
 
@@ -121,7 +130,8 @@ def evidence(summary: dict[str, Any]) -> list[str]:
 
     lines = [excluded_text([summary])] if summary["solved"] else []
     if model := summary.get("model"):
-        lines += ["That is on the fitted model, less its penalties.", *model_lines(model)]
+        lines += ["That score is on the fitted model, with penalties for its uncertainty."]
+        lines += model_lines(model)
     kept = [each for each in summary.get("require", []) if each["kept"]]
     lines += [f"It keeps the bound {bound_text(each)}." for each in kept]
     return lines + [f"Diagnosis: {each['text']}" for each in [summary.get("diagnosis")] if each]

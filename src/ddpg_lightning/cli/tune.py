@@ -11,7 +11,7 @@ from ddpg_lightning.cli.study_arguments import (
 )
 from ddpg_lightning.errors import InputError, require_extra
 
-HELP = "Search for better values with Optuna, and check the winner on fresh seeds."
+HELP = "Search for hyperparameters with Optuna, and check the winner on fresh seeds."
 EXAMPLE = (
     "ddpg-lightning tune --trials 30 --out studies/tuned "
     "env.id=Pendulum-v1 stop.threshold=-200 stop.max_episodes=40"
@@ -23,13 +23,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_study_arguments(parser, each_is="a task", seeds="100-102")
     add = parser.add_argument
     add("--space", type=Path, metavar="FILE", help="the search space, in YAML (default: built in)")
-    in_all = "trials in all, those of earlier commands included (default: 30)"
+    in_all = "total trials, including those of earlier commands (default: 30)"
     add("--trials", type=positive_count, default=30, metavar="N", help=in_all)
     fresh = f"seeds that check the winner (default: the {_FRESH_SEEDS} after the last of --seeds)"
     add("--fresh-seeds", metavar="SEEDS", help=fresh)
     add = parser.add_mutually_exclusive_group().add_argument
-    add("--minimize", metavar="METRIC", help="aim at one of env.metrics: less of it")
-    add("--maximize", metavar="METRIC", help="or more of it")
+    add("--minimize", metavar="METRIC", help="minimise this metric of env.metrics")
+    add("--maximize", metavar="METRIC", help="maximise this metric of env.metrics")
 
 
 def run(args: argparse.Namespace) -> int:

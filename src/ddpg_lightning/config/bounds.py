@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ddpg_lightning.config.forms import BUILT_IN, BUILT_IN_METRICS, INTERVENTIONS, is_built_in
 from ddpg_lightning.config.schema import Config
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.text import count_of, did_you_mean, nearest, one_line
+from ddpg_lightning.text import count_of, did_you_mean, nearest, one_line, readable
 
 SUCCESS = "is_success"
 SUCCESS_KEYS = (SUCCESS, "success")  # Gymnasium-Robotics' mazes use the second
@@ -57,9 +57,9 @@ def bound_text(verdict: Verdict) -> str:
     if verdict.get("every_episode"):
         text += " in every episode"
     elif verdict["mean"] is not None:
-        text += f", with a mean of {verdict['mean']:.5g}"
+        text += f", with a mean of {readable(verdict['mean'])}"
         if interval := verdict.get("interval"):
-            text += " (95% interval {:.5g} to {:.5g})".format(*interval)
+            text += " (95% interval {} to {})".format(*map(readable, interval))
     if verdict["mean"] is None:
         text += ", with no value"
     elif "episodes" in verdict:
@@ -79,7 +79,7 @@ def evidence_text(verdict: Verdict) -> str:
         text += " (95% interval {:.1%} to {:.1%})".format(*verdict["outside_interval"])
     if verdict["missing"]:
         text += f", with NO VALUE in {verdict['missing']:,}"
-    return f"{text}, and {verdict['worst']:.5g} at worst (seed {verdict['worst_seed']})"
+    return f"{text}, and {readable(verdict['worst'])} at worst (seed {verdict['worst_seed']})"
 
 
 def bounds_of(require: Mapping[str, Mapping[str, Any]]) -> list[Bound]:

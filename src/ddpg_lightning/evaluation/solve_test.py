@@ -132,7 +132,7 @@ def excluded_text(summaries: Sequence[Mapping[str, Any]]) -> str:
     # Before summaries held the rate, the shortest test had 100 episodes.
     rates = [each.get("excluded_failure_rate") or 1 - RISK**0.01 for each in summaries]
     rate = f"{math.ceil(1e4 * max(rates)) / 100:g}%"
-    return f"The test rules out an unseen failure in over {rate} of episodes, but not a rarer one."
+    return f"The test rules out failures in over {rate} of episodes. Rarer ones could go unseen."
 
 
 def clear_lead(baseline_returns: Sequence[float]) -> float:

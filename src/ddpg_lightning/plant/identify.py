@@ -11,7 +11,7 @@ from ddpg_lightning.plant.linear import dead_time, relative_error
 from ddpg_lightning.plant.model import Ensemble
 from ddpg_lightning.plant.plant import Plant, Record
 from ddpg_lightning.plant.series import FOLDS
-from ddpg_lightning.text import one_line
+from ddpg_lightning.text import one_line, readable
 
 FEWEST_STEPS = 100
 LEAST_EXCITATION, LEAST_MOVE = 0.1, 0.005  # of an action's moves, and of its range
@@ -34,7 +34,7 @@ def refuse_uninformative(record: Record, is_exact: bool = False) -> None:
         (low, high), remedy = record.action_range[:, column], STEP_TEST
         share, effect = excitation(record.series, column, len(widths), is_exact)
         if high - low < LEAST_MOVE * widths[column]:
-            cause = f"it stays at {low:.4g}, and a step counts only if rows before it are logged"
+            cause = f"it stays at {readable(low, 4)}. A step counts only if earlier rows are logged"
         elif share < LEAST_EXCITATION:
             cause = (
                 f"it follows from the other columns, as in a closed loop with no excitation: only "

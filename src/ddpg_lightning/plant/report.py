@@ -11,7 +11,7 @@ from ddpg_lightning.plant.model import free_runs
 from ddpg_lightning.plant.plant import Plant
 from ddpg_lightning.plant.series import FOLDS
 from ddpg_lightning.storage.atomic import replacing
-from ddpg_lightning.text import count_of, one_line, table_lines
+from ddpg_lightning.text import count_of, one_line, readable, table_lines
 
 ROWS_SHOWN, MOST_PANELS = 600, 12
 
@@ -19,18 +19,18 @@ ROWS_SHOWN, MOST_PANELS = 600, 12
 def report_text(report: dict[str, Any]) -> str:
     rows = [["", "model", "linear model", "no change"]]
     for name, errors in report["errors"].items():
-        rows.append([one_line(name), *(f"{each:.3g}" for each in errors.values())])
+        rows.append([one_line(name), *(readable(each, 3) for each in errors.values())])
     lines = [
-        f"Fitted a model to {count_of(report['steps'], 'logged step')}. It reads the last "
-        f"{count_of(report['history'], 'step')}.",
+        f"Fitted a model to {count_of(report['steps'], 'logged step')}. It predicts from the "
+        f"last {count_of(report['history'], 'step')}.",
         f"Root mean square error on held-out stretches, predicting up to "
         f"{count_of(report['horizon'], 'step')} ahead:",
         *table_lines(rows),
     ]
     lines += ["The linear model is as good, so it joins the ensemble."] * report["has_linear"]
     lines += [
-        f"It predicts {one_line(name)} to within {each['model']:.3g}, where that varies by "
-        f"{each['deviation']:.3g}."
+        f"It predicts {one_line(name)} with an error of {readable(each['model'], 3)}, against a "
+        f"standard deviation of {readable(each['deviation'], 3)}."
         for name, each in report.get("measured", {}).items()
     ]
     return "\n".join(lines)

@@ -16,7 +16,7 @@ from ddpg_lightning.plant.env import LOGGED_RETURN, Reward, limited_env
 from ddpg_lightning.plant.file import read_plant
 from ddpg_lightning.plant.plant import Plant
 from ddpg_lightning.storage.run_folder import RunFolder
-from ddpg_lightning.text import count_of
+from ddpg_lightning.text import count_of, readable
 
 MOST_EPISODES = 20  # for each member
 
@@ -87,12 +87,14 @@ def beats(player: Player, rival: Player) -> bool:
 def model_lines(figures: dict[str, Any]) -> list[str]:
     returns, logged = figures["returns"], figures["logged_return"]
     lines = [
-        f"ON THE MODEL, not the plant: the {len(returns)} members that training did not use give "
-        f"{statistics.fmean(returns):.5g}, from {min(returns):.5g} to {max(returns):.5g}, over "
-        f"{count_of(figures['episodes'], 'episode')} each."
+        f"ON THE MODEL, not the plant: {len(returns)} held-out models give a mean return of "
+        f"{readable(statistics.fmean(returns))} (from {readable(min(returns))} to "
+        f"{readable(max(returns))}), over {count_of(figures['episodes'], 'episode')} each."
     ]
     if logged is not None:
-        verdict = "clearly ahead on each member" if figures["beats_logs"] else "NOT clearly ahead"
+        verdict = "clearly ahead on each model" if figures["beats_logs"] else "NOT clearly ahead"
         verdict += ", since one stretch cannot show that" * (figures["episodes"] < 2)
-        lines.append(f"On the same stretches the logs show {logged:.5g}. The policy is {verdict}.")
+        lines.append(
+            f"On the same stretches the logs show {readable(logged)}. The policy is {verdict}."
+        )
     return lines

@@ -205,7 +205,7 @@ class Policy:
 
     def shortcomings(self) -> list[str]:
         """What its run found wrong with it, or left untested, as sentences."""
-        found = [] if self.is_trained else ["This policy is UNTRAINED: it had had no update."]
+        found = [] if self.is_trained else ["This policy is UNTRAINED: it predates any update."]
         if self.not_ahead_of:
             found.append(NOT_AHEAD.format(self.not_ahead_of))
         if names := ", ".join(self.unchecked_bounds):

@@ -6,7 +6,7 @@ from ddpg_lightning.callbacks.log_agreement import LogAgreement
 from ddpg_lightning.config.bounds import SUCCESS_KEYS, bound_text
 from ddpg_lightning.evaluation.candidate import RETURN, Rank
 from ddpg_lightning.experience.replay import Replay
-from ddpg_lightning.text import count_of, one_line
+from ddpg_lightning.text import count_of, one_line, readable
 from ddpg_lightning.training.assemble import Parts
 
 FEWEST_EPISODES, LATEST_EPISODES = 3, 1000
@@ -40,9 +40,9 @@ def unproven(parts: Parts) -> str | None:
         return None
     lowest = history.disasters[RETURN].lowest
     return (
-        "The saved policy's score reaches the goal, but by too little for a test to rule out the "
-        f"worst episodes of this run, whose lowest return was {lowest:.5g}. "
-        "That takes a wider margin, or a longer run, which affords a longer test."
+        "The saved policy's score reaches the goal, but by too little to rule out a repeat of the "
+        f"worst episodes of this run, whose lowest return was {readable(lowest)}. "
+        "Train longer: that can widen the margin, and it allows a longer test."
     )
 
 

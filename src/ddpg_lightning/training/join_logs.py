@@ -21,7 +21,7 @@ from ddpg_lightning.experience.store import Store
 from ddpg_lightning.logs.episodes import Episodes, info_at
 from ddpg_lightning.logs.playback import as_decisions
 from ddpg_lightning.logs.reading import read_logs
-from ddpg_lightning.text import count_of
+from ddpg_lightning.text import count_of, readable
 
 log = logging.getLogger(__name__)
 
@@ -68,8 +68,9 @@ def join_logs(data: DataConfig, dataset: ExperienceDataset) -> None:
         relabel_logs(logs, collector, store, dataset.gamma)
     dataset.schedule.add_logs(steps)
     log.warning(
-        "Learning from %s in %s, with a mean return of %.5g.",
-        *(count_of(steps, "logged step"), count_of(len(returns), "episode"), returns.mean()),
+        "Learning from %s in %s, with a mean return of %s.",
+        *(count_of(steps, "logged step"), count_of(len(returns), "episode")),
+        readable(returns.mean()),
     )
 
 

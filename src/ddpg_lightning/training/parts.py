@@ -79,7 +79,7 @@ def say_what_yields(config: Config) -> None:
         and not config.critics.bins
     ):
         log.warning(
-            "critics.bins is off: in %s it yields to loss.name, compression and dual replay.",
+            "critics.bins is off: %s uses no bins with this loss, compression or dual replay.",
             config.algorithm,
         )
 
