@@ -1,4 +1,5 @@
 import dataclasses
+import json
 from pathlib import Path
 
 import pytest
@@ -164,6 +165,22 @@ def test_a_preset_that_a_whole_config_hides_is_pointed_out(here, caplog):
 @pytest.mark.parametrize("key", ["colour", "verbose", "oops"])
 def test_a_key_that_is_like_none_gets_no_suggestion(command, key):
     assert "Did you mean" not in command("train", "env.id=X", f"{key}=1").err
+
+
+def test_values_that_together_could_not_be_read_back_are_refused():
+    half, deep = ["x" * 1000] * 150, json.loads("[" * 19 + "0" + "]" * 19)
+    with pytest.raises(InputError, match="merged config is larger than the limit"):
+        load_config({"env": {"id": "X", "kwargs": {"a": half}}, "evaluation.env.kwargs.b": half})
+    with pytest.raises(InputError, match="merged config is past the limit of 20 levels"):
+        load_config({"env": {"id": "X", "kwargs": {"a": deep}}})
+
+
+def test_changing_a_config_changes_no_later_one(here):
+    text = "env: {id: X, kwargs: {a: [1]}}"
+    first = from_file(text)
+    first.env.kwargs["a"].append(2)
+    first.network.hidden.clear()
+    assert (from_file(text).env.kwargs, bool(from_file(text).network.hidden)) == ({"a": [1]}, True)
 
 
 def test_an_array_too_large_for_a_config_is_named():

@@ -7,6 +7,7 @@ import functools
 import logging
 import operator
 import os
+import pickle
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -23,7 +24,7 @@ from ddpg_lightning.config.fitted import defaults_for_logs, settle_names
 from ddpg_lightning.config.plugins import VECTOR_REMEDY, is_vector_env
 from ddpg_lightning.config.schema import CONFIG_VERSION, AnnealConfig, Config, EnvConfig
 from ddpg_lightning.config.values import checked_value
-from ddpg_lightning.config.yaml_text import dump_yaml, parse_yaml, read_yaml
+from ddpg_lightning.config.yaml_text import MAX_NODES, dump_yaml, parse_yaml, read_yaml
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.versions import refuse_newer
 
@@ -173,12 +174,10 @@ def merged(layers: list[dict[str, Any]]) -> Config:
     given = functools.reduce(overlaid, layers)
     name = checked_value("algorithm", given.get("algorithm", Config.algorithm), str, words=PRESETS)
     preset = stored_layer(read_yaml(PRESETS[name]))
-    try:
-        tree = OmegaConf.merge(DEFAULTS, preset, defaults_for_logs(given), literal(given))
-        config = cast(Config, OmegaConf.to_object(tree))
-    except OmegaConfBaseException as error:
-        problem = str(error).splitlines()[0]
-        raise InputError(f"{error.full_key or 'an argument'}: {problem}") from None
+    config, stack = Config(), (preset, defaults_for_logs(given), literal(given))
+    for key in vars(config):
+        if values := [{key: each[key]} for each in stack if key in each]:
+            setattr(config, key, copy.deepcopy(merged_section(key, pickle.dumps(values))))
     for key in (*CODE_KEYS, "env.wrappers", "evaluation.env.wrappers", "env.metrics"):
         *path, last = key.split(".")
         if last in (section := section_at(given, path)):  # OmegaConf drops code that was passed
@@ -194,9 +193,27 @@ def merged(layers: list[dict[str, Any]]) -> Config:
     refuse_newer("config", config.version, "the config")
     if problem := next(conflicts(config), ""):
         raise InputError(problem)
-    # The run folder's copy has to be within the limits too, or the run could not be resumed.
-    parse_yaml(config_to_yaml(config).encode(errors="replace"), "the merged config")
+    if len(repr(config)) > MAX_NODES:  # a shorter one cannot pass the limits on size
+        refuse_unreadable(dataclasses.asdict(config))
     return config
+
+
+@functools.lru_cache(maxsize=1024)
+def merged_section(key: str, layers: bytes) -> Any:
+    """One top-level key, from its pickled layers. Merging is slow, and most sections recur."""
+    try:
+        tree = OmegaConf.merge(OmegaConf.masked_copy(DEFAULTS, key), *pickle.loads(layers))
+        section = cast(dict[str, Any], OmegaConf.to_object(tree))[key]
+    except OmegaConfBaseException as error:
+        problem = str(error).splitlines()[0]
+        raise InputError(f"{error.full_key or 'an argument'}: {problem}") from None
+    refuse_unreadable(OmegaConf.to_container(tree))
+    return section
+
+
+def refuse_unreadable(values: Any) -> None:
+    """The run folder's copy has to be within the limits too, or the run could not be resumed."""
+    parse_yaml(dump_yaml(values).encode(errors="replace"), "the merged config")
 
 
 def last_to_set(layers: list[dict[str, Any]], key: str) -> int:

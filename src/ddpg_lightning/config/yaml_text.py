@@ -1,5 +1,7 @@
 """YAML as people type it, within stated limits."""
 
+import copy
+import functools
 import re
 from pathlib import Path
 from typing import Any
@@ -92,12 +94,17 @@ Dumper.add_representer(str, Dumper.represent_text)
 Dumper.add_multi_representer(str, Dumper.represent_text)
 
 
+@functools.lru_cache(maxsize=256)  # one command reads its preset and its config several times
+def loaded(text: str | bytes) -> Any:
+    return yaml.load(text, Loader)
+
+
 def parse_yaml(text: str | bytes, source: str) -> Any:
     """Plain data. `source` names the text in an error."""
     if len(text) > MAX_BYTES:
         raise InputError(f"{source} is larger than the limit of {MAX_BYTES // 1024} KiB")
     try:
-        return yaml.load(text, Loader)
+        return copy.deepcopy(loaded(text))
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         problem = ", ".join(filter(None, [error.context, error.problem]))
