@@ -1,4 +1,5 @@
 import functools
+import gc
 import os
 import shutil
 import subprocess
@@ -17,6 +18,10 @@ from tests.helpers import ROOT, SMALL, small
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would search all that the tests' modules hold
 
 
 class Outcome(NamedTuple):

@@ -19,6 +19,10 @@ SMALL = [
     "warmup_steps=60",
     "stop.max_episodes=10",
 ]
+# Recording the update is most of a small run's cost, so a test that needs no learning makes none.
+BRIEF = "stop.max_episodes=3"  # on Reach, it ends with the warm-up
+IDLE = "warmup_steps=1e6", "warmup_episodes=null"
+FEW_UPDATES = "updates.per_episode=0"  # one for each step, in place of four
 
 
 def small(*overrides):

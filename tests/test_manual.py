@@ -11,8 +11,12 @@ import pytest
 
 from ddpg_lightning.callbacks.budget_stop import BudgetStop
 from ddpg_lightning.cli.main import COMMANDS
+from ddpg_lightning.config import loading
+from ddpg_lightning.config.draws import overlaid
+from ddpg_lightning.experience.schedule import UpdateSchedule
 from ddpg_lightning.studies.workers import local
 from tests.helpers import ROOT
+from tests.plant.conftest import shorten_fits
 from tests.studies.conftest import WorkersInProcess
 from tests.test_docs import PAGES
 
@@ -21,6 +25,7 @@ SCRIPTS = {"train.py": "train", "evaluate.py": "evaluate"}
 NOT_RUN = re.compile(
     r"(python3 -m venv|pip|make|tensorboard|ray) |python (benchmarks|-m pytest)|.* --ray "
 )
+QUICK = {"backend": "torch", "evaluation": {"episodes": 1}}
 FEW = {
     "audit": ["--steps=1000"],
     "evaluate": ["--episodes=1"],
@@ -36,8 +41,13 @@ def clone(here, monkeypatch):
     monkeypatch.setattr(local, "LocalWorkers", WorkersInProcess)
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
     monkeypatch.setattr(
-        BudgetStop, "shares_used", lambda it: {"max_episodes": it.dataset.episodes / 6}
+        BudgetStop, "shares_used", lambda it: {"max_episodes": it.dataset.episodes / 2}
     )
+    # Under a page's own keys. So few updates are quicker with no recording.
+    defaults = loading.defaults_for_logs
+    monkeypatch.setattr(loading, "defaults_for_logs", lambda it: overlaid(defaults(it), QUICK))
+    monkeypatch.setattr(UpdateSchedule, "updates_earned", lambda _, steps: 2 * (steps > 0))
+    shorten_fits(monkeypatch, episodes=2)
 
 
 def blocks(page):
