@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python scripts/supported.py && $(BIN)/python scripts/install.py
 
-.PHONY: train test lint wheel-check lowest-check gpu box2d
+.PHONY: train test lint docs wheel-check lowest-check gpu box2d
 
 # make train ARGS="seed=3"
 train: .venv/installed
@@ -15,6 +15,13 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The pages link to the README and the examples, so the site is built from a copy that has those too.
+docs: .venv/installed-dev
+	@rm -rf build/manual && mkdir -p build/manual
+	@cp -R README.md CHANGELOG.md LICENSE docs benchmarks configs examples policies build/manual
+	$(BIN)/zensical build --clean --strict
+	@echo "To read it: $(BIN)/zensical serve"
 
 wheel-check: .venv/installed-dev
 	$(BIN)/python .ci/check_wheel.py

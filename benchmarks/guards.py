@@ -1,4 +1,4 @@
-"""The figures of docs/guards.md and docs/exporting.md. Run it from the repository's root.
+"""Guards and statuses, for docs/case-studies.md. Run it from the repository's root.
 
 python benchmarks/guards.py insulin       trains the insulin pump with its guard, and without
 python benchmarks/guards.py unfamiliar    measures the status for an unfamiliar observation

@@ -1,4 +1,4 @@
-"""The figures of docs/from-logs.md and docs/real-plant.md. Run it from the repository's root.
+"""Logs alone and `env.real`, for docs/case-studies.md. Run it from the repository's root.
 
 python benchmarks/logs.py             makes the runs that results/logs.csv lacks
 python benchmarks/logs.py narrow      only those of the variants named

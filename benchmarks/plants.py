@@ -1,4 +1,4 @@
-"""The figures of docs/control.md. Run it from the repository's root.
+"""The three plants of docs/case-studies.md. Run it from the repository's root.
 
 python benchmarks/plants.py          trains several seeds on each plant
 python benchmarks/plants.py tune     tries a grid of gains for the reactor's PI controller

@@ -1,4 +1,4 @@
-"""The figures of docs/head-start.md. Run it from the repository's root.
+"""The goals, controllers and logs of docs/case-studies.md. Run it from the repository's root.
 
 python benchmarks/starts.py [WORD ...]    the runs whose names hold one of these words, or all
 """

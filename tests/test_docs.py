@@ -9,6 +9,7 @@ import inspect
 import itertools
 import json
 import re
+import tomllib
 
 import pytest
 
@@ -119,6 +120,17 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists()
         assert not anchor or anchor in anchors(target)
+
+
+def test_each_page_is_in_the_sites_navigation():
+    navigation = tomllib.loads((ROOT / "zensical.toml").read_text())["project"]["nav"]
+    listed = {ROOT / name for name in re.findall(r"[\w/-]+\.md", str(navigation))}
+    assert listed == {*PAGES, ROOT / "CHANGELOG.md"}, "update nav in zensical.toml"
+
+
+def test_the_changelog_starts_with_the_packages_version():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert re.search(r"^## (.*)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)[1] == version
 
 
 if __name__ == "__main__":

@@ -100,13 +100,16 @@ def test_help_has_an_example_and_the_manual_has_each_flag(command, capsys, name)
 
 
 @pytest.mark.parametrize(
-    ("page", "config"),
+    ("page", "file"),
     [
-        ("tutorial", "heat_pump"),
-        ("control", "plants/reactor"),
-        ("control", "plants/motor"),
-        ("guards", "plants/insulin"),
+        ("own-simulator", "tank.py"),
+        ("own-simulator", "tank.yaml"),
+        ("tutorial", "heat_pump.yaml"),
+        ("from-logs", "plants/heaters.yaml"),
+        ("control", "plants/reactor.yaml"),
+        ("control", "plants/motor.yaml"),
+        ("guards", "plants/insulin.yaml"),
     ],
 )
-def test_a_page_shows_its_config_as_it_is(page, config):
-    assert (ROOT / f"examples/{config}.yaml").read_text() in (ROOT / f"docs/{page}.md").read_text()
+def test_a_page_shows_its_example_as_it_is(page, file):
+    assert (ROOT / f"examples/{file}").read_text() in (ROOT / f"docs/{page}.md").read_text()

@@ -1,4 +1,4 @@
-"""The tables of docs/from-logs.md and docs/real-plant.md."""
+"""The docs' tables of the experiments in logs.py, made from benchmarks/results."""
 
 import itertools
 from collections.abc import Callable

@@ -5,23 +5,11 @@ import re
 from experiments.tasks import ROOT
 from publishing import choice_tables, claim_tables, guard_tables, log_tables, suite_tables
 
+MARKED = re.compile(r"(<!-- table: (\w+) -->\n)(?:\|.*\n)*")
 PAGES = [
-    ROOT / name
-    for name in (
-        "README.md",
-        "docs/actions.md",
-        "docs/control.md",
-        "docs/exporting.md",
-        "docs/guards.md",
-        "docs/from-logs.md",
-        "docs/head-start.md",
-        "docs/real-plant.md",
-        "docs/results.md",
-        "docs/slow-simulators.md",
-        "docs/speed.md",
-        "docs/tutorial.md",
-        "policies/README.md",
-    )
+    path
+    for path in (ROOT / "README.md", ROOT / "policies/README.md", *ROOT.glob("docs/*.md"))
+    if MARKED.search(path.read_text("utf-8"))
 ]
 TABLES = {
     "suite": suite_tables.suite_table,
@@ -54,8 +42,7 @@ TABLES = {
 
 def with_current_tables(page: str) -> str:
     """A table follows its marker, as in `<!-- table: suite -->`."""
-    marked = re.compile(r"(<!-- table: (\w+) -->\n)(?:\|.*\n)*")
-    return marked.sub(lambda match: match[1] + TABLES[match[2]]() + "\n", page)
+    return MARKED.sub(lambda match: match[1] + TABLES[match[2]]() + "\n", page)
 
 
 def rewrite_pages() -> None:

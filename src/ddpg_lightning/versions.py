@@ -1,4 +1,4 @@
-"""The version of each stored format. docs/formats.md says how one is raised."""
+"""The version of each stored format. docs/architecture.md says how one is raised."""
 
 from typing import Any
 

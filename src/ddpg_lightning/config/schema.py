@@ -102,7 +102,7 @@ class HeldOutConfig:
 
 @dataclass
 class EvaluationConfig:
-    """How policies are scored during training. See docs/running.md."""
+    """How policies are scored during training. See docs/solving.md."""
 
     episodes: int | None = key(None, least=1, most=100)
     """Episodes in one score. `null` is 10, or as many as fit in 100,000 steps."""
@@ -344,7 +344,7 @@ class ReplayConfig:
     """The number of transitions in one update."""
     hindsight: bool | str = key("auto", words=AUTO)
     """Hindsight experience replay. `auto` uses it wherever the environment allows. See
-    docs/head-start.md."""
+    docs/goals.md."""
     dual: DualReplayConfig = field(default_factory=DualReplayConfig)
 
 
@@ -451,7 +451,7 @@ class Config:
     """Lightning's accelerator."""
     logger: list[Any] = key([])
     """Loggers besides TensorBoard: `csv`, `mlflow`, `wandb` or `module:Name`. See
-    docs/curves.md."""
+    docs/lightning.md."""
     env: EnvConfig = field(default_factory=EnvConfig)
     data: DataConfig = field(default_factory=DataConfig)
     stop: StopConfig = field(default_factory=StopConfig)
