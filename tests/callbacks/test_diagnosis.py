@@ -58,8 +58,11 @@ def test_a_guard_that_overrides_the_agent_is_named(diagnosed, caplog):
     assert "step() applies it" not in out + caplog.text
 
 
-def test_hidden_state_is_answered_with_a_stack(diagnosed, caplog):
-    cause, out = diagnosed(f"env.id={HERE}:blind_pendulum", "stop.max_steps=1000")
+def test_hidden_state_is_answered_with_a_stack(diagnosed, caplog, monkeypatch):
+    monkeypatch.setattr("ddpg_lightning.callbacks.diagnosis.LOOK_EVERY", 1000)
+    settings = "stop.max_steps=1100", "warmup_steps=1100", "warmup_episodes=null"
+    cause, out = diagnosed(f"env.id={HERE}:blind_pendulum", *settings)
+    assert caplog.text.count("Warning: the observation hides part of the state") == 1
     assert cause == "hidden_state"
     assert "policy.stack=2" in out
     assert "no effect" not in caplog.text

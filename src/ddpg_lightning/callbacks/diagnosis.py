@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import math
 import statistics
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ from ddpg_lightning.text import count_of, one_line, readable
 log = logging.getLogger(__name__)
 
 FEWEST_STEPS, MOST_STEPS = 1000, 6000  # that the models are fitted to
+LOOK_EVERY = 10_000  # steps, until a run has stalled and been searched for hidden state
 FEWEST_UPDATES = 2000  # with fewer, it is too early to blame anything
 MOST_TESTED_SINGLY = 100  # columns of observation and action
 LEAST_ROOM, NEARLY_ALL = 0.1, 0.8  # of an action's range, and of the steps
@@ -34,11 +36,11 @@ class Cause(NamedTuple):
 
 
 class Diagnosis(pl.Callback):
-    """It warns early of an action with no effect. `cause` is for a run that has ended unsolved."""
+    """It warns of an action with no effect and of hidden state. `cause` is for an unsolved run."""
 
     def __init__(self, evaluation: Evaluation, health: Health) -> None:
         self.evaluation, self.health = evaluation, health
-        self.curve, self.has_looked = LearningCurve(), False
+        self.curve, self.has_looked, self.next_look = LearningCurve(), False, float(LOOK_EVERY)
 
     def on_train_epoch_end(self, trainer: pl.Trainer, agent: Agent) -> None:
         dataset = agent.dataset
@@ -49,6 +51,11 @@ class Diagnosis(pl.Callback):
             self.has_looked = True
             found = not self.curve.beats_random(None) and no_effect(dataset, singly=False)
             if found and not hidden_state(dataset, True):  # which may mask an effect for a while
+                log.warning("Warning: %s", found.text)
+        if dataset.steps >= self.next_look and not dataset.is_over_budget():
+            is_stalled = not self.curve.late_gain(dataset.steps)
+            self.next_look = math.inf if is_stalled else dataset.steps + LOOK_EVERY
+            if is_stalled and (found := self.cause(agent)) and found.cause == "hidden_state":
                 log.warning("Warning: %s", found.text)
 
     def on_evaluation(
@@ -92,10 +99,12 @@ class Diagnosis(pl.Callback):
         return None
 
     def state_dict(self) -> dict[str, Any]:
-        return {"curve": dataclasses.asdict(self.curve), "has_looked": self.has_looked}
+        flags = {"has_looked": self.has_looked, "next_look": self.next_look}
+        return {"curve": dataclasses.asdict(self.curve), **flags}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.curve, self.has_looked = LearningCurve(**state["curve"]), state["has_looked"]
+        self.next_look = state.get("next_look", LOOK_EVERY)
 
 
 def no_effect(dataset: ExperienceDataset, singly: bool = True) -> Cause | None:
