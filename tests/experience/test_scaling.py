@@ -41,3 +41,10 @@ def test_a_rare_flag_and_a_heavy_tail_are_no_outliers():
         [np.arange(1000) == 7, np.random.default_rng(0).lognormal(size=1000)]
     )
     assert scaling_of(readings).scale == pytest.approx(1 / readings.std(axis=0))
+
+
+def test_a_one_hot_observation_is_not_searched_for_outliers():
+    scaling = Scaling(ScalingConfig(observations=True), 50)
+    scaling.observe(np.eye(50), np.zeros(50))
+    scaling.refresh(1, lambda: pytest.fail("it read the replay"))
+    assert scaling.scale == pytest.approx([1 / 0.14] * 50)

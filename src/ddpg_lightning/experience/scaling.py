@@ -109,7 +109,10 @@ class Scaling:
         """`sample` gives observations from all over the replay."""
         if self.config.observations:
             mean, std = self.mean, np.sqrt(self.squared_deviations / self.count)
-            if (np.maximum(self.high - mean, mean - self.low) > SUSPECT_DEVIATIONS * std).any():
+            is_suspect = np.maximum(self.high - mean, mean - self.low) > SUSPECT_DEVIATIONS * std
+            # Only a 0 or a 1 gives this variance. A rare flag is no outlier, and looking is slow.
+            is_flag = (self.low == 0) & (self.high == 1) & np.isclose(std**2, mean * (1 - mean))
+            if (is_suspect & ~is_flag).any():
                 mean, std = self.without_outliers(mean, std, sample().astype(np.float64))
             spans = self.high - self.low
             if self.goals:
