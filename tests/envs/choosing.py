@@ -43,6 +43,28 @@ class Masked(gymnasium.Env):
         return observation, float(action.sum()), False, self.age == 20, info
 
 
+class Room(gymnasium.Env):
+    """One state, with the same reward for its three allowed options."""
+
+    observation_space, action_space = Discrete(1), Discrete(4)
+
+    def __init__(self, reward=-1):
+        self.reward = reward
+
+    def action_masks(self):
+        return [1, 1, 0, 1]
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.age = 0
+        return 0, {}
+
+    def step(self, action):
+        assert action != 2, "a masked action"
+        self.age += 1
+        return 0, float(self.reward), False, self.age == 30, {}
+
+
 class Mixed(gymnasium.Env):
     observation_space, action_space = Box(0, 1, (2,)), MIXED
 

@@ -20,10 +20,11 @@ from ddpg_lightning.policy.file import policy_to_bytes
 from ddpg_lightning.policy.status import Status
 from tests.envs.choosing import MIXED, Masked
 from tests.envs.kinds import ACTIONS
-from tests.helpers import assert_same_training, batch_of, small, small_parts
+from tests.helpers import assert_same_training, batch_of, fit, small, small_parts
 from tests.policy.made_up import made_up_policy
 
 MASKED, MIXED_ID = "tests.envs.choosing:Masked", "tests.envs.choosing:Mixed"
+ROOM = "tests.envs.choosing:Room"
 QUICK = "stop.max_episodes=5", "evaluation.episodes=2", "updates.per_episode=20"
 
 
@@ -76,11 +77,41 @@ def test_masks_can_be_ignored():
 
 def test_the_critics_read_the_best_allowed_option():
     steps = batch_of(next_observations=[[0]], masks=[[1, 1, 1]], next_masks=[[1, 0, 1]])
-    vectors = torch.tensor([[-0.9, 1.0, -0.2]], requires_grad=True)
+    vectors = torch.tensor([[-0.21, 1.0, -0.2]])
     read = MaskedChoices([slice(0, 3)])(steps, steps.next_observations, vectors)
-    assert read.tolist() == [pytest.approx([-1, -1, 1], abs=1e-6)]
-    read[0, 0].backward()
-    assert vectors.grad.sign().tolist() == [[1, 0, -1]]
+    assert read.tolist() == [[-1, -1, 1]]
+
+
+@pytest.mark.parametrize(
+    ("mask", "rival", "gradient"),  # 3 σ(0.9), and −3 σ(−0.9)
+    [([1, 0, 1], 3.0, 2.1328), ([1, 0, 1], 1.0, -0.8672), ([1, 0, 0], 3.0, 0)],
+)
+def test_the_actor_learns_to_order_its_choice_and_an_allowed_rival(mask, rival, gradient):
+    steps = batch_of(observations=[[0]], masks=[mask])
+    vectors = torch.tensor([[0.2, 1.0, -0.1]], requires_grad=True)
+
+    def values_of(actions):
+        return ((actions + 1) / 2 @ torch.tensor([2.0, 50.0, rival]))[None]
+
+    value = MaskedChoices([slice(0, 3)]).valued(steps, steps.observations, vectors, values_of)
+    value.backward()
+    assert value.item() == 2
+    assert vectors.grad[0].tolist() == pytest.approx([-gradient, 0, gradient], abs=1e-4)
+
+
+@pytest.mark.parametrize(("reward", "is_counted"), [(-1, True), (0, False)])
+def test_where_each_step_costs_the_same_some_episodes_play_the_options_in_turn(reward, is_counted):
+    parts = small_parts(f"env.id={ROOM}", f"env.kwargs.reward={reward}", "warmup_steps=1000")
+    fit(parts)
+    played = parts.dataset.store.replay.steps.take("action", np.arange(300)).argmax(1)
+    turns = np.sort(played.reshape(10, 10, 3))  # of each episode
+    in_turn = (turns == [0, 1, 3]).all(axis=(1, 2)).sum()
+    assert 0 < in_turn < 10 if is_counted else in_turn == 0
+
+
+@pytest.mark.parametrize("env", [ROOM, MIXED_ID])
+def test_a_run_on_workers_resumes_as_it_would_have_gone_on(command, env):
+    train_and_resume(command, f"env.id={env}", "env.workers=1")
 
 
 @pytest.mark.parametrize(

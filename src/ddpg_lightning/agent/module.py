@@ -135,11 +135,14 @@ class DDPGAgent(ActorCritic):
             return self.entropy.noisy(observations, output)
 
         def critics(observations: Tensor, actions: Tensor) -> Tensor:
-            known = batch["features"] if observations is steps.observations else None
             if steps.lowest_actions is not None and observations is steps.observations:
                 limits = steps.lowest_actions, steps.highest_actions
                 actions = clipped_straight_through(actions, *limits)
-            actions = self.choices(steps, observations, actions)
+            values = partial(values_of, observations)
+            return self.choices.valued(steps, observations, actions, values)
+
+        def values_of(observations: Tensor, actions: Tensor) -> Tensor:
+            known = batch["features"] if observations is steps.observations else None
             features = self.embedding.features(observations, actions, known)
             values = self.head.maximised(self.critics(observations, features, only))
             for term in self.terms:

@@ -17,6 +17,7 @@ from ddpg_lightning.envs.spaces.actions import DiscreteActions
 from ddpg_lightning.envs.streams import random_stream
 from ddpg_lightning.errors import RunError
 from ddpg_lightning.experience.episode import Episode
+from ddpg_lightning.experience.episodic_counts import EpisodicCounts
 from ddpg_lightning.experience.exploration import Explorer
 from ddpg_lightning.experience.other_goals import GoalStep, draw_other_goals, step_of
 from ddpg_lightning.experience.recipe import Hyperparameters
@@ -75,6 +76,8 @@ class Acting:
             refuse_changed_actions(simulator.env, simulator.plant, "policy.max_move")
         simulator.cap = start.cap
         self.explorer.reset(start.hyperparameters)
+        explores = self.explorer.uniform_share and not (start.is_noiseless or self.teacher)
+        self.counts = EpisodicCounts.drawn(simulator, self.explorer.rng) if explores else None
         self.state, self.observation = np.zeros(self.memory.state_size), first
         self.start = start
         self.teach = self.teacher and self.teacher(simulator, start.seed)
@@ -140,6 +143,8 @@ class Acting:
         if math.isnan(vector.dot(vector)):
             source = "actor" if intended is not None and np.isnan(intended).any() else "noise"
             raise RunError(f"the {source}'s output is NaN, {self.simulator.place()}")
+        if self.counts:
+            vector = self.counts.least_played(inputs, vector)
         episode.inputs.append(inputs)
         episode.actions.append(vector)
         episode.rewards.append(0.0)
@@ -162,6 +167,8 @@ class Acting:
         outcome = self.simulator.step(self.simulator.actions.copied(action))
         self.observation, reward, episode.terminated, episode.ended = outcome
         episode.step_rewards.append(reward)
+        if self.counts and (reward >= 0 or reward != episode.step_rewards[0]):
+            self.counts = None  # a cycle is surely wasted only while each step costs the same
         episode.rewards[-1] += self.clipped(reward)
         episode.recording.add(action, outcome)
         if self.start.has_goals:
