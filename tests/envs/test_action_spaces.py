@@ -22,6 +22,7 @@ from tests.envs.choosing import MIXED, Masked
 from tests.envs.kinds import ACTIONS
 from tests.helpers import assert_same_training, batch_of, fit, small, small_parts
 from tests.policy.made_up import made_up_policy
+from tests.policy.test_actors import c_function
 
 MASKED, MIXED_ID = "tests.envs.choosing:Masked", "tests.envs.choosing:Mixed"
 ROOM = "tests.envs.choosing:Room"
@@ -139,6 +140,9 @@ def test_a_masked_run_from_training_to_export(command):
     inputs = {"observation": np.array([seen] * 3), "action_mask": masks}
     actions, valid = assert_exports(command, "whole").run(["action", "valid"], inputs)
     assert (actions[:2].tolist(), valid.tolist()) == ([[2, 0], [1, 1]], [True, True, False])
+    act, in_c = c_function(policy), np.zeros((3, 2), np.int64)
+    codes = [act(np.float32([*seen, *masks[row]]).ctypes, in_c[row].ctypes) for row in range(3)]
+    assert (in_c[:2].tolist(), codes) == ([[2, 0], [1, 1]], [0, 0, 1])
     assert command("evaluate", "whole", "--episodes=2").code == 0
 
 
@@ -179,6 +183,9 @@ def test_a_nested_run_from_training_to_export(command):
     for theirs, ours in zip(outputs, [batch["on"], batch["power"], *batch["rest"]], strict=True):
         assert (theirs.dtype, theirs.shape) == (ours.dtype, ours.shape)
         assert theirs == pytest.approx(ours, abs=0.01)
+    in_c = np.zeros(6, np.float32)
+    assert c_function(policy)(seen[0].ctypes, in_c.ctypes) == 0
+    assert in_c == pytest.approx(flat_numbers(policy(seen[0])), abs=0.01)
     assert command("evaluate", "whole", "--episodes=2", "--trace=trace.csv").code == 0
     assert "action.on,action.power[0]" in Path("trace.csv").read_text()
     code, _, err = command("train", *small(f"env.id={MIXED_ID}", "data=trace.csv"))
