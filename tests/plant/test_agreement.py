@@ -16,7 +16,7 @@ def test_only_logs_of_another_plant_disagree(seed):
     assert [found(seed, dither=dither) for dither in (0, 0.05, 1)] == [None] * 3
     assert "1 row late" in found(seed, lambda seen, actions: (seen[1:], actions[:-1]))
     assert "1 row early" in found(seed, lambda seen, actions: (seen[:-1], actions[1:]))
-    assert "level moves otherwise" in found(seed, gain=0.4)
+    assert "level behaves differently" in found(seed, gain=0.4)
 
 
 def test_a_run_says_that_its_logs_actions_are_late(here):

@@ -109,7 +109,7 @@ def test_a_newer_or_a_damaged_plant_file_is_refused(here):
     ("settings", "cause"),
     [
         ({"dither": 0}, "closed loop with no excitation.*step test"),
-        ({"gain": 0}, "no observed column answers"),
+        ({"gain": 0}, "no observed column responds"),
         ({"episodes": 2}, "needs 100 logged steps"),
     ],
 )
@@ -218,7 +218,7 @@ def test_the_model_terminates_where_the_logs_do(here):
         (["data.observations=level", "data.actions.valve=[4, 0]"], "its lower and its upper"),
         ([*tank.COLUMNS[:2], "data.given=wantd"], "Did you mean 'wanted'"),
         ([*tank.COLUMNS[:2], "data.given=[level, wanted]"], "nothing is left to control"),
-        ([*tank.COLUMNS, "env.randomize.level=[1, 2]"], "'level' is none"),
+        ([*tank.COLUMNS, "env.randomize.level=[1, 2]"], "'level' is not in data.given"),
         (["data.observations=valve", "data.actions.valve=[0, 4]"], "in both"),
     ],
 )

@@ -55,8 +55,9 @@ def audit(
     report: Callable[[str, int], None],
     baseline: str | None = None,
 ) -> dict[str, Any]:
-    """`report` hears the stage, and the steps spent so far.
+    """Audits a saved policy, and returns the data of audit.json.
 
+    `report` hears the stage, and the steps spent so far.
     `baseline` takes the place of the run's as the comparison, and not as the guard's fallback.
     """
     agent, name, new_metrics, bounds, fallback = open_saved(source, overrides=overrides)

@@ -126,7 +126,7 @@ def activity(evidence: Evidence) -> Iterator[Finding]:
 
 
 def thin_margins(evidence: Evidence) -> Iterator[Finding]:
-    """Where the agent fails before the baseline does, or at the mildest level."""
+    """Reports where the agent fails before the baseline does, or at the mildest level."""
     for kind, margin in (evidence["margins"] or {"kinds": {}})["kinds"].items():
         ours, theirs, lead = (margin.get(who) for who in ("agent", "baseline", "lead"))
         levels = [each["level"] for each in margin["levels"]]

@@ -28,7 +28,10 @@ def map_responses(
     most_queries: float,
     tick: Callable[[], None],
 ) -> dict[str, Any]:
-    """`names` are the inputs' and the actions'. `visited` are inputs that the actor has had."""
+    """Maps each action's response to each input.
+
+    `names` are the inputs' and the actions'. `visited` are inputs that the actor has had.
+    """
     policy, (input_names, action_names) = responder.policy, names
     count = MOST_MOMENTS
     if responder.baseline or responder.corrected or responder.fallback:  # which may be slow
@@ -138,7 +141,7 @@ def curve_of(
 
 
 def typical(actions: np.ndarray, quantile: float, is_ordered: bool) -> np.ndarray:
-    """Over the moments that have an action: a quantile, or else the most frequent option."""
+    """Returns a quantile of the action over the moments, or its most frequent option."""
     known = (~np.isnan(actions)).sum(axis=0)
     if is_ordered:
         ranks = np.rint(quantile * np.maximum(known - 1, 0)).astype(int)
@@ -179,7 +182,7 @@ def stretches(
 
 
 def mean_steps(actions: np.ndarray) -> np.ndarray:
-    """From each reading to the next, over the moments that have both."""
+    """Returns the action's mean change from each reading to the next."""
     steps = np.diff(actions)
     means: np.ndarray = np.nansum(steps, axis=0) / np.maximum((~np.isnan(steps)).sum(axis=0), 1)
     return means

@@ -67,7 +67,7 @@ class Judge:
 
     @property
     def floor(self) -> float | None:
-        """Of the return."""
+        """Returns the return below which the player has collapsed, if it beats random actions."""
         usual, chance = self.undisturbed["return"], self.random_return
         if usual is None or chance is None or usual <= chance:
             return None
@@ -93,7 +93,7 @@ def measure_margins(
     replay: Replay,
     most_episodes: int = MOST,
 ) -> dict[str, Any] | None:
-    """Each kind is raised alone, on the same seeds, until every player has failed."""
+    """Raises each kind of disturbance alone, on the same seeds, until every player fails."""
     players = budget.compared
     cost = len(players) * (1 + sum(map(len, ladders.values()))) + 1
     count = min(most_episodes, max(FEWEST, int(PLANNED * budget.affords()) // cost))

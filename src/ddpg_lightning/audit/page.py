@@ -38,7 +38,7 @@ def printable(value: Any) -> Any:
 
 
 def prose(text: str) -> markupsafe.Markup:
-    """Escaped, with what is between backticks as code."""
+    """Returns the text escaped for HTML, with what is between backticks as code."""
     escaped = str(markupsafe.escape(one_line(text)))
     return markupsafe.Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escaped))
 

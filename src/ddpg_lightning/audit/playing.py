@@ -127,15 +127,15 @@ class Budget:
 
     @property
     def length(self) -> float:
-        """That an episode is expected to have."""
+        """Returns the expected length of an episode."""
         return statistics.fmean(self.lengths or [1])
 
     def affords(self) -> int:
-        """Episodes, in this stage."""
+        """Returns how many more episodes this stage can afford."""
         return max(0, math.floor((self.until - self.spent) / self.length))
 
     def play(self, cases: Sequence[Case], new_metrics: Sequence[str] = ()) -> list[Played]:
-        """A stage may overrun, to finish an episode. At the end of the whole budget it stops."""
+        """Plays the cases. It may overrun the stage's budget, but never the whole audit's."""
         results: list[Played] = []
         while len(results) < len(cases) and self.left:
             count = self.left // (2 * max(self.lengths)) if self.lengths else 1
@@ -153,7 +153,7 @@ class Budget:
         return dataclasses.replace(player, env=case.condition.applied_to(player.env))
 
     def counted(self, job: PlayCase, played: Played | SimulatorError) -> Played:
-        """A failed episode's length is not known, so it is charged the usual one."""
+        """Charges an episode to the budget. A failed one is charged the usual length."""
         if isinstance(played, SimulatorError):
             failure = Score(failures={job.case.seed: str(played)}, last_error=played)
             played = Played(failure, min(job.most_steps, math.ceil(self.length)))

@@ -52,7 +52,7 @@ def panels_in(
 
 
 def columns_for(count: int) -> int:
-    """As few panels as may be stay empty."""
+    """Returns the number of columns that leaves the fewest panels empty."""
     return 4 if count in (4, 7, 8) or count > 9 else 2 + (count > 2)
 
 

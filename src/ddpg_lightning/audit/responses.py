@@ -45,7 +45,7 @@ class Responder:
     def of(
         cls, agent: PolicyPlayer, rival: Player | None, spare: Player | None, described: Description
     ) -> "Responder":
-        """`spare` is the guard's fallback. Under `Residual`, a response is the whole action."""
+        """Builds a responder. `spare` is the guard's fallback, and `Residual` is included."""
         policy, wrappers = agent.policy, agent.env.wrappers
         own = described.observations.space, described.actions.space
         observations, actions = described.plant_spaces or own
@@ -106,7 +106,7 @@ def first_inputs(policy: Policy, flat: np.ndarray) -> np.ndarray:
 
 
 def controller_response(make: ControllerMaker, policy: Policy, actions: ActionAdapter) -> Respond:
-    """A controller may keep a state, so a new one answers each observation."""
+    """Returns a controller's response function. It builds a new one for each observation."""
 
     def respond(flat: np.ndarray) -> np.ndarray:
         answers = np.full((len(flat), len(actions.limits()[0])), np.nan)

@@ -31,7 +31,7 @@ class Found(NamedTuple):
 
 
 def worst_first(found: Sequence[Found], bound: Bound | None) -> list[Found]:
-    """By the bound's slack, and then by the return. Those with no value come last."""
+    """Sorts by the bound's slack, and then by the return. Those with no value come last."""
 
     def rank(each: Found) -> tuple[float, float]:
         value = each.value(bound)

@@ -24,7 +24,7 @@ class Columns(NamedTuple):
 def worst_episodes(
     found: Sequence[Found], bounds: Sequence[Bound], theirs: Score | None
 ) -> list[tuple[list[str], Found]]:
-    """Each with what it is the worst by. Those outside a bound come first."""
+    """Returns the worst episodes, each with its criteria. Those outside a bound come first."""
     chosen = [(bound.name, worst_first(found, bound)[0], bound) for bound in bounds]
     chosen = [each for each in chosen if each[1].value(each[2]) is not None]
     chosen.sort(key=lambda each: bool(each[2].slack(each[1].value(each[2])) >= 0))
@@ -48,7 +48,7 @@ def traced(
     columns: Callable[[Played], Columns],
     replay: Callable[..., str],
 ) -> dict[str, Any]:
-    """With no steps left, it has the agent's figures and the command, and no trace."""
+    """Replays an episode for its traces. With no steps left, it gives only figures and command."""
     worst_by, ((_, seed, condition, _), score) = worst
     players = budget.compared if budget.affords() >= len(budget.compared) else []
     cases = [Case(who, seed, condition, is_traced=True) for who in players]
@@ -76,7 +76,10 @@ def traced(
 def shown_columns(
     played: Played, inputs: Sequence[str], wanted: Mapping[str, str], metrics: Sequence[str]
 ) -> Columns:
-    """`inputs` has the most influential first. A name may recur in another part of a row."""
+    """Chooses the columns to plot.
+
+    `inputs` has the most influential first. A name may recur in another part of a row.
+    """
     names = names_of(played.rows[0])
     pairs = zip((name for name, _ in played.rows[0]), names, strict=True)
     observed, actions, reward, figures = (dict(islice(pairs, each)) for each in played.widths)

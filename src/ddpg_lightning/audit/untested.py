@@ -17,7 +17,7 @@ ALWAYS = (
 
 
 def untested(evidence: Evidence) -> dict[str, list[str]]:
-    """What more steps would have tested, and the rest."""
+    """Lists what was not tested: for lack of steps, and for other reasons."""
     return {
         "for_lack_of_steps": list(cut_short(evidence)),
         "otherwise": [*not_given(evidence), *not_mapped(evidence), *ALWAYS],

@@ -23,7 +23,7 @@ class Usual(NamedTuple):
 
 
 def play_usual(budget: Budget, share: float, new_metrics: Sequence[str]) -> Usual:
-    """From seed 0, as `evaluate` does. A small budget goes to these before all else."""
+    """Plays ordinary episodes from seed 0. A small budget is spent on these first."""
     played: dict[str, list[Played]] = {who: [] for who in budget.compared}
     budget.begin("bounds", share * budget.steps)
     done, count = 0, 1

@@ -9,7 +9,7 @@ from ddpg_lightning.config.schema import DEFAULT_MINUTES
 
 
 class BudgetStop(pl.Callback):
-    """Stops at the end of the epoch in which one runs out."""
+    """Stops training at the end of the epoch in which a budget runs out."""
 
     def __init__(
         self,

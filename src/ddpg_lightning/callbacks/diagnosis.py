@@ -108,7 +108,7 @@ class Diagnosis(pl.Callback):
 
 
 def no_effect(dataset: ExperienceDataset, singly: bool = True) -> Cause | None:
-    """Of the whole action, or `singly` of some of its components."""
+    """Diagnoses an action that changes nothing: as a whole, or `singly` by component."""
     if not (series := latest_series(dataset, with_rewards=True)):
         return None
     simulator, env = dataset.collector.simulator, dataset.collector.env
@@ -140,7 +140,7 @@ def no_effect(dataset: ExperienceDataset, singly: bool = True) -> Cause | None:
 
 
 def overridden(guard: Guard, observations: np.ndarray, idle: dict[str, int]) -> Cause | None:
-    """Where the guard leaves the agent next to no say over some of these components."""
+    """Diagnoses a guard that leaves the agent almost no control of these components."""
     low, high, falls_back = guard.verdict(observations)
     is_pinned = high - low <= LEAST_ROOM * (guard.high - guard.low)
     shares = (is_pinned | falls_back[:, None]).mean(axis=0)
@@ -155,7 +155,7 @@ def overridden(guard: Guard, observations: np.ndarray, idle: dict[str, int]) -> 
 
 
 def hidden_state(dataset: ExperienceDataset, is_stuck: bool) -> Cause | None:
-    """Where a run is not known to be stuck, a third of the observation must show it."""
+    """Diagnoses hidden state. Unless `is_stuck`, a third of the observation must show it."""
     series, stack = latest_series(dataset), dataset.collector.memory.config.stack
     if not (found := series and helpful_history(series, stack, 0 if is_stuck else 1 / 3)):
         return None

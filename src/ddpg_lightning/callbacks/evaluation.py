@@ -195,7 +195,7 @@ class Evaluation(pl.Callback):
 
     @contextlib.contextmanager
     def evaluating(self, trainer: pl.Trainer) -> Iterator[None]:
-        """A signal or a failure ends the run, but only once it is saved."""
+        """Turns a signal or a failure into a stop, so that the run is saved first."""
         try:
             with apart_from_training():
                 yield
@@ -249,7 +249,7 @@ class Evaluation(pl.Callback):
 
 
 def score_of(episodes: Sequence[Episode]) -> Score:
-    """Of the training episodes that have ended."""
+    """Returns the score of the training episodes that have ended."""
     ended = [episode for episode in episodes if episode.ended]
     return Score(
         returns=[episode.total_reward for episode in ended],

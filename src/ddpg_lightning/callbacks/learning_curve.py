@@ -52,7 +52,7 @@ class LearningCurve:
         )
 
     def late_gain(self, steps: int) -> tuple[float, float] | None:
-        """From what to what the return rose in the last third of the run, if it clearly did."""
+        """Returns the return before and after any clear rise in the run's last third."""
         start = statistics.fmean(self.random or self.returns[:1] or [0])
         middle, last = self.thirds()
         rises = []

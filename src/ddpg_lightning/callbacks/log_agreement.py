@@ -17,7 +17,7 @@ OWN_STEPS, MOST_STEPS = 1000, 3000
 
 
 class LogAgreement(pl.Callback):
-    """Looks once, when the run has enough steps of its own, or at the end of a shorter one."""
+    """Compares logs and simulator once: after enough steps, or at the end of the run."""
 
     def __init__(self) -> None:
         self.has_looked, self.caution = False, ""

@@ -101,14 +101,14 @@ class Progress(pl.Callback):
         return text + " (cut short)" * history.best_is_cut_short
 
     def broken_bounds(self) -> str:
-        """By the policy whose score is shown."""
+        """Names the bounds that the policy whose score is shown breaks."""
         history = self.evaluation.history
         verdicts = history.best_verdicts or history.last_verdicts
         names = [f"{each['metric']}.{each['side']}" for each in verdicts if not each["kept"]]
         return f"BREAKS {one_line(', '.join(names))}" if names else ""
 
     def time_left(self) -> str:
-        """Until the first budget is spent, at the rate of the last minute."""
+        """Estimates the time until a budget is spent, at the rate of the last minute."""
         now = self.dataset.clock.seconds, self.budget.shares_used()
         self.marks.append(now)
         while len(self.marks) > 2 and now[0] - self.marks[1][0] > RATE_SECONDS:

@@ -17,7 +17,7 @@ STEPS_COMPARED = 500
 
 
 class RewardSizeCheck(pl.Callback):
-    """The other run's statistics would take very long to forget."""
+    """Resets the critics and the reward scale if the rewards' size has changed a hundredfold."""
 
     def __init__(self) -> None:
         self.earlier_size = 0.0  # the other run's mean |reward|; 0 once there is nothing to check

@@ -15,8 +15,9 @@ EPISODE_SECONDS, GRACE_SECONDS = 5, 10
 
 
 class GracefulStop(pl.Callback):
-    """An epoch that is slow to end is left between two steps.
+    """Stops at the end of the epoch after a signal.
 
+    An epoch that is slow to end is left between two steps.
     A second signal, or a step that outlasts the grace, raises Interrupted on the spot.
     """
 

@@ -12,7 +12,7 @@ EMA_SPEED = 5
 
 
 def ema_rate(tau: float) -> float:
-    """As far as five soft updates go; at the targets' own rate the EMA would equal them."""
+    """Returns the rate of five soft updates. At τ itself, the EMA would equal the targets."""
     return 1 - (1 - tau) ** EMA_SPEED
 
 
@@ -57,7 +57,7 @@ class SoftUpdate(pl.Callback):
             agent.engine.move(self.averages())
 
     def averages(self) -> list[MovingAverage]:
-        """With the rates that are in force."""
+        """Returns the moving averages, with their current rates."""
         actor_tau = self.agent.hyperparameters.actor_tau
         rates = {"tau": self.tau, "actor_tau": actor_tau, "ema_tau": self.ema_tau}
         for name, average in self.moves:

@@ -18,7 +18,7 @@ class Video(pl.Callback):
         self.names: list[str] = []
 
     def on_fit_start(self, trainer: pl.Trainer, agent: Agent) -> None:
-        """A resumed run forgets what came after its checkpoint."""
+        """Deletes the videos that were made after the checkpoint of a resumed run."""
         for path in self.folder.clips():
             if path.name not in self.names:
                 path.unlink()

@@ -13,7 +13,7 @@ MOST_DRAWN = 60
 
 
 def worst_first(conditions: list[Scores]) -> list[Scores]:
-    """Failures and broken bounds, and then by the lead over any baseline, or else by the return."""
+    """Sorts by failures, then broken bounds, then the lead (or the return), worst first."""
 
     def rank(scores: Scores) -> tuple[bool, bool, float]:
         baseline = scores.get("baseline")

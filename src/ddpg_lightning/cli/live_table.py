@@ -18,7 +18,7 @@ _LINES_AROUND_ROWS = 6
 
 @contextlib.contextmanager
 def showing_progress(workers: Workers) -> Iterator[Progress]:
-    """Leaving the block ends all the workers, and lists what failed."""
+    """Shows a study's progress. On exit it ends all workers, and lists the failures."""
     live = Live(console=console, auto_refresh=False) if console.is_interactive else None
 
     def show(ended: Outcome | None) -> None:

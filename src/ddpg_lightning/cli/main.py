@@ -24,7 +24,7 @@ class Parser(argparse.ArgumentParser):
 
 @surviving_closed_pipes()
 def main(argv: Sequence[str] | None = None, command: str | None = None) -> int:
-    """`command` is set by the scripts train.py and evaluate.py, which stand for one each."""
+    """Runs a command, and returns its exit code. train.py and evaluate.py set `command`."""
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
     handlers = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
     try:

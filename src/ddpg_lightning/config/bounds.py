@@ -24,7 +24,7 @@ class Bound(NamedTuple):
     every_episode: bool = False  # or else it is on their mean
 
     def reduced_by(self, reduction: str) -> "Bound":
-        """A bound on a peak applies to every episode."""
+        """Returns the bound for a metric with this reduction. On a peak it covers every episode."""
         return self._replace(every_episode=reduction in ("max", "min") and self.metric not in FLAGS)
 
     @property
@@ -33,19 +33,19 @@ class Bound(NamedTuple):
 
     @property
     def sign(self) -> int:
-        """Times this, less is better."""
+        """Returns 1 for a max and −1 for a min, so that a lower signed value is better."""
         return 1 if self.side == "max" else -1
 
     def slack(self, value: Any) -> Any:
-        """Below 0 where the bound is broken."""
+        """Returns the distance to the limit, which is negative where the bound is broken."""
         return self.sign * (self.limit - value)
 
     def is_kept(self, mean: float | None) -> bool:
-        """A metric with no value has not been shown to keep it."""
+        """Returns whether the mean keeps the bound. A missing value does not."""
         return mean is not None and bool(self.slack(mean) >= 0)
 
     def verdict(self, mean: float | None) -> Verdict:
-        """From a mean alone. `evaluation.verdicts` judges whole episodes."""
+        """Returns a verdict from the mean alone. `evaluation.verdicts` judges whole episodes."""
         described = {"metric": self.metric, "side": self.side, "limit": self.limit}
         return described | {"mean": mean, "kept": self.is_kept(mean)}
 
@@ -92,7 +92,7 @@ def bounds_of(require: Mapping[str, Mapping[str, Any]]) -> list[Bound]:
 
 
 def settle_bounds(config: Config) -> None:
-    """A bounded metric is measured, where its reduction is plain."""
+    """Adds each bounded metric to `env.metrics`, or refuses one whose reduction is unclear."""
     metrics, bounds = config.env.metrics, bounds_of(config.require)
     if config.policy.guard:
         metrics.setdefault(INTERVENTIONS, BUILT_IN)

@@ -101,7 +101,7 @@ def checked_leaf(key: str, value: Any) -> tuple[list[str], Any]:
 
 
 def nearest_key(key: str) -> str | None:
-    """A right name in the wrong section counts as nearer than a misspelling."""
+    """Returns the key that was likely meant, preferring the same name in another section."""
     name = key.rpartition(".")[2]
     moved = [known for known in KEYS if known.rpartition(".")[2] == name]
     return nearest(key, moved) or next(iter(moved), None) or nearest(key, KEYS)

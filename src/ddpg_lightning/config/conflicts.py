@@ -14,7 +14,7 @@ def rules_out_bins(config: Config) -> bool:
 
 
 def conflicts(config: Config) -> Iterator[str]:
-    """A message for each."""
+    """Yields a message for each combination of keys that cannot work."""
     env, network, scaling = config.env, config.network, config.scaling
     if not env.id:
         yield "env.id is not set. Name an environment, as in env.id=Pendulum-v1, or pass --config."

@@ -7,7 +7,7 @@ from ddpg_lightning.errors import InputError
 
 
 def settle_draws(env: EnvConfig, typed: dict[str, Any]) -> None:
-    """A value is fixed or drawn, as the last layer has it."""
+    """Resolves values that are both fixed and randomised, in favour of the last layer."""
     draws = typed.get("randomize", {})
     fixed = typed.get("kwargs", {}) | {"reset_options": typed.get("reset_options", {})}
     if without_fixed(draws, fixed) != without_fixed(draws, {"reset_options": {}}):
@@ -21,7 +21,7 @@ def settle_draws(env: EnvConfig, typed: dict[str, Any]) -> None:
 
 
 def without_fixed(draws: dict[str, Any], fixed: Any) -> dict[str, Any]:
-    """A value that is asked for is no longer drawn."""
+    """Returns the random draws, without those that have a fixed value."""
     left = {}
     for name, each in draws.items():
         if name not in fixed:

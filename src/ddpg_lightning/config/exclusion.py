@@ -79,7 +79,7 @@ class Exclusion:
         return self.combined((1, {tree: Fraction(1)}))
 
     def is_feasible(self, case: Case) -> bool:
-        """By Fourier and Motzkin's elimination."""
+        """Returns whether the inequalities can all hold, by Fourier-Motzkin elimination."""
         for unknown in dict.fromkeys(each for form, _ in case for each in form if each != ONE):
             above, below = (
                 [each for each in case if side * each[0].get(unknown, 0) > 0] for side in (1, -1)

@@ -39,13 +39,13 @@ def defaults_for_logs(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def settle_names(config: Config) -> None:
-    """The logs' columns name the components."""
+    """Names the observations and actions after the logs' columns, unless they have names."""
     config.env.names = config.env.names or list(config.data.observations)
     config.env.action_names = config.env.action_names or list(config.data.actions)
 
 
 def plant_conflicts(config: Config) -> Iterator[str]:
-    """A message for each."""
+    """Yields a message for each mistake in a config that learns from logs alone."""
     env, data = config.env, config.data
     if not (learns_from_logs(config) and data.files):
         return
@@ -68,11 +68,11 @@ def plant_conflicts(config: Config) -> Iterator[str]:
         yield "data.given holds every observed column, so nothing is left to control"
     for key, names in ("kwargs", env.kwargs), ("randomize", env.randomize):
         for name in (each for each in names if each not in data.given):
-            yield f"env.{key}: from logs alone it sets columns of data.given, and '{name}' is none"
+            yield f"env.{key}: '{name}' is not in data.given, whose columns are all it can set"
 
 
 def real_conflicts(config: Config) -> Iterator[str]:
-    """A message for each, in a run that is to play real equipment."""
+    """Yields a message for each mistake in a config for real equipment."""
     env, stop = config.env, config.stop
     if env.id == FITTED_PLANT:
         yield "env.real needs the equipment's environment, in env.id"

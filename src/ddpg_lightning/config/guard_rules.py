@@ -18,7 +18,7 @@ RuleData = dict[str, Any]
 
 
 def checked_rules(key: str, value: Any) -> list[RuleData]:
-    """A lone rule needs no brackets, and null is none."""
+    """Checks a guard's rules. A lone rule needs no brackets, and null means none."""
     given = value if isinstance(value, list) else [] if value is None else [value]
     if len(given) > MOST_RULES:
         raise InputError(f"{key} has {len(given):,} rules; the most is {MOST_RULES}")
@@ -39,7 +39,7 @@ def checked_rule(key: str, rule: Any) -> RuleData:
 
 
 def checked_limits(key: str, limits: Any) -> dict[str, float]:
-    """A number stands for both."""
+    """Checks an action's min and max. A single number stands for both."""
     sides = limits if isinstance(limits, Mapping) else {"min": limits, "max": limits}
     if not sides or sides.keys() - {"min", "max"}:
         raise refusal(key, "a number, or have a min, a max or both", limits)
@@ -56,7 +56,7 @@ def is_empty(limits: list[dict[str, float]]) -> bool:
 
 
 def refuse_conflicts(rules: list[RuleData]) -> None:
-    """Pairs suffice: intervals that meet in pairs all meet."""
+    """Refuses two rules that no action keeps. If all pairs of intervals meet, all do."""
     exclusion = Exclusion()
     for pair in itertools.combinations(rules, 2):
         first, second = (rule["then"] for rule in pair)

@@ -40,7 +40,10 @@ Overrides = Sequence[str] | Mapping[str, Any]
 
 
 def load_config(file: Source = None, overrides: Overrides = ()) -> Config:
-    """Each override is `key=value`, as on the command line, or an item of a mapping."""
+    """Returns a checked config, from a file or a mapping, and overrides.
+
+    Each override is `key=value`, as on the command line, or an item of a mapping.
+    """
     typed = checked_layer(override_items(overrides))
     if file is None:
         return merged([typed])
@@ -62,7 +65,10 @@ def load_config(file: Source = None, overrides: Overrides = ()) -> Config:
 
 
 def load_with_env(config: Any, overrides: Overrides, env: Any) -> Config:
-    """`env` is an id or a factory. That, or a list of overrides, may also stand as `config`."""
+    """Returns the config for the arguments of `train`.
+
+    `env` is an id or a factory. That, or a list of overrides, may also stand as `config`.
+    """
     items = dict(override_items(overrides))
     if isinstance(config, list | tuple):
         config, items = None, dict(override_items(config)) | items
@@ -117,7 +123,7 @@ def evaluation_env(config: Config) -> EnvConfig:
 
 
 def drop_emptied(layer: dict[str, Any], later: Mapping[str, Any]) -> None:
-    """`env.kwargs={}` empties a file's mapping, where merging would leave it whole."""
+    """Removes from `layer` each mapping that `later` sets to {}, as in `env.kwargs={}`."""
     for name, value in later.items():
         if value == {}:
             layer.pop(name, None)
@@ -227,7 +233,7 @@ def section_at(layer: dict[str, Any], path: list[str]) -> dict[str, Any]:
 
 
 def drop_presets_bins(config: Config, preset_bins: int | None, layers: list[dict]) -> None:
-    """A preset's bins yield to the settings that expect Q as one number."""
+    """Turns a preset's bins off, under settings that need Q as one number."""
     # A saved config names every key, so its bins still yield to a setting that is typed over it.
     bins_at = last_to_set(layers, "critics.bins")
     is_typed_over = max(last_to_set(layers, "loss"), last_to_set(layers, "target")) > bins_at

@@ -51,7 +51,10 @@ def skill_lengthens_episodes(probe: Probe) -> bool:
 
 
 def advise(probe: Probe, batch_size: int, action_repeat: int = 1) -> dict[str, Advised]:
-    """γ and the replay count decisions, each of which lasts `action_repeat` steps."""
+    """Returns each advised value, with its reason.
+
+    γ and the replay count decisions, each of which lasts `action_repeat` steps.
+    """
     length = typical_length(probe.lengths)
     decisions = math.ceil(length / action_repeat)
     name = "S" if action_repeat == 1 else f"S/{action_repeat}"

@@ -59,7 +59,7 @@ class ControllerMaker:
 
 
 def find_controller(name: str, key: str) -> Callable[..., Any]:
-    """`module:Class.method` stands for that method of a new instance."""
+    """Imports a controller. `module:Class.method` stands for that method of a new instance."""
     found, (owner_name, _, method) = find_callable(name, key), name.rpartition(".")
     if ":" in owner_name and inspect.isfunction(found):
         owner = find_callable(owner_name, key)

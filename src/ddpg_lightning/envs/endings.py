@@ -18,7 +18,7 @@ def is_like(value: Any, observation: Any) -> bool:
 
 
 def true_ending(result: Any) -> Any:
-    """A simulator that resets itself gives the next episode's start, and the true end in `info`."""
+    """Returns a step's result with the true last observation, if the simulator reset itself."""
     match result:
         case (observation, reward, terminated, truncated, dict(info)) if terminated or truncated:
             rest = {key: info[key] for key in info if key not in FINAL_OBSERVATION_KEYS}

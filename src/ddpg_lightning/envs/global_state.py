@@ -15,7 +15,7 @@ def seed_generators(seed: int) -> None:
 
 
 def generator_states() -> list[Any]:
-    """In plain values, which a checkpoint can hold."""
+    """Returns the states of NumPy's and Python's global generators, as plain values."""
     numpy_state: Any = np.random.get_state(legacy=False)  # noqa: NPY002
     inner = {name: np.asarray(value).tolist() for name, value in numpy_state["state"].items()}
     return [numpy_state | {"state": inner}, random.getstate()]

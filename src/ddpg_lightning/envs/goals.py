@@ -95,7 +95,10 @@ class GoalReward:
         return False
 
     def ask(self, name: str, achieved: Any, desired: Any, info: Any) -> float:
-        """Of one step. Some are written for batches alone, as Stable-Baselines3 calls them."""
+        """Calls a goal method of the environment, such as `compute_reward`, for one step.
+
+        Some such methods take only batches, which is how Stable-Baselines3 calls them.
+        """
         function, first_error = getattr(self.owner, name), None
         for as_batch in (False, True) if self.takes_batches is None else (self.takes_batches,):
             arguments = achieved, desired, info

@@ -21,14 +21,14 @@ TRANSPARENT = (
 
 
 def wrappers_around(env: Any) -> Iterator[Any]:
-    """Outermost first."""
+    """Yields the wrappers, outermost first."""
     while isinstance(env, gymnasium.Wrapper):
         yield env
         env = env.env
 
 
 def wrappers_within(env: Any) -> list[Any]:
-    """Also those around an environment that this one holds as an attribute."""
+    """Returns the wrappers, with those of any environment that this one holds as an attribute."""
     held = [each for each in vars(env.unwrapped).values() if isinstance(each, gymnasium.Wrapper)]
     return [wrapper for each in (env, *held) for wrapper in wrappers_around(each)]
 
@@ -67,7 +67,7 @@ class StepLog:
 
 
 def show_true_endings(env: Any) -> None:
-    """To each wrapper that may transform an observation, since none looks for one in `info`."""
+    """Makes each wrapper see the true last observation, which none looks for in `info`."""
     for wrapper in acting_wrappers(env):
         if not isinstance(wrapper.env.step, TrueEnding):
             wrapper.env.step = TrueEnding(wrapper.env.step)

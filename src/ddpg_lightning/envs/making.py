@@ -116,7 +116,7 @@ class EnvMaker:
 
 
 def log_mujoco_warnings_once() -> None:
-    """It would print them for each instance, and keep a log in the working folder."""
+    """Logs each MuJoCo warning once, instead of printing it and writing a log file."""
     if (mujoco := sys.modules.get("mujoco")) and mujoco.get_mju_user_warning() is None:
         mujoco.set_mju_user_warning(functools.cache(lambda text: log.warning("MuJoCo: %s", text)))
 

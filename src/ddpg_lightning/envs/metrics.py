@@ -166,7 +166,7 @@ class MetricLog:
         return None if math.isnan(number) else number
 
     def take_recent(self, names: Sequence[str]) -> list[float]:
-        """Each reduced over the steps since the last call, or NaN."""
+        """Returns each metric reduced over the steps since the last call, or NaN."""
         figures = []
         for name in names:
             recent = self.values[name][self.taken[name] :]

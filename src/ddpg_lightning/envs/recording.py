@@ -30,7 +30,7 @@ class Recording:
             self.outcomes.append(np.concatenate((outcome.observation, ending)))
 
     def replayed(self, simulator: Simulator) -> "Recording":
-        """It is shorter, if the episode now ends sooner."""
+        """Plays the actions again, and returns the new recording, which may end sooner."""
         again = dataclasses.replace(self, actions=[], outcomes=[])
         name = f"the replayed episode with seed {self.seed}"
         with simulator.playing(self.seed, name, self.seeds_generators):

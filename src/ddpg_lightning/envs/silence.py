@@ -82,7 +82,7 @@ class Watchdog(threading.Thread):
             faulthandler.cancel_dump_traceback_later()
 
     def call_under_way(self) -> tuple[int, str, str] | None:
-        """Which one it is, its place in the episode, and its place in the code."""
+        """Returns the episode, the step and the line of code of the simulator's current call."""
         for top in sys._current_frames().values():
             for frame, _ in traceback.walk_stack(top):
                 if frame.f_globals is MARK:

@@ -55,7 +55,7 @@ def numbers_held(wrapper: Any) -> dict[str, Any]:
 
 
 def put_back(holder: dict[Any, Any], state: dict[Any, Any]) -> None:
-    """In place, since the simulator may share these objects."""
+    """Restores saved attributes in place, since the simulator may share these objects."""
     for name, value in state.items():
         held: Any = holder.get(name)
         if isinstance(held, np.ndarray) and held.flags.writeable and held.shape == np.shape(value):

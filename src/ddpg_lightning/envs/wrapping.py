@@ -39,7 +39,7 @@ class Wrapping:
 
     @property
     def reward_wrappers(self) -> Entries:
-        """Those in use that may change an episode's return."""
+        """Returns the wrappers in use that may change an episode's return."""
         return [
             entry
             for index, entry in enumerate(self.entries)
@@ -91,7 +91,10 @@ class Wrapping:
 
 
 def may_change_reward(name: str, wrapper: Callable[..., Any] | None = None) -> bool:
-    """A user's wrapper may, unless its class is given and inherits a `step` that cannot."""
+    """Returns whether a wrapper may change an episode's return.
+
+    A user's wrapper may, unless its class is given and inherits a `step` that cannot.
+    """
     if ":" in name:
         return getattr(wrapper, "step", None) not in STEPS_THAT_KEEP_REWARDS
     return "Reward" in name or name in ("TimeLimit", "AtariPreprocessing")

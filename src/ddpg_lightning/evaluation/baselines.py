@@ -32,12 +32,15 @@ log = logging.getLogger(__name__)
 def baseline_player(
     name: str, env: EnvConfig, trained_with: list[Any] | None = None, key: str = "baseline"
 ) -> Player:
-    """Another run plays `env` through its own wrappers, unless ours are held out of training."""
+    """Returns the player that `baseline` names.
+
+    Another run plays `env` through its own wrappers, unless ours are held out of training.
+    """
     if name == "random":
         return RandomPlayer(env)
     if is_missing(name):
         raise InputError(
-            f"{key}: '{name}' is no run folder or policy file, seen from here. It may also be "
+            f"{key}: '{name}' is no run folder or policy file. It may also be "
             f"module:callable, or random. If it has moved, pass {key}=PATH. Except on resuming, "
             f"{key}=null leaves out one that a config names."
         )
@@ -51,7 +54,7 @@ def baseline_player(
         )
     elif named := modules_named(wrappers := policy.env.wrappers):
         raise InputError(
-            f"{key}: {path} was trained with {named[0]}, and a bare file may not import code. "
+            f"{key}: {path} was trained with {named[0]}, and a policy file may not import code. "
             "Name its run folder."
         )
     elif keys := withheld_keys(EnvConfig(wrappers=wrappers)):
@@ -79,7 +82,7 @@ def guarding_for(config: PolicyConfig, env: EnvConfig, baseline: str | None) -> 
 
 
 def fallback_for(config: PolicyConfig, env: EnvConfig, baseline: str | None) -> Fallback | None:
-    """Who plays where a rule of the guard asks for that."""
+    """Returns the controller that acts when the guard falls back, if a rule can do so."""
     if not has_fallback(config.guard):
         return None
     for wrapper in env.wrappers:

@@ -19,7 +19,7 @@ RETURN = "return"  # among the disasters, where each bound's slack is under its 
 
 
 class Rank(NamedTuple):
-    """Greater is better, so no score makes up for a broken bound."""
+    """Orders policies: greater is better, and no score makes up for a broken bound."""
 
     compliance: float  # 0 where all are kept
     score: float
@@ -57,7 +57,7 @@ class Candidate:
 
     @property
     def is_given_up(self) -> bool:
-        """So many episodes fail that it may be the policy's doing, and the rest flatter it."""
+        """Whether so many episodes failed that the rest would flatter the policy."""
         return self.failures > FAILURES_ALLOWED + FAILING_SHARE * self.agent.episodes
 
     @property
@@ -97,7 +97,7 @@ class Candidate:
 
     @property
     def is_partial(self) -> bool:
-        """Cut short by the clock, so its score compares with no other."""
+        """Whether the time limit of the run cut it short, so its score is not comparable."""
         return (
             self.is_cut_short and max(self.agent.lengths + self.baseline.lengths) < LONGEST_EPISODE
         )
@@ -117,7 +117,7 @@ class Candidate:
 
     @property
     def is_scoring(self) -> bool:
-        """A policy that may be the best plays on, so that a few lucky episodes do not decide."""
+        """Whether it may be the best, and so needs more episodes to rule out luck."""
         played = self.agent.episodes
         if played >= self.scoring_episodes or self.is_void or self.is_deterministic:
             return False
@@ -145,7 +145,7 @@ class Candidate:
         return self.rank >= Rank(0, self.least_score)
 
     def claims(self) -> list[Claim]:
-        """What solving needs: the threshold, and each bound."""
+        """Returns the claims that solving requires: the threshold's, and each bound's."""
         least = self.least_score
         goal = least + self.baseline.mean if self.threshold == "baseline" else least
         disaster = self.disasters.get(RETURN, Disasters()).worst(goal) - goal

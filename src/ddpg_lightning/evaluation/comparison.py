@@ -20,7 +20,7 @@ class Comparison:
 
 
 def paired(ours: Sequence[float | None], theirs: Sequence[float | None]) -> Comparison | None:
-    """By Student's t. Episodes in which either has no figure are left out."""
+    """Compares by a paired t-test, leaving out episodes in which either has no value."""
     gaps = [a - b for a, b in zip(ours, theirs, strict=True) if a is not None and b is not None]
     if not gaps:
         return None
@@ -31,7 +31,7 @@ def paired(ours: Sequence[float | None], theirs: Sequence[float | None]) -> Comp
 
 
 def unpaired(ours: Sequence[float | None], theirs: Sequence[float | None]) -> Comparison | None:
-    """By Welch's t."""
+    """Compares by Welch's t-test."""
     first, second = ([each for each in side if each is not None] for side in (ours, theirs))
     if not (first and second):
         return None

@@ -14,7 +14,7 @@ FEWEST_RECENT, MOST_RECENT = 3, 20
 
 @dataclass
 class Disasters:
-    """Of one figure, of which more is better. A disaster is an outlier or an early termination."""
+    """Tracks one figure's outliers and early terminations. Higher values are better."""
 
     lowest: float = math.inf
     worst_termination: float = math.inf

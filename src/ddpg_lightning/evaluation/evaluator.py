@@ -66,14 +66,14 @@ class Evaluator:
             )
 
     def renew_instances(self) -> None:
-        """The next episodes are on new ones, since a reset may leave the last policy's state."""
+        """Switches to new instances, since a reset may leave the last policy's state behind."""
         if not self.env.single_instance:
             self.generation = next(generations)
 
     def play(
         self, player: Player, seeds: dict[int, bool], watch: Watch, tick: Tick
     ) -> dict[int, Results]:
-        """`seeds` says of each whether the baseline plays it too."""
+        """Plays the seeds. Each maps to whether the baseline plays it too."""
         jobs = []
         for seed, with_baseline in seeds.items():
             ours = Play("evaluation", seed, player, watch, not self.first, self.generation)
@@ -92,7 +92,10 @@ class Evaluator:
         return played
 
     def seeds_repeat(self, recording: Recording, tick: Tick) -> bool:
-        """On a shared instance it plays twice, so that once it follows the agent's own actions."""
+        """Returns whether a recorded episode comes out the same again.
+
+        On a shared instance it plays twice, so that once it follows the agent's own actions.
+        """
         job = partial(repeats, "evaluation", recording)
         return all(self.pool.call(job, tick) for _ in range(1 + self.shares_instance))
 

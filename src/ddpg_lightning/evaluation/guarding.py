@@ -26,7 +26,7 @@ Begin = Callable[[Simulator, int], Callable[[np.ndarray], Any]]
 
 
 def no_correction(simulator: Simulator, seed: int) -> Callable[[np.ndarray], Any]:
-    """Under `Residual`, this plays as its controller does."""
+    """Returns a fallback of zeros, which under `Residual` leaves the controller's action."""
     return lambda _: simulator.actions.best(np.zeros(simulator.actions.size))
 
 

@@ -98,7 +98,7 @@ class History:
         return Rank(self.best_compliance, self.best_return - rival)
 
     def verdicts(self, bounds: Sequence[Bound]) -> list[Verdict]:
-        """On the saved policy. An older checkpoint holds only its means."""
+        """Returns the saved policy's verdicts. An older checkpoint holds only its means."""
         means = self.best_metrics
         return self.best_verdicts or [bound.verdict(means.get(bound.metric)) for bound in bounds]
 

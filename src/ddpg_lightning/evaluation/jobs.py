@@ -65,7 +65,7 @@ class Play:
 def new_instance(
     role: str, seed: int, lender: str | None, how: dict[str, Any], held: Held
 ) -> Simulator:
-    """`lender` names a held instance that this one goes around."""
+    """Builds a simulator. With `lender`, it wraps that held instance's environment."""
     player, around = held[f"{role} player"], lender and held[lender]
     seed_generators(seed)  # a constructor may draw from them
     simulator: Simulator = player.simulator(around=around, **how)
@@ -78,6 +78,6 @@ def repeats(role: str, recording: Recording, held: Held) -> bool:
 
 
 def cut_if_endless(steps: int, deadline: float, simulator: Simulator, outcome: Outcome) -> None:
-    """No episode has ever ended, and after `deadline` there is no time to wait for this one."""
+    """Cuts a long episode after `deadline`, where no episode has ever ended."""
     if simulator.steps >= steps and time.time() >= deadline:
         simulator.cap = 0

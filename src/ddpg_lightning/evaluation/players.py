@@ -35,7 +35,7 @@ class Player(ABC):
 
     @abstractmethod
     def begin(self, simulator: Simulator, seed: int) -> Act:
-        """How it acts in a new episode."""
+        """Returns the function that picks its actions in a new episode."""
 
     def simulator(self, **how: Any) -> Simulator:
         return Simulator(self.env, for_controller=True, **how)
@@ -91,7 +91,7 @@ class Player(ABC):
         score.reward_wrappers = simulator.make.wrap.reward_wrappers
 
     def play(self, seeds: Sequence[int], watch: Watch | None = None, **how: Any) -> Score:
-        """As a plain loop would: on one new instance, one episode after another."""
+        """Plays the seeds as a plain loop would: one after another, on one new instance."""
         seed_generators(seeds[0])
         score = Score()
         with contextlib.closing(self.simulator(**how)) as simulator:

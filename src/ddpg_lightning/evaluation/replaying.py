@@ -15,7 +15,7 @@ from ddpg_lightning.text import count_of, one_line
 
 
 def replay_failure(run: Path, file: Path, overrides: Sequence[str]) -> str:
-    """It fails as it did, or says that it did not."""
+    """Replays a failed episode. Raises as it did, or returns a line saying that it did not."""
     config = load_config(RunFolder.existing(run).config, overrides)
     (role, name, seed), actions = open_journal(file)
     env, name = config.env if role == "training" else evaluation_env(config), one_line(name)

@@ -92,7 +92,10 @@ class Runner:
         return PolicyPlayer(policy.env, policy, actor=actor), watch_here
 
     def add(self, candidate: Candidate, played: dict[int, Results]) -> None:
-        """Episodes on several instances count only where a seed repeats its episode."""
+        """Adds played episodes to the candidate.
+
+        Episodes on several instances count only where a seed repeats its episode.
+        """
         failed, is_first = {}, True
         for seed, results in played.items():
             whole = {role: each for role, each in results.items() if isinstance(each, Played)}

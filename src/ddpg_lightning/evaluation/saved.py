@@ -41,7 +41,7 @@ class Saved(NamedTuple):
 
 
 def open_saved(source: Path, env_id: str | None = None, overrides: Sequence[str] = ()) -> Saved:
-    """A saved policy on its own environment or another."""
+    """Opens a saved policy, with its own environment or another."""
     policy, folder = read_policy(source), RunFolder(source)
     has_config = folder.config.is_file()
     saved = load_config(folder.config) if has_config else Config(env=policy.env)
@@ -89,7 +89,7 @@ def open_saved(source: Path, env_id: str | None = None, overrides: Sequence[str]
 
 
 def refuse_withheld(file: Path, env: EnvConfig) -> None:
-    """The environment's defaults would make another task of it."""
+    """Refuses to run without the withheld arguments, whose defaults would be another task."""
     if keys := withheld_keys(env):
         whole = {"env.wrappers" if key.startswith("env.wrappers") else key: None for key in keys}
         raise InputError(
@@ -100,7 +100,7 @@ def refuse_withheld(file: Path, env: EnvConfig) -> None:
 
 
 def refuse_importing(file: Path, env: EnvConfig, typed: Sequence[str]) -> None:
-    """A run folder's config may import a module. A bare file may not, unless the user names it."""
+    """Refuses a policy file that would import a module which the user has not named."""
     named, consent = [], []
     if ":" in env.id and not env.id.startswith(PASSED) and "env.id" not in typed:
         named, consent = [env.id], ["--env", env.id]
@@ -113,6 +113,6 @@ def refuse_importing(file: Path, env: EnvConfig, typed: Sequence[str]) -> None:
             consent.append(f"{key}={json.dumps(env.metrics[metric])}")
     if named:
         raise InputError(
-            f"{file} was trained on {', '.join(named)}, and a bare file may not import code. "
+            f"{file} was trained on {', '.join(named)}, and a policy file may not import code. "
             f"If you trust that code, pass {shell_command(*consent)}"
         )

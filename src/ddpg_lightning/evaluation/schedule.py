@@ -17,7 +17,10 @@ PREVIEW_STEP = 2000  # before it, a first score would be of little but the warm-
 
 @dataclass
 class EvaluationSchedule:
-    """An evaluation that only closes a run leaves this alone, so a resumed run keeps to it."""
+    """Decides when to evaluate.
+
+    An evaluation that only closes a run leaves this alone, so a resumed run keeps to it.
+    """
 
     every_steps: int | None
     due_at_step: float = math.inf
@@ -47,7 +50,10 @@ class EvaluationSchedule:
     def consider(
         self, steps: int, cost: float, episodes: tuple[int, int], is_promising: bool
     ) -> None:
-        """`cost` is one seed's, and `episodes` the fewest and the most that score a policy."""
+        """Makes an evaluation due, if the budget covers one.
+
+        `cost` is one seed's, and `episodes` the fewest and the most that score a policy.
+        """
         if self.every_steps or steps < self.earliest_step:
             return
         fewest, most = (1, 1) if self.is_deterministic else episodes
@@ -80,14 +86,14 @@ class EvaluationSchedule:
             self.earliest_step = steps + max(1, candidate.agent.steps // 10)
 
     def keep_fresh(self, last_at_step: int) -> None:
-        """A stock callback that watches the score needs one at once, and new ones often."""
+        """Schedules scores early and often, for a stock callback that monitors them."""
         if not self.every_steps:
             self.due_at_step = min(
                 self.due_at_step, last_at_step + FRESH_EPISODES * self.episode_steps
             )
 
     def postpone(self, steps: int, cost: float) -> None:
-        """A policy that breaks the simulator must be trained on before it is tried again."""
+        """Delays the next evaluation, after a policy under which the simulator failed."""
         self.due_at_step, self.earliest_step = math.inf, steps + round(SCREENING[0] * cost / SHARE)
         if self.every_steps:
             self.align(self.every_steps, steps)

@@ -31,7 +31,7 @@ def score_player(
     log: EpisodeLog | None = None,
     **how: Any,
 ) -> Score:
-    """Where seeds turn out not to repeat, several instances differ from one, so one plays anew."""
+    """Scores a player. If seeds do not repeat across workers, it starts again on just one."""
     how["is_traced"] = log is not None
     crashes: dict[int, SimulatorError] = {}
     for most_workers in (len(seeds), 1):
@@ -97,7 +97,7 @@ def refuse_unseen_metrics(names: Sequence[str], seed: int, held: Held) -> None:
 def seeds_repeat(
     pool: Pool, first: Recording, score: Score, crashes: dict[int, SimulatorError]
 ) -> bool:
-    """Chance that is rare, or comes late, most likely made the best or the worst episode."""
+    """Replays the first, best and worst episodes, which would best show rare randomness."""
     extremes = sorted({min(score.returns), max(score.returns)})
     seeds = [score.seeds[score.returns.index(total)] for total in extremes if len(extremes) > 1]
     seed = first.seed

@@ -41,7 +41,7 @@ class Selection:
     confirms_in_full: bool = False  # on the most episodes, whatever the budget
 
     def cost_of_a_seed(self) -> float:
-        """In steps, as far as the latest episodes foretell."""
+        """Estimates the steps that one seed takes, from the latest episodes."""
         plays_baseline = self.runner.evaluator.has_baseline and not self.history.baseline_episodes
         length = max(statistics.fmean(self.lengths or [1]), self.schedule.episode_steps)
         return length * (1 + plays_baseline)
@@ -83,7 +83,7 @@ class Selection:
         return candidate, is_best
 
     def preview(self, policy: Policy) -> Candidate:
-        """A score on one seed, which ranks no policy and leaves the schedule alone."""
+        """Scores one seed for display. It ranks no policy, and leaves the schedule alone."""
         candidate = self.new_candidate(None, 1, is_due=False)
         self.runner.evaluator.renew_instances()
         self.runner.play(policy, candidate, map(self.seed_at, self.indices(is_due=False)))
@@ -92,7 +92,7 @@ class Selection:
         return candidate
 
     def indices(self, is_due: bool) -> Iterator[int]:
-        """Of the seeds. Solving needs fresh ones, and mere ranking is fairer on the same ones."""
+        """Returns the seeds' indices: fresh ones to test solving, and fixed ones to rank."""
         first = self.schedule.seeds_used if is_due else SPARE_SEEDS + self.history.episodes
         return itertools.count(0 if self.threshold is None else first)
 

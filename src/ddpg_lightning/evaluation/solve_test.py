@@ -126,7 +126,7 @@ def log_wealth(margins: np.ndarray, worst: float, episodes: int) -> float:
 
 
 def excluded_text(summaries: Sequence[Mapping[str, Any]]) -> str:
-    """What the tests of these solved runs say of rare failures: the least that any says."""
+    """Returns a sentence on the failure rate that all these solved runs rule out."""
     if any(each.get("deterministic") for each in summaries):
         return "The simulator was taken to be deterministic, so no rare failure is ruled out."
     # Before summaries held the rate, the shortest test had 100 episodes.

@@ -139,7 +139,7 @@ def components(space: spaces.Space, value: Any, whole: str) -> Iterator[tuple[st
 
 
 def chosen_columns(names: list[str], choice: str | None) -> list[str]:
-    """`action` also stands for `action[0]` and the rest."""
+    """Returns the columns that `--columns` selects. `action` also matches `action[0]`."""
     chosen: list[str] = []
     for word in split_values(choice) if choice else ["*"]:
         pattern = ".*".join(map(re.escape, word.split("*"))) + r"([.\[].*)?"
@@ -171,7 +171,7 @@ def write_table(traces: dict[str, Trace], names: list[str], path: Path) -> None:
 def write_plot(
     traces: dict[str, Trace], chosen: list[str], wanted: dict[str, str], path: Path, title: str
 ) -> None:
-    """With too many components, the first observations make way for the rest."""
+    """Plots the traces. With too many columns, the first observations are left out."""
     import matplotlib.style
     from matplotlib.figure import Figure
 

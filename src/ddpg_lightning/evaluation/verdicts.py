@@ -41,7 +41,7 @@ def compliance(bound: Bound, values: Sequence[float | None]) -> float:
 
 
 def mean_interval(values: Sequence[float], is_flag: bool) -> tuple[float, float] | None:
-    """Flags get an exact one, since Student's t would be certain of a few equal values."""
+    """Returns a 95% interval: exact for flags, since Student's t fails on equal values."""
     if set(values) <= {0, 1}:
         is_flag |= set(values) == {0, 1}  # all 0 may be a flag or a quantity, so it gets neither
         return share_interval(round(sum(values)), len(values)) if is_flag else None

@@ -56,7 +56,7 @@ class Columns:
         ours = [*names, *self.marks.values()]
         for name in mapping.keys() - ours:
             hint = did_you_mean(nearest(name, ours)) or f" They are {', '.join(ours):.400}."
-            raise InputError(f"data.columns: '{name}' is none of our names for a column.{hint}")
+            raise InputError(f"data.columns: '{name}' is not a column that the run reads.{hint}")
         self.mapping = mapping
         self.required = [*mapping, *(name for name in self.needed if name not in mapping)]
         self.wanted = {name: mapping.get(name, name) for name in [*self.required, *ours]}

@@ -39,7 +39,10 @@ def read_tables(path: Path, task: Task) -> Episodes:
 
 
 def episodes_in(table: Table, task: Task) -> Episodes:
-    """A row holds an observation, the action applied there, and what that step gave."""
+    """Cuts a table into episodes.
+
+    A row holds an observation, the action applied there, and what that step gave.
+    """
     begins, columns = arrange(table), table.columns
     is_last, is_closing = np.append(begins[1:], True), closing_rows(table)
     given = {name: table.numbers(name) for name in columns.needed[len(columns.seen) :]}
@@ -76,7 +79,10 @@ def episodes_in(table: Table, task: Task) -> Episodes:
 def terminations(
     table: Table, begins: np.ndarray, is_closing: np.ndarray, time_limit: int | None
 ) -> np.ndarray:
-    """`done` stands in for `terminated`, except at a truncation or the environment's time limit."""
+    """Returns whether each row terminates its episode.
+
+    `done` stands in for `terminated`, except at a truncation or the environment's time limit.
+    """
     if table.columns.marks["terminated"] in table:
         return flags(table, "terminated")
     rows = np.arange(len(table))

@@ -50,7 +50,7 @@ def read_logs(data: DataConfig, env: EnvConfig, simulator: Description, capacity
 
 
 def read_sources(files: Sequence[str], task: Task, wrappers: Sequence[str] = ()) -> Episodes:
-    """`wrappers` are those that the environment's factory puts on."""
+    """Reads all the logs. `wrappers` are those that the environment's factory applies."""
     parts, steps = [], 0
     for source in find_sources(files):  # pandas and Minari are slow to import
         if isinstance(source, Path):

@@ -59,7 +59,7 @@ def excel_sheets(path: Path, columns: Columns) -> Iterator[Sheet]:
 
 
 def parquet_sheet(path: Path, capacity: int) -> Sheet:
-    """A column of lists, such as `action`, becomes `action[0]` and on."""
+    """Reads a Parquet file. A column of lists, such as `action`, becomes `action[0]` and on."""
     import pyarrow.parquet
 
     refuse_more_steps(pyarrow.parquet.read_metadata(path).num_rows // 2, capacity)

@@ -38,7 +38,7 @@ def find_sources(names: Sequence[str]) -> list[Path | str]:
             files = [path] if os.path.exists(path) else list(map(Path, glob.glob(str(path))))
         files = [each for each in files if each == path or not each.name.startswith(HIDDEN)]
         if not (files := sorted(filter(Path.is_file, files))):
-            raise InputError(f"data: there is no log file at '{name}', seen from here")
+            raise InputError(f"data: there is no log file at '{name}', from the working folder")
         for each in files:
             if each.suffix.lower() in EXCEL:
                 require_extra("python_calamine", "excel", f"data: {each}")

@@ -19,7 +19,7 @@ LEAST_SHARE = 0.1  # of a step's usual change
 def disagreement(
     simulated: Sequence[Episode], logged: Sequence[Episode], names: dict[int, str]
 ) -> str | None:
-    """How they differ, if they clearly do. `names` has the outputs to judge, by column."""
+    """Describes any clear difference of logs and simulator, in the outputs that `names` has."""
     series, reach = Series([*simulated, *logged]), HISTORY + max(SHIFTS)
     rows = series.steps
     rows = rows[(rows - series.first[rows] >= reach) & (series.last[rows] - rows > max(SHIFTS))]
@@ -72,7 +72,5 @@ def disagreement(
     if listed := ", ".join(
         name for name, each in zip(names.values(), differs, strict=True) if each
     ):
-        return (
-            f"{one_line(listed):.200} moves otherwise in them. Check the units, and the time step"
-        )
+        return f"{one_line(listed):.200} behaves differently in them. Check units and time step"
     return None

@@ -37,7 +37,7 @@ def fitted_plant(run: str = "", member: int | None = None, **given: float) -> gy
     Any other argument holds a column of `data.given` at that value.
     """
     if not run:
-        raise InputError("a fitted plant lies in its run. Name it, as in env.kwargs.run=runs/tank")
+        raise InputError("fitted_plant needs its run folder, as in env.kwargs.run=runs/tank")
     folder = RunFolder.existing(run)
     reward = load_config(folder.config).data.reward
     function = find_callable(reward, "data.reward") if reward else None
@@ -56,7 +56,7 @@ def limited_env(
 
 
 def reward_task(record: Record, reward: Reward) -> Task:
-    """For its `rewards_of`, which calls `data.reward` on flat rows."""
+    """Returns a Task whose `rewards_of` calls `data.reward` on flat rows."""
     adapters = ObservationAdapter(record.observation_space), BoxActions(record.action_space)
     return Task(EnvConfig(), *adapters, record.names, {}, reward, None, 0)
 
@@ -82,7 +82,7 @@ class FittedPlant(gymnasium.Env):
         self.task = reward_task(record, reward)
         columns = {record.names[each]: each for each in record.given}
         for name in given.keys() - columns.keys():
-            raise InputError(f"env.kwargs: '{name}' is none of data.given, {list(columns)}")
+            raise InputError(f"env.kwargs: '{name}' is not in data.given, {list(columns)}")
         self.held = {columns[name]: checked_value(name, given[name], float) for name in given}
         for name in (record.names[each] for each in record.absent if each not in self.held):
             raise InputError(

@@ -54,7 +54,7 @@ def play_episode(
     most_steps: float,
     backup: Backup | None,
 ) -> dict[str, Any]:
-    """`player` comes with its number. Nothing but acting and logging happens between two steps."""
+    """Plays and logs one episode. Nothing but acting and logging happens between two steps."""
     low, high, _ = simulator.actions.limits()
     sigma, most_move = NOISE_SHARE * float(config.noise.sigma), config.policy.max_move or np.inf
     noise = GaussianNoise(len(low), random_stream(seed, "noise"), sigma, 0, [CORRELATION])

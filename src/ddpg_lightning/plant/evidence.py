@@ -117,5 +117,5 @@ def is_proved(
 
 
 def returns_of(episodes: Played) -> list[float]:
-    """Of the whole ones."""
+    """Returns the returns of the episodes that ran to their end."""
     return [each["return"] for each in episodes if each["is_whole"]]

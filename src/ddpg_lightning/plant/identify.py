@@ -43,7 +43,7 @@ def refuse_uninformative(record: Record, is_exact: bool = False) -> None:
             if record.drivers:
                 remedy += " Changes of a set point serve too, if policy.track names it."
         elif effect < SIGNIFICANT:
-            cause = "no observed column answers its moves by more than chance would"
+            cause = "no observed column responds to it, beyond chance"
             remedy += " If it has no effect, leave it out."
         else:
             continue
@@ -67,7 +67,7 @@ def identify(record: Record, seed: int) -> Plant:
 
 
 def fit_measurer(record: Record, seed: int) -> tuple[Ensemble, dict[str, Any]]:
-    """Also gives each measure's held-out error, and its own standard deviation."""
+    """Fits a model of the other logged figures. Also returns its errors and their spreads."""
     rows, measures = record.series.steps, record.measures
     x, is_held_out = record.transitions(np.arange(len(rows))), record.series.is_held_out[:, rows]
     measurer = fit_function(x, measures, ~is_held_out, seed)

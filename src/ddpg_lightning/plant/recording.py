@@ -61,7 +61,7 @@ def record_from_files(config: Config) -> Record:
 
 
 def read_columns(config: Config, names: Sequence[str], actions: spaces.Box) -> Episodes:
-    """`data.reward` is asked later, since it may read a column that is drawn."""
+    """Reads the named columns. Rewards come later, since they may need a randomised column."""
     seen = ObservationAdapter(spaces.Box(-np.inf, np.inf, (len(names),), np.float64))
     unpaid = (lambda rows, *_: np.zeros(len(rows))) if config.data.reward else None
     columns = config.data.columns
@@ -110,7 +110,7 @@ def record_of(
 
 
 def with_rewards(record: Record, config: Config) -> Record:
-    """A column that the logs lack stands at the middle of the values that it is given."""
+    """Adds the rewards of `data.reward`. A column that the logs lack takes its middle value."""
     seen, rows = record.observations.copy(), record.series.steps
     for index in record.absent:
         values = (config.env.randomize | config.env.kwargs)[record.names[index]]

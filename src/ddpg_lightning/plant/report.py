@@ -37,7 +37,7 @@ def report_text(report: dict[str, Any]) -> str:
 
 
 def draw_fit(plant: Plant, path: Path) -> None:
-    """Each stretch is predicted from its first row, by a member that was fitted without it."""
+    """Plots each stretch, as predicted from its first row by a member fitted without it."""
     import matplotlib.style
     from matplotlib.figure import Figure
 

@@ -13,12 +13,15 @@ FIRST_STEPS, GROWTH = 200, 1.8
 
 
 def usual_length(lengths: Sequence[int]) -> float:
-    """Until a few are known, the shortest, so that one long episode does not end the run."""
+    """Returns the mean length or, until a few are known, the shortest."""
     return statistics.fmean(lengths) if len(lengths) >= FEWEST_EPISODES else min(lengths)
 
 
 def episodes_to_learning(steps: int, learned_at: int, fresh: int, length: float) -> int:
-    """`learned_at` is in steps, and `fresh` counts the episodes that are there to learn from."""
+    """Returns how many episodes remain until the next learning.
+
+    `learned_at` is in steps, and `fresh` counts the episodes that are there to learn from.
+    """
     lacking = max(FIRST_STEPS, GROWTH * learned_at) - steps
     return max(math.ceil(lacking / length), FEWEST_EPISODES - fresh, 0)
 
@@ -38,7 +41,7 @@ def refuse_unlimited(stop: StopConfig, time_limit: int | None) -> None:
 
 
 def refuse_small_budget(stop: StopConfig, time_limit: int | None) -> None:
-    """With no time limit, it refuses only what episodes of any length would not fit."""
+    """Refuses a budget with no room for a trial, even with the shortest possible episodes."""
     episodes = episodes_to_learning(0, 0, 0, time_limit or 1) + FEWEST_EPISODES
     fewest = episodes if time_limit else 2 * FEWEST_EPISODES
     if needed := shortfall(stop, episodes * (time_limit or 1), fewest):

@@ -59,7 +59,7 @@ def play_members(player: Player, seeds: Sequence[int]) -> list[Score]:
 
 
 def scores_on_members(player: Player, seeds: Sequence[int]) -> dict[str, Any]:
-    """Where the logs' return compares, it stands beside these, on separate stretches."""
+    """Scores a player on each held-out member, beside the logs' return if that compares."""
     first = play_members(player, seeds[:1])[0]
     compares = not first.reward_wrappers and first.values(LOGGED_RETURN) != [None]
     seeds = separate_seeds(player)[: len(seeds)] if compares else seeds[:MOST_EPISODES]

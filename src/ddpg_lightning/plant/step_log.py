@@ -49,7 +49,7 @@ class StepLog:
         self.write("" if self.path.exists() else self.header, observation)
 
     def add(self, outcome: Iterable[Any], observation: np.ndarray) -> None:
-        """`outcome` is the action, the reward, whether it terminated, and each key's value."""
+        """Logs a step. `outcome` is the action, reward, termination and each key's value."""
         cells = [np.nan if each is None else float(each) for each in outcome]
         self.rows[-1] += cells
         self.write("".join("," if np.isnan(x) else f",{x!r}" for x in cells), observation)

@@ -20,7 +20,7 @@ NUMBERS_KEPT = 50_000  # of each episode
 
 
 def thinned(observations: np.ndarray) -> np.ndarray:
-    """As much of an episode's [steps, size] as fitting needs, with each component's extremes."""
+    """Returns enough of an episode's observations to fit on, with each component's extremes."""
     steps, size = observations.shape
     if size > MOST_AXES:
         return np.array([observations.min(axis=0), observations.max(axis=0)])
@@ -31,7 +31,10 @@ def thinned(observations: np.ndarray) -> np.ndarray:
 def region_of_ranges(
     low: np.ndarray, high: np.ndarray, dtype: Any, widening: float = LEAST_WIDENING
 ) -> list[Operation]:
-    """`dtype` is that in which the exports take the observation."""
+    """Returns operations that map these ranges, widened, to [−1, 1].
+
+    `dtype` is that in which the exports take the observation.
+    """
     middle = ((low + high) / 2).astype(dtype).astype(float)
     rounding = ROUNDING_ULPS * np.finfo(dtype).eps * np.abs(middle) + LEAST_WIDTH
     return [Operation("affine", (middle, 1 / (widening * (high - low) / 2 + rounding)))]

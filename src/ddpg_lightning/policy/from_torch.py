@@ -54,7 +54,7 @@ class Tracer(fx.Tracer):
     proxy_buffer_attributes = True
 
     def is_leaf_module(self, module: nn.Module, name: str) -> bool:
-        """A Linear is read whole, so that its weight may be normalised."""
+        """Keeps some modules whole. A Linear is one, so that its weight may be normalised."""
         is_linear = type(module).forward is nn.Linear.forward
         return is_linear or isinstance(module, nn.modules.batchnorm._NormBase | nn.RNNCellBase)
 
@@ -189,7 +189,7 @@ class Trace:
         return array if array.shape == weight.shape else np.broadcast_to(array, weight.shape)
 
     def evaluate(self, actor: nn.Module, node: Any) -> Any:
-        """A node that does not depend on the observation."""
+        """Computes a node that does not depend on the observation."""
         if node.op == "get_attr":
             return operator.attrgetter(node.target)(self.actor if is_literal(node) else actor)
         given = fx.node.map_arg((node.args, node.kwargs), lambda each: self.evaluate(actor, each))
@@ -198,7 +198,7 @@ class Trace:
 
 
 def is_literal(node: fx.Node) -> bool:
-    """A tensor made in `forward`, which fx has stored on the traced copy."""
+    """Returns whether a node is a tensor made in `forward`, which fx stores on its copy."""
     return str(node.target).startswith("_tensor_constant")
 
 

@@ -56,7 +56,7 @@ class PolicyMemory:
         return bool(state[0] > 1)
 
     def frame(self, state: np.ndarray, observation: np.ndarray) -> np.ndarray:
-        """That of the next decision."""
+        """Returns the frame that the next decision sees."""
         if not self.context_size:
             return observation
         errors = observation[self.pairs[:, 1]] - observation[self.pairs[:, 0]]
@@ -161,7 +161,7 @@ def tracked_pairs(
 
 
 def largest_moves(max_move: float | list[float], actions: ActionAdapter) -> np.ndarray:
-    """Of the vector. They are a little short, so that rounding cannot pass the limit."""
+    """Returns `max_move` on the actor's scale, a little short to allow for rounding."""
     if not isinstance(actions, BoxActions) or actions.is_integer:
         raise InputError(
             f"policy.max_move needs a Box of floats as action; got {actions.space}. For fewer "

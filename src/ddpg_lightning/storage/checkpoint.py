@@ -23,7 +23,7 @@ def write_checkpoint(checkpoint: dict[str, Any], path: Path) -> None:
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
-    """Our entry in it."""
+    """Returns this package's entry of a checkpoint."""
     run: dict[str, Any] = read_whole_checkpoint(path)[RUN_KEY]
     return run
 

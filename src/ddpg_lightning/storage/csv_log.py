@@ -18,7 +18,7 @@ class CsvLog:
         self.width: int | None = None
 
     def keep_to_header(self) -> None:
-        """A run that an earlier release began may have a column fewer."""
+        """Limits rows to the header's width, since an earlier release may have had fewer."""
         with (
             contextlib.suppress(OSError),
             self.path.open(encoding="utf-8", errors="replace", newline="") as file,

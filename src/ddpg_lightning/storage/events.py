@@ -56,4 +56,4 @@ class EventFile(Logger):
         self.write(step=step, summary=Summary(value=[value]))
 
     def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
-        """`log_config` shows the whole config."""
+        """Does nothing, since `log_config` shows the whole config."""

@@ -11,7 +11,7 @@ from ddpg_lightning.errors import InputError
 
 @contextlib.contextmanager
 def locked(folder: Path, refusal: str) -> Iterator[None]:
-    """The system drops the lock however its holder ends."""
+    """Holds a lock, which the system releases however the process ends."""
     lock = filelock.FileLock(folder / ".lock", blocking=False)
     try:
         lock.acquire()

@@ -12,12 +12,12 @@ GROUP_FILES = {2: ("memory.max", "anon"), 1: ("memory.limit_in_bytes", "total_rs
 
 
 def shared_memory_left() -> int:
-    """For this process and those that it starts, together."""
+    """Returns the bytes left for this process and its children together."""
     return max(0, min([psutil.virtual_memory().available, *left_in_control_groups()]))
 
 
 def memory_left() -> int:
-    """For this process alone."""
+    """Returns the bytes left for this process alone."""
     left, process = [shared_memory_left()], psutil.Process()
     if hasattr(psutil, "RLIMIT_AS"):
         used = process.memory_info()
@@ -28,7 +28,7 @@ def memory_left() -> int:
 
 
 def left_in_control_groups() -> Iterator[int]:
-    """Containers and batch systems set these, of version 1 or 2, on a group or one above it."""
+    """Yields the bytes left under each cgroup limit, of version 1 or 2, above this process."""
     for version, group in control_groups("memory"):
         limit_file, used = GROUP_FILES[version]
         with contextlib.suppress(OSError, ValueError, KeyError):  # no limit is set there

@@ -48,7 +48,7 @@ def split_threshold_stop(state: dict[str, Any]) -> dict[str, Any]:
 
 
 def adopt_closing_evaluation(checkpoint: dict[str, Any], folder: RunFolder, by_lead: bool) -> None:
-    """Version 1 was saved before the evaluation that closed its run. Only the logs hold that."""
+    """Adds the final evaluation from the CSV, which a version 1 checkpoint lacks."""
     run, callbacks = checkpoint[RUN_KEY], checkpoint["callbacks"]
     sizes, history = callbacks["Logs"]["sizes"], callbacks["Evaluation"]["history"]
     if not (run.get("was_version_1") and folder.evaluations.exists()):

@@ -10,7 +10,10 @@ from ddpg_lightning.studies.variants import Variant
 
 
 def with_stored_values(variants: Sequence[Variant], folders: Sequence[Path]) -> list[Variant]:
-    """`folders` has each variant's. What the user sets stays, to be refused if it differs."""
+    """Returns the variants with the preset values that their stored study began with.
+
+    `folders` has each variant's. What the user sets stays, to be refused if it differs.
+    """
     changes = list(map(_changed_since, variants, map(read_manifest, folders)))
     # A variant that joins the study must compare with those that are in it.
     by_preset = {v.config["algorithm"]: c for v, c in zip(variants, changes, strict=True) if c}

@@ -44,7 +44,7 @@ def _own_names(settings: Settings) -> Iterator[tuple[str, str]]:
 
 
 def runtime_env(modules: list[Path], study: Path) -> dict[str, Any]:
-    """What Ray must copy. Installed packages are taken to be installed on every node."""
+    """Returns the files that Ray must send. Installed packages are assumed on every node."""
     installed = [*site.getsitepackages(), site.getusersitepackages(), sys.base_prefix + "/lib"]
     own = [path for path in modules if not any(map(path.is_relative_to, installed))]
     here = Path.cwd()
@@ -74,7 +74,7 @@ def _locate(name: str, key: str) -> list[Path]:
 
 
 def _bulky_folders(root: Path, study: Path) -> Iterator[Path]:
-    """Studies, runs and virtual environments, which no worker needs."""
+    """Yields the folders that no worker needs: studies, runs and virtual environments."""
     for parent, children, files in os.walk(root):
         folder = Path(parent)
         is_bulky = MANIFEST_NAME in files or "pyvenv.cfg" in files or RunFolder(folder).holds_run()

@@ -76,7 +76,7 @@ class Progress:
             self.poll()
 
     def seconds_left(self) -> float | None:
-        """Judged by each variant's finished runs, else by all; None until one has finished."""
+        """Estimates the time left from the finished runs, or returns None if there are none."""
         every = [seconds for runs in self.counts.values() for seconds in runs.seconds]
         if not every:
             return None

@@ -62,7 +62,10 @@ def _parse_once(text: str) -> dict[str, Any]:
 
 
 def check_types(path: Path, value: Any, expected: Any, key: str = "") -> None:
-    """`expected` is a type, a value, a tuple of choices, [items] or {key: ...}, with * for any."""
+    """Refuses a value of the wrong type, naming its file and key.
+
+    `expected` is a type, a value, a tuple of choices, [items] or {key: ...}, with * for any.
+    """
     for choice in expected if isinstance(expected, tuple) else [expected]:
         if isinstance(choice, dict) and isinstance(value, dict):
             for name in value if "*" in choice else choice:

@@ -40,7 +40,7 @@ class Variant:
 
     @property
     def folder(self) -> Path:
-        """Relative to the study's."""
+        """Returns its folder, relative to the study's."""
         return Path(folder_name(self.task), folder_name(self.name.replace(", ", ",")))
 
 

@@ -96,7 +96,10 @@ def assemble(
     *,
     env: str | Callable[..., Any] | None = None,
 ) -> Parts:
-    """It takes what `train` does, and seeds the global generators of torch, NumPy and Python."""
+    """Builds the agent, the dataset and the callbacks, for a Trainer of your own.
+
+    It takes what `train` does, and seeds the global generators of torch, NumPy and Python.
+    """
     return assemble_from(load_with_env(config, overrides, env))
 
 

@@ -49,7 +49,7 @@ def inheriting(config: Config, source: str) -> Config:
 
 
 def refuse_other_names(theirs: EnvConfig, ours: EnvConfig) -> None:
-    """A policy reads and sets by place. A component that either side leaves unnamed may be any."""
+    """Refuses a policy whose components are named or ordered differently. Unnamed ones match."""
     for key in "names", "action_names":
         old, new = getattr(theirs, key), getattr(ours, key)
         is_renamed = any(a and b and a != b for a, b in zip(old, new, strict=False))
@@ -58,12 +58,15 @@ def refuse_other_names(theirs: EnvConfig, ours: EnvConfig) -> None:
         ):
             raise InputError(
                 f"the starting policy has env.{key}={one_line(str(old))}, and the equipment has "
-                f"{one_line(str(new))}. It goes by place, so give the same names in the same order."
+                f"{one_line(str(new))}. Give the same names in the same order."
             )
 
 
 def on_model(config: Config, start: Path | None = None) -> Config:
-    """The learner's keys stay. `start` is an earlier candidate's run, to carry on from."""
+    """Returns the config that trains a candidate on the model.
+
+    The learner's keys stay. `start` is an earlier candidate's run, to carry on from.
+    """
     own, sigma = config.env, preset_of(config).noise.sigma
     env = EnvConfig(
         FITTED_PLANT, names=own.names, action_names=own.action_names, metrics=own.metrics

@@ -20,7 +20,7 @@ from ddpg_lightning.text import shell_command
 def refuse_changed_simulator(
     folder: RunFolder, config: Config, policy_file: bytes, state: dict[str, Any] | None
 ) -> None:
-    """Its code may have been edited, which no config shows."""
+    """Replays the last episode, to catch edits to the simulator that no config shows."""
     policy = policy_from_bytes(policy_file, str(folder.checkpoint))
     env = dataclasses.replace(config.env, max_episode_steps=policy.env.max_episode_steps)
     guarding = guarding_for(config.policy, env, config.baseline)

@@ -80,7 +80,7 @@ class Extras(NamedTuple):
 
     @classmethod
     def checked(cls, progress: bool, callbacks: Any, logger: Any) -> "Extras":
-        """Each may be one, several or none, as for a Trainer. We always log, so True adds none."""
+        """Checks callbacks and loggers, each given as for a Trainer. `logger=True` adds none."""
         callbacks, loggers = listed(callbacks), listed(logger)
         for each in callbacks:
             if isinstance(each, ProgressBar | ModelSummary | OUR_CALLBACKS):
@@ -98,7 +98,7 @@ def listed(given: Any) -> list[Any]:
 
 
 def start_run(config: Config, extras: Extras) -> Result:
-    """In `config.run_dir`, or in a new folder under runs/."""
+    """Trains a new run, in `config.run_dir` or in a new folder under runs/."""
     if config.run_dir:
         RunFolder(config.run_dir).refuse_overwriting()
     if config.evaluation.video:
@@ -115,7 +115,7 @@ def start_run(config: Config, extras: Extras) -> Result:
 
 
 def resume_run(folder: RunFolder, overrides: Overrides, extras: Extras) -> Result:
-    """A finished run with nothing changed is left as it is."""
+    """Continues a run. A finished run with nothing changed is left as it is."""
     with folder.locked():
         if video := load_config(folder.config, overrides).evaluation.video:
             prepare_filming(video)
@@ -152,7 +152,7 @@ def prepared(config: Config, resumed: Resumed | None = None) -> Iterator[Parts]:
 
 
 def set_torch_threads(count: int) -> None:
-    """A fork of a process that has used OpenMP's threads gets one, since more would hang it."""
+    """Sets torch's threads. A fork of a process that used OpenMP gets one, or it would hang."""
     if threaded_processes - {os.getpid()}:
         count = 1
     if count > 1:

@@ -47,7 +47,7 @@ def on_plant(config: Config, plant: Plant, is_penalised: bool = True) -> Config:
 
 
 def on_new_plant(config: Config) -> Config:
-    """Any other run's config stays as it is."""
+    """Fits a plant, and returns the config to train on it. Other runs' configs pass through."""
     if not learns_from_logs(config) or isinstance(config.env.id, OnPlant):
         return config
     if not config.data.files:
@@ -60,7 +60,7 @@ def on_new_plant(config: Config) -> Config:
 
 
 def with_memory(config: Config, plant: Plant) -> Config:
-    """Under dead time the actor must see the actions on their way, and TD must span them."""
+    """Returns the config with a stack and n-step returns that span the plant's dead time."""
     steps = plant.report["dead_time"] + 1
     if steps == 1 or config.target.n_step or config.policy.stack > 1:
         return config
@@ -91,7 +91,7 @@ def keep_plant(config: Config, folder: RunFolder) -> None:
 
 
 def add_model_scores(summary: dict[str, Any], config: Config, folder: RunFolder) -> None:
-    """Of the saved policy, with no penalty, on the members that training did not use."""
+    """Adds the saved policy's scores on the held-out members, without penalties."""
     if not isinstance(config.env.id, OnPlant):
         return
     plant, policy = config.env.id.plant, read_policy(folder.policy)

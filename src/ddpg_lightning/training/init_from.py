@@ -41,7 +41,7 @@ ACTORS = ("actor", "target_actor", "network", "target_network")  # the last two 
 
 
 def with_saved_critics(config: Config) -> Config:
-    """Where the config leaves the kind of critics to the preset, the other run's is kept."""
+    """Returns the config with the other run's kind of critics, unless the user chose one."""
     _, file = files_to_start_from(str(config.init_from))
     if not (file and (text := read_checkpoint(file).get("config"))):
         return config
@@ -146,7 +146,7 @@ def refuse_other_networks(saved: Config, config: Config) -> None:
 
 
 def load_networks(agent: Agent, weights: dict[str, Any]) -> None:
-    """An EMA that the other run lacked starts from its target critics."""
+    """Loads the weights. EMA critics that the other run lacked start from its target critics."""
     for name, network in agent.named_children():
         is_missing = not any(key.startswith(f"{name}.") for key in weights)
         prefix = "target_critics." if name == "ema_critics" and is_missing else f"{name}."

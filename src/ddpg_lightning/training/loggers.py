@@ -16,7 +16,7 @@ BUILT_IN = {"csv": CSVLogger, "mlflow": MLFlowLogger, "wandb": WandbLogger}
 
 
 def find_logger(entry: dict[str, Any]) -> Callable[[Path], Logger]:
-    """What can be checked before the run's folder exists is checked here."""
+    """Checks a logger's entry, and returns a function that builds it for a run folder."""
     name, arguments = entry["name"], entry["args"]
     if ":" not in name and name not in BUILT_IN:
         hint = did_you_mean(nearest(name, BUILT_IN))

@@ -59,7 +59,10 @@ def most_steps_stored(config: Config, time_limit: int | None) -> float:
 
 
 def fit_in_memory(config: Config, dataset: ExperienceDataset, steps_held: int) -> None:
-    """`steps_held` are those of a resumed run, which fitted before."""
+    """Shrinks a preset's replay buffer to fit the memory, or refuses a run that cannot fit.
+
+    `steps_held` are those of a resumed run, which fitted before.
+    """
     left = memory_left()
     learner = learner_bytes(
         config, dataset.hyperparameters, dataset.input_size, dataset.action_size

@@ -59,7 +59,10 @@ class Resumption(NamedTuple):
 
 
 def plan_resumption(folder: RunFolder, overrides: Overrides) -> Resumption:
-    """The config comes from config.yaml, so that only a file which people can read names code."""
+    """Checks the overrides, and returns what resuming will do.
+
+    The config comes from config.yaml, so that only a file which people can read names code.
+    """
     config = on_saved_plant(load_config(folder.config, overrides), folder)
     run = resumed = None
     if folder.checkpoint.exists():

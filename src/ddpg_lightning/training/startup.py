@@ -16,7 +16,7 @@ UNUSED_BY_METRICS = ("scipy", "matplotlib")
 
 @functools.cache
 def import_training() -> None:
-    """It makes a million lasting objects, which the collector would search again and again."""
+    """Imports torch and Lightning, and keeps their many objects from the garbage collector."""
     with collection_paused():
         with reported_missing(UNUSED_BY_METRICS):
             importlib.import_module("torchmetrics")

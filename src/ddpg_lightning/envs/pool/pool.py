@@ -55,7 +55,7 @@ class Pool:
         return results
 
     def call(self, job: Job, tick: Tick | None = None) -> Any:
-        """On the first worker."""
+        """Runs one job on the first worker, and raises its error."""
         (result,) = self.run([job], tick)
         if isinstance(result, SimulatorError):
             raise result
@@ -192,7 +192,7 @@ class WorkerPool(Pool):
 
 
 def close_workers(workers: dict[int, WorkerProcess]) -> None:
-    """Each gets a little time to close its simulators, which may hold licences."""
+    """Ends the workers, after a little time to close simulators that may hold licences."""
     deadline = time.monotonic() + SECONDS_TO_CLOSE
     try:
         for worker in workers.values():

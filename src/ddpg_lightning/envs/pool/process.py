@@ -49,7 +49,7 @@ class WorkerProcess(ChildProcess):
                 worker.write_message(self.requests, message)
 
     def note_time(self, seconds: float) -> None:
-        """`silence` is how long its latest step, reset or building has lasted."""
+        """Updates `silence`: how long the current step, reset or build has lasted."""
         status = self.journal.stat()
         sign = status.st_size, status.st_mtime_ns
         self.silence = self.silence + seconds if sign == self.last_sign else 0.0
@@ -80,7 +80,7 @@ class WorkerProcess(ChildProcess):
 
 
 def python_path() -> str:
-    """So that it runs this very copy of the package. It then adopts our whole `sys.path`."""
+    """Returns the PYTHONPATH under which a worker imports this very copy of the package."""
     home = str(Path(__file__).parents[3])
     given = os.environ.get("PYTHONPATH", "")
     is_installed = Path(home).name.endswith("-packages")

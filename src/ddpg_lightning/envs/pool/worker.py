@@ -24,7 +24,7 @@ def write_message(pipe: Any, content: bytes) -> None:
 
 
 def read_messages(pipe: Any) -> Iterator[bytes]:
-    """Until the other end is gone."""
+    """Yields length-prefixed messages, until the pipe closes."""
     while size := int.from_bytes(pipe.read(8), "little"):
         if len(content := pipe.read(size)) < size:
             return

@@ -35,7 +35,7 @@ def group_by_task(runs: Sequence[Run]) -> Groups:
 
 
 def group_by_variant(runs_of_task: Sequence[Run]) -> Groups:
-    """Runs are pooled only if their whole configs agree, whatever their folders are called."""
+    """Groups the runs whose whole configs agree, whatever their folders are called."""
     groups = _split(runs_of_task, lambda run: run.settings)
     config_names = {run.manifest.config_name for run in runs_of_task if run.manifest}
     names = [_given_name(group, with_config_name=len(config_names) > 1) for group in groups]
@@ -43,7 +43,7 @@ def group_by_variant(runs_of_task: Sequence[Run]) -> Groups:
 
 
 def one_run_a_seed(runs: Iterable[Run]) -> list[Run]:
-    """A seed repeats its run exactly, so counting it twice would only narrow the intervals."""
+    """Drops repeated seeds, which would only narrow the intervals."""
     by_seed: dict[int, Run] = {}
     for run in sorted(runs, key=lambda run: (run.seed, run.summary is None)):
         by_seed.setdefault(run.seed, run)
@@ -51,7 +51,7 @@ def one_run_a_seed(runs: Iterable[Run]) -> list[Run]:
 
 
 def reward_wrappers(run: Run, harmless: set[str]) -> Entries:
-    """Those under which it was scored, and which may change the reward."""
+    """Returns the wrappers that it was scored under, and that may change the reward."""
     return [
         each
         for each in _scoring_wrappers(run)
@@ -60,7 +60,7 @@ def reward_wrappers(run: Run, harmless: set[str]) -> Entries:
 
 
 def harmless_wrappers(runs: Iterable[Run]) -> set[str]:
-    """Those that a run has found to keep the reward. A report imports none to see for itself."""
+    """Returns the wrappers that some run has found to leave the reward alone."""
     return {
         each["name"]
         for run in runs
@@ -94,7 +94,7 @@ def _given_name(runs: list[Run], with_config_name: bool) -> str:
 
 
 def _named(groups: list[list[Run]], names: list[str], settings: list[Settings]) -> Groups:
-    """Groups that share a name are told apart by the keys in which they differ."""
+    """Names the groups. Those that share a name also get the keys in which they differ."""
     names = list(names)
     for indices in _sharing_a_name(names):
         keys = varying_keys([settings[index] for index in indices])

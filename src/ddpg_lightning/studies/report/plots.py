@@ -78,7 +78,7 @@ def _draw_goals(panel: Axes, task: TaskResult) -> None:
 
 
 def _zoom_in(panel: Axes) -> None:
-    """A lead over a baseline would vanish beside the untrained returns, so cut the lowest tenth."""
+    """Cuts off the lowest tenth of the returns, so that a lead over a baseline shows."""
     heights = [np.asarray(line.get_ydata(), float) for line in panel.lines]
     low, high = min(np.quantile(each, 0.1) for each in heights), max(map(np.max, heights))
     if high > low:

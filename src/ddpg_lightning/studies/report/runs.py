@@ -49,7 +49,7 @@ class Run:
 
     @property
     def metrics(self) -> dict[str, float | None]:
-        """Of its last evaluation."""
+        """Returns the metrics of its last evaluation."""
         return (self.summary or {}).get("metrics") or {}
 
     @property
@@ -59,7 +59,7 @@ class Run:
 
     @property
     def breaks_bounds(self) -> bool:
-        """In its last evaluation, which its final return is of."""
+        """Returns whether its last evaluation broke a bound."""
         if verdicts := (self.summary or {}).get("final_require"):
             return not all(each["kept"] for each in verdicts)
         # An older summary holds only means.
@@ -95,7 +95,7 @@ def find_runs(folders: Sequence[Path]) -> list[Run]:
 
 
 def read_run(path: Path, manifest: Manifest | None = None) -> Run:
-    """A sweep's manifest stands in for a config.yaml that is lost, or not yet written."""
+    """Reads a run. A sweep's manifest stands in for a missing config.yaml."""
     folder = RunFolder(path)
     if folder.config.is_file():
         config = read_run_config(folder.config)
@@ -131,7 +131,7 @@ def _runs_under(root: Path) -> Iterator[Run]:
 
 
 def _is_run(path: Path) -> bool:
-    """Other programs write files of these names too, so one alone does not make a run."""
+    """Returns whether a folder holds a run. One file with a common name is not enough."""
     folder = RunFolder(path)
     files = (folder.config, folder.summary, folder.episodes)
     return folder.evaluations.is_file() or sum(file.is_file() for file in files) > 1

@@ -88,7 +88,7 @@ def estimate_text(estimate: Estimate, decimals: int | None = None) -> str:
 
 
 def _decimals_for(size: float) -> int:
-    """Enough for four significant digits."""
+    """Returns the number of decimals that gives four significant digits."""
     return min(max(3 - math.floor(math.log10(size)), 0), 12) if 0 < size < math.inf else 0
 
 

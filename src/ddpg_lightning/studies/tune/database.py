@@ -65,14 +65,17 @@ class Database:
         self.study.set_user_attr("settings", self._settings)
 
     def unfinished_trials(self) -> list[Trial]:
-        """Those that an earlier command began."""
+        """Returns the trials that an earlier command left unfinished."""
         study_id = self._storage.get_study_id_from_name(STUDY_NAME)
         id_of = self._storage.get_trial_id_from_study_id_trial_number
         running = self.study.get_trials(states=[TrialState.RUNNING])
         return [Trial(self.study, id_of(study_id, trial.number)) for trial in running]
 
     def should_prune(self, mean: float, seeds_played: int) -> bool:
-        """Optuna's MedianPruner compares a trial's best mean so far, which one lucky seed lifts."""
+        """Returns whether a trial's mean so far is below the median of the complete ones.
+
+        Optuna's MedianPruner compares a trial's best mean so far, which one lucky seed lifts.
+        """
         complete = self.study.get_trials(states=[TrialState.COMPLETE])
         means = [trial.intermediate_values[seeds_played] for trial in complete]
         return len(means) >= _TRIALS_BEFORE_PRUNING and mean < statistics.median(means)

@@ -26,7 +26,7 @@ class Objective:
         return None if value is None else self.sign * value
 
     def rank(self, run: Run) -> float:
-        """A run that misses its threshold loses: a cold house is cheap to heat."""
+        """Returns a run's objective, or −∞ if it misses its threshold or breaks a bound."""
         value = self.value(run)
         return -math.inf if value is None or misses_threshold(run) or run.breaks_bounds else value
 
@@ -64,7 +64,7 @@ class Reference:
 
 
 def score(run: Run, reference: Reference) -> float:
-    """Higher is better. Keeping the bounds comes first, and then solving the task."""
+    """Scores a run; higher is better. Keeping the bounds comes first, and then solving."""
     points = score_without_bounds(run, reference)
     if not (run.summary or {}).get("require"):
         return points

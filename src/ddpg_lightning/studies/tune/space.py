@@ -33,7 +33,7 @@ Space = dict[str, Range | Choices]
 
 
 def read_space(path: Path, configs: Sequence[dict[str, Any]]) -> Space:
-    """Each bound and choice is tried on each config, so a mistake shows before the first run."""
+    """Reads a search space, and tries its limits and choices on each config to catch mistakes."""
     tree = dict(read_yaml(path))
     refuse_newer("study", tree.pop("version", None), path)
     space: Space = {}
@@ -66,7 +66,7 @@ def suggest(trial: Any, space: Space) -> dict[str, Any]:
 
 
 def _entries(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Keys may be dotted, or nested as in a config."""
+    """Yields each dotted key with its entry. Keys may also be nested, as in a config."""
     for name, entry in tree.items():
         is_section = isinstance(entry, dict) and all(
             isinstance(inner, dict | list) for inner in entry.values()

@@ -34,7 +34,7 @@ class BestConfigs:
         self._write()
 
     def withdraw(self, trial: int) -> None:
-        """Before it is checked again, since more seeds may overturn its gain."""
+        """Withdraws a trial's confirmation before it is checked again on more seeds."""
         self._confirmed = [(None, {}) if each[0] == trial else each for each in self._confirmed]
         self._write()
 

@@ -55,7 +55,7 @@ def _listen(requests: TextIO, lines: "queue.SimpleQueue[str]") -> None:
 
 
 def _end_process_group() -> None:
-    """A worker leads a group of its own, which holds any simulator that it started."""
+    """Kills this worker, and any simulator that it started."""
     os.killpg(os.getpid(), signal.SIGKILL)
 
 

@@ -23,7 +23,7 @@ _MOST_FAILED_STARTS = 3
 
 
 def check_address(address: str) -> None:
-    """Ray itself would retry a wrong address for many minutes."""
+    """Refuses an address that does not answer, which Ray would retry for many minutes."""
     if address == "auto":
         return
     try:
@@ -43,7 +43,7 @@ def check_address(address: str) -> None:
 
 @contextlib.contextmanager
 def _signals_deferred() -> Iterator[None]:
-    """Ray's compiled code turns what a signal handler raises inside it into a SystemError."""
+    """Defers signals, since Ray turns an exception from a handler into a SystemError."""
     received: list[int] = []
     handlers = {
         number: signal.signal(number, lambda number, _: received.append(number))

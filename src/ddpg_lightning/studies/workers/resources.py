@@ -14,7 +14,7 @@ def default_worker_count(threads_per_run: int) -> int:
 
 
 def visible_gpus() -> list[str]:
-    """As CUDA_VISIBLE_DEVICES names them. Slow, since it imports torch."""
+    """Returns the GPUs by their names in CUDA_VISIBLE_DEVICES. It imports torch, so is slow."""
     import torch
 
     count, named = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")

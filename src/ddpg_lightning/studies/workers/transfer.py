@@ -24,7 +24,7 @@ def pack(run_folder: Path) -> Files:
 
 
 def unpack(files: Files, run_folder: Path) -> None:
-    """In the order in which a run writes them, so that a kill midway leaves one that resumes."""
+    """Writes the files in a run's own order, so that a kill midway leaves a resumable run."""
     folder = RunFolder(run_folder)
     paths = {name: log_of(run_folder) if name == _LOG else run_folder / name for name in files}
     order = {folder.config: -1, folder.checkpoint: 1, folder.summary: 2}
