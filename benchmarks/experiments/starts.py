@@ -1,8 +1,6 @@
-"""Runs that start from goals, a controller or logs."""
+"""Runs that start from goals or a controller."""
 
 import json
-import subprocess
-import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -22,8 +20,6 @@ from ddpg_lightning.storage.run_folder import RunFolder
 
 SEEDS, SCORING_SEEDS = range(3), range(100)
 PILOT, PI = "examples.pilot:pilot", "examples.plants.motor:PI"
-WALKER_LOGS = "studies/walker_logs.csv"
-MIDDLING = "stop.threshold=150", "seed=100"
 Figures = dict[str, str]
 
 
@@ -112,7 +108,6 @@ STARTS = {
         [*MOTOR, f"env.wrappers={{name: Residual, args: {{controller: '{PI}'}}}}"],
         ON_THE_MOTOR,
     ),
-    "walker from logs": Start("walker", [f"data={WALKER_LOGS}"], steps_to_solve),
 }
 
 
@@ -123,20 +118,3 @@ def variant_of(name: str) -> Variant:
 
 def measure(run: Path, name: str) -> Row:
     return row_of(run) | {"figures": json.dumps(STARTS[name].figures(run))}
-
-
-def write_walker_logs() -> None:
-    """20 episodes of a walker whose training stopped at half of the threshold."""
-    run, command = ROOT / "studies/middling_walker", [sys.executable, "-m", "ddpg_lightning"]
-    start = ["--config=configs/walker.yaml", *MIDDLING, f"run_dir={run}"]
-    if not (ROOT / WALKER_LOGS).exists():
-        subprocess.run(
-            [*command, "train", *(["--resume", run] if run.exists() else start)],
-            cwd=ROOT,
-            check=True,
-        )
-        subprocess.run(
-            [*command, "evaluate", run, "--episodes=20", f"--data={WALKER_LOGS}"],
-            cwd=ROOT,
-            check=True,
-        )

@@ -7,13 +7,8 @@ from experiments.sweeping import Variant
 from experiments.tasks import TASKS
 
 LEARNING = [
-    Variant(str(workers), TASKS[env].path, [f"env.workers={workers}"], range(seeds))
-    for env, workers, seeds in [
-        ("BipedalWalker-v3", 0, 5),
-        ("BipedalWalker-v3", 2, 5),
-        ("LunarLanderContinuous-v3", 0, 10),
-        ("LunarLanderContinuous-v3", 8, 5),
-    ]
+    Variant(str(n), TASKS["LunarLanderContinuous-v3"].path, [f"env.workers={n}"], range(seeds))
+    for n, seeds in [(0, 10), (8, 5)]
 ]
 SLOW_SETTINGS = [f"env.id={__name__}:SlowPendulum", "stop.max_steps=8000"]
 SLOW_WIDTHS, SLOW_WORKERS = (64, 128), (1, 8)
