@@ -114,7 +114,7 @@ def test_the_critics_start_anew_for_rewards_of_another_size(old, caplog, price, 
     loaded = copy.deepcopy(parts.agent.critics.state_dict())
     fit(parts)
     is_kept = all(map(torch.equal, loaded.values(), parts.agent.critics.state_dict().values()))
-    assert (not is_kept, "critics start anew" in caplog.text) == (starts_anew, starts_anew)
+    assert (not is_kept, "critics are reset" in caplog.text) == (starts_anew, starts_anew)
     assert (parts.dataset.scaling.reward_count == 520) == starts_anew
 
 

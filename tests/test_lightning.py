@@ -122,5 +122,5 @@ def test_the_parts_log_and_repeat_with_no_config(here):
 
 def test_callbacks_and_loggers_come_in_lightnings_forms(here):
     assert train(SMALL, callbacks=Talkative(), logger=True, progress=False).summary["steps"] == 200
-    with pytest.raises(InputError, match="no place for a ThresholdStop"):
+    with pytest.raises(InputError, match="cannot take a ThresholdStop"):
         train(SMALL, callbacks=[ThresholdStop(0)], logger=None)

@@ -92,7 +92,7 @@ def test_seeds_that_do_not_repeat_are_evaluated_on_one_worker(train_small):
     [
         ("segfault", "process died (signal 11"),
         ("kill", "process died (signal 9"),
-        ("hang", "no answer in 1 s"),
+        ("hang", "not respond in 1 s"),
     ],
 )
 def test_a_run_passes_over_failures(train_small, caplog, how, cause):
@@ -224,7 +224,7 @@ def test_a_long_silence_says_where(command, trained, monkeypatch, caplog, worker
     monkeypatch.setattr(silence.Watchdog, "latest", None)
     settings = "--env=tests.untidy:Crashing", "env.kwargs.how=wait", f"env.workers={workers}"
     assert command("evaluate", run, *settings, f"--seed={seed}", "--episodes=1").code == 0
-    assert f"no answer for 0.2 s, at step {failing_step(seed)} of the" in caplog.text
+    assert f"responded for 0.2 s, at step {failing_step(seed)} of the" in caplog.text
 
 
 def vectors():

@@ -15,7 +15,7 @@ LONG = ["stop.max_episodes=50", "env.kwargs.length=100", "updates.per_step=0.25"
         ),
         (
             ["target.name=tests.agent.own_parts:Constant", "target.args.value=1e4"],
-            "Q has run away",
+            "Q is diverging",
             "critics.learning_rate=",
         ),
     ],

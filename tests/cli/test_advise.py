@@ -37,7 +37,7 @@ def test_the_lander_gets_the_articles_values(command):
 def test_the_cap_never_undercuts_a_task_that_skill_lengthens(command):
     config, out = advised(command, "CartPole-v1")
     assert config.env.max_episode_steps == 500
-    assert "Warning: Skill makes episodes longer" in out
+    assert "Warning: Better policies play longer" in out
     assert "would cut good episodes short" in out
 
 

@@ -66,7 +66,7 @@ def test_a_baseline_may_be_a_function_a_run_or_random(command, trained):
 @pytest.mark.parametrize(
     ("baseline", "code", "message"),
     [
-        ("nowhere", 2, "no run folder"),
+        ("nowhere", 2, "not a run folder"),
         ("tests.toys:Tirng", 2, "Did you mean 'Tiring'"),
         ("tests.toys:Faulty", 2, "is no controller"),
         ("mine:wide", 1, "finite numbers of shape (1,)"),

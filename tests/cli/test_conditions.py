@@ -66,7 +66,7 @@ def test_a_metric_of_the_last_step_alone_whose_name_is_a_formula(command, train_
         ),
         ("evaluation.env.kwargs.prize=2", 2, "evaluation.env.kwargs"),
         ("stop.threshold=baseline", 2, "needs one"),
-        ("baseline=nowhere", 2, "no run folder"),
+        ("baseline=nowhere", 2, "not a run folder"),
     ],
 )
 def test_a_bad_setting_is_named(command, small_config, setting, code, message):
@@ -80,7 +80,7 @@ def test_evaluate_takes_other_arguments_and_reset_options(command, train_small):
     usual = returns(command, run)
     assert returns(command, run, "env.kwargs.price=3") == pytest.approx([3 * x for x in usual])
     assert len(set(returns(command, run, "env.reset_options.start=1.5"))) == 1 < len(set(usual))
-    assert "plays no part" in command("evaluate", run, "gamma=0.5").err
+    assert "does not apply" in command("evaluate", run, "gamma=0.5").err
 
 
 def test_training_evaluates_on_held_out_conditions(train_small):

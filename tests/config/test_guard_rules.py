@@ -103,7 +103,7 @@ def test_a_wrong_rule_is_refused(text, then, message):
 
 def test_rules_too_intricate_to_compare_are_refused():
     many = " + ".join(f"abs(x{n})" for n in range(20))
-    with pytest.raises(InputError, match="too intricate"):
+    with pytest.raises(InputError, match="too complex"):
         guard_of((f"{many} < 1", {"valve": 0}), (f"{many} > 2", {"valve": 1}))
 
 

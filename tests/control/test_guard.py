@@ -142,7 +142,7 @@ def test_under_residual_the_fallback_drops_the_correction(command, trained):
         ),
         ([FALLING_BACK[-2]], "Set baseline=module:callable"),
         ([FALLING_BACK[-2], "baseline=random"], "Set baseline=module:callable"),
-        ([*FALLING_BACK[-2:], "policy.max_move=0.1"], "max_move could not hold"),
+        ([*FALLING_BACK[-2:], "policy.max_move=0.1"], "max_move cannot limit"),
         (["env.names=[depth, wanted]"], "the observation has no 'level'"),
     ],
 )

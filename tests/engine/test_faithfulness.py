@@ -256,4 +256,4 @@ def test_a_later_check_catches_what_no_variable_shows(monkeypatch, caplog, tmp_p
     loss.factor = lambda error: float(file.read_text())
     train(engine := FusedEngine(4), loss, lambda _: file.write_text("2"), blocks=3)
     assert engine.eager
-    assert "computes something else" in caplog.text
+    assert "computes something different" in caplog.text

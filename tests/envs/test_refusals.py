@@ -16,7 +16,7 @@ SHAPED = "env.id=tests.envs.kinds:Shaped"
         ([SHAPED, "env.kwargs.flaw=old reset"], "old gym API", "Port it to Gymnasium"),
         ([SHAPED, "env.kwargs.flaw=old step"], "old gym API", "Port it to Gymnasium"),
         (["env.id=tests.envs.kinds:old_step_in_a_wrapper"], "old gym API", "Port it"),
-        (["env.id=tests.envs.kinds:NotGymnasium"], "no gymnasium.Env", "Port it"),
+        (["env.id=tests.envs.kinds:NotGymnasium"], "not a gymnasium.Env", "Port it"),
         ([SHAPED, "env.kwargs.flaw=tuple keys"], "has a tuple as its key", "FlattenObservation"),
         ([SHAPED, "env.kwargs.flaw=enum keys"], "has a Zone as its key", "FlattenObservation"),
         (

@@ -48,7 +48,7 @@ def has_the_old_values(run):
 
 
 def kept_values(outcome):
-    [line] = [line for line in outcome.out.splitlines() if "keeps the values it began with" in line]
+    [line] = [line for line in outcome.out.splitlines() if "keeps its old values" in line]
     return set(line.split())
 
 

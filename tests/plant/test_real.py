@@ -213,7 +213,7 @@ def test_a_torn_last_row_costs_at_most_its_own_step(cut):
         ({"imitate": None}, "needs a controller to start from"),
         ({"stop.max_steps": None}, "needs a budget"),
         ({"env.workers": 1}, "takes no env.workers"),
-        ({"env.max_episode_steps": "auto"}, "makes no probe"),
+        ({"env.max_episode_steps": "auto"}, "no random episodes"),
         ({"policy.track": [["level", "wantd"]]}, "Did you mean 'wanted'"),
         ({"data.given": "wantd"}, "Did you mean 'wanted'"),
         ({"env.metrics.p": POWER}, "add env.metrics.power=mean"),
@@ -233,7 +233,7 @@ def test_no_other_command_plays_real_equipment(command):
     rig = f"env.id={__name__}:Rig"
     for words in ("advise", rig), ("sweep", rig, "--out=study"):
         code, _, err = command(*words, "env.real=true")
-        assert (code, "only train plays" in err, Rig.events) == (2, True, [])
+        assert (code, "only train operates" in err, Rig.events) == (2, True, [])
 
 
 def episodes(*returns, peak=0, is_whole=True):

@@ -111,7 +111,7 @@ def test_a_run_resumes_exactly_and_can_be_imitated_on_workers(train_small):
     ("settings", "words"),
     [
         (["imitate=random"], "a controller or a run"),
-        (["imitate=nowhere"], "imitate: 'nowhere' is no run"),
+        (["imitate=nowhere"], "imitate: 'nowhere' is not a run"),
         (
             [IMITATE, "env.wrappers=[{name: RescaleAction, args: {min_action: 0, max_action: 1}}]"],
             "change the action",

@@ -253,5 +253,5 @@ def test_a_search_aims_at_a_metric(project, in_process, capsys, flag, learns):
     assert f"ends with a {'lower' if learns else 'higher'} miss" in output
     assert re.search(f"The winner, .*: actor.learning_rate={1e-2 if learns else 1e-7}\n", output)
     assert load_config(project.path / "study/best.yaml").actor.learning_rate == 1e-4
-    with pytest.raises(InputError, match="aimed at another figure"):
+    with pytest.raises(InputError, match="had another objective"):
         in_process(*arguments)

@@ -96,8 +96,8 @@ def failures(evidence: Evidence) -> Iterator[Finding]:
         if failed := evidence["usual"].get(who, {}).get("failed"):
             text = (
                 f"The simulator failed in {len(failed):,} of the {who}'s "
-                f"{count_of(evidence['usual'][who]['episodes'], 'episode')}, which are in no "
-                f"figure. The first: {failed[0]['error']}."
+                f"{count_of(evidence['usual'][who]['episodes'], 'episode')}, which the figures "
+                f"leave out. The first: {failed[0]['error']}."
             )
             yield Finding(FAILURE if who == "agent" else WARNING, "bounds", text)
     if failed := evidence["search"]["failed"]:

@@ -30,7 +30,7 @@ def cut_short(evidence: Evidence) -> Iterator[str]:
     if is_varied and (count := usual["agent"]["episodes"]) < violations.FEWEST:
         yield f"The bounds and the return rest on only {count_of(count, 'episode')}."
     if count := evidence["budget"]["episodes_cut_off"]:
-        yield f"The budget cut off {count_of(count, 'episode')}, which no figure holds."
+        yield f"The budget cut off {count_of(count, 'episode')}, which the figures leave out."
     if not measured:
         yield "No margin was measured."
     elif is_varied and measured["episodes"] < margins.MOST / 4:
@@ -64,14 +64,16 @@ def not_given(evidence: Evidence) -> Iterator[str]:
     if any(each["repeats"] is False for each in evidence["worst_episodes"]):
         yield "An exact replay. A seed does not repeat its episode here, so traces show others."
     fixed = (
-        "outside the ranges searched" if env["ranges"] else "other than the run's: it draws none"
+        "outside the ranges searched"
+        if env["ranges"]
+        else "other than the run's, which randomises none"
     )
     yield f"Parameters {fixed}."
     yield f"Episodes longer than {count_of(usual['longest_episode'], 'step')}."
     if env["has_held_out_conditions"]:
         yield "The conditions of `evaluation.env`. To audit those, give them as `env.*` overrides."
     if "high_gain" not in evidence["disturbances"]:
-        yield "Gain error, since the action has no floats."
+        yield "Gain error, since the action is not continuous."
     if "noise" not in evidence["disturbances"]:
         yield "Sensor noise, since no measured float varies."
     if measured and not any("agent" in each for each in measured["kinds"].values()):
@@ -82,7 +84,7 @@ def not_mapped(evidence: Evidence) -> Iterator[str]:
     mapped = evidence["maps"]
     yield "Inputs that change together. Each map varies one, which no real state may do."
     if evidence["baseline"] and not mapped["has_baseline"]:
-        yield "The baseline's direction. It is random, or observes or acts in other terms."
+        yield "The baseline's direction. It is random, or has other spaces than the agent."
     elif evidence["baseline"] and not all(each["is_ordered"] for each in mapped["actions"]):
         yield "The direction of a choice among three or more options, which have no order."
     if len(mapped["inputs"]) > maps.MOST_INPUTS or len(mapped["actions"]) > maps.MOST_ACTIONS:

@@ -42,7 +42,7 @@ def play_usual(budget: Budget, share: float, new_metrics: Sequence[str]) -> Usua
             break
     for who, score in scores.items():
         if score.last_error and not score.returns:
-            score.last_error.add_note(f"No episode of the {who} came to its end.")
+            score.last_error.add_note(f"No episode of the {who} ran to its end.")
             raise score.last_error
         if not score.returns:
             raise InputError(

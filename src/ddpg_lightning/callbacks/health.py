@@ -78,11 +78,11 @@ class Health(pl.Callback):
         if symptom == "saturated":
             return (
                 "the actions stay saturated, at their limits, where the actor can hardly learn. "
-                f"Unless full-on control is right here, try {agent.remedies[symptom]}."
+                f"Unless bang-bang control is right here, try {agent.remedies[symptom]}."
             )
         if symptom == "runaway":
             return (
-                f"Q has run away: the critics expect {readable(q, 3)}, but no discounted return "
+                f"Q is diverging: the critics expect {readable(q, 3)}, but no discounted return "
                 f"so far is larger than {readable(self.largest_return, 3)} in size. "
                 f"Try {agent.remedies[symptom]}."
             )
@@ -119,7 +119,7 @@ class Health(pl.Callback):
                 "outlier",
                 f"the reward was {readable(reward, 3)} at {where}, where its usual size is "
                 f"{usual.mean():.2g}. That drowns all the others. If it is a fault, or larger than "
-                f"it needs to be, train anew with {key}={np.sign(reward) * limit:.2g}. "
+                f"it needs to be, start a new run with {key}={np.sign(reward) * limit:.2g}. "
                 "Scores keep the real reward.",
             )
 

@@ -44,7 +44,7 @@ class RewardSizeCheck(pl.Callback):
         earlier = self.earlier_size
         if sizes.mean() > MOST_RATIO * earlier or 0 < largest < earlier / MOST_RATIO:
             log.warning(
-                "init_from: the rewards are of quite another size here, so the critics start anew."
+                "init_from: the rewards have a very different size here, so the critics are reset."
             )
             self.start_anew(agent)
         self.earlier_size, self.weights, self.rewards = 0.0, {}, []

@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
     if args.steps < 1:
         raise InputError(f"--steps must be at least 1; got {args.steps}")
     if not (source := args.source.expanduser()).exists():
-        raise InputError(f"{source} is no run folder or policy file")
+        raise InputError(f"{source} is not a run folder or policy file")
     page, data = (
         source / f"audit.{kind}" if source.is_dir() else source.with_suffix(f".audit.{kind}")
         for kind in ("html", "json")

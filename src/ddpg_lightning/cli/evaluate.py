@@ -183,7 +183,7 @@ def play_both(
         if baseline and theirs and may_stop and theirs.is_deterministic > ours.is_deterministic:
             theirs = score_player(baseline, seeds, log=their_log)
     except SimulatorError as error:
-        error.add_note("No episode that was tried came to its end, so there is no score.")
+        error.add_note("No episode ran to its end, so there is no score.")
         raise
     return ours, theirs
 

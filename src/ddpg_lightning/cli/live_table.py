@@ -38,7 +38,7 @@ def showing_progress(workers: Workers) -> Iterator[Progress]:
                 say("Stopping: the runs under way are saving. Ctrl-C again ends them at once.")
                 raise
     except Interrupted as stop:
-        raise Interrupted(stop.signal_number, "Stopped. The same command carries on.") from None
+        raise Interrupted(stop.signal_number, "Stopped. Repeat the command to resume.") from None
     finally:
         print_failures(progress.failures)
 

@@ -116,10 +116,10 @@ def scores_text(scores: Scores, overrides: Sequence[str]) -> str:
             )
         if each and (failed := each["failed"]):
             tried = count_of(len(failed) + len(each["returns"]), "episode")
-            lines.append(f"FAILED, and in no figure above: {len(failed):,} of the {who}'s {tried}.")
+            lines.append(f"FAILED, and left out above: {len(failed):,} of the {who}'s {tried}.")
             lines += [f"  {one_line(failure['error'])}" for failure in failed[:FAILURES_SHOWN]]
     if scores["deterministic"]:
-        lines.append("These seeds gave one and the same return, as env.deterministic says.")
+        lines.append("These seeds all gave the same return, as env.deterministic says.")
     if not scores["seeds_repeat"]:
         lines.append("A seed does not repeat its episode on this simulator.")
     return "\n".join(lines)

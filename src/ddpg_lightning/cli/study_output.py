@@ -40,7 +40,7 @@ def plain_table(header: Sequence[str], rows: Sequence[Sequence[str]], text_colum
 
 def print_kept_values(variants: Sequence[Variant]) -> None:
     if kept := dict.fromkeys(pairs_text(variant.kept) for variant in variants if variant.kept):
-        say(f"The study keeps the values it began with, in place of today's: {'; '.join(kept)}")
+        say(f"The preset has changed, but this study keeps its old values: {'; '.join(kept)}")
 
 
 def print_failures(failures: Sequence[Outcome]) -> None:

@@ -28,7 +28,7 @@ def conflicts(config: Config) -> Iterator[str]:
     if config.noise.entropy is not None and not (
         config.noise.name == "gaussian" and config.noise.sigma
     ):
-        yield "noise.entropy sizes the gaussian noise itself. Leave out noise.name and noise.sigma."
+        yield "noise.entropy learns the size of the noise. Leave out noise.name and noise.sigma."
     if config.stop.threshold == "baseline" and config.baseline is None:
         yield "stop.threshold=baseline needs one. Set baseline=module:callable."
     if network.shared and config.require:
@@ -46,7 +46,7 @@ def conflicts(config: Config) -> Iterator[str]:
         )
     if config.policy.max_move and has_fallback(config.policy.guard):
         yield (
-            "policy.max_move could not hold where the guard's fallback takes over, or hands back. "
+            "policy.max_move cannot limit the moves to and from the guard's fallback. "
             "Use require.movement.max, or rules that limit the action."
         )
     if env.single_instance and (config.evaluation.env.kwargs or config.evaluation.video):

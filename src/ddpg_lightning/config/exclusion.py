@@ -30,7 +30,7 @@ class Exclusion:
     def combined(self, *terms: tuple[Fraction | int, Form]) -> Form:
         self.work += 1
         if self.work > MOST_WORK:
-            raise InputError("policy.guard is too intricate to check for conflicts. Simplify it.")
+            raise InputError("policy.guard is too complex to check for conflicts. Simplify it.")
         total: Form = {}
         for factor, form in terms:
             for unknown, coefficient in form.items():

@@ -20,8 +20,8 @@ UNREAL = (
     *("evaluation.env", "evaluation.video"),
 )
 REAL_ONLY = (
-    "env.real=true says that this is real equipment, which only train plays, one run at a time. To "
-    "play it here all the same, pass env.real=false."
+    "env.real=true marks this as real equipment, which only train operates, one run at a time. To "
+    "run it here anyway, pass env.real=false."
 )
 
 
@@ -85,6 +85,9 @@ def real_conflicts(config: Config) -> Iterator[str]:
         yield "env.real needs a budget. Set stop.max_steps."
     for key in UNREAL:
         if operator.attrgetter(key)(config) != operator.attrgetter(key)(Config()):
-            yield f"env.real plays one instance, just as env.id builds it, so it takes no {key}"
+            yield f"env.real runs one instance exactly as env.id builds it, so it takes no {key}"
     if "auto" in (env.max_episode_steps, config.noise.sigma):
-        yield "env.real makes no probe, so env.max_episode_steps and noise.sigma cannot be auto"
+        yield (
+            "env.real plays no random episodes, so env.max_episode_steps and noise.sigma cannot "
+            "be auto"
+        )

@@ -67,7 +67,7 @@ def refuse_conflicts(rules: list[RuleData]) -> None:
                 f"policy.guard: the rules for {one} and for {other} conflict. Both conditions may "
                 f"hold at once, and no value of {names[0]} is both {limits_text(first[names[0]])} "
                 f"and {limits_text(second[names[0]])}. Add 'and not (...)', with the other's "
-                "condition, to the one that is to yield."
+                "condition, to the rule that should give way."
             )
 
 

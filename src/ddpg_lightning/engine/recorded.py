@@ -66,7 +66,7 @@ class Recorded:
             raise trace.refusal
         for then, now in itertools.zip_longest(self.calls, trace.calls, fillvalue=(None, "")):
             if then[0] != now[0]:
-                raise Unrecordable("computes something else than it did", now[1] or then[1])
+                raise Unrecordable("computes something different on each call", now[1] or then[1])
         return outcome
 
     def compile(
@@ -106,7 +106,7 @@ class Recorded:
     def staleness(self) -> Unrecordable | None:
         """What has changed, of all that the recording took for granted."""
         if self.addresses != self.current_addresses():
-            return Unrecordable("reads tensors that are replaced again and again")
+            return Unrecordable("reads tensors that keep being replaced")
         return self.watch.change("reads, as it changes again and again,")
 
     def check(self, slot: int, update: int, outcome: Outcome | None = None) -> None:

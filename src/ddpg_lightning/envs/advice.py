@@ -64,7 +64,7 @@ def advise(probe: Probe, batch_size: int, action_repeat: int = 1) -> dict[str, A
         if ends_early(probe)
         else "Most untrained episodes run their course, so take the smaller noise, for precision."
     )
-    too_small = "Skill makes episodes longer here, so this will soon hold only a few of them."
+    too_small = "Better policies play longer episodes, so this will soon hold only a few."
     advice = [
         advise_discount(probe, length, action_repeat),
         Advised(
@@ -89,7 +89,7 @@ def advise_discount(probe: Probe, length: int, repeat: int) -> Advised:
     if skill_lengthens_episodes(probe):
         trained = max(probe.time_limit or 0, CAP_IN_EPISODES * length)
         warning = (
-            "Skill makes episodes longer here, so this is short-sighted. Take a value between it "
+            "Better policies play longer episodes, so this is too low. Take a value between it "
             f"and {discount(trained / repeat):.4f}, which suits {trained:,} steps."
         )
     elif not ends_early(probe):
@@ -109,7 +109,7 @@ def advise_cap(probe: Probe, length: int) -> Advised:
     if limit is not None and cap < limit:
         warning = f"The rule, {rule}, does not fit: it would cut good episodes short."
         return Advised(limit, "The environment's own limit.", warning)
-    warning = "Skill makes episodes longer here, so a good one may need more."
+    warning = "Better policies play longer episodes, so a good one may need more."
     return Advised(
         cap,
         f"{rule}: room for a careful policy, and an end to one that only hovers.",

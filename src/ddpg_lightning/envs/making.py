@@ -92,7 +92,7 @@ class EnvMaker:
                 ) from None
             if "gymnasium.Env" in str(error):
                 raise InputError(
-                    f"env.id: {self.name} is no gymnasium.Env. {OLD_API_REMEDY}"
+                    f"env.id: {self.name} is not a gymnasium.Env. {OLD_API_REMEDY}"
                 ) from None
             raise UserCodeError(f"building the environment {self.name} raised {error!r}") from error
         self.refuse_old_api(type(env))
@@ -104,7 +104,7 @@ class EnvMaker:
             raise InputError(f"env.id: {self.name} gives a vector environment. {VECTOR_REMEDY}")
         if not issubclass(env_class, gymnasium.Env):
             raise InputError(
-                f"env.id: {self.name} gives a {env_class.__name__}, which is no gymnasium.Env. "
+                f"env.id: {self.name} gives a {env_class.__name__}, which is not a gymnasium.Env. "
                 f"If it is for the old gym API: {OLD_API_REMEDY}"
             )
         try:

@@ -25,7 +25,7 @@ AT_WORK = threading.Lock()  # held by the watchdog while the process must not fo
 
 def warn(place: str, remedy: str) -> None:
     log.warning(
-        "The simulator has given no answer for %g s, %s. If it hangs, set %s, and env.max_failures "
+        "The simulator has not responded for %g s, %s. If it hangs, set %s, and env.max_failures "
         "to go on past it.",
         *(SECONDS, place, remedy),
     )

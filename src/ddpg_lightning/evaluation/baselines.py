@@ -40,7 +40,7 @@ def baseline_player(
         return RandomPlayer(env)
     if is_missing(name):
         raise InputError(
-            f"{key}: '{name}' is no run folder or policy file. It may also be "
+            f"{key}: '{name}' is not a run folder or policy file. It may also be "
             f"module:callable, or random. If it has moved, pass {key}=PATH. Except on resuming, "
             f"{key}=null leaves out one that a config names."
         )

@@ -60,7 +60,7 @@ def open_saved(source: Path, env_id: str | None = None, overrides: Sequence[str]
         key for key in typed if key.partition(".")[0] not in ("env", "baseline", "require")
     ]:
         raise InputError(
-            f"{others[0]} plays no part in evaluating. Only env.*, baseline and require do."
+            f"{others[0]} does not apply here. evaluate takes only env.*, baseline and require."
         )
     if not has_config:
         refuse_withheld(folder.path, config.env)

@@ -69,7 +69,7 @@ class Selection:
         if history.best_is_partial or candidate.rank > min(best, candidate.to_beat):
             confirmed = self.confirm(policy, candidate, indices, is_due)
         if candidate.is_testing:
-            log.warning("Time ran out while the last policy was being tested. Resuming goes on.")
+            log.warning("Time ran out while the last policy was being tested. Resume to continue.")
         elif is_due:
             schedule.follow(candidate, self.steps, history.steps - steps_before)
             schedule.to_beat = max(schedule.to_beat, confirmed.rank)

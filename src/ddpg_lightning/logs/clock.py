@@ -99,7 +99,7 @@ def check_clock(
             "counts as the step after the one before"
         )
         return begins
-    table.refuse(np.isnan(times), name, "is empty, or is no time like the first")
+    table.refuse(np.isnan(times), name, "is empty, or is not a time in the first row's format")
     repeats = (np.abs(excess_ticks(times, begins) + 1) < REPEAT) & ~is_closing
     if repeats.any():
         table.notes.append(

@@ -20,7 +20,7 @@ AS_GOOD = 1.1  # the linear model's error, over the networks'
 HELD_OUT, LINEAR_TRAINED_ON, LINEAR_HELD_OUT = (1, 3, 5), (1, 5), (3,)
 STEP_TEST = (
     "Log a step test: put the loop in manual, and step each action up and down several times, one "
-    "at a time, by a tenth of its range or more, until the plant has answered. Or add such random "
+    "at a time, by a tenth of its range or more, until the plant responds. Or add such random "
     "steps to the controller's output."
 )
 
@@ -41,7 +41,7 @@ def refuse_uninformative(record: Record, is_exact: bool = False) -> None:
                 f"{share:.1%} of its movement is its own, beyond any rounding in the logs"
             )
             if record.drivers:
-                remedy += " Changes of a set point serve too, if policy.track names it."
+                remedy += " Changes of a set point also work, if policy.track names it."
         elif effect < SIGNIFICANT:
             cause = "no observed column responds to it, beyond chance"
             remedy += " If it has no effect, leave it out."

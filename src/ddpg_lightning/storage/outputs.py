@@ -26,7 +26,7 @@ def own_outputs(*paths: Path, remedy: str = "Choose another name") -> Iterator[N
 def refuse_foreign(path: Path, remedy: str = "Choose another name") -> None:
     if path.is_file() and path.stat().st_size and ledger_line(path) not in read_ledger(path.parent):
         raise InputError(
-            f"{path} exists, and ddpg-lightning did not write it as it is now, so it is not "
+            f"{path} exists, and was edited or not written by ddpg-lightning, so it is not "
             f"overwritten. {remedy}, or move or delete that file."
         )
 

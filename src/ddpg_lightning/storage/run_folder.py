@@ -76,7 +76,7 @@ class RunFolder:
             )
         if self.holds_run():
             raise InputError(
-                f"run_dir: {self.path} already holds a run, or files named as a run's are, such "
+                f"run_dir: {self.path} already holds a run, or files with a run's names, such "
                 "as config.yaml. Choose another folder."
             )
 
@@ -118,5 +118,5 @@ def files_to_start_from(source: str) -> tuple[Path, Path | None]:
     policy, checkpoint = (folder.policy, folder.checkpoint) if path.is_dir() else (path, path)
     has_critics = checkpoint.suffix == ".ckpt" and checkpoint.is_file()
     if not policy.is_file() and not has_critics:
-        raise InputError(f"init_from: {source} is no run folder, policy file or checkpoint")
+        raise InputError(f"init_from: {source} is not a run folder, policy file or checkpoint")
     return policy if policy.is_file() else checkpoint, checkpoint if has_critics else None

@@ -76,7 +76,7 @@ def refuse_duplicates(variants: list[Variant]) -> None:
         same = by_settings.setdefault(fingerprint(settings), variant)
         if same is not variant:
             raise InputError(
-                f"'{same.name}' and '{variant.name}' on {variant.task} come to the same config. "
+                f"'{same.name}' and '{variant.name}' on {variant.task} give the same config. "
                 "Leave one out."
             )
         if by_folder.setdefault(str(variant.folder).casefold(), variant) is not variant:

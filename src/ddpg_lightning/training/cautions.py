@@ -90,7 +90,7 @@ def early_endings(parts: Parts) -> str | None:
         )
     if limit and limit > 1:
         return (
-            "Most episodes terminate at one and the same step, and none lasts longer. If that is a "
+            "Most episodes terminate at the same step, and none lasts longer. If that is a "
             "time limit, return it from step() as truncated, not as terminated: otherwise the "
             "critics learn that nothing follows."
         )

@@ -27,7 +27,9 @@ def refuse_changed_simulator(
     seed_generators(config.seed)  # as when training built it
     with contextlib.closing(Simulator(env, guarding=guarding)) as simulator:
         if misfit := policy.misfit(simulator.observations, simulator.actions):
-            raise InputError(f"the environment has changed: the run's {misfit} now. Start anew.")
+            raise InputError(
+                f"the environment has changed: the run's {misfit} now. Start a new run."
+            )
         if state is None:
             return
         recording = Recording(**state)
@@ -48,6 +50,6 @@ def refuse_changed_simulator(
 
 def changed_environment(folder: RunFolder, problem: str) -> InputError:
     return InputError(
-        f"{problem} The replay holds the old environment's rewards. To carry on from this run's "
+        f"{problem} The replay holds the old environment's rewards. To fine-tune this run's "
         f"networks, start a new run with {shell_command(f'init_from={folder.path}')}"
     )

@@ -85,7 +85,7 @@ class Extras(NamedTuple):
         for each in callbacks:
             if isinstance(each, ProgressBar | ModelSummary | OUR_CALLBACKS):
                 raise InputError(
-                    f"callbacks: a run has no place for a {type(each).__name__}. Set config keys "
+                    f"callbacks: a run cannot take a {type(each).__name__}. Set config keys "
                     "for what ours do, or build your own Trainer."
                 )
         return cls(progress, callbacks, loggers)

@@ -174,7 +174,7 @@ class WorkerPool(Pool):
         worker.note_time(seconds)
         if self.is_timed_out(worker):
             return SimulatorError(
-                f"the simulator gave no answer in {self.timeout:g} s (env.timeout_seconds), "
+                f"the simulator did not respond in {self.timeout:g} s (env.timeout_seconds), "
                 + worker.place()
             )
         is_watched = self.timeout and worker.is_playing

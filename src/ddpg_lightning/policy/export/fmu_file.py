@@ -161,6 +161,8 @@ def refuse_other_outputs(content: bytes, policy: Policy, flat: np.ndarray, of_c:
                 is_same = np.array_equal(fmu.getReal(actions), np.ravel(of_c.actions[step]))
                 (given,) = fmu.getInteger([status])
                 if given != of_c.statuses[step] or not (is_same or given == Status.FALLBACK):
-                    raise RunError("the FMU acts otherwise than its C file, so nothing was written")
+                    raise RunError(
+                        "the FMU acts differently from its C file, so nothing was written"
+                    )
         finally:
             fmu.freeInstance()

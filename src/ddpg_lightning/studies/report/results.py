@@ -211,7 +211,7 @@ def _notes(variants: list[VariantResult], runs_found: int, refused: int) -> list
         f"Not compared: {count_of(refused, 'pair')} of variants that did not run to the same "
         "budget or threshold.": refused,
         "With this many variants, only the first is compared with each other one. It was picked "
-        "on these same runs, so its lead is flattered.": len(variants)
+        "on these same runs, so its lead is overstated.": len(variants)
         > _MOST_COMPARED_IN_ALL_PAIRS,
         f"The curves show the first {MOST_PLOTTED} variants.": len(variants) > MOST_PLOTTED,
     }

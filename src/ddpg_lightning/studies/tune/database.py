@@ -84,8 +84,8 @@ class Database:
         wanted = json.loads(json.dumps(self._settings))
         changes = [
             stored["seeds"] != wanted["seeds"] and f"the seeds were {stored['seeds']}",
-            stored.get("aim") != wanted["aim"] and "it aimed at another figure",
-            stored["space"] != wanted["space"] and "the search space was another",
+            stored.get("aim") != wanted["aim"] and "it had another objective",
+            stored["space"] != wanted["space"] and "it had another search space",
             len(stored["configs"]) != len(wanted["configs"]) and "the tasks were others",
             *map(describe_change, map(stored_layer, stored["configs"]), wanted["configs"]),
         ]
