@@ -41,7 +41,7 @@ class Interrupted(BaseException):
 
 @contextlib.contextmanager
 def closed_on_error(thing: Any) -> Iterator[None]:
-    """For what is being opened, and is to stay open if that goes well."""
+    """Closes `thing` if the block raises, and otherwise leaves it open."""
     try:
         yield
     except BaseException:

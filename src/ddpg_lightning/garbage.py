@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def collection_paused() -> Iterator[None]:
-    """Only the thread that turns it off turns it on again."""
+    """Pauses garbage collection. Only the thread that turned it off turns it on again."""
     if not gc.isenabled():
         yield
         return

@@ -73,7 +73,7 @@ def shell_command(*words: str | PurePath) -> str:
 
 
 def windows_word(word: str) -> str:
-    """Double quotes suit cmd and PowerShell alike. Text that they would expand is PowerShell's."""
+    """Quotes a word for cmd and PowerShell, or only for PowerShell if double quotes expand it."""
     if re.fullmatch(r"[\w.:/\\=+-]+", word):
         return word
     if re.search(r"""[$`"%!“”„]|\\$""", word):

@@ -26,7 +26,7 @@ class ActorReader:
             check(self.operations(self.trace.actor), self.trace.actor, observation_size)
 
     def operations(self, actor: nn.Module) -> list[Operation]:
-        """On the CPU, most of their arrays are views of the actor's weights."""
+        """Returns the actor's operations. On the CPU, most of their arrays view its weights."""
         if self.trace is None:
             assert isinstance(actor, Actor)
             return built_in_operations(actor)
@@ -80,7 +80,7 @@ def forms_of(operations: Sequence[Operation]) -> list[tuple]:
 
 
 def assign(actor: nn.Module, weight: Weight, values: np.ndarray) -> None:
-    """The inverse of `Trace.array`, for a weight that is an attribute of the actor's."""
+    """Writes one weight back into the actor: the inverse of `Trace.array`."""
     if not isinstance(weight.value, str):
         return
     path, _, name = weight.value.rpartition(".")

@@ -17,12 +17,12 @@ EVEN_WITHIN = 2.0  # bins widen beyond this size of Q
 
 
 class ValueHead(nn.Module):
-    """The output is Q."""
+    """The plain head, whose output is Q itself."""
 
     bins = 1
 
     def cover(self, lowest: float, highest: float) -> None:
-        """The values to be learned lie between these."""
+        """Widens the head's range, if it has one, to hold these values."""
 
     def to_output(self, values: Tensor) -> Tensor:
         return values

@@ -19,6 +19,6 @@ def announce(trainer: Any, hook: str, *arguments: Any) -> None:
 
 
 def log_curves(trainer: pl.Trainer, curves: dict[str, float]) -> None:
-    """The agent puts them against environment steps."""
+    """Sends the curves to each logger. The agent puts them against environment steps."""
     for logger in trainer.loggers:
         logger.log_metrics(curves)

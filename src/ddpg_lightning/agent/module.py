@@ -119,13 +119,13 @@ class DDPGAgent(ActorCritic):
         return {"critics": losses, "outputs": self.head.on_targets_scale(outputs.detach()).T}
 
     def errors(self, batch: Batch) -> dict[str, Tensor]:
-        """For the curves and the priorities, in the head's units."""
+        """Returns the errors for the curves and the priorities, in the head's units."""
         outputs, targets = batch["outputs"].T, self.head.to_output(batch["targets"].T)
         terms = {name: critic_term(name, outputs, targets).mean() for name in CONSENSUS_TERMS}
         return terms | {"td_errors": (outputs - targets).abs().amax(dim=0)}
 
     def actor_objective(self, batch: Batch, only: int | None) -> dict[str, Tensor]:
-        """`only` is the critic whose value the actor maximises. None is all of them."""
+        """Returns the actor's loss, on the critic `only`, or with None on all of them."""
         steps, outputs = transitions_in(batch), []
         results: dict[str, Tensor] = {}
 

@@ -19,7 +19,7 @@ Network = TypeVar("Network", bound=nn.Module)
 
 
 class Layer(NamedTuple):
-    """Its parameters lie in this order: weights [inputs, outputs], bias, and any gain and shift."""
+    """A layer's shape. Its parameters are weights [inputs, outputs], bias, any gain and shift."""
 
     inputs: int
     outputs: int

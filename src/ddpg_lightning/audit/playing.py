@@ -118,7 +118,7 @@ class Budget:
         self.begin("", steps)
 
     def begin(self, stage: str, steps: float) -> None:
-        """The stage may take this many of the steps that are left."""
+        """Starts a stage, which may take this many of the steps that are left."""
         self.stage, self.until = stage, min(self.steps, self.spent + int(steps))
 
     @property
@@ -179,7 +179,7 @@ def joined(episodes: Sequence[Played]) -> Score:
 
 
 def description_in(episodes: Sequence[Played]) -> Description:
-    """One of them must be a whole traced episode."""
+    """Returns the simulator's description, from the first whole traced episode."""
     return next(each.description for each in episodes if each.description)
 
 

@@ -71,7 +71,7 @@ class Responder:
         return cls(policy, adapter, baseline, corrected, fallback)
 
     def __call__(self, inputs: np.ndarray) -> Response:
-        """`inputs` are the actor's, [N, input]."""
+        """Returns the responses to these inputs of the actor, [N, input]."""
         policy, memory = self.policy, self.policy.memory
         flat, vectors = inputs[:, -policy.observations.size :], policy.vectors(inputs)
         if memory.moves is not None:

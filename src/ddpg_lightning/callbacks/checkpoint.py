@@ -16,7 +16,10 @@ PATIENCE_SECONDS = 10
 
 
 class AtomicIO(TorchCheckpointIO):
-    """Lightning's own write is atomic only on the temp folder's disk, and hides PermissionError."""
+    """Writes checkpoints atomically.
+
+    Lightning's own write is atomic only on the temp folder's disk, and hides PermissionError.
+    """
 
     def save_checkpoint(self, checkpoint: dict, path: Any, storage_options: Any = None) -> None:
         write_checkpoint(checkpoint, Path(path))

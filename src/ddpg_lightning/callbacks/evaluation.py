@@ -46,7 +46,10 @@ class Abandoned(Exception):
 
 
 class Evaluation(pl.Callback):
-    """It calls `on_evaluation(trainer, agent, candidate, is_best)` on each callback that has it."""
+    """Scores the target actor from time to time, and keeps the best.
+
+    It calls `on_evaluation(trainer, agent, candidate, is_best)` on each callback that has it.
+    """
 
     def __init__(
         self,

@@ -25,7 +25,7 @@ class RewardSizeCheck(pl.Callback):
         self.rewards: list[float] = []
 
     def remember(self, agent: Agent) -> None:
-        """Call it when the agent has the other run's actor and scaling, but not yet its critics."""
+        """Saves the weights to reset to. Call it before the other run's critics are loaded."""
         scaling = agent.dataset.scaling
         if scaling.total_reward_size:
             self.earlier_size = scaling.total_reward_size / scaling.reward_count

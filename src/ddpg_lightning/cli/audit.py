@@ -64,7 +64,7 @@ def run(args: argparse.Namespace) -> int:
 
 @contextlib.contextmanager
 def progress(steps: int) -> Iterator[Callable[[str, int], None]]:
-    """One line that is rewritten on a terminal, and elsewhere a new one now and then."""
+    """Yields a progress reporter: one live line on a terminal, and occasional lines elsewhere."""
     from rich.console import Console
     from rich.live import Live
 

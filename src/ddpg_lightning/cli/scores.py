@@ -159,7 +159,7 @@ def unfamiliar_lines(scores: Scores) -> list[str]:
 
 
 def baseline_cells(figure: Scores) -> list[str]:
-    """Its mean, the difference, and that difference's interval."""
+    """Returns the baseline's mean, the difference, and that difference's interval."""
     ends = ", ".join(readable(each, 4, "+") for each in figure["interval"] or ())
     difference = number(figure["difference"], 4, "+")
     return [number(figure["mean"]), difference, f"[{ends}]" if ends else "-"]

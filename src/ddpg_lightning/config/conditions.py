@@ -81,7 +81,7 @@ def number(node: ast.expr, text: str) -> Tree:
 
 
 def leaves_of(tree: Tree) -> Iterator[float | str]:
-    """Its numbers and names."""
+    """Yields the numbers and names in a condition."""
     if isinstance(tree, tuple):
         for operand in tree[1:]:
             yield from leaves_of(operand)

@@ -121,7 +121,7 @@ def checked_draw(key: str, value: Any) -> Any:
 
 
 def checked_disturbance(key: str, value: Any) -> Any:
-    """One of `env.disturb`, or one sensor's noise: a number, a range or a list of choices."""
+    """Checks an entry of `env.disturb`: a number, a range or a list of choices."""
     _, _, name, *sensor = key.split(".", 3)
     if name not in DISTURBANCES or (sensor and name != "noise"):
         raise InputError(f"unknown key '{key}'. env.disturb holds delay, gain and noise.")

@@ -35,7 +35,7 @@ VECTOR_REMEDY = "Name a factory of one environment, and set env.workers=N to run
 
 
 def is_vector_env(kind: type) -> bool:
-    """Gymnasium's or Stable-Baselines3's. By name, so that neither need be imported."""
+    """Returns whether it is Gymnasium's or SB3's vector environment, without importing either."""
     return any(each.__name__ in ("VectorEnv", "VecEnv") for each in kind.__mro__)
 
 

@@ -33,7 +33,7 @@ TYPE_NAMES = {
 
 
 def checked_value(key: str, value: Any, annotation: Any, **rules: Any) -> Any:
-    """`value` as the annotated type. `rules` are those of `schema.key`."""
+    """Returns `value` as the annotated type, or refuses it. `rules` are those of `schema.key`."""
     is_union = isinstance(annotation, types.UnionType)
     kinds, words = typing.get_args(annotation) if is_union else (annotation,), rules.get("words")
     if isinstance(value, str):

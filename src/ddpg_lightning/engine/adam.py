@@ -57,7 +57,7 @@ class Adam:
             )
 
     def prepare(self, done: int) -> None:
-        """The kernel's count of steps is the first number, and the turns since update 0."""
+        """Writes each group's settings for the kernel, with an offset for its count of steps."""
         for settings, steps, group in zip(self.settings, self.steps, self.groups, strict=True):
             rate, decay, first = (
                 float(group["lr"]),

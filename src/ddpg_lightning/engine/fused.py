@@ -24,7 +24,10 @@ Averages = Sequence[MovingAverage]
 
 
 class FusedEngine(EagerEngine):
-    """A step that cannot be recorded runs eagerly, beside the others. If `is_strict`, it raises."""
+    """Replays recorded steps.
+
+    One that cannot be recorded runs eagerly, or if `is_strict` raises.
+    """
 
     def __init__(
         self,

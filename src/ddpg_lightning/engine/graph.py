@@ -45,7 +45,7 @@ class Buffer:
         return 0 if self.tensor is None else self.tensor.data_ptr()
 
     def for_slots(self, slots: int) -> "Buffer":
-        """Room for a copy of it with each minibatch."""
+        """Returns a buffer with room for a copy of this one for each minibatch."""
         return Buffer(self.size, False, torch.empty(slots, self.size), self.size)
 
 
@@ -76,7 +76,7 @@ class Instruction(NamedTuple):
         return self.out, *self.operands
 
     def touches_output_of(self, other: "Instruction") -> bool:
-        """For an output at a fixed address."""
+        """Returns whether it reads or writes the other's output, which has a fixed address."""
         (low, high), address = other.out.extent(other.count), other.out.buffer.address
         extents = (x.extent(self.count) for x in self.views if x.buffer.address == address)
         return any(start < high and low < stop for start, stop in extents)
@@ -140,7 +140,7 @@ class Graph:
         return np.resize(first + np.arange(flat.size), shape) << SAMPLE_BITS
 
     def operand(self, locations: np.ndarray) -> Operand:
-        """Of a run of locations, or of a regular matrix of them."""
+        """Returns the operand for a run of locations, or for a regular matrix of them."""
         grid = locations.reshape(len(locations), -1)
         first, (count, length) = int(grid[0, 0]), grid.shape
         step, inner = int(grid[min(1, count - 1), 0]), int(grid[0, min(1, length - 1)])
@@ -182,7 +182,7 @@ class Graph:
         ]
 
     def factors(self, x: Operand) -> list[Operand]:
-        """Likewise a and b with x = a · b."""
+        """Returns a and b with x = a · b, for an instruction that can multiply as it reads."""
         *factors, c = self.terms(x)
         is_product = c._replace(length=1) == self.zero
         return factors if is_product else [x, self.one._replace(length=x.length)]
@@ -218,7 +218,7 @@ class Graph:
         return self.write(codes.MULTIPLY_ADD, out, source, np.ones_like(out), np.zeros_like(out))
 
     def contiguous(self, locations: np.ndarray, is_rows: bool) -> np.ndarray:
-        """The same values one after another: a copy, unless they already lie so."""
+        """Returns contiguous locations with the same values, copying them only if needed."""
         flat = locations.ravel()
         if (np.diff(flat) == 1).all() and self.are_rows(flat[:1])[0] == is_rows:
             return locations
@@ -234,7 +234,7 @@ class Graph:
     # Between the two forms.
 
     def by_sample(self, *ids: Ids) -> np.ndarray | None:
-        """Flat positions, a line for each sample, or None unless all samples have equally many."""
+        """Groups flat positions by sample. Returns None unless all samples have equally many."""
         samples = np.maximum.reduce([each.ravel() & SAMPLE_MASK for each in ids])
         counts = np.bincount(samples, minlength=self.batch_size + 1)
         if not counts[1] or (counts[1:] != counts[1]).any():
@@ -252,7 +252,7 @@ class Graph:
         return locations
 
     def floats(self, ids: Ids) -> np.ndarray:
-        """Locations in memory. Rows are stored there first, which makes all panels meet."""
+        """Returns locations in shared memory. Storing rows there makes all panels synchronise."""
         locations, samples = np.array(ids >> SAMPLE_BITS), ids & SAMPLE_MASK
         for number in np.unique(locations[samples > 0] >> OFFSET_BITS):
             buffer, is_own = self.buffers[number], locations >> OFFSET_BITS == number

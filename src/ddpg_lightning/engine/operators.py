@@ -64,7 +64,7 @@ def converted(x: Tensor, dtype: torch.dtype | None = None, **_: Any) -> Any:
 
 
 def log1p(x: Tensor) -> Tensor:
-    """Corrected for the rounding of 1 + x."""
+    """log(1 + x), corrected for the rounding of 1 + x."""
     near = 1 + x
     return near.log() - torch.where(x.abs() < 0.5, (near - 1 - x) / near, 0)
 
@@ -134,7 +134,7 @@ def index(x: Tensor, indices: list[Tensor | None]) -> Any:
 
 
 def sort(x: Tensor, dim: int = -1, descending: bool = False, **_: Any) -> tuple[Tensor, Tensor]:
-    """By counting, for each element, those that come before it."""
+    """Sorts by counting, for each element, those that come before it."""
     keys, numbers = (-x if descending else x).movedim(dim, -1), torch.arange(x.shape[dim])
     a, b = keys.unsqueeze(-1), keys.unsqueeze(-2)
     ranks = torch.where(numbers < numbers[:, None], b <= a, b < a).sum(-1)

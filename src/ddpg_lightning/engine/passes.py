@@ -54,7 +54,7 @@ def independent_parts(instructions: Instructions, may_split: bool) -> list[list[
 
 
 def stages(instructions: Instructions) -> list[list[Instruction]]:
-    """Three or more. The odd ones run for each panel, and Adam comes last, after all reads."""
+    """Splits instructions into three or more stages. Odd ones run per panel, and Adam is last."""
     ready: dict[Buffer, int] = defaultdict(int)
     found: dict[int, list[Instruction]] = defaultdict(list)
     for line in (each for each in instructions if each.code != codes.ADAM):
@@ -79,7 +79,7 @@ def can_overwrite(line: Instruction, old: Buffer) -> bool:
 
 
 def first_rows(instructions: Instructions) -> dict[Buffer, int]:
-    """Where each buffer starts. Rows are used again as soon as possible, to stay in the cache."""
+    """Returns each buffer's first row. Rows are reused as early as possible, to stay in cache."""
     last_use = {x.buffer: at for at, line in enumerate(instructions) for x in line.views}
     starts: dict[Buffer, int] = {}
     live: list[Buffer] = []

@@ -13,7 +13,7 @@ ONE = np.array(1 << SAMPLE_BITS)
 
 
 def distinct(ids: Ids) -> Ids:
-    """Without the repeats along each axis that it is broadcast over."""
+    """Returns the ids without the repeats that broadcasting made."""
     for axis, size in enumerate(ids.shape):
         first = ids.take([0], axis) if size > 1 else ids
         if size > 1 and ids.flat[0] == ids.take([1], axis).flat[0] and (ids == first).all():
@@ -43,7 +43,7 @@ def add(graph: Graph, a: Ids, b: Ids) -> Ids:
 
 
 def lines_by_sample(graph: Graph, x: Ids) -> np.ndarray | None:
-    """Of a matrix whose lines each belong to one sample: their numbers, [N, groups]."""
+    """Groups a matrix's lines by sample, [N, groups]. Returns None if a line mixes samples."""
     samples = x & SAMPLE_MASK
     own = samples.max(axis=1)
     return graph.by_sample(own) if ((samples == own[:, None]) | (samples == 0)).all() else None
@@ -72,7 +72,7 @@ def reduce(graph: Graph, code: int, x: Ids) -> Ids:
 
 
 def reduce_locations(graph: Graph, code: int, x: np.ndarray, is_rows: bool) -> np.ndarray:
-    """Term by term over all outputs, or output by output, whichever takes fewer instructions."""
+    """Reduces term by term or output by output, whichever takes fewer instructions."""
     (outputs, terms), ones = x.shape, np.ones_like(x[:, 0])
     if (terms - 1) * len(list(runs(x[:, 0]))) <= outputs * len(list(runs(x[0]))):
         held = x[:, 0]
@@ -95,7 +95,7 @@ def batch_sums(graph: Graph, rows: np.ndarray) -> np.ndarray:
 
 
 def matrix_products(graph: Graph, a: Ids, b: Ids, bias: Ids, in_bf16: bool) -> Ids:
-    """One for each member of an ensemble, or as in attention, for each sample."""
+    """A batched matrix product: one for each ensemble member or, as in attention, each sample."""
     orders = (lines_by_sample(graph, each.reshape(len(each), -1)) for each in (a, b))
     if len(a) > 1 and any(each is not None for each in orders):
         return by_terms(graph, a, b, bias)
@@ -175,7 +175,7 @@ def normalise(graph: Graph, x: Ids, epsilon: Operand) -> Ids | None:
 
 
 def normalise_backward(graph: Graph, gradient: Ids, normed: Ids) -> Ids:
-    """`normed` is what `normalise` gave."""
+    """The gradient through `normalise`, whose result was `normed`."""
     out, order = np.empty(gradient.shape, np.int64), graph.by_sample(normed[:, 0])
     assert order is not None
     for lines in order.T:

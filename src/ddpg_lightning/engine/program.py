@@ -65,7 +65,7 @@ class Program:
             self.share(staged, batch_size, min(shares, panels))
 
     def share(self, staged: list[list[Instruction]], batch_size: int, shares: int) -> None:
-        """Each share sums over its own panels, in its own memory. The first then adds them up."""
+        """Splits the batch into shares. Each sums its own panels, and the first adds them up."""
         to_scratch = [
             x for x in staged[1] if x.out.buffer.tensor is None and not x.out.buffer.is_rows
         ]

@@ -31,7 +31,7 @@ class Setup(NamedTuple):
 
 
 class FirstCall:
-    """A step run eagerly, under watch. If anything forbids a recording, this was the update."""
+    """A step's first call, run eagerly and watched. It counts as the update if recording fails."""
 
     def __init__(self, step: Forward, batch: Batch, update: int) -> None:
         function, self.trace = step.function_at(update), Probe(batch, 0, update)
@@ -85,7 +85,7 @@ class Recorded:
         )
 
     def current_addresses(self) -> list[object]:
-        """Of the tensors that it reads, or the values of those that it holds a copy of."""
+        """Returns the addresses of the tensors that it reads, and the values of copied ones."""
         found: list[object] = [
             x.data_ptr() if x.dtype is torch.float32 else whole(x).numpy().tobytes()
             for x in self.read
@@ -132,6 +132,6 @@ class Recorded:
 
 
 def agree(found: Tensor, wanted: Tensor, tolerance: float) -> bool:
-    """Where torch's own result is not finite, the run has diverged, and will say so."""
+    """Returns whether they are close. A result that is not finite passes, and is reported later."""
     is_near = (found - wanted).norm() <= RELATIVE_TOLERANCE * wanted.norm() + tolerance
     return bool(is_near or not wanted.isfinite().all())

@@ -30,7 +30,7 @@ def laid_like(flat: np.ndarray, tensor: Tensor, offset: int) -> np.ndarray:
 
 
 class Recording(Trace):
-    """Tensors that the function did not make, such as weights, are read afresh by each replay."""
+    """Turns a trace into instructions. Each replay rereads outside tensors, such as weights."""
 
     def __init__(self, inputs: Batch, key: int, update: int, in_bf16: bool) -> None:
         super().__init__(inputs, key, update)

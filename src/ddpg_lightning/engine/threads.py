@@ -13,7 +13,7 @@ from ddpg_lightning.engine.kernels.team import work
 
 
 class Team:
-    """With no count given, a second thread takes only work that it leaves bit for bit."""
+    """A plan's threads. By default a second one takes only work whose result it cannot change."""
 
     def __init__(self, threads: int | None) -> None:
         # Studies, Ray and clusters' schedulers set that variable where each job has one core.
@@ -27,7 +27,7 @@ class Team:
         self.scratch = [x if len(x) >= floats else torch.zeros(floats) for x in self.scratch]
 
     def run(self, tables: tuple[np.ndarray, ...], *numbers: int, wakes_helpers: bool) -> None:
-        """A helper that comes late finds nothing left to do, so nobody waits for it."""
+        """Runs a plan on the team. It never waits for a thread that starts late."""
         arrays = *tables, np.zeros(len(tables[1]), np.int64)  # the last holds the counters
         threads = range(1, self.size if wakes_helpers else 1)
         helpers = [self.pool.submit(self.take_part, each, arrays, numbers) for each in threads]

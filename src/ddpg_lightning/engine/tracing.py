@@ -93,7 +93,7 @@ def tensors_in(values: Iterable[Any]) -> list[Tensor]:
 
 
 class Trace(TorchDispatchMode):
-    """Two traces with equal `calls` compute the same. It refuses to change what it did not make."""
+    """Logs a function's operators in `calls`, and refuses changes to outside tensors."""
 
     _should_skip_dynamo = classmethod(lambda cls: False)  # or it makes a slow import
 
@@ -121,7 +121,7 @@ class Trace(TorchDispatchMode):
             Distribution._validate_args, mkldnn.enabled = before
 
     def refuse(self, reason: str) -> None:
-        """It is noted too, since the function may catch it."""
+        """Raises Unrecordable, and remembers it in case the function catches it."""
         self.refusal = self.refusal or Unrecordable(reason, current_line())
         raise self.refusal
 
@@ -167,7 +167,7 @@ class Trace(TorchDispatchMode):
         (self.constants.add if is_constant else self.constants.discard)(storage(tensor))
 
     def describe(self, x: Any) -> Any:
-        """A tensor that the function made goes by its number, and any other by its storage."""
+        """Identifies an argument: a tensor made here by its number, any other by its storage."""
         if not isinstance(x, Tensor):
             return repr(x)
         key = storage(x)
@@ -195,7 +195,7 @@ class Trace(TorchDispatchMode):
 
 
 class Probe(Trace):
-    """It only notes a refusal, and draws as torch does, so the call can count as a real update."""
+    """A trace that only notes refusals and keeps torch's random draws, so its update can count."""
 
     random = Trace.run
 

@@ -183,7 +183,7 @@ class Watch:
         return self.change("changes the Python value")
 
     def line_of(self, name: str) -> str:
-        """One that sets the name, or else one that reads it. The user's code comes before ours."""
+        """Returns a line that sets the name, or else reads it, preferring the user's code."""
         uses = [
             (
                 (LARGE_PACKAGES[0] in code.co_filename, "STORE" not in step.opname),

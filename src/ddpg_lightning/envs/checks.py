@@ -85,7 +85,7 @@ def error_sizes(pairs: np.ndarray, held: Held) -> np.ndarray:
 
 
 def try_episode(simulator: Simulator, seed: int) -> None:
-    """One step finds a wrong API. It plays on only to look for a metric's key."""
+    """Takes a step to check the API, and plays on until each metric's key has appeared."""
     actions, rng = simulator.actions, np.random.default_rng(0)
     keys = simulator.metrics.keys - simulator.metrics.flags
     with simulator.playing(seed, CHECK):

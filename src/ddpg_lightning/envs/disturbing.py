@@ -31,7 +31,7 @@ from ddpg_lightning.text import did_you_mean, nearest
 
 
 class Disturbance(NamedTuple):
-    """One episode's."""
+    """One episode's delay, gain and noise."""
 
     delay: int = 0  # in steps
     gain: float = 1.0
@@ -114,7 +114,7 @@ class Disturbed(SeeThrough):
         return mapped(self.read, self.observation_space, observation), *rest
 
     def scaled(self, action: Any, gain: float) -> Any:
-        """Its floats' distances from rest are multiplied, within their limits."""
+        """Multiplies each float's distance from rest by the gain, within the action's limits."""
 
         def scale(path: tuple, space: Any, value: Any) -> Any:
             if (rest := self._rests.get(path)) is None:

@@ -107,7 +107,7 @@ class Instance:
         self.rebuilds = is_box2d(self.env) if config.rebuild is None else config.rebuild
 
     def build(self) -> None:
-        """`plant` is the user's environment, and `env` the same inside its wrappers."""
+        """Builds `plant`, the user's environment, and `env`, the same inside its wrappers."""
         self.plant: gymnasium.Env = self.lender.plant if self.lender else self.new_plant()
         self.env: Any = self.plant
         layers.accept_options(self.plant)
@@ -173,7 +173,7 @@ class Instance:
         )
 
     def factory_wrappers(self) -> tuple[str, ...]:
-        """Those that the user's own code put on, innermost first."""
+        """Returns the wrappers that the user's own code applied, innermost first."""
         return tuple(type(each).__name__ for each in layers.acting_wrappers(self.plant)[::-1])
 
     def space(self, name: str) -> gymnasium.Space:
@@ -218,7 +218,7 @@ class Instance:
 
 
 def with_remedy(error: Exception, may_be_a_clash: bool) -> Exception:
-    """Two instances that cannot coexist show it on being built, or on their first reset."""
+    """Adds advice on `env.single_instance` to an error that two instances may have caused."""
     if may_be_a_clash:
         error.args = (f"{error}. {ONE_INSTANCE_REMEDY}",)
     return error

@@ -43,7 +43,7 @@ def time_limits_around(env: Any) -> list[Any]:
 
 @dataclasses.dataclass
 class TrueEnding:
-    """A class and no closure, so that a copy of the environment steps itself."""
+    """A `step` that returns the true last observation. Unlike a closure, it can be copied."""
 
     step: Callable[[Any], Any]
 
@@ -53,7 +53,7 @@ class TrueEnding:
 
 @dataclasses.dataclass
 class StepLog:
-    """In place of an environment's `step`, since a further wrapper would show to those above."""
+    """A `step` that keeps its last action and observation. A wrapper would be visible to others."""
 
     step: Callable[[Any], Any]
     action: Any = None
@@ -75,7 +75,7 @@ def show_true_endings(env: Any) -> None:
 
 @dataclasses.dataclass
 class WithoutOptions:
-    """In place of a `reset` that takes no options, since Gymnasium's wrappers always pass them."""
+    """Adapts a `reset` that takes no options, since Gymnasium's wrappers always pass them."""
 
     reset: Callable[..., Any]
     owner: str

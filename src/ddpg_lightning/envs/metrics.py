@@ -39,7 +39,7 @@ BUILT_IN_REDUCTIONS = {
 
 
 class MeasuredStep(NamedTuple):
-    """In the environment's own terms, under any of `env.wrappers`."""
+    """What metrics read of a step, as the environment has it inside any `env.wrappers`."""
 
     observation: Any
     action: Any
@@ -242,7 +242,7 @@ def mean_figures(episodes: Sequence[Figures]) -> Figures:
 
 
 def values_of(name: str, episodes: Sequence[Figures]) -> list[float | None]:
-    """One for each episode. Where any has a success flag, those without it are failures."""
+    """Returns a metric for each episode. If any has a success flag, those without count as 0."""
     values = [each.get(name) for each in episodes]
     if name in SUCCESS_KEYS and any(value is not None for value in values):
         return [value or 0.0 for value in values]

@@ -36,7 +36,7 @@ def call(function: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
 
 
 def named_call(name: str) -> Callable[..., Any]:
-    """`call`, under another name. After a crash no Python runs, but the stack is printed."""
+    """Returns `call` under another name, which then shows in the stack that a crash prints."""
     return types.FunctionType(call.__code__.replace(co_name=name), MARK)
 
 
@@ -48,7 +48,7 @@ def hide_named_call(error: BaseException) -> None:
 
 
 class Watchdog(threading.Thread):
-    """It lasts as long as any simulator is open."""
+    """Warns of a simulator call that takes too long. It runs while any simulator is open."""
 
     latest: "Watchdog | None" = None
 

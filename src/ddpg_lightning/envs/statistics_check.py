@@ -70,7 +70,7 @@ def put_back(holder: dict[Any, Any], state: dict[Any, Any]) -> None:
 
 
 def is_numbers(value: Any, depth: int = 3) -> bool:
-    """Nothing else is copied, since it may be a handle on the simulator."""
+    """Returns whether a value is safe to copy. Anything else may be a handle on the simulator."""
     if type(value) in (int, float, bool) or isinstance(value, np.number | np.ndarray):
         return True
     if isinstance(value, gymnasium.Env | enum.Enum | type):

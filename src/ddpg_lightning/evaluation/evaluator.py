@@ -37,7 +37,7 @@ class Evaluator:
         seed: int,
         fallback: Fallback | None,
     ) -> None:
-        """A wrong environment or baseline shows here, before a run starts."""
+        """Tries the instances, so that a wrong environment or baseline fails before training."""
         self.pool, self.env, self.has_baseline = pool, env, bool(baseline)
         self.shares_instance = self.has_baseline and env.single_instance and not env.rebuild
         self.generation: int | None = None

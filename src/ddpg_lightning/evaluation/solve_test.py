@@ -29,7 +29,7 @@ LEAST_STEADY_LEAD = 0.001  # of its return, where that never varies
 
 
 class Claim(NamedTuple):
-    """That the true mean of a margin, such as the return less the threshold, is at least 0."""
+    """The claim that a margin, such as the return minus the threshold, has a mean of at least 0."""
 
     margins: Sequence[float]  # of each episode, the screening's too
     disaster: float = math.inf  # the margin of the worst one that the run has seen

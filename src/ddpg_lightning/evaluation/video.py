@@ -39,7 +39,7 @@ def has_display() -> bool:
 
 
 def prepare_filming(kind: str) -> None:
-    """Call it before the environment's modules are imported."""
+    """Sets up rendering with no display. Call it before the environment's modules are imported."""
     if kind == "mp4":
         require_extra("av", "video", "an mp4")
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")

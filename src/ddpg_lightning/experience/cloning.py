@@ -23,7 +23,7 @@ LOGS_TOLERANCE, LOGS_DOUBLING_STEPS = 0.04, 1500
 
 
 class Cloning:
-    """For logged actions: the weight falls with the steps."""
+    """The schedule for logged actions: the weight falls with the steps."""
 
     is_leading = False  # whether a teacher acts in the actor's place
     reach = math.inf  # of an action that is played, from the imitation target
@@ -53,7 +53,7 @@ class Cloning:
 
 
 class TeacherCloning(Cloning):
-    """For a teacher: the weight falls while training's returns keep up with the teacher's own."""
+    """The schedule for a controller: the weight falls while training's returns match its own."""
 
     def __init__(self, steps: int | None, episodes: int | None, is_continuous: bool) -> None:
         """`steps` and `episodes` are the warm-up's, as the config has them."""

@@ -82,7 +82,7 @@ class Collector:
         return bool(self.cloning and self.cloning.is_leading)
 
     def numbered_round(self) -> list[tuple[int, int, Episode]]:
-        """Those that have ended, with the run's episodes and steps as if each followed the last."""
+        """Returns the ended episodes, with the run's counts as if they had been played in turn."""
         ended = [episode for episode in self.round if episode.ended]
         lengths = [episode.length for episode in ended]
         first, steps = self.episodes - len(self.round) + 1, self.steps - sum(lengths)
@@ -127,7 +127,7 @@ class Collector:
         return []
 
     def drop(self, episode: Episode) -> None:
-        """It failed. A later one takes its number, on a new seed."""
+        """Removes a failed episode. A later one takes its number, on a new seed."""
         self.round.remove(episode)
         self.steps -= episode.whole[1] - episode.steps_stored
         self.episodes, self.failed = self.episodes - 1, self.failed + 1
@@ -143,7 +143,7 @@ class Collector:
         self.cap = min(2 * self.cap, LONGEST_EPISODE)
 
     def state_dict(self) -> dict[str, Any]:
-        """As it will be on resuming, when the episodes under way are gone."""
+        """Returns the state to resume from, which leaves out the episodes under way."""
         counts = {name: getattr(self, name) for name in COUNTS}
         counts["episodes"] -= len(self.open_episodes)
         counts["unfinished"] += len(self.open_episodes)
@@ -155,7 +155,7 @@ class Collector:
         self.explorer.load_state_dict(state["explorer"])
 
     def snapshot(self) -> dict[str, Any]:
-        """Its entries of the dataset's checkpoint."""
+        """Returns the collector's entries of the dataset's checkpoint."""
         return {
             "collector": self.state_dict(),
             "guide": self.cloning and self.cloning.state_dict(),

@@ -46,7 +46,7 @@ class Cost:
         seen["size"] += float(np.square(self.unscaled(values, terminates, gamma)).sum())
 
     def set_level(self) -> None:
-        """A little below the bound, so that a peak can be pushed under it."""
+        """Sets the level at which costs begin: a little below the bound, to push peaks under it."""
         mean, square = (
             self.seen[name] / max(1, self.seen["count"]) for name in ("excess", "squares")
         )

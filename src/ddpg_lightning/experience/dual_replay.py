@@ -12,7 +12,7 @@ from ddpg_lightning.experience.transitions import Transitions
 
 
 class SecondBuffer:
-    """It holds copies, which outlive their steps in the first buffer."""
+    """Holds copies of transitions with a large TD error, which outlive the first buffer's."""
 
     def __init__(self, config: DualReplayConfig, first: Replay, rng: np.random.Generator) -> None:
         self.config, self.first, self.rng = config, first, rng

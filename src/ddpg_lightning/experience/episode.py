@@ -37,7 +37,7 @@ class Episode:
         self.mark()
 
     def mark(self) -> None:
-        """A decision is complete. A signal may leave the next one half recorded."""
+        """Notes that a decision is complete, since a signal may leave the next half recorded."""
         self.whole = len(self.rewards), len(self.step_rewards), self.observation, self.terminated
 
     def drain(self) -> "Episode":
@@ -55,7 +55,7 @@ class Episode:
         self.mark()
 
     def unsaved(self) -> dict[str, Any]:
-        """Its whole decisions that the replay or the scaling still lacks, for a checkpoint."""
+        """Returns, for a checkpoint, the complete decisions that the replay or scaling lacks."""
         decisions, _, observation, terminated = self.whole
         columns = {name: np.array(getattr(self, name)[self.observed : decisions]) for name in KEPT}
         columns[IMITATION] = columns.pop("imitation_targets")
@@ -85,16 +85,16 @@ class Episode:
         self.inputs[first:] = [None] * (len(self.inputs) - first)
 
     def saturated_share(self) -> float | None:
-        """None for an episode spent wholly in the warm-up."""
+        """Returns the share of outputs at their limits, or None if the actor never acted."""
         if not self.intended_actions:
             return None
         return float((np.abs(self.intended_actions) > SATURATED).mean())
 
     def discounted_returns(self, gamma: float) -> list[float]:
-        """From each decision to the episode's end."""
+        """Returns the discounted return from each decision to the episode's end."""
         return discounted_returns(self.rewards, gamma)
 
 
 def discounted_returns(rewards: list[float], gamma: float, after: float = 0.0) -> list[float]:
-    """From each reward on, where the return after the last is `after`."""
+    """Returns the discounted return from each reward on, bootstrapped with `after`."""
     return [after := reward + gamma * after for reward in reversed(rewards)][::-1]

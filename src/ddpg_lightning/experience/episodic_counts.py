@@ -24,7 +24,7 @@ class EpisodicCounts:
 
     @classmethod
     def drawn(cls, simulator: Simulator, rng: np.random.Generator) -> "EpisodicCounts | None":
-        """None for an episode that is not counted."""
+        """Returns new counts for a random share of episodes, if the spaces are discrete."""
         leaves = simulator.observations.leaves
         has_floats = any(leaf.dtype.kind == "f" and path[:1] != (MASK,) for path, leaf in leaves)
         if has_floats or not isinstance(simulator.actions, ChoiceActions):

@@ -51,7 +51,7 @@ class WrappedGoals(Exception):
 
 
 def check_goals(held: Held) -> CheckedGoals | str | None:
-    """None without goals. Text says why an environment that has them cannot be relabelled."""
+    """Returns the checked goals, None if there are none, or why they cannot be relabelled."""
     simulator = held["training"]
     if not isinstance(places := find_goals(simulator.env), GoalPlaces):
         return places

@@ -40,7 +40,7 @@ def good_episodes(
 
 
 def episodes_in(replay: Replay) -> list[np.ndarray]:
-    """Of those that it holds whole: the first step, the stop, the termination and the return."""
+    """Returns the first step, stop, termination and return of each whole episode in the replay."""
     table, oldest = replay.episodes, replay.oldest
     numbers = np.arange(table.added - len(table), table.added)
     numbers = numbers[table.take("first", numbers) >= oldest]
@@ -51,7 +51,7 @@ def episodes_in(replay: Replay) -> list[np.ndarray]:
 
 
 def good_indices(score: Score, bounds: Sequence[Bound], worst: float) -> list[int]:
-    """Of the episodes whose observations were kept: those with no bad return or broken bound."""
+    """Returns the recorded episodes that have no outlying return and no broken bound."""
     median = np.median(score.returns)
     deviation = NORMAL_SPREAD * np.median(np.abs(np.array(score.returns) - median))
     least = median - max(DEVIATIONS * deviation, SHARE_OF_FALL * (median - worst))

@@ -27,7 +27,7 @@ class Learner(Protocol):
         """The online actor as data for the workers, from a raw input to an action in [−1, 1]."""
 
     def online_actor(self) -> Actor:
-        """The same, as a function."""
+        """Returns the online actor as a function, from a raw input to an action in [−1, 1]."""
 
     def sigma_operations(self) -> list[Operation]:
         """The network that sizes the noise, from a raw input. Empty without `noise.entropy`."""

@@ -19,7 +19,7 @@ def rows_in_order(state: dict[str, Any], layout: Layout) -> Transitions:
 
 
 def episodes_in(rows: Transitions, gamma: float, n: int) -> list[tuple[int, int]]:
-    """Going back from the newest, a row is of the same episode while it fits the rows after it."""
+    """Returns each episode's start and stop, by checking that each row fits the rows after it."""
     after, discounts = rows.next_observations, rows.discounts.tolist()
     leads_on = (after[:-n] == rows.observations[n:]).all(axis=1).tolist()
     ends_alike = (after[:-1] == after[1:]).all(axis=1).tolist()

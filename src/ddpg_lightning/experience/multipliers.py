@@ -17,7 +17,7 @@ RENAMED = {"last_room": "last_slack", "most_room": "most_slack"}
 
 
 class Multiplier:
-    """Errors are in units of their own recent size, so no gain depends on the metric's units."""
+    """One bound's multiplier. Errors are normalised, so no gain depends on the metric's units."""
 
     def __init__(self, bound: Bound) -> None:
         self.bound, self.logarithm, self.count = bound, math.log(FIRST), 0

@@ -10,13 +10,13 @@ LONG_WARMUP_EPISODE = 150  # steps
 
 
 def log_sigma(outputs: Any) -> Any:
-    """From a network's outputs in [−1, 1] to a σ between 0.02 and 2.7."""
+    """Maps a network's outputs in [−1, 1] to log σ, for a σ between 0.02 and 2.7."""
     return 2.5 * outputs - 1.5
 
 
 class Noise(Protocol):
     def reset(self) -> None:
-        """An episode begins."""
+        """Starts a new episode."""
 
     def sample(self) -> np.ndarray:
         """What to add to this step's action, [action]."""
@@ -55,7 +55,10 @@ class GaussianNoise:
 
 
 class WarmupNoise(GaussianNoise):
-    """At σ 1. An episode that drags on turns to the largest correlation, which travels furthest."""
+    """Noise at σ = 1.
+
+    In a long episode it takes the largest correlation, which travels furthest.
+    """
 
     def __init__(
         self, action_size: int, rng: np.random.Generator, correlations: Sequence[float] = (0.0,)

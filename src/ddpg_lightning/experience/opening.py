@@ -37,7 +37,7 @@ def memory_for(
     pool: Pool,
     has_bounds: bool,
 ) -> PolicyMemory:
-    """With `has_bounds`, a saved policy will supply the bounds of its integrals."""
+    """Builds the policy's memory. With `has_bounds`, a saved policy will bound its integrals."""
     memory = PolicyMemory(
         config or PolicyConfig(),
         simulator.observations,

@@ -56,7 +56,7 @@ class OtherGoals(NamedTuple):
 
 
 def step_of(before: Any, observation: Any, info: Any, reward: float, terminated: bool) -> GoalStep:
-    """With copies, since an environment may change its arrays in place."""
+    """Records a step with copies, since an environment may change its arrays in place."""
     if isinstance(info, Mapping):
         info = {
             key: each.copy() if isinstance(each, np.ndarray) else each for key, each in info.items()

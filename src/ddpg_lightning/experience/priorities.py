@@ -15,14 +15,14 @@ def priority(errors: np.ndarray, exponent: float) -> np.ndarray:
 
 
 class Priorities:
-    """It picks among the replay's own draws, so it multiplies whatever preference that has."""
+    """Resamples the replay's own draws by priority, so the two preferences multiply."""
 
     def __init__(self, replay: Replay, exponent: float) -> None:
         self.replay, self.exponent = replay, exponent
         self.steps = Columns(0, priority="f4")
 
     def draw(self, count: int) -> np.ndarray:
-        """Indices of steps."""
+        """Returns the indices of `count` steps."""
         replay, steps = self.replay, self.steps
         if new := replay.steps.added - steps.added:
             steps.capacity = replay.steps.capacity

@@ -32,7 +32,7 @@ def lasting(reward: float, gamma: float) -> float:
 
 
 class Scaling:
-    """`observe` gathers statistics. They take effect only on `refresh`."""
+    """Scales observations and rewards. `observe` gathers statistics, and `refresh` applies them."""
 
     def __init__(self, config: ScalingConfig, size: int, dtype: Any = np.float32) -> None:
         self.config, self.dtype = config, dtype
@@ -82,7 +82,10 @@ class Scaling:
         self.high = np.maximum(self.high, observations.max(axis=0))
 
     def observe_returns(self, rewards: list[float], gamma: float, terminated: bool) -> None:
-        """Short of a termination, the latest rewards are taken to go on."""
+        """Widens the range of returns.
+
+        Unless it terminated, the latest rewards are extrapolated.
+        """
         rewards = self.centred(np.array(rewards)).tolist()
         latest = statistics.fmean(rewards[-RECENT_REWARDS:])
         ahead = -self.value_zero(gamma) if terminated else lasting(latest, gamma)
@@ -106,7 +109,7 @@ class Scaling:
         return self.reward_scale * self.returns[0], self.reward_scale * self.returns[1]
 
     def refresh(self, episodes: int, sample: Callable[[], np.ndarray]) -> None:
-        """`sample` gives observations from all over the replay."""
+        """Applies the statistics. `sample` gives observations from all over the replay."""
         if self.config.observations:
             mean, std = self.mean, np.sqrt(self.squared_deviations / self.count)
             is_suspect = np.maximum(self.high - mean, mean - self.low) > SUSPECT_DEVIATIONS * std
@@ -151,7 +154,7 @@ class Scaling:
     def with_goals_pooled(
         self, goals: GoalPlaces, mean: np.ndarray, std: np.ndarray, spans: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Achieved goals stand in for desired ones, so the two share one scale."""
+        """Gives achieved and desired goals one scale, since relabelling swaps them."""
         both, mean, std, spans = np.array(goals[:2]), mean.copy(), std.copy(), spans.copy()
         is_fixed = spans[goals.desired] == 0
         std[both] = np.sqrt(np.square(std[both]).mean(0) + mean[both].var(0))
@@ -203,7 +206,7 @@ class Scaling:
         return Transitions(*scaled, actions, rewards * self.reward_scale, *rest)
 
     def operation(self) -> Operation:
-        """The same scaling of observations, as a policy's first operation."""
+        """Returns the scaling of observations as a policy's first operation."""
         return Operation("affine", (self.centre, self.scale))
 
     def state_dict(self) -> dict[str, Any]:

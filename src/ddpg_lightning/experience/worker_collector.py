@@ -36,7 +36,7 @@ class WorkerCollector(Collector):
         self.slots = list(self.round)
 
     def play(self, turn: Turn) -> list[SimulatorError]:
-        """Each episode plays on for the same number of steps, so the clock decides nothing."""
+        """Plays each episode on for the same number of steps, so that timing changes nothing."""
         actor = turn.learner.online_operations() if self.steps >= turn.acts_from else None
         steps, playing = min(turn.most_steps, OVERRUN_STEPS), self.open_episodes
         job = partial(play_on, actor, turn.learner.sigma_operations(), steps)

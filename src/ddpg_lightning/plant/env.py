@@ -90,7 +90,7 @@ class FittedPlant(gymnasium.Env):
             )
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict]:
-        """The option `start` is the logged step at which to begin."""
+        """Starts at a logged step, which the option `start` may name."""
         super().reset(seed=seed)
         plant, record, series = self.plant, self.record, self.record.series
         # Seeds in a row play different stretches, until there are no more.

@@ -123,7 +123,7 @@ def fit_function(
 
 
 def pseudo_huber(errors: Tensor) -> Tensor:
-    """Squared for small errors, and linear for a glitch or a jump that nothing foretells."""
+    """A loss that is quadratic for small errors, and linear for glitches and jumps."""
     return (1 + errors.square()).sqrt()
 
 

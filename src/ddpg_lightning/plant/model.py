@@ -35,7 +35,7 @@ class Ensemble(NamedTuple):
         return Ensemble(self.weights[rows], self.bias[rows], layers)
 
     def with_linear_members(self) -> "Ensemble":
-        """These members, and then each again without its network."""
+        """Returns these members, followed by a copy of each without its network."""
         doubled = self.take([*range(len(self.weights))] * 2)
         for array in doubled.layers[-1]:
             array[len(self.weights) :] = 0
@@ -81,7 +81,7 @@ def recent_offsets(model: Ensemble, series: Series, history: int, starts: np.nda
 def free_runs(
     model: Ensemble, series: Series, history: int, starts: np.ndarray, horizon: int
 ) -> list[np.ndarray]:
-    """Without the disturbance observer, and with it. It only adds noise where there is none."""
+    """Returns free runs without and with the disturbance observer, which may only add noise."""
     offsets: list[np.ndarray | float] = [0.0]
     offsets += [recent_offsets(model, series, history, starts)] if series.has_offsets else []
     return [free_run(model, series, history, starts, horizon, each) for each in offsets]

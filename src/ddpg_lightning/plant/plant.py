@@ -41,12 +41,12 @@ class Record:
 
     @cached_property
     def observations(self) -> np.ndarray:
-        """One for each row of `series`."""
+        """Returns the observation at each row of `series`."""
         return np.concatenate([seen for seen, *_ in self.logs.each()])
 
     @cached_property
     def series(self) -> Series:
-        """Its inputs are the actions, the drivers, and whether the episode is an earlier one."""
+        """Returns the logs as a Series. Its inputs are actions, drivers and a flag for old logs."""
         episodes = []
         for index, (seen, actions, *_) in enumerate(self.logs.each()):
             is_earlier = np.full(len(actions), index < self.earlier)

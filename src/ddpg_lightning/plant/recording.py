@@ -31,7 +31,7 @@ def reward_of(config: Config) -> Reward:
 
 
 def record_from_files(config: Config) -> Record:
-    """Its spaces come from `data.observations` and `data.actions`."""
+    """Reads the logs as a Record, with spaces from `data.observations` and `data.actions`."""
     names, low_and_high = (
         config.data.observations,
         np.array([*config.data.actions.values()], "f4").T,

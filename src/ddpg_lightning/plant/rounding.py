@@ -23,7 +23,7 @@ def quanta(series: Series) -> tuple[np.ndarray, np.ndarray]:
 
 
 def quantum(values: np.ndarray, before: np.ndarray, is_input: bool) -> float:
-    """About the least change of a column that often repeats its value."""
+    """Estimates a column's resolution from its smallest changes, or returns 0 if none shows."""
     changes = np.abs(values - before)[values != before]
     is_set = len(changes) < FEWEST_CHANGES * len(values) or len(np.unique(values)) < FEWEST_LEVELS
     is_rounded = 0 < len(changes) <= (1 - FEWEST_REPEATS) * len(values)

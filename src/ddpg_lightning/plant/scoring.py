@@ -40,7 +40,7 @@ def plant_of(player: Player) -> Plant:
 
 
 def separate_seeds(player: Player) -> list[int]:
-    """Seeds whose stretches of the logs share no step, so that each is evidence of its own."""
+    """Returns seeds whose stretches of the logs do not overlap, and so are separate evidence."""
     record, limit = plant_of(player).record, player.env.max_episode_steps
     length = limit if isinstance(limit, int) else record.length
     return record.separate_seeds(length)[:MOST_EPISODES]
@@ -51,7 +51,7 @@ def is_ahead(gap: Comparison | None) -> bool:
 
 
 def play_members(player: Player, seeds: Sequence[int]) -> list[Score]:
-    """The player's `env.id` is a fitted plant's. Each member plays the same seeds."""
+    """Scores a player on each held-out member of its fitted plant, on the same seeds."""
     env = dataclasses.replace(player.env, metrics=player.env.metrics | {LOGGED_RETURN: "last"})
     plant = plant_of(player)
     envs = (dataclasses.replace(env, kwargs=env.kwargs | {"member": i}) for i in plant.held_out)

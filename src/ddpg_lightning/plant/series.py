@@ -96,7 +96,7 @@ class Series:
         return np.minimum(rows, last - 1), rows < last
 
     def sample(self, most: int) -> np.ndarray:
-        """Steps from all over the series, in order, and always the same."""
+        """Returns a fixed random sample of the steps, in order."""
         return np.sort(np.random.default_rng(0).permutation(self.steps)[:most])
 
     def offsets(self, values: np.ndarray) -> np.ndarray:

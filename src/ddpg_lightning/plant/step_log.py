@@ -17,7 +17,10 @@ PLACE = "player", "episode", "step"
 
 
 class StepLog:
-    """In the form that `data` reads. The last row always holds the latest observation alone."""
+    """Writes steps in the form that `data` reads.
+
+    The last row holds only the latest observation.
+    """
 
     def __init__(
         self, path: Path, names: Sequence[str], actions: Sequence[str], keys: Sequence[str]
@@ -65,7 +68,7 @@ class StepLog:
         self.keep(self.rows)
 
     def keep(self, rows: list[list[float]]) -> None:
-        """One episode's rows. A power cut may have left the last of them incomplete."""
+        """Keeps one episode's rows, of which a power cut may have left the last incomplete."""
         *steps, last = [row for row in rows if len(row) >= self.cuts[1]] or [[]]
         if steps:
             _, seen, actions, rewards, ended, others = np.split(np.array(steps), self.cuts, axis=1)

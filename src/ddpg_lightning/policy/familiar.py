@@ -55,7 +55,7 @@ def region_around(episodes: Sequence[np.ndarray], dtype: Any, widening: float) -
 
 
 def familiar_region(episodes: Sequence[np.ndarray], dtype: Any) -> list[Operation]:
-    """Around these episodes' observations, and as much wider as cross-validation finds needed."""
+    """Returns the region around these episodes, widened as far as cross-validation requires."""
     folds, needed = min(FOLDS, len(episodes)), []
     for fold in range(folds) if folds > 1 else ():
         others = [each for index, each in enumerate(episodes) if index % folds != fold]

@@ -148,7 +148,7 @@ class Trace:
         self.linear(self.places[x], chosen, 0, len(chosen))
 
     def arithmetic(self, name: str, x: Any, other: Any) -> None:
-        """A difference is a sum with the negative, and a quotient a product with the inverse."""
+        """Adds +, −, × or ÷. The second and the last are written with a negative or an inverse."""
         first, second = self.places.get(x), self.places.get(other)
         if second is None and name in INVERSES:
             other = fx.Graph().call_function(INVERSES[name], (other,))

@@ -50,7 +50,7 @@ class Rule(NamedTuple):
 
 
 class Guard:
-    """`applies` and `verdict` take a flat observation, or a batch of them."""
+    """Evaluates the rules. `applies` and `verdict` take a flat observation, or a batch of them."""
 
     def __init__(
         self,

@@ -60,7 +60,7 @@ class RunFolder:
 
     @classmethod
     def existing(cls, path: str | Path) -> "RunFolder":
-        """A run's folder, named by itself or by its checkpoint."""
+        """Opens a run's folder, named by its own path or by its checkpoint's."""
         folder = cls(path)
         if folder.path.name == folder.checkpoint.name and os.path.isfile(folder.path):
             folder = cls(folder.path.parent)
@@ -112,7 +112,7 @@ class RunFolder:
 
 
 def files_to_start_from(source: str) -> tuple[Path, Path | None]:
-    """For `init_from`: the file with the actor, and any with the critics."""
+    """Returns, for `init_from`, the file with the actor and any file with the critics."""
     path = Path(source).expanduser()
     folder = RunFolder(path)
     policy, checkpoint = (folder.policy, folder.checkpoint) if path.is_dir() else (path, path)

@@ -7,7 +7,7 @@ _LONGEST_NAME = 80
 
 
 def folder_name(text: str) -> str:
-    """`text` where any file system takes it as one plain name; else a likeness with a hash."""
+    """Returns `text` if it is a safe folder name, and otherwise a cleaned copy with a hash."""
     name = re.sub(r"[^A-Za-z0-9._=,+-]+", "_", text)[:_LONGEST_NAME].strip("._-")
     if name and name == text:
         return name

@@ -35,7 +35,7 @@ _SUMMARY = {
 
 
 def read_summary(run_folder: Path) -> dict[str, Any] | None:
-    """None unless the run is finished."""
+    """Returns a run's summary, or None if the run is unfinished."""
     folder = RunFolder(run_folder)
     if (summary := folder.read_summary()) is not None:
         check_types(folder.summary, summary, _SUMMARY)
@@ -43,7 +43,7 @@ def read_summary(run_folder: Path) -> dict[str, Any] | None:
 
 
 def read_run_config(path: Path) -> dict[str, Any]:
-    """A run's config.yaml. Seeds share one parse, since YAML is the slow part of a large study."""
+    """Reads a run's config.yaml. Seeds share one parse, since YAML is slow in a large study."""
     text = path.read_text(encoding="utf-8", errors="replace")
     seed = _SEED_LINE.search(text)
     try:

@@ -89,7 +89,7 @@ def on_model(config: Config, start: Path | None = None) -> Config:
 
 
 class StandIn(gymnasium.Env):
-    """Has the equipment's spaces, and stands still."""
+    """A dummy environment with the equipment's spaces, whose state never changes."""
 
     def __init__(self, simulator: Simulator) -> None:
         self.observation_space = simulator.observations.space

@@ -64,7 +64,7 @@ class Result:
     policy: Policy
 
     def __iter__(self) -> Iterator[Any]:
-        """For `summary, policy = train(...)`."""
+        """Unpacks as `summary, policy`."""
         return iter((self.summary, self.policy))
 
 

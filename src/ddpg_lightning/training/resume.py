@@ -113,7 +113,7 @@ def steps_held(replay: dict[str, Any]) -> int:
 
 
 def was_killed_at_its_start(folder: RunFolder) -> bool:
-    """Only then does starting again overwrite nothing that was trained, or written by hand."""
+    """Returns whether the run can start again without overwriting anything trained or edited."""
     if folder.episodes.exists():
         return folder.episodes.read_bytes().count(b"\n") <= 1 and not folder.summary.exists()
     is_ours = folder.config.read_bytes() == config_to_yaml(load_config(folder.config)).encode()

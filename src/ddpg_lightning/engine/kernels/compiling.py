@@ -35,7 +35,7 @@ def inlined(function: Function) -> Function:
 
 @functools.cache
 def compiled(function: Callable) -> Callable:
-    """`function` as machine code, typed by its annotations, that runs without the GIL."""
+    """Compiles `function`, typed by its annotations, to machine code that releases the GIL."""
     parameters = inspect.signature(function).parameters.values()
     kinds = [parameter.annotation for parameter in parameters]
     signature = tuple(NUMBERS.get(kind) or get_args(kind)[1] for kind in kinds)

@@ -27,7 +27,7 @@ ERF_SERIES = (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592)
 
 @inlined
 def polynomial(x: Vector, coefficients: Any) -> Vector:
-    """The highest power's coefficient comes first."""
+    """Evaluates a polynomial by Horner's rule. The highest power's coefficient comes first."""
     value = repeat(coefficients[0])
     for coefficient in coefficients[1:]:
         value = multiply_add(value, x, coefficient)

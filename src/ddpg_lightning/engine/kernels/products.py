@@ -72,7 +72,7 @@ def weight_gradient(product: Product, count: int, b: Rows, columns: int) -> None
 def transpose(
     source: Floats, source_step: int, rows: int, columns: int, destination: Floats, step: int
 ) -> None:
-    """Of LANES rows and columns or more. The last square of each overlaps the one before."""
+    """Transposes a matrix of at least LANES × LANES, in squares of which the last may overlap."""
     for top in range(0, rows, LANES):
         for left in range(0, columns, LANES):
             row, column = min(top, rows - LANES), min(left, columns - LANES)

@@ -32,7 +32,7 @@ class WorkerTraceback(Exception):
 
 
 class Pool:
-    """With no workers: our own process does the jobs, one after another."""
+    """The pool with no workers, which runs the jobs in turn in this process."""
 
     size = 1
 

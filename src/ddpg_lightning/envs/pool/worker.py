@@ -77,7 +77,7 @@ def serve(requests: BinaryIO, answers: BinaryIO, journal: Journal) -> None:
 
 
 def described(error: Exception, cause: BaseException | None) -> tuple[type, str, str | None]:
-    """The user's own exceptions may not survive pickling, so their traceback goes as text."""
+    """Returns an error's type, message and traceback, since it may not survive pickling."""
     text = "".join(traceback.format_exception(cause)).rstrip() if cause else None
     return type(error), str(error), text
 

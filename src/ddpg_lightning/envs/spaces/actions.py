@@ -62,7 +62,7 @@ class ActionAdapter(ABC):
 
     @property
     def dtype(self) -> np.dtype:
-        """One that holds every component."""
+        """Returns a dtype that can hold every component."""
         return np.dtype(self.space.dtype)
 
     def dtypes(self) -> list[np.dtype]:
@@ -79,7 +79,7 @@ class ActionAdapter(ABC):
         return action.copy()
 
     def equivalent(self, vectors: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """For each vector of [..., size], a uniform draw among those with the same `best`."""
+        """Replaces each vector by a uniform draw among those that stand for the same action."""
         return vectors
 
     def labels(self, names: Sequence[str | None] = ()) -> list[str]:
@@ -153,13 +153,13 @@ class BoxActions(ActionAdapter):
         return self.low, self.high, self.is_integer
 
     def conformed(self, action: Any) -> np.ndarray:
-        """Clipped to the bounds, as an actuator would."""
+        """Returns the action clipped to its bounds, as an actuator would."""
         numbers = np.clip(self.numbers_of(action), self.space.low, self.space.high)
         return np.array(np.rint(numbers) if self.is_integer else numbers, self.space.dtype)
 
 
 class DiscreteActions(ActionAdapter):
-    """Many vectors stand for each action."""
+    """The base of the discrete spaces, in which many vectors stand for each action."""
 
 
 class ChoiceActions(DiscreteActions):
@@ -255,7 +255,7 @@ class CompositeActions(ActionAdapter):
 
     @property
     def dtype(self) -> np.dtype:
-        """float32 beside floats of that size, if it holds each whole number exactly."""
+        """Returns a dtype for all parts: float32 only if that holds each whole number exactly."""
         floats = [each for each in self.dtypes() if each.kind == "f"]
         limits = [part.adapter.limits() for part in self.parts]
         is_large = any(np.abs(ends).max() > 2**24 for *ends, is_whole in limits if is_whole)
@@ -292,7 +292,7 @@ class CompositeActions(ActionAdapter):
         return np.concatenate(low), np.concatenate(high), all(are_whole)
 
     def conformed(self, action: Any) -> Any:
-        """It also takes the components as one flat list, as a journal holds them."""
+        """Conforms each part. The action may also be one flat list, as a journal holds it."""
         is_flat = isinstance(action, list | np.ndarray) and all(map(np.isscalar, action))
         is_flat = is_flat and len(action) == self.count
 
@@ -356,7 +356,7 @@ def action_labels(space: spaces.Space, names: Sequence[str | None]) -> list[str]
 
 
 def refuse_narrowed(first: Any, now: Any, place: str) -> None:
-    """A policy holds one set of bounds, so every action within them must stay allowed."""
+    """Refuses action bounds that have narrowed, since a policy holds one fixed set."""
     if isinstance(first, spaces.Dict | spaces.Tuple) and type(now) is type(first):
         before, after = dict(leaves(first, ())), dict(leaves(now, ()))
         for path in before | after:

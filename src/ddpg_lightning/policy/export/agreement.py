@@ -15,7 +15,7 @@ FAMILIAR_TOLERANCE = 0.01  # of a distance whose limit is 1
 
 
 class Output(NamedTuple):
-    """Of an exported file, at each step."""
+    """What an exported file gave at each step."""
 
     actions: np.ndarray
     statuses: np.ndarray
@@ -23,7 +23,7 @@ class Output(NamedTuple):
 
 
 def expected_vectors(policy: Policy, flat: np.ndarray, held: np.ndarray | None) -> np.ndarray:
-    """Each step starts from the file's last action, or its rounding could feed back and grow."""
+    """Returns the policy's vectors, each from the file's last action, so rounding cannot grow."""
     if held is None:
         return policy.vectors(flat)
     vectors, state = [], np.zeros(policy.state_size)

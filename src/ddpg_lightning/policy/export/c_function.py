@@ -31,7 +31,7 @@ def uses_double(policy: Policy) -> bool:
 
 
 def commented(text: str) -> str:
-    """Users' text can neither end a comment nor form a trigraph."""
+    """Escapes text, so that it can neither end a C comment nor form a trigraph."""
     return re.sub(
         r"\*(?=/)|(?<=/)\*|\?", lambda match: f"\\u{ord(match[0]):04x}", json.dumps(text)[1:-1]
     )
@@ -54,7 +54,7 @@ class Function:
         self.masks: dict[str, str] = {}
 
     def type_name(self, c_type: str) -> str:
-        """A double goes by a name of the file's own, which a macro can turn into float."""
+        """Returns a type's name in the file. A double has an alias that a macro can make float."""
         return f"{self.prefix}_wide_t" if c_type == "double" else c_type
 
     def constant(self, values: np.ndarray, c_type: str = "float") -> str:

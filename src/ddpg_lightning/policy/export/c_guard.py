@@ -49,7 +49,7 @@ def guard_function(function: Function, policy: Policy, guard: Guard) -> str:
 
 
 def limit_literal(function: Function, limit: float, sign: str, c_type: str) -> str:
-    """Where a macro turns double into float, the limit is rounded toward the allowed side."""
+    """Returns a limit in C. Where double becomes float, it is rounded toward the allowed side."""
     if c_type != "double":
         return literal(limit, c_type)
     inner = rounded_up(limit, np.float32) if sign == "<" else -rounded_up(-limit, np.float32)
@@ -58,7 +58,7 @@ def limit_literal(function: Function, limit: float, sign: str, c_type: str) -> s
 
 
 def expression(function: Function, tree: Tree, guard: Guard, real: str) -> str:
-    """Each result is volatile, so that no compiler fuses, reorders or widens the arithmetic."""
+    """Returns a condition in C. Each result is volatile, so no compiler changes its rounding."""
 
     def stored(value: str) -> str:
         name = function.array(1, real)

@@ -36,7 +36,7 @@ class Variable(NamedTuple):
 
 
 def variables_of(policy: Policy) -> list[Variable]:
-    """In the order of their value references, as fmu.c has it. All but the last are Reals."""
+    """Returns the FMU's variables, in the order of fmu.c. All but the last are Reals."""
     labels, readers = policy.observations.labels(policy.env.names), policy.observations.readers()
     variables = [
         Variable(name, "input", "Observation", 0.0 if place is not None else weights[0])
@@ -100,7 +100,7 @@ def model_description(policy: Policy, variables: list[Variable], prefix: str, gu
 
 
 def policy_to_fmu(policy: Policy, source: str, prefix: str, compiler: str | None) -> bytes:
-    """`source` is its C file. With no compiler, the FMU holds only sources."""
+    """Builds the FMU around the C file `source`. With no compiler, it holds only sources."""
     variables, guid = variables_of(policy), str(uuid.uuid5(uuid.NAMESPACE_OID, source))
     wrapper = Template(resource("fmu.c")).substitute(
         prefix=prefix,

@@ -19,7 +19,7 @@ def integers(values: Any) -> np.ndarray:
 
 
 class Graph:
-    """Values are named by texts. An array given as an input becomes a constant."""
+    """Collects ONNX nodes. Values are named by strings, and an array input becomes a constant."""
 
     def __init__(self, reserved: Sequence[str]) -> None:
         self.reserved = reserved
@@ -53,7 +53,7 @@ class Graph:
         return self("Concat", *parts, axis=1)
 
     def require_below(self, x: str, limit: np.floating) -> None:
-        """NaN is below nothing."""
+        """Marks a row invalid unless |x| is below the limit, which NaN never is."""
         self.checks.append(self("Less", self("Abs", x), limit))
 
     def is_valid(self) -> str:

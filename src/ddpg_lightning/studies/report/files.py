@@ -50,7 +50,7 @@ def write_report(tasks: Sequence[TaskResult], folder: Path) -> Path:
 
 
 def _render_page(title: str, tasks: Sequence[TaskResult], plots: Sequence[bytes | None]) -> str:
-    """One page that needs no other file."""
+    """Returns the report as one self-contained HTML page."""
     source = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
     runs = sum(len(variant.runs) for task in tasks for variant in task.variants)
     overview = f"{count_of(runs, 'run')} on {count_of(len(tasks), 'task')}."

@@ -22,7 +22,7 @@ Groups = list[tuple[str, list[Run]]]
 
 
 def group_by_task(runs: Sequence[Run]) -> Groups:
-    """Runs whose rewards may be wrapped differently are on different tasks."""
+    """Groups the runs by task. Wrappers that may change the reward make a different task."""
     harmless = harmless_wrappers(runs)
 
     def task_settings(run: Run) -> Settings:

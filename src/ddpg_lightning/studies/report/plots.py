@@ -27,7 +27,7 @@ _STYLE = {
 
 
 def learning_curves(task: TaskResult) -> bytes | None:
-    """None if no run has been evaluated yet."""
+    """Returns the plot as a PNG, or None if no run has been evaluated yet."""
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(figsize=(10, 4.2), dpi=130, layout="constrained")

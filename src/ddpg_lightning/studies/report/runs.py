@@ -44,7 +44,7 @@ class Run:
         return self.summary is not None and bool(self.summary["solved"])
 
     def cost_to_solve(self, unit: str) -> float:
-        """Infinite for an unsolved run, so that it ranks behind every solved one."""
+        """Returns what solving took in this unit, or infinity, so that unsolved runs rank last."""
         return float(self.summary[unit]) if self.summary and self.solved else math.inf
 
     @property

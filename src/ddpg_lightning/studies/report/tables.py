@@ -29,7 +29,7 @@ def conditions(task: TaskResult) -> str:
 
 
 def variants_table(task: TaskResult) -> Table:
-    """Columns that would say nothing about any variant are left out."""
+    """Returns a row for each variant, without the columns that apply to none."""
     variants = task.variants
     columns = {"Variant": [variant.name for variant in variants]}
     if _conditions_differ(task):

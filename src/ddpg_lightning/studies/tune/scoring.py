@@ -21,7 +21,7 @@ class Objective:
     """1 to maximise it, −1 to minimise it."""
 
     def value(self, run: Run) -> float | None:
-        """None if any episode lacks it, since those may be the worst."""
+        """Returns the signed metric, or None if any episode lacks it, as the worst ones may."""
         value = None if self.metric in run.missing_metrics else run.metrics.get(self.metric)
         return None if value is None else self.sign * value
 

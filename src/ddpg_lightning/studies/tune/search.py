@@ -160,7 +160,7 @@ class Search:
         self._tell(f"Trial {trial.number} failed: {reason}")
 
     def _runs_to_come(self, unbegun_trials: int) -> int:
-        """At most: pruning will spare some."""
+        """Returns an upper bound on the runs that remain, since pruning will skip some."""
         seeds = len(self._seeds)
         later_seeds = sum(seeds - len(each.scores) - 1 for each in self._open)
         return (unbegun_trials * seeds + later_seeds) * len(self._tasks)

@@ -20,7 +20,7 @@ from ddpg_lightning.text import shell_command
 
 
 class BestConfigs:
-    """Each task's file holds the last winner confirmed on it, and else the starting values."""
+    """Writes each task's best config: the last confirmed winner, or else the starting values."""
 
     def __init__(self, folder: Path, starts: Sequence[Variant], study: optuna.Study) -> None:
         self._first, self._starts, self._study = folder / "best.yaml", starts, study

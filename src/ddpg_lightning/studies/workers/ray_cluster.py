@@ -79,7 +79,7 @@ class RayWorkers:
     @property
     @_signals_deferred()
     def capacity(self) -> int:
-        """At least 1: a worker that waits for resources is what makes an autoscaler add a node."""
+        """Returns how many runs fit, but at least 1, so that an autoscaler adds a node."""
         slots = sum(
             min(int(node["Resources"].get(name, 0) // need) for name, need in self._needs.items())
             for node in ray.nodes()
@@ -145,7 +145,7 @@ class RayWorkers:
             self._idle.append(actor)
 
     def _collect(self, reference: Any) -> Outcome | None:
-        """None if the run goes on: on its node, or from its last checkpoint if that was lost."""
+        """Returns a run's outcome, or None if it continues, on its node or from its checkpoint."""
         actor, job = self._busy.pop(reference)
         try:
             files, has_ended, failure = ray.get(reference)

@@ -17,7 +17,7 @@ class Update(NamedTuple):
 
 
 class NodeWorker:
-    """As a child, a crashing run cannot take the actor along: a dead actor means a lost node."""
+    """Runs jobs in a child process, so that only a lost node, and no crash, kills this actor."""
 
     def __init__(self) -> None:
         self._process = WorkerProcess()
@@ -52,7 +52,7 @@ class NodeWorker:
             return Update(pack(self._folder.path), True, failure)
 
     def stop(self) -> None:
-        """Has the run save and end."""
+        """Asks the run to save and end."""
         self._stopping.set()
 
     def _saved_at(self) -> int | None:

@@ -12,7 +12,7 @@ _LOG = "../log"
 
 
 def pack(run_folder: Path) -> Files:
-    """The checkpoint is read first, so that a run under way gives logs which reach as far."""
+    """Reads a run's files. The checkpoint comes first, so that the logs reach at least as far."""
     checkpoint = RunFolder(run_folder).checkpoint
     files = {checkpoint.name: checkpoint.read_bytes()} if checkpoint.exists() else {}
     paths = {path.relative_to(run_folder).as_posix(): path for path in run_folder.rglob("*")}
