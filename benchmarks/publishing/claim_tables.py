@@ -179,7 +179,7 @@ def slow_table() -> str:
             spent = (whole(float(run[name])) for name in ("steps", "eval_steps", "seconds"))
             speed = figure(float(runs[0]["seconds"]) / float(run["seconds"]))
             lines.append([f"{width}×{width}", str(count), *spent, speed])
-    return table(["hidden layers", "workers", "steps", "evaluation's", "seconds", "speed"], lines)
+    return table(["hidden layers", "workers", "steps", "eval steps", "seconds", "speed"], lines)
 
 
 def workers_table() -> str:

@@ -28,7 +28,13 @@ def insulin_table() -> str:
                 row["most_when_low"],
             ]
         )
-    header = ["", "risk", "less the rule's [95% interval]", "less the unlimited rule's", "in range"]
+    header = [
+        "",
+        "risk",
+        "minus the rule's [95% interval]",
+        "minus the unlimited rule's",
+        "in range",
+    ]
     header += ["violations in training", "in closed loop", "largest dose when low"]
     return table(header, lines)
 

@@ -77,7 +77,7 @@ def real_table() -> str:
         f"gap closed to the reference's {best:.3g}": closed(best),
         "the run's worst episode": shown("worst_episode"),
         "the starting policy's worst": shown("starts_worst"),
-        "the most that an episode lost to it": shown("shortfall"),
+        "the largest loss against it in an episode": shown("shortfall"),
         "CPU seconds": shown("seconds"),
     }
     return table(HEADER[1:], [line[1:] for line in lines_of("", rows_of("real"), figures)])
