@@ -14,6 +14,7 @@ HOMES = {
     "Status": "policy.status",
     "assemble": "training.assemble",
     "DDPGAgent": "agent.module",
+    "ImageAgent": "agent.image_agent",
     "ExperienceDataset": "experience.dataset",
     "SoftUpdate": "callbacks.soft_update",
     "Evaluation": "callbacks.evaluation",

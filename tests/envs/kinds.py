@@ -98,7 +98,7 @@ class Shaped(gymnasium.Env):
         if key := {"tuple keys": ("zone", 1), "enum keys": Zone.NORTH}.get(flaw):
             self.observation_space = Dict({key: self.observation_space})
         if flaw == "image":
-            self.observation_space = Dict(camera=Box(0, 255, (64, 64, 3), np.uint8))
+            self.observation_space = Dict(camera=Box(0, 1, (64, 64, 3)))
 
     def reset(self, *, seed=None, options=None):
         return np.zeros(1) if self.flaw == "old reset" else (np.zeros(1), {})

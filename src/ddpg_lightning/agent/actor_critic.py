@@ -185,7 +185,7 @@ class ActorCritic(Agent, ABC):
     def sigma_operations(self) -> list[Operation]:
         if not (sigmas := self.entropy.sigmas):
             return []
-        return chain(self.dataset.scaling.operation(), built_in_operations(sigmas))
+        return chain(self.dataset.scaling_operation(), built_in_operations(sigmas))
 
     def curves(self) -> dict[str, float]:
         return {name: value for term in self.terms for name, value in term.curves().items()}

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
 import pytorch_lightning as pl
 import torch
 from torch import Tensor, nn
@@ -36,7 +37,7 @@ log = logging.getLogger(__name__)
 
 class Agent(pl.LightningModule, ABC):
     critic_count: int
-    needs_single_steps = False
+    needs_single_steps = reads_images = False
     actor_optimizer: torch.optim.Optimizer | None = None
     remedies: dict[str, str]  # settings to try, by symptom: `saturated`, `runaway`, `diverged`
 
@@ -51,6 +52,8 @@ class Agent(pl.LightningModule, ABC):
         **settings: Any,
     ) -> None:
         super().__init__()
+        if dataset.store.replay.layout.pixels and not self.reads_images:
+            raise InputError(f"{type(self).__name__} cannot read images. Use ImageAgent.")
         self.automatic_optimization = False
         self.dataset = dataset
         dataset.attach(self)
@@ -237,10 +240,19 @@ class Agent(pl.LightningModule, ABC):
         return quickest_actor(self.online_operations())
 
     def online_operations(self) -> list[Operation]:
-        return chain(self.dataset.scaling.operation(), self.actor_operations(target=False))
+        return chain(self.dataset.scaling_operation(), self.actor_operations(target=False))
 
     def sigma_operations(self) -> list[Operation]:
         return []
+
+    def network_inputs(self, inputs: np.ndarray) -> Tensor:
+        """What the networks read of a policy's raw inputs, [N, input]."""
+        scaled = self.dataset.scaling.scaled(self.dataset.store.replay.layout.numbers(inputs))
+        return torch.from_numpy(scaled).to(self.device)
+
+    def load_encoder(self, operations: list[Operation]) -> list[Operation]:
+        """Takes the weights of those that come before the actor, and gives the others."""
+        return operations
 
     def curves(self) -> dict[str, float]:
         """The state of its optional parts."""

@@ -22,6 +22,7 @@ class Watched(Protocol):
     losses: dict[str, tuple[float, int]]
 
     def values(self, observations: torch.Tensor, actions: torch.Tensor) -> torch.Tensor: ...
+    def network_inputs(self, inputs: np.ndarray) -> torch.Tensor: ...
     def loss_weights(self) -> dict[str, float]: ...
     def curves(self) -> dict[str, float]: ...
     def log_for_monitors(self, name: str, value: float) -> None: ...
@@ -43,12 +44,9 @@ def check_values(agent: Watched) -> ValueCheck:
     """Only the first quarter counts, since near a time limit Q expects rewards that never come."""
     episode, scaling = agent.dataset.episode, agent.dataset.scaling
     count = min(INPUTS_KEPT, max(1, len(episode.rewards) // 4))
-    observations = scaling.scaled(np.array(episode.inputs[:count]))
-    actions = np.array(episode.actions[:count], np.float32)
-    inputs = (
-        torch.from_numpy(array).to(agent.dataset.learner.device)
-        for array in (observations, actions)
-    )
+    observations = agent.network_inputs(np.array(episode.inputs[:count]))
+    actions = torch.from_numpy(np.array(episode.actions[:count], np.float32))
+    inputs = observations, actions.to(observations.device)
     values = agent.values(*inputs).cpu().numpy().astype(np.float64) / scaling.reward_scale
     values += scaling.value_zero(agent.dataset.gamma)
     obtained = episode.discounted_returns(agent.dataset.gamma)[:count]

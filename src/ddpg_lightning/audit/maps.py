@@ -75,6 +75,8 @@ def sweeps(
     policy: Policy, names: Sequence[str], visited: np.ndarray
 ) -> Iterator[tuple[slice, np.ndarray, dict[str, Any]]]:
     """For each input: its columns, the readings to try there, and what a map shows of it."""
+    if not names:  # it sees only images
+        return
     observations, met = policy.observations, visited[:, -policy.observations.size :]
     limits = spaces.flatten_space(spaces.Tuple([leaf for _, leaf in observations.leaves]))
     assert isinstance(limits, spaces.Box)

@@ -179,7 +179,8 @@ def latest_series(dataset: ExperienceDataset, with_rewards: bool = False) -> Ser
     `with_rewards` makes the rank of each step's reward an output, and leaves the memory out.
     """
     replay, context = dataset.store.replay, dataset.collector.memory.context_size
-    if len(replay) < FEWEST_STEPS or replay.layout.observation_size > MOST_COMPONENTS:
+    size = replay.layout.observation_size
+    if len(replay) < FEWEST_STEPS or size > MOST_COMPONENTS or replay.layout.pixels:
         return None
     indices = latest_indices(dataset)
     frames, actions, rewards, numbers = (

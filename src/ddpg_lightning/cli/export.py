@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ddpg_lightning.cli.output_files import check_output
-from ddpg_lightning.errors import require_extra
+from ddpg_lightning.errors import InputError, require_extra
 
 if TYPE_CHECKING:
     from ddpg_lightning.policy.policy import Policy
@@ -38,6 +38,8 @@ def run(args: argparse.Namespace) -> int:
         require_extra("onnx", "onnx", "ONNX export")
         require_extra("onnxruntime", "onnx", "ONNX export")
     elif kind == "fmu":
+        if policy.observations.images:
+            raise InputError("an FMI 2.0 FMU has no input for an image. Export to .c or .onnx.")
         require_extra("fmpy", "fmu", "FMU export")
     flat, described = observations_for(policy, args)
     verdict = f"acts as the policy does, on {len(flat)} {described}"

@@ -120,7 +120,8 @@ class PolicyConfig:
     action_repeat: int = key(1, least=1, most=1000)
     """Hold each action for this many steps."""
     stack: int = key(1, least=1, most=100)
-    """Frame stacking: the actor sees the observations of this many recent decisions."""
+    """Frame stacking: the actor sees the observations of this many recent decisions. With an
+    [image](images.md) that no wrapper stacks, it sees at least 2."""
     past_actions: bool = False
     """The actor also sees the action before each stacked observation."""
     max_move: Any = key(None, above=0)

@@ -58,7 +58,8 @@ def describe(held: Held) -> Description:
 def try_simulator(seed: int, held: Held) -> None:
     simulator = held["training"]
     try_episode(simulator, seed)
-    simulator.observations.labels(simulator.config.names)
+    if simulator.config.names:  # a flattened image has millions of labels
+        simulator.observations.labels(simulator.config.names)
     simulator.actions.labels(simulator.config.action_names)
     refuse_unseen(simulator.config.metrics, simulator.metrics)
     refuse_running_statistics(simulator)

@@ -10,6 +10,8 @@ from gymnasium import spaces
 
 from ddpg_lightning.envs import layers
 from ddpg_lightning.envs.endings import true_ending
+from ddpg_lightning.envs.spaces.images import is_image
+from ddpg_lightning.envs.spaces.observations import leaves
 from ddpg_lightning.errors import UserCodeError
 
 ACHIEVED, DESIRED = KEYS = "achieved_goal", "desired_goal"
@@ -66,7 +68,12 @@ def find_goals(env: Any) -> GoalPlaces | str | None:
         return CHANGED_GOALS
     if not all(space[key].shape is not None for key in KEYS):
         return "a goal is not an array"
-    sizes = [spaces.flatdim(part) for part in space.values()]
+    if is_image(space[ACHIEVED]) or is_image(space[DESIRED]):
+        return "a goal is an image"
+    sizes = [
+        sum(spaces.flatdim(leaf) for _, leaf in leaves(part, ()) if not is_image(leaf))
+        for part in space.values()
+    ]
     places = dict(zip(space, np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1]), strict=True))
     if len(places[ACHIEVED]) != len(places[DESIRED]):
         return f"{ACHIEVED} and {DESIRED} differ in size"

@@ -239,7 +239,7 @@ class Simulator(Instance):
             raise self.gave(str(error)) from None
         if self.mask:
             if self.observations.mask_size:
-                flat = np.concatenate([flat, self.mask_flags(ends)])
+                flat = self.observations.with_mask(flat, self.mask_flags(ends))
             if not ends and self.mask.is_empty(flat):
                 raise self.gave("action mask allows no option, though the episode goes on")
         self.observation = flat

@@ -57,16 +57,17 @@ class Player(ABC):
         total, unfamiliar, ends = 0.0, 0, False
         with simulator.playing(seed, f"the evaluation episode with seed {seed}") as observation:
             act = self.begin(simulator, seed)
-            low, high = extremes = np.array([observation, observation])
+            numbers = slice(count := simulator.observations.numbers)
+            low, high = extremes = np.array([observation[numbers]] * 2)
             seen: list[np.ndarray] = []
             while not ends:
-                if keeps_observations:
-                    seen.append(observation)
-                    if len(seen) * len(observation) > MOST_NUMBERS_HELD:
+                if keeps_observations and count:
+                    seen.append(observation[numbers].copy())
+                    if len(seen) * count > MOST_NUMBERS_HELD:
                         seen = list(thinned(np.array(seen)))
                 if notes_range:
-                    np.minimum(low, observation, out=low)
-                    np.maximum(high, observation, out=high)
+                    np.minimum(low, observation[numbers], out=low)
+                    np.maximum(high, observation[numbers], out=high)
                     unfamiliar += self.is_unfamiliar(observation)
                 action = act(observation)
                 observation, reward, _, ends = outcome = simulator.step(
@@ -126,11 +127,11 @@ class PolicyPlayer(Player):
         if self.actor and policy.mask:
             actor = policy.mask.around(actor)
 
-        size = policy.observations.size
+        unread = slice(policy.observations.numbers, simulator.observations.numbers)
 
         def act(observation: np.ndarray) -> Any:
-            if simulator.mask:  # a teacher or a fallback may have been trained with none
-                observation = observation[:size]
+            if unread.start < unread.stop:  # a teacher or a fallback may have had no mask
+                observation = np.delete(observation, unread)
             if policy.state_size:
                 vector = policy.memory.step(state, observation, actor)
             else:

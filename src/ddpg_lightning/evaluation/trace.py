@@ -15,10 +15,10 @@ from ddpg_lightning.config.forms import INTERVENTIONS
 from ddpg_lightning.config.grid import split_values
 from ddpg_lightning.envs.see_through import Observer
 from ddpg_lightning.envs.simulator import Outcome, Simulator
+from ddpg_lightning.envs.spaces.images import is_image
 from ddpg_lightning.envs.spaces.observations import (
     LEAF_SPACES,
     component_labels,
-    is_image,
     label_of,
     leaves,
     part_at,
@@ -131,7 +131,7 @@ def write_logs(logs: Sequence[EpisodeLog], path: Path) -> None:
 
 def components(space: spaces.Space, value: Any, whole: str) -> Iterator[tuple[str, Any]]:
     for path, leaf in leaves(space, ()):
-        if isinstance(leaf, LEAF_SPACES) and not (isinstance(leaf, spaces.Box) and is_image(leaf)):
+        if isinstance(leaf, LEAF_SPACES) and not is_image(leaf):
             name = label_of(path, whole) if whole == "observation" else label_of((whole, *path))
             numbers = np.ravel(part_at(path, value))
             numbers = numbers + 0 if numbers.dtype == bool else numbers

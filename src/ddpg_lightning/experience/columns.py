@@ -16,8 +16,9 @@ class Columns:
     def __init__(self, capacity: int, **kinds: Any) -> None:
         """A kind is a dtype, or (dtype, width)."""
         self.capacity, self.added = capacity, 0
-        self.arrays = {name: np.zeros(0, kind) for name, kind in kinds.items()}
-        self.row_bytes = sum(np.dtype(kind).itemsize for kind in kinds.values())
+        dtypes = {name: np.dtype(kind) for name, kind in kinds.items()}
+        self.arrays = {name: np.zeros((0, *each.shape), each.base) for name, each in dtypes.items()}
+        self.row_bytes = sum(each.itemsize for each in dtypes.values())
 
     def __len__(self) -> int:
         return min(self.added, self.capacity)

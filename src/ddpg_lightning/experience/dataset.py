@@ -28,6 +28,7 @@ from ddpg_lightning.config.schema import (
 from ddpg_lightning.envs.global_state import generator_states, restore_generators, seed_generators
 from ddpg_lightning.envs.metrics import reduction_of
 from ddpg_lightning.envs.pool.pool import pool_for
+from ddpg_lightning.envs.spaces.images import FEATURES
 from ddpg_lightning.envs.streams import random_stream
 from ddpg_lightning.errors import (
     InputError,
@@ -129,11 +130,15 @@ class ExperienceDataset(IterableDataset):
             self.collector = collector(pool, simulator, env, seed, noise, rules, cloning)
             dtype = np.float64 if simulator.observations.needs_float64 else np.float32
             goals = (GOALS, 3) if relabeller else ()
-            shapes = memory.frame_size, actions.size, dtype, memory.config.stack, len(bounds), goals
-            steps = replay(Layout(*shapes, bool(cloning)), capacity, stream("replay"))
-        self.input_size, self.action_size = memory.input_size, actions.size
+            numbers, images = memory.frame_size - memory.pixels, simulator.observations.images
+            shapes = numbers, actions.size, dtype, memory.config.stack, len(bounds), goals
+            steps = replay(
+                Layout(*shapes, bool(cloning), memory.pixels), capacity, stream("replay")
+            )
+        numbers *= memory.config.stack
+        self.input_size, self.action_size = numbers + FEATURES * len(images), actions.size
         self.bounds, self.batch_size, self.redraw_rng = bounds, batch_size, stream("redraw")
-        self.scaling = Scaling(scaling, self.input_size, dtype)
+        self.scaling = Scaling(scaling, numbers, dtype)
         self.store = Store(
             steps,
             self.scaling,
@@ -202,11 +207,14 @@ class ExperienceDataset(IterableDataset):
         scaling, store, collector, seen = self.scaling, self.store, self.collector, None
         simulator, memory = collector.simulator, collector.memory
         if scaling.count:
-            own = slice(-simulator.observations.size, None)
-            samples = store.spread_observations(SAMPLES_KEPT)[:, own] if len(store.replay) else None
+            own, first = (
+                slice(len(scaling.low) - simulator.observations.numbers, None),
+                memory.context_size,
+            )
+            samples = store.spread_frames(SAMPLES_KEPT)[:, first:] if len(store.replay) else None
             seen = Seen(scaling.low[own], scaling.high[own], samples)
         return Policy(
-            [operation.copy() for operation in chain(scaling.operation(), actor)],
+            [operation.copy() for operation in chain(self.scaling_operation(), actor)],
             simulator.observations,
             simulator.actions,
             collector.env,
@@ -216,6 +224,15 @@ class ExperienceDataset(IterableDataset):
             memory.integral_bounds,
             is_trained=bool(self.learner.updates or self.tuning.settings.is_pretrained),
         )
+
+    def scaling_operation(self) -> Operation:
+        """A policy's first. It leaves pixels as they are."""
+        operation, layout = self.scaling.operation(), self.store.replay.layout
+        if not layout.pixels:
+            return operation
+        arrays = np.repeat([[0.0], [1.0]], self.collector.memory.input_size, axis=1)
+        arrays[:, layout.places()[0]] = operation.arrays
+        return operation._replace(arrays=tuple(arrays))
 
     def curves(self) -> dict[str, float]:
         """The values in force, and the state of the optional parts."""

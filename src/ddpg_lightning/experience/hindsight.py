@@ -40,7 +40,7 @@ class Hindsight:
         self.rng, self.is_required, places = rng, is_required, checked.places
         self.guard = RewardGuard(allows_bonus=checked.is_verified or checked.pays_extra)
         self.achieved = memory.context_size + places.achieved  # in a frame
-        starts = memory.frame_size * np.arange(memory.config.stack)[:, None]
+        starts = (memory.frame_size - memory.pixels) * np.arange(memory.config.stack)[:, None]
         # In the input, for each frame of its stack.
         self.places = GoalPlaces(
             starts + self.achieved, starts + memory.context_size + places.desired
@@ -119,9 +119,10 @@ class Hindsight:
         (rows,) = ((self.rng.random(count) < SHARE) & (drawn[:, AHEAD] > 0)).nonzero()
         drawn, indices = drawn[rows], block.indices[rows]
         if n > 1 and len(rows):
-            block.next_observations[rows] = sampling.n_step_transitions(
-                replay, indices, gamma, 1
-            ).next_observations
+            single = sampling.n_step_transitions(replay, indices, gamma, 1)
+            block.next_observations[rows] = single.next_observations
+            if replay.layout.pixels:
+                block.next_images[rows] = single.next_images
         goals = sampling.frames_ahead(replay, indices, drawn[:, AHEAD].astype(np.int64))[
             :, self.achieved
         ]

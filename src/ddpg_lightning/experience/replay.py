@@ -14,13 +14,23 @@ IMITATION = "advice"  # the column's name in checkpoints
 
 
 class Layout(NamedTuple):
-    observation_size: int
+    observation_size: int  # without its pixels
     action_size: int
     dtype: Any = np.float32  # of an observation
     stack: int = 1
     measures: int = 0  # one for each bound of `require`
     goals: tuple[int, ...] = ()  # the shape of a step's other goals
     has_imitation: bool = False  # an action to imitate, and then its weight
+    pixels: int = 0  # of an observation's reduced images, which have a column of their own
+
+    def places(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where a policy's input has its numbers, and where its pixels."""
+        size = self.observation_size
+        frames = np.arange(self.stack * (size + self.pixels)).reshape(self.stack, -1)
+        return frames[:, :size].ravel(), frames[:, size:].ravel()
+
+    def numbers(self, inputs: np.ndarray) -> np.ndarray:
+        return inputs[..., self.places()[0]] if self.pixels else inputs
 
 
 @functools.cache
@@ -38,13 +48,15 @@ class Replay:
         more: dict[str, Any] = {"measures": ("f8", (layout.measures,))} if layout.measures else {}
         more |= {"goals": ("f4", layout.goals)} if layout.goals else {}
         more |= {IMITATION: ("f4", (layout.action_size + 1,))} if layout.has_imitation else {}
-        self.blanks = more
+        self.blanks, pixels = more, ("u1", (layout.pixels,))
+        last = {"last_pixels": pixels} if layout.pixels else {}
+        more = more | ({"pixels": pixels} if layout.pixels else {})
         self.steps = Columns(
             0, observation=observation, action=action, reward="f4", episode="u4", **more
         )
         # An episode holds the steps from `first` up to `stop`, and then saw `last_observation`.
         self.episodes = Columns(
-            0, first="i8", stop="i8", last_observation=observation, terminated=bool
+            0, first="i8", stop="i8", last_observation=observation, terminated=bool, **last
         )
         self.capacity = capacity
 
@@ -116,10 +128,15 @@ class Replay:
             name: np.zeros(len(numbers), self.blanks[name])
             for name in self.blanks.keys() - rows.keys()
         }
+        last = {"last_observation": last_observations}
+        if self.layout.pixels:
+            rows, cut = dict(rows), [self.layout.observation_size]
+            rows["observation"], rows["pixels"] = np.hsplit(rows["observation"], cut)
+            last["last_observation"], last["last_pixels"] = np.hsplit(
+                np.array(last_observations), cut
+            )
         steps.append(**rows, **blanks, episode=numbers)
-        episodes.append(
-            first=firsts, stop=stops, last_observation=last_observations, terminated=terminated
-        )
+        episodes.append(first=firsts, stop=stops, terminated=terminated, **last)
 
     def state_dict(self) -> dict[str, Any]:
         return {

@@ -32,7 +32,8 @@ class Sampler:
         mask: ActionMask | None = None,
     ) -> None:
         """`redrawn` gives other vectors for the same actions, and `allowed` a guard's limits."""
-        self.allowed, self.mask = allowed, mask
+        self.allowed = allowed
+        self.mask = mask and ActionMask(mask.actions, mask.from_end - store.replay.layout.pixels)
         self.store, self.replay, self.values = store, store.replay, values
         self.batch_size, self.redrawn, self.device = batch_size, redrawn, device
 
@@ -72,7 +73,7 @@ class Sampler:
         if store.costs and not (store.hindsight or store.logged_steps or store.second_buffer):
             batch = self.with_costs(batch)
         if self.allowed:
-            lowest, highest = self.allowed(batch.observations)
+            lowest, highest = self.allowed(batch.observations[:, -replay.layout.observation_size :])
             batch = batch._replace(lowest_actions=lowest, highest_actions=highest)
         return self.finished(batch)
 

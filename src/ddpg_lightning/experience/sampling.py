@@ -21,14 +21,21 @@ def n_step_transitions(replay: Replay, indices: np.ndarray, gamma: float, n: int
     for k in range(1, n):
         later = indices + k
         rewards += powers[k] * steps.take("reward", later) * (later < stop)
-    observations, next_observations = (stacks(replay, each, episode) for each in (indices, after))
     (ends,) = (after == stop).nonzero()
-    if len(ends):
-        size, ended = replay.layout.observation_size, episode[ends]
-        next_observations[ends, -size:] = episodes("last_observation", ended)
-        discounts[ends] *= ~episodes("terminated", ended)
+    discounts[ends] *= ~episodes("terminated", ended := episode[ends])
+
+    def now_and_next(column: str) -> tuple[np.ndarray, np.ndarray]:
+        now, later = (stacks(replay, each, episode, column) for each in (indices, after))
+        last = episodes(f"last_{column}", ended)
+        later[ends, later.shape[1] - last.shape[1] :] = last
+        return now, later
+
     actions = steps.take("action", indices)
-    return Transitions(observations, next_observations, actions, rewards, discounts, indices)
+    batch = Transitions(*now_and_next("observation"), actions, rewards, discounts, indices)
+    if replay.layout.pixels:
+        images, next_images = now_and_next("pixels")
+        return batch._replace(images=images, next_images=next_images)
+    return batch
 
 
 def frames_ahead(replay: Replay, indices: np.ndarray, ahead: np.ndarray) -> np.ndarray:
@@ -44,15 +51,17 @@ def observations_at(replay: Replay, indices: np.ndarray) -> np.ndarray:
     return stacks(replay, indices, replay.steps.take("episode", indices).astype(np.int64))
 
 
-def stacks(replay: Replay, indices: np.ndarray, episode: np.ndarray) -> np.ndarray:
+def stacks(
+    replay: Replay, indices: np.ndarray, episode: np.ndarray, column: str = "observation"
+) -> np.ndarray:
     """What the policy saw at these steps. An episode's first observation fills its stack."""
     if replay.layout.stack > 1:
         first = replay.episodes.take("first", episode)[:, None]
         indices = np.maximum(indices[:, None] + np.arange(1 - replay.layout.stack, 1), first)
-    return replay.steps.take("observation", indices).reshape(len(indices), -1)
+    return replay.steps.take(column, indices).reshape(len(indices), -1)
 
 
 def as_tensors(batch: Transitions, device: torch.device, *shape: int) -> Transitions:
     """With `shape` as their leading axes."""
-    tensors = batch.map(lambda array: torch.from_numpy(array.reshape(*shape, *array.shape[1:])))
+    tensors = batch.map(lambda array: torch.from_numpy(array).unflatten(0, shape))
     return tensors if device.type == "cpu" else tensors.map(lambda tensor: tensor.to(device))

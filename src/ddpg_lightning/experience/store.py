@@ -39,7 +39,8 @@ class Store:
         self.priorities, self.second_buffer = priorities, second_buffer
         scaling.goals = hindsight.places if hindsight else None
         self.logged_steps = 0  # the replay's first
-        self.steps_held = max(1, NUMBERS_HELD // (len(scaling.mean) * simulators))
+        inputs = len(scaling.mean) + replay.layout.stack * replay.layout.pixels
+        self.steps_held = max(1, NUMBERS_HELD // (inputs * simulators))
         self.refusal: InputError | None = None  # of `replay.hindsight=true`, found in mid-run
 
     def add(self, episode: Episode, gamma: float, begins: bool = True) -> None:
@@ -78,7 +79,7 @@ class Store:
         """Adds the episode's new steps to the running statistics."""
         if inputs := episode.inputs[episode.observed :]:
             rewards = episode.rewards[episode.observed :]
-            self.scaling.observe(np.array(inputs), np.array(rewards))
+            self.scaling.observe(self.replay.layout.numbers(np.array(inputs)), np.array(rewards))
             self.scaling.observe_returns(rewards, gamma, episode.terminated)
             for index, cost in enumerate(self.costs):
                 values = np.array(episode.measures[episode.observed :])[:, index]
@@ -99,6 +100,15 @@ class Store:
             chances = np.arange(len(indices)) / len(indices)
             indices = self.hindsight.favour_eventful(indices, self.replay, chances)
         return observations_at(self.replay, indices)
+
+    def spread_frames(self, most: int) -> np.ndarray:
+        """Likewise single frames, with their pixels."""
+        replay, size = self.replay, self.replay.layout.observation_size
+        if not replay.layout.pixels:
+            return self.spread_observations(most)[:, -size:]
+        return np.hstack(
+            [replay.steps.take(x, replay.spread(most)) for x in ("observation", "pixels")]
+        )
 
     def step_bytes(self, episode_length: int) -> float:
         """The memory that each step of the replay's capacity takes."""

@@ -29,6 +29,9 @@ class Transitions(NamedTuple):
     # [..., action]: 1 for each option that an action mask allows, and else 0.
     masks: Any = None
     next_masks: Any = None
+    # [..., pixels], as bytes. The observations then hold only the numbers.
+    images: Any = None
+    next_images: Any = None
 
     def map(self, function: Callable[[Any], Any]) -> "Transitions":
         """The function's result for each column that is present."""

@@ -55,7 +55,7 @@ class Tuning:
         """It reads the replay only if that has changed."""
         store, rules, actions = self.store, self.collector.rules, self.collector.simulator.actions
         if self.measured_at != (now := (store.replay.steps.added, bool(store.hindsight))):
-            sizes = rules.memory.input_size, actions.size, actions.is_continuous
+            sizes = len(store.scaling.mean), actions.size, actions.is_continuous
             task = RunStatistics(*sizes, bool(store.hindsight), bool(rules.teacher))
             self.measured_at, self.measured = now, measure(task, store.replay, store.hindsight)
         return self.measured._replace(rewards_are_costs=store.scaling.rewards_are_costs)

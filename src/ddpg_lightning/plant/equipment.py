@@ -34,6 +34,8 @@ def open_equipment(config: Config) -> Simulator:
     with closed_on_error(simulator := Simulator(env, is_traced=True, guarding=guarding)):
         parts = [leaf for _, leaf in simulator.observations.leaves]
         are_boxes = all(isinstance(each, spaces.Box) for each in [*parts, simulator.actions.space])
+        if simulator.observations.images:
+            raise InputError("env.real fits a model, which cannot predict images. Observe numbers.")
         if not are_boxes or simulator.actions.limits()[2]:
             raise InputError(
                 "env.real needs observations made of Boxes, and a Box of floats to act"

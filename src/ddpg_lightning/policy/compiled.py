@@ -20,11 +20,14 @@ from ddpg_lightning.policy.operations import GELU_A, GELU_B, Actor, Operation, n
 KINDS = (
     *("linear", "layer_norm", "rms_norm", "scale", "append", "add", "multiply", "recall"),
     *("relu", "leaky_relu", "elu", "silu", "gelu", "gelu_tanh", "mish", "softplus", "sigmoid"),
-    *("hardswish", "tanh"),
+    *("hardswish", "tanh", "convolution"),
 )
 LINEAR, LAYER_NORM, RMS_NORM, SCALE, APPEND, ADD, MULTIPLY, RECALL = range(8)
 RELU, LEAKY_RELU, ELU, SILU, GELU, GELU_TANH, MISH, SOFTPLUS, SIGMOID, HARDSWISH = range(8, 18)
-ROW = 5  # kind, inputs, outputs, where its arrays start, where the input of `source` starts
+CONVOLUTION = KINDS.index("convolution")
+# Kind, inputs, outputs, where its arrays start, where the input of `source` starts, and a
+# convolution's inputs and outputs for each patch.
+ROW = 7
 
 
 class Layout(NamedTuple):
@@ -70,6 +73,7 @@ def layout_of(operations: list[Operation]) -> Layout:
     rows, offset = [], 0
     for index, (kind, arrays, source) in enumerate(operations[1:], 1):
         rows.append([KINDS.index(kind), *sizes[index : index + 2], offset, starts[source or 0]])
+        rows[-1] += arrays[0].shape if kind == "convolution" else (0, 0)
         offset += sum(array.size for array in arrays)
     return Layout(np.array(rows, np.int64), starts[-1], sizes[-1])
 
@@ -91,6 +95,8 @@ def act(count: int, table: Integers, weights: Floats, values: Doubles, action: F
         arrays, earlier, y = weights + row[3], values + row[4], x + inputs
         if kind == LINEAR:
             linear(x, inputs, arrays, y, outputs)
+        elif kind == CONVOLUTION:
+            convolution(x, row[5], arrays, y, row[6], outputs // row[6])
         elif kind == LAYER_NORM:
             layer_norm(x, arrays, y, outputs)
         elif kind == RMS_NORM:
@@ -121,6 +127,20 @@ def linear(x: Doubles, inputs: int, weights: Floats, y: Doubles, outputs: int) -
         if value != 0:  # as half are after a ReLU
             for j in range(outputs):
                 y[j] += value * row[j]
+
+
+@kernel
+def convolution(
+    x: Doubles, inputs: int, weights: Floats, y: Doubles, outputs: int, patches: int
+) -> None:
+    for patch in range(patches):
+        out, places = y + patch * outputs, weights + ((inputs + 1) * outputs + patch * inputs)
+        for j in range(outputs):
+            out[j] = weights[inputs * outputs + j]
+        for i in range(inputs):
+            value, row = x[int(places[i])], weights + i * outputs
+            for j in range(outputs):
+                out[j] += value * row[j]
 
 
 @kernel

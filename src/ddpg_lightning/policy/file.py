@@ -140,6 +140,8 @@ def build_policy(description: dict, arrays: dict[str, np.ndarray]) -> Policy:
     )
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise ValueError("its weights are not finite")
+    if any(each.kind == "convolution" and each.arrays[2].min() < 0 for each in operations):
+        raise ValueError("a convolution reads outside its input")
     if policy.vectors(np.zeros(policy.input_size)).shape != (policy.actions.size,):
         raise ValueError("its operations do not fit its action space")
     policy.distance(np.zeros(policy.observations.size))  # which fails if it does not fit

@@ -5,6 +5,7 @@ the observation. A state has the steps left for the held vector, that vector, an
 frames, oldest first. It is all zeros when an episode begins.
 """
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -33,7 +34,9 @@ class PolicyMemory:
     ) -> None:
         rules = config.guard
         self.guard = Guard(rules, observations, actions, names, action_names) if rules else None
-        self.config, self.actions = config, actions
+        if config.stack == 1 and not all(image.is_stacked for image in observations.images):
+            config = dataclasses.replace(config, stack=2)  # one image shows no movement
+        self.config, self.actions, self.pixels = config, actions, observations.pixels
         self.pairs = tracked_pairs(config.track, observations, names)
         self.integral_bounds = np.ones(len(self.pairs))
         self.moves = largest_moves(config.max_move, actions) if config.max_move else None

@@ -36,6 +36,14 @@ def linear(x: np.ndarray, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
     return y
 
 
+def convolution(
+    x: np.ndarray, weight: np.ndarray, bias: np.ndarray, patches: np.ndarray
+) -> np.ndarray:
+    """`linear` of each patch of x, one after another. `patches` is [patch, input]: places in x."""
+    y = linear(x.take(patches.astype(int), axis=-1), weight, bias)
+    return y.reshape(*x.shape[:-1], len(patches) * len(bias))
+
+
 def layer_norm(
     x: np.ndarray, gain: np.ndarray, shift: np.ndarray, epsilon: np.ndarray
 ) -> np.ndarray:
@@ -74,6 +82,7 @@ GELU_B = 0.044715 * GELU_A
 FUNCTIONS: dict[str, Callable[..., np.ndarray]] = {
     "affine": affine,
     "linear": linear,
+    "convolution": convolution,
     "layer_norm": layer_norm,
     "rms_norm": rms_norm,
     "scale": lambda x, gain, shift: x * gain + shift,
@@ -112,6 +121,8 @@ def widths(operations: Sequence[Operation], input_size: int) -> list[int]:
     for kind, arrays, source in operations:
         if source is not None:
             sizes.append(sizes[source] + (sizes[-1] if kind == "append" else 0))
+        elif kind == "convolution":
+            sizes.append(len(arrays[1]) * len(arrays[2]))
         else:
             sizes.append(len(arrays[1]) if kind == "linear" else sizes[-1])
     return sizes

@@ -30,7 +30,7 @@ FALLBACK_REMEDY = "Pass your controller, as in load_policy(path, fallback=contro
 
 
 class Seen(NamedTuple):
-    """Of the flat observations of training."""
+    """Of the flat observations of training. The range is that of their numbers, with no pixels."""
 
     low: np.ndarray
     high: np.ndarray
@@ -64,7 +64,8 @@ class Policy:
         self.memory = PolicyMemory(self.config, self.observations, self.actions, *names)
         self.guard = self.memory.guard
         # With no good episode on record, the ranges of training stand in.
-        ranges = region_of_ranges(*self.seen[:2], self.observations.dtype) if self.seen else ()
+        seen = self.seen if self.observations.numbers else None
+        ranges = region_of_ranges(*seen[:2], self.observations.dtype) if seen else ()
         self.region = self.familiar or ranges
         self.offsets = numpy_actor(self.region)
         if self.integral_bounds is not None:
@@ -122,8 +123,9 @@ class Policy:
 
     def distance(self, flat: np.ndarray) -> np.ndarray:
         """From the middle of the familiar observations, whose edge is at 1."""
+        numbers = flat[..., : self.observations.numbers]
         with np.errstate(all="ignore"):
-            return np.abs(self.offsets(flat)).max(axis=-1) if self.region else 0 * flat[..., 0]
+            return np.abs(self.offsets(numbers)).max(axis=-1) if self.region else 0 * flat[..., 0]
 
     def flatten(
         self, observation: Any, mask: Any = None, must_be_usable: bool = True
@@ -136,7 +138,7 @@ class Policy:
         try:
             flat = self.observations.flatten_any(observation, marks_invalid=not must_be_usable)
             if size:
-                flat = np.concatenate([flat, flags_of(mask, (*flat.shape[:-1], size))], axis=-1)
+                flat = self.observations.with_mask(flat, flags_of(mask, (*flat.shape[:-1], size)))
             elif self.mask and mask is not None:  # it narrows the one in the observation
                 flags = flat[..., self.mask.columns(flat.shape[-1])]
                 flags *= flags_of(mask, flags.shape)

@@ -81,9 +81,10 @@ def start_from(source: str, agent: Agent, config: Config) -> RewardSizeCheck:
         load_networks(agent, checkpoint["state_dict"])
     load_actor(policy, agent, config)  # in place of the checkpoint's, which is the latest
     if config.scaling.observations:
-        centre, scale = policy.operations[0].arrays
+        centre, scale = map(dataset.store.replay.layout.numbers, policy.operations[0].arrays)
         scaling.adopt(centre, scale, scaling.count or ASSUMED_OBSERVATIONS)
-    if policy.seen:  # for the policy file, should the starting policy stay the best
+    # For the policy file, should the starting policy stay the best.
+    if policy.seen and policy.observations.numbers:
         low, high = (each[-len(policy.seen.low) :] for each in (scaling.low, scaling.high))
         low[:], high[:] = np.minimum(low, policy.seen.low), np.maximum(high, policy.seen.high)
     return check
@@ -91,7 +92,8 @@ def start_from(source: str, agent: Agent, config: Config) -> RewardSizeCheck:
 
 def load_actor(policy: Policy, agent: Agent, config: Config) -> None:
     (centre, scale), operations = policy.operations[0].arrays, unchain(policy.operations)
-    is_scaled = bool(centre.any() or (scale != 1).any())
+    operations, is_scaled = agent.load_encoder(operations), bool(centre.any() or (scale != 1).any())
+    is_scaled |= config.scaling.observations and not len(agent.dataset.scaling.mean)
     actors = [network for name, network in agent.named_children() if name in ACTORS]
     reader = ActorReader(actors[0], agent.dataset.input_size)
     if is_scaled != config.scaling.observations or not all(

@@ -3,13 +3,17 @@
 import logging
 import math
 
+from ddpg_lightning.agent.image_encoder import PATCH
 from ddpg_lightning.agent.networks import mlp
 from ddpg_lightning.config.loading import preset_of
 from ddpg_lightning.config.schema import Config
+from ddpg_lightning.engine.eager import SLOTS
+from ddpg_lightning.envs.spaces.images import REDUCED_SIDE, SMALLEST_SIDE
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.experience.collector import OVERRUN_STEPS
 from ddpg_lightning.experience.dataset import ExperienceDataset
 from ddpg_lightning.experience.recipe import Hyperparameters
+from ddpg_lightning.experience.replay import Layout
 from ddpg_lightning.storage.memory import memory_left
 
 log = logging.getLogger(__name__)
@@ -22,6 +26,7 @@ SMALLEST_REPLAY = 1000
 COPIES_OF_A_WEIGHT = 10
 # Recording an update holds more, for a moment: of a weight, and of a sample's value in a unit.
 RECORDED_COPIES_OF_A_WEIGHT, RECORDED_COPIES_OF_A_VALUE = 15, 55
+IF_FLATTENED = " If the observation is a flattened image, give it in its own shape, as uint8."
 
 
 def learner_bytes(config: Config, values: Hyperparameters, inputs: int, actions: int) -> float:
@@ -49,6 +54,15 @@ def learner_bytes(config: Config, values: Hyperparameters, inputs: int, actions:
     return 4 * floats
 
 
+def image_bytes(config: Config, layout: Layout) -> float:
+    """A block's images, their whitened patches, and the covariance that the whitening needs."""
+    pixels, rows = layout.stack * layout.pixels, max(SLOTS, config.soft_update.every)
+    return (
+        6 * rows * config.replay.batch_size * pixels
+        + 32 * (PATCH**2 * pixels / REDUCED_SIDE**2) ** 2
+    )
+
+
 def most_steps_stored(config: Config, time_limit: int | None) -> float:
     at_once = config.env.workers or 1
     by_steps = (config.stop.max_steps or math.inf) + at_once * min(
@@ -67,11 +81,18 @@ def fit_in_memory(config: Config, dataset: ExperienceDataset, steps_held: int) -
     learner = learner_bytes(
         config, dataset.hyperparameters, dataset.input_size, dataset.action_size
     )
-    if learner > left:
+    if (images := image_bytes(config, dataset.store.replay.layout)) > left:
+        raise InputError(
+            f"the images need {images / 1e9:,.1f} GB of memory, and {left / 1e9:,.1f} GB is left. "
+            "Observe fewer images or channels, or lower policy.stack or replay.batch_size."
+        )
+    if (learner := learner + images) > left:
         raise InputError(
             f"the networks and a block of updates need {learner / 1e9:,.1f} GB of memory, and "
             f"{left / 1e9:,.1f} GB is left. Lower network.hidden, critics.count, "
             "replay.batch_size or soft_update.every."
+            + IF_FLATTENED
+            * (dataset.input_size >= SMALLEST_SIDE**2)
         )
     store, time_limit = dataset.store, dataset.collector.simulator.time_limit
     capacity, step_bytes = store.replay.capacity, store.step_bytes(time_limit or 20)

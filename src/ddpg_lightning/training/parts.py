@@ -8,6 +8,7 @@ import numpy as np
 
 from ddpg_lightning.agent.base import Agent
 from ddpg_lightning.agent.heads import CategoricalHead, CompressedHead, ValueHead
+from ddpg_lightning.agent.image_agent import ImageAgent
 from ddpg_lightning.agent.intel_ac.module import IntelAgent
 from ddpg_lightning.agent.learned_loss import LearnedConsensusLoss
 from ddpg_lightning.agent.losses import ActorLoss, CriticLoss
@@ -22,7 +23,7 @@ from ddpg_lightning.config.plugins import build_part
 from ddpg_lightning.config.schema import Config, LossConfig, ReplayConfig
 from ddpg_lightning.config.unused_keys import warn_of_keys_that_intel_ac_ignores
 from ddpg_lightning.envs.spaces.masks import WITHOUT_MASKS
-from ddpg_lightning.errors import InputError
+from ddpg_lightning.errors import InputError, closed_on_error
 from ddpg_lightning.experience.dataset import ExperienceDataset
 from ddpg_lightning.experience.recipe import Settings
 from ddpg_lightning.experience.replay import Layout, RecentReplay, Replay
@@ -56,6 +57,9 @@ def build_dataset(config: Config) -> ExperienceDataset:
         has_logs=bool(config.data.files) and not learns_from_logs(config),
         settings=settings_of(config),
     )
+    if dataset.store.replay.layout.pixels:
+        with closed_on_error(dataset):
+            refuse_with_images(config)
     threshold = config.stop.threshold
     dataset.scaling.reward_goal = (
         threshold if isinstance(threshold, float) else dataset.collector.simulator.threshold
@@ -124,6 +128,17 @@ def refuse_with_masks(config: Config, guard: Guard | None) -> None:
             raise InputError(f"{name} cannot be used with action masks: {reason}. {WITHOUT_MASKS}")
 
 
+def refuse_with_images(config: Config) -> None:
+    remedies = {
+        "network.shared": config.network.shared and "Use algorithm=robust",
+        "replay.dual": config.replay.dual.enabled and "Set replay.dual.enabled=false",
+        "data": config.data.files and "Imitate the controller that made the logs",
+    }
+    for name, remedy in remedies.items():
+        if remedy:
+            raise InputError(f"{name} cannot be used with images. {remedy}.")
+
+
 def build_agent(config: Config, dataset: ExperienceDataset) -> Agent:
     network, actor, target = config.network, config.actor, config.target
     if dataset.collector.simulator.mask:
@@ -143,7 +158,7 @@ def build_agent(config: Config, dataset: ExperienceDataset) -> Agent:
         )
     values = dataset.hyperparameters
     built_in = BuiltInTarget(target.name, config.ema.share)
-    return DDPGAgent(
+    return (ImageAgent if dataset.store.replay.layout.pixels else DDPGAgent)(
         dataset,
         hidden=network.hidden,
         layer_norm=network.layer_norm,

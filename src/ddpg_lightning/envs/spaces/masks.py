@@ -35,7 +35,7 @@ class ActionMask:
             if path[:1] == (MASK,) and not is_choice(leaf)
         ]
         if isinstance(actions, ChoiceActions) and sum(sizes[n] for n in found) == actions.size:
-            return cls(actions, sum(sizes[found[0] :]))
+            return cls(actions, sum(sizes[found[0] :]) + observations.pixels)
         return None
 
     def columns(self, width: int) -> slice:

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from ddpg_lightning.envs.spaces.images import Image, has_pixels, is_image
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.text import count_of, distinct_names
 
 LEAF_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 CHOICE_SPACES = (spaces.Discrete, spaces.MultiDiscrete)
-SMALLEST_IMAGE_SIDE = 32
 MASK = "action_mask"
 
 
@@ -21,7 +21,8 @@ class ObservationAdapter:
     """Flattens in Gymnasium's order, always into a new float64 array.
 
     An action mask that comes beside the observation is a last leaf, of `mask_size` flags. It is
-    not in `space`, and the caller appends it to what `flatten` gives.
+    not in `space`, and the caller adds it to what `flatten` gives. Images are no leaves: their
+    reduced pixels come last, after all the numbers.
     """
 
     def __init__(self, space: spaces.Space, mask_size: int = 0) -> None:
@@ -30,7 +31,10 @@ class ObservationAdapter:
         for path, leaf in self.leaves:
             refuse_unsupported(name_of(path), leaf)
             refuse_unsaveable_keys(path)
-        self.size = spaces.flatdim(space)
+        self.images = [Image(path, leaf.shape) for path, leaf in self.leaves if is_image(leaf)]
+        self.leaves = [(path, leaf) for path, leaf in self.leaves if not is_image(leaf)]
+        self.pixels = sum(image.size for image in self.images)
+        self.size = sum(spaces.flatdim(leaf) for _, leaf in self.leaves) + self.pixels
         if self.size == 0:
             raise InputError("the observation space is empty. Give it at least one component.")
         # float32 would erase a small signal on a large offset, such as a pressure in pascals.
@@ -39,19 +43,28 @@ class ObservationAdapter:
             for _, leaf in self.leaves
         )
         self.dtype: Any = np.float64 if self.needs_float64 else np.float32
-        self.is_box = isinstance(space, spaces.Box)
+        self.is_box = isinstance(space, spaces.Box) and not self.images
         self.own_leaves, self.own_size = self.leaves, self.size
         if mask_size:
             self.leaves = [*self.leaves, ((MASK,), spaces.MultiBinary(mask_size))]
             self.size += mask_size
+        self.numbers = self.size - self.pixels
 
     def flatten(self, observation: Any) -> np.ndarray:
         """Raises ValueError, naming the part, for an observation that does not fit the space."""
         if self.is_box:
             return flatten_leaf((), self.space, observation)
+        parts = [flatten_leaf(path, x, part_at(path, observation)) for path, x in self.own_leaves]
         return np.concatenate(
-            [flatten_leaf(path, leaf, part_at(path, observation)) for path, leaf in self.own_leaves]
+            [*parts, *(x.reshape(x.shape[-1]) for x in self.reduced(observation))]
         )
+
+    def reduced(self, observations: Any) -> list[np.ndarray]:
+        return [x.reduced(part_at(x.path, observations), name_of(x.path)) for x in self.images]
+
+    def with_mask(self, flat: np.ndarray, flags: np.ndarray) -> np.ndarray:
+        at = self.own_size - self.pixels
+        return np.concatenate([flat[..., :at], flags, flat[..., at:]], axis=-1)
 
     def flatten_any(self, observations: Any, marks_invalid: bool = False) -> np.ndarray:
         """One observation as [size], or a batch as [N, size]. Strict about shapes.
@@ -67,25 +80,39 @@ class ObservationAdapter:
             flatten_strictly(path, leaf, part_at(path, observations), marks_invalid)
             for path, leaf in self.own_leaves
         ]
+        parts += self.reduced(observations)
         if len({part.shape[:-1] for part in parts}) > 1:
+            paths = [path for path, _ in self.own_leaves] + [image.path for image in self.images]
             counts = [
                 f"{name_of(path)} is {f'a batch of {len(part)}' if part.ndim > 1 else 'single'}"
-                for (path, _), part in zip(self.own_leaves, parts, strict=True)
+                for path, part in zip(paths, parts, strict=True)
             ]
             raise ValueError(f"the parts do not make one batch: {', '.join(counts)}")
         return np.concatenate(parts, axis=-1)
 
     def unflatten(self, rows: np.ndarray) -> list[np.ndarray]:
         """Each leaf's batch, in its own shape and dtype."""
-        ends = np.cumsum([spaces.flatdim(leaf) for _, leaf in self.leaves])
+        ends = np.cumsum([spaces.flatdim(leaf) for _, leaf in self.leaves], dtype=int)
         return [
             np.array([spaces.unflatten(leaf, row) for row in part])
-            for (_, leaf), part in zip(self.leaves, np.split(rows, ends[:-1], 1), strict=True)
+            for (_, leaf), part in zip(self.leaves, np.split(rows, ends, 1), strict=False)
         ]
 
+    def by_image(self, pixels: np.ndarray) -> list[np.ndarray]:
+        """[N, pixels] → [N, size] for each image."""
+        return np.split(pixels, np.cumsum([each.size for each in self.images], dtype=int), 1)[:-1]
+
+    def enlarged(self, rows: np.ndarray) -> list[np.ndarray]:
+        """Each image's batch, in its own shape, with the detail that the rows hold."""
+        return list(map(Image.enlarged, self.images, self.by_image(rows[:, self.numbers :])))
+
     def restored(self, flat: np.ndarray) -> Any:
-        """One observation, as the environment gave it."""
-        return spaces.unflatten(self.space, flat[: self.own_size])
+        """One observation, as the environment gave it, but for the detail of its images."""
+        own, images, start = flat[: self.own_size - self.pixels], self.enlarged(flat[None]), 0
+        for _, leaf in leaves(self.space, ()) if images else ():
+            own = np.insert(own, start, images.pop(0).ravel()) if is_image(leaf) else own
+            start += spaces.flatdim(leaf)
+        return spaces.unflatten(self.space, own)
 
     def component_name(self, index: int) -> str:
         for path, leaf in self.leaves:
@@ -93,7 +120,7 @@ class ObservationAdapter:
             if index < size:
                 return name_of(path) + (f"[{index}]" if leaf.shape else "")
             index -= size
-        raise IndexError(index)
+        return "a pixel"
 
     def labels(self, names: Sequence[str | None] = ()) -> dict[str, int | None]:
         """Each component's name, and its place in the flat vector. A choice has no one place."""
@@ -227,11 +254,11 @@ def refuse_unsupported(name: str, space: spaces.Space) -> None:
             f"{name} is a {type(space).__name__} space. Wrap the environment so that it gives "
             "Box, Discrete, MultiDiscrete or MultiBinary values, or a Dict or Tuple of them."
         )
-    if isinstance(space, spaces.Box) and is_image(space):
+    if isinstance(space, spaces.Box) and is_image(space) and not has_pixels(space):
         raise InputError(
-            f"{name} is an image, of shape {space.shape}, and these networks have no "
-            "convolutions. Observe a state vector instead. If it is no image, wrap the "
-            "environment in gymnasium.wrappers.FlattenObservation."
+            f"{name} is an image, of shape {space.shape}, but not of uint8 from 0 to 255. Give it "
+            "as such, with no scaling. If it is no image, wrap the environment in "
+            "gymnasium.wrappers.FlattenObservation."
         )
 
 
@@ -243,10 +270,3 @@ def refuse_unsaveable_keys(path: tuple, whole: str = "observation") -> None:
                 "file cannot hold. Use text as keys"
                 + (", or env.wrappers=FlattenObservation." if whole == "observation" else ".")
             )
-
-
-def is_image(space: spaces.Box) -> bool:
-    if len(space.shape) < 2:
-        return False
-    has_pixels = len(space.shape) > 2 and space.dtype == np.uint8 and space.high.max() == 255
-    return bool(has_pixels) or sorted(space.shape)[-2] >= SMALLEST_IMAGE_SIDE

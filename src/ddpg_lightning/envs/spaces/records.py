@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from ddpg_lightning.envs.spaces.images import has_pixels, is_image
+
 
 def space_to_record(space: Any, with_bounds: bool = True) -> dict[str, Any]:
     """Without its Boxes' bounds and dtypes, a record serves only for comparing."""
@@ -19,6 +21,8 @@ def space_to_record(space: Any, with_bounds: bool = True) -> dict[str, Any]:
         }
     if isinstance(space, spaces.MultiBinary):
         return {"type": "MultiBinary", "shape": [int(size) for size in space.shape]}
+    if isinstance(space, spaces.Box) and is_image(space) and has_pixels(space):
+        return {"type": "Image", "shape": [int(size) for size in space.shape]}
     if isinstance(space, spaces.Box) and not with_bounds:
         return {"type": "Box", "shape": space.shape}
     if isinstance(space, spaces.Box):
@@ -55,6 +59,8 @@ def space_from_record(record: dict[str, Any]) -> spaces.Space:
             return spaces.Tuple([space_from_record(part) for part in items])
         case {"type": "MultiBinary", "shape": shape}:
             return spaces.MultiBinary(shape[0] if len(shape) == 1 else shape)
+        case {"type": "Image", "shape": shape}:
+            return spaces.Box(0, 255, shape, np.uint8)
         case {"type": "Box", "low": low, "high": high, "dtype": dtype}:
             return spaces.Box(np.array(low, dtype), np.array(high, dtype), dtype=dtype)
         case {"type": "Discrete", "n": n, "start": start, "dtype": dtype}:

@@ -22,14 +22,16 @@ $option
 #include "exported.c"
 int main(void)
 {
-    ${prefix}_observation_t observation[${PREFIX}_OBSERVATION_SIZE];
+    ${prefix}_observation_t observation[${PREFIX}_OBSERVATION_SIZE + 1];
     ${prefix}_action_t action[${PREFIX}_ACTION_SIZE] = {0};
     FILE *in = fopen("observations", "rb"), *out = fopen("actions", "wb");
     FILE *held = fopen("held", "wb"), *statuses = fopen("statuses", "wb");
     $declaration
-    while (fread(observation, sizeof observation, 1, in)) {
+    static unsigned char images[$image_bytes + 1];
+    while (fread(observation, sizeof *observation, ${PREFIX}_OBSERVATION_SIZE, in)
+           + fread(images, 1, $image_bytes, in)) {
         int status = ${prefix}_status(observation);
-        if (${prefix}_act($state observation, action) != (status == 2 ? 2 : 0)) return 1;
+        if (${prefix}_act($state $images observation, action) != (status == 2 ? 2 : 0)) return 1;
         fputc(status, statuses);
         fwrite(action, sizeof action, 1, out);
         $write_held
@@ -56,7 +58,7 @@ def run_checked(command: list[str], folder: Path) -> None:
 def components_of(policy: Policy, flat: np.ndarray, dtype: type) -> np.ndarray:
     """The observations as C takes them, with each choice as its number."""
     parts = policy.observations.unflatten(flat)
-    return np.hstack([part.reshape(len(flat), -1).astype(dtype) for part in parts])
+    return np.hstack([x.reshape(len(flat), -1).astype(dtype) for x in [flat[:, :0], *parts]])
 
 
 def run_c(
@@ -65,7 +67,10 @@ def run_c(
     """As one episode."""
     dtypes = DTYPES | {"double": np.float32} if all_float else DTYPES
     observations = components_of(policy, flat, dtypes[observation_type(policy)])
+    images = [each.reshape(len(flat), -1) for each in policy.observations.enlarged(flat)]
     driver = DRIVER.substitute(
+        images="images," if images else "",
+        image_bytes=sum(each.shape[1] for each in images),
         prefix=prefix,
         PREFIX=prefix.upper(),
         option=f"#define {prefix.upper()}_ALL_FLOAT" if all_float else "",
@@ -77,7 +82,9 @@ def run_c(
         folder = Path(name)
         (folder / "exported.c").write_text(source)
         (folder / "driver.c").write_text(driver)
-        observations.tofile(folder / "observations")
+        np.hstack([np.ascontiguousarray(observations).view(np.uint8), *images]).tofile(
+            folder / "observations"
+        )
         program = str(folder / "driver.exe")
         run_checked([compiler, *FLAGS, "driver.c", "-o", program], folder)
         run_checked([program], folder)

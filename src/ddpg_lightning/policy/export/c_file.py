@@ -63,6 +63,16 @@ def policy_to_c(policy: Policy, prefix: str, in_float: FloatCheck) -> str:
     flat = flatten(function, policy)
     parameters = [f"const {prefix}_observation_t *observation", f"{prefix}_action_t *action"]
     notes, state_type = [" ".join(policy.cautions())], ""
+    macros = action_macros(policy, prefix.upper())
+    if images := policy.observations.images:
+        macros.append(
+            f"#define {prefix.upper()}_IMAGES_SIZE {reduce_images(function, policy, flat)}L"
+        )
+        parameters.insert(0, "const unsigned char *images")
+        shapes = zip(input_names(policy)[-len(images) :], images, strict=True)
+        notes.append("images has the bytes of these, one after another, each in row-major order:")
+        notes += [f"  {name}, of shape {image.shape}" for name, image in shapes]
+        notes += ["observation is not read, and may be 0."] * (not policy.observations.numbers)
     if policy.mask:
         notes.append("action_mask is 1 for each allowed option, else 0. With none, it returns 1.")
     if policy.state_size:
@@ -92,7 +102,7 @@ def policy_to_c(policy: Policy, prefix: str, in_float: FloatCheck) -> str:
         notes="".join(f"\n * {commented(note)}" for note in notes if note),
         observation_lines="\n".join(observation_lines(policy)),
         action_lines="\n".join(action_lines(policy)),
-        action_macros="\n".join(action_macros(policy, prefix.upper())),
+        macros="\n".join(macros),
         observation_size=observation_size(policy),
         action_size=len(policy.action_names),
         wide_type=f"{wide_type}\n\n" if uses_double(policy) else "",
@@ -107,7 +117,11 @@ def policy_to_c(policy: Policy, prefix: str, in_float: FloatCheck) -> str:
 
 def status_function(function: Function, policy: Policy) -> str:
     """`Policy.statuses`."""
-    flat, size, macro = flatten(function, policy), policy.observations.size, function.prefix.upper()
+    flat, size, macro = (
+        flatten(function, policy),
+        policy.observations.numbers,
+        function.prefix.upper(),
+    )
     if policy.guard:
         unused = function.array(count := len(policy.guard.low), action_type(policy))
         function.each(count, f"{unused}[i] = 0;")
@@ -165,7 +179,7 @@ def range_text(low: float, high: float, dtype: Any) -> str:
 def observation_lines(policy: Policy) -> list[str]:
     ranges, places = ranges_seen(policy), list(policy.observations.labels().values())
     lines: list[str] = []
-    for name, (_, leaf) in zip(input_names(policy), policy.observations.leaves, strict=True):
+    for name, (_, leaf) in zip(input_names(policy), policy.observations.leaves, strict=False):
         for index in range(size := math.prod(leaf.shape or ())):
             given = dict(enumerate(policy.env.names)).get(len(lines))
             line = f" *   [{len(lines)}] {commented(given or component_labels(name, size)[index])}"
@@ -226,6 +240,18 @@ def flatten(function: Function, policy: Policy) -> str:
     return flat
 
 
+def reduce_images(function: Function, policy: Policy, flat: str) -> int:
+    """`Image.reduced`, into the end of the flat observation. Gives the bytes that it reads."""
+    read, written = 0, policy.observations.numbers
+    for image in policy.observations.images:
+        sizes = function.constant(np.array([*image.small[:0:-1], *image.full[2:0:-1]]), "long")
+        function.each(
+            image.size, f"{flat}[{written} + i] = cell_mean(images + {read}L, {sizes}, i);"
+        )
+        read, written = read + math.prod(image.shape), written + image.size
+    return read
+
+
 def run_actor(function: Function, policy: Policy, inputs: str) -> str:
     """`Policy.vectors`."""
     vector = run_network(function, policy, policy.operations, inputs, policy.input_size)
@@ -249,7 +275,8 @@ def run_network(
             continue
         later = [each.source for each in operations[index + 1 :]]
         is_needed = any(x == value for n, value in enumerate(inputs) if n in later)
-        y = function.array(outputs) if is_needed or kind in ("affine", "linear", "append") else x
+        is_needed |= kind in ("affine", "linear", "convolution", "append")
+        y = function.array(outputs) if is_needed else x
         if source is None:
             apply(function, operation, x, size, y, observation_type(policy))
         elif kind == "append":
@@ -272,6 +299,10 @@ def apply(function: Function, operation: Operation, x: str, size: int, y: str, r
     elif kind == "scale":
         gain, shift = map(function.constant, arrays)
         function.each(size, f"{y}[i] = {x}[i] * {gain}[i] + {shift}[i];")
+    elif kind == "convolution":
+        (inputs, filters), patches = arrays[0].shape, len(arrays[2])
+        constants = ", ".join(map(function.constant, arrays, ("float", "float", "long")))
+        function.lines.append(f"{kind}({x}, {inputs}, {constants}, {y}, {filters}, {patches});")
     elif kind in ("linear", "layer_norm", "rms_norm"):
         outputs = f", {len(arrays[1])}" if kind == "linear" else ""
         constants = ", ".join(map(function.constant, arrays))

@@ -11,12 +11,23 @@ from ddpg_lightning.text import distinct_names
 
 STATE = "state"
 # The kinds of operation whose output an export tests for NaN and infinity.
-CAN_OVERFLOW = ("affine", "linear", "layer_norm", "rms_norm", "scale", "add", "multiply")
+CAN_OVERFLOW = (
+    "affine",
+    "linear",
+    "convolution",
+    "layer_norm",
+    "rms_norm",
+    "scale",
+    "add",
+    "multiply",
+)
 
 
 def input_names(policy: Policy) -> list[str]:
-    """One for each leaf of the observation."""
-    labels = [label_of(path) or "observation" for path, _ in policy.observations.leaves]
+    """One for each leaf of the observation, and then one for each image."""
+    paths = [path for path, _ in policy.observations.leaves]
+    paths += [image.path for image in policy.observations.images]
+    labels = [label_of(path) or "observation" for path in paths]
     return distinct_names(labels, taken=[STATE] if policy.state_size else [])
 
 
@@ -32,7 +43,7 @@ def ranges_seen(policy: Policy) -> dict[str, dict[str, list[float]]]:
     if policy.seen is None:
         return {}
     ranges, start = {}, 0
-    for name, (_, leaf) in zip(input_names(policy), policy.observations.leaves, strict=True):
+    for name, (_, leaf) in zip(input_names(policy), policy.observations.leaves, strict=False):
         columns = slice(start, start := start + spaces.flatdim(leaf))
         low, high = policy.seen.low[columns], policy.seen.high[columns]
         if is_choice(leaf):

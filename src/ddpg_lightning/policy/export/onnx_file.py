@@ -16,6 +16,7 @@ from ddpg_lightning.envs.spaces.actions import (
     CompositeActions,
     DiscreteActions,
 )
+from ddpg_lightning.envs.spaces.images import Image
 from ddpg_lightning.envs.spaces.masks import LEAST_ALLOWED, ActionMask
 from ddpg_lightning.envs.spaces.observations import is_choice, label_of
 from ddpg_lightning.errors import RunError
@@ -51,9 +52,12 @@ def policy_to_onnx(policy: Policy) -> bytes:
     outputs = dict(zip([*range(len(actions.parts)), *OUTPUTS], names, strict=True))
     graph = Graph([*inputs, STATE, *names])
     precise = policy.observations.dtype
-    leaves = dict(zip(inputs, (leaf for _, leaf in policy.observations.leaves), strict=True))
-    flat = graph.joined([flattened(graph, *item, precise) for item in leaves.items()])
+    leaves = dict(zip(inputs, (leaf for _, leaf in policy.observations.leaves), strict=False))
+    images = dict(zip(inputs[len(leaves) :], policy.observations.images, strict=True))
+    numbers = [flattened(graph, *item, precise) for item in leaves.items()]
+    flat = graph.joined(numbers + [reduced(graph, *item, precise) for item in images.items()])
     takes, gives = [batch_of(name, leaf.dtype, leaf.shape) for name, leaf in leaves.items()], []
+    takes += [batch_of(name, np.uint8, image.shape) for name, image in images.items()]
 
     def give(output: object, x: str, dtype: Any, shape: Any) -> None:
         graph("Reshape", graph.cast(x, dtype), integers([-1, *shape]), name=outputs[output])
@@ -86,7 +90,7 @@ def policy_to_onnx(policy: Policy) -> bytes:
             stacked = graph.columns(state, first_stacked, policy.state_size)
             state = graph.joined([graph.columns(state, 0, 1), held, stacked])
     if policy.region:
-        offsets = graph("Abs", network(graph, policy.region, flat, precise))
+        offsets = graph("Abs", network(graph, policy.region, graph.joined(numbers), precise))
         is_inside = graph.cast(graph("LessOrEqual", offsets, np.float32(1)), np.float32)
         is_unfamiliar = graph("Not", graph.cast(graph("ReduceMin", is_inside, axes=[1]), bool))
     status = graph("Where", is_unfamiliar, *integers([Status.UNFAMILIAR, Status.OK]))
@@ -143,6 +147,20 @@ def flattened(graph: Graph, name: str, leaf: Any, precise: Any) -> str:
     return x
 
 
+def reduced(graph: Graph, name: str, image: Image, precise: Any) -> str:
+    """`Image.reduced`, as differences of running sums, in integers."""
+    x = graph.cast(graph("Reshape", name, integers([-1, *image.full[1:]])), np.int64)
+    for axis, edges in (1, image.rows), (2, image.columns):
+        sums = graph("CumSum", x, integers(axis))
+        ends, starts = (
+            graph("Gather", each, integers(at), axis=axis)
+            for each, at in [(sums, edges[1:] - 1), (graph("Sub", sums, x), edges[:-1])]
+        )
+        x = graph("Sub", ends, starts)
+    x = graph("Div", graph("Add", x, integers(image.areas // 2)), integers(image.areas))
+    return graph.cast(graph("Reshape", x, integers([-1, image.size])), precise)
+
+
 def allowed_by(graph: Graph, mask: ActionMask, x: str, width: int, precise: Any) -> str:
     columns = mask.columns(width)
     return graph("Greater", graph.columns(x, columns.start, columns.stop), precise(0.5))
@@ -179,6 +197,11 @@ def network(graph: Graph, operations: Sequence[Operation], x: str, precise: Any)
     return x
 
 
+def convolution(graph: Graph, x: str, weight: Any, bias: Any, patches: np.ndarray) -> str:
+    y = graph("Add", graph("MatMul", graph("Gather", x, patches, axis=1), weight), bias)
+    return graph("Flatten", y)
+
+
 def rms_norm(graph: Graph, x: str, gain: np.ndarray, epsilon: np.ndarray) -> str:
     mean_square = graph("ReduceMean", graph("Mul", x, x), axes=[1])
     return graph("Mul", graph("Div", x, graph("Sqrt", graph("Add", mean_square, epsilon))), gain)
@@ -197,6 +220,7 @@ def gelu_tanh(graph: Graph, x: str) -> str:
 # By kind: ONNX's own operator, or a function that adds several to the graph.
 OPERATORS: dict[str, str | Callable[..., str]] = {
     "linear": "Gemm",
+    "convolution": convolution,
     "layer_norm": lambda graph, x, gain, shift, epsilon: graph(
         "LayerNormalization", x, gain, shift, epsilon=epsilon.item()
     ),
@@ -286,7 +310,8 @@ def actions_of(graph: Graph, adapter: ActionAdapter, vectors: str) -> str:
 def run_onnx(content: bytes, policy: Policy, flat: np.ndarray) -> Output:
     """As one batch, or as one episode if the policy remembers."""
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    batch = dict(zip(input_names(policy), policy.observations.unflatten(flat), strict=True))
+    parts = policy.observations.unflatten(flat) + policy.observations.enlarged(flat)
+    batch = dict(zip(input_names(policy), parts, strict=True))
     count = len(policy.actions.parts)
 
     def run(inputs: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

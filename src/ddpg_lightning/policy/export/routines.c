@@ -23,6 +23,35 @@ static void linear(const float *x, int inputs, const float *weight, const float 
         for (j = 0; j < outputs; j++) y[j] += x[i] * *weight++;
 }
 
+/* part: convolution */
+static void convolution(const float *x, int inputs, const float *weight, const float *bias,
+                        const long *places, float *y, int outputs, int patches)
+{
+    int i, j;
+    for (; patches > 0; patches--, y += outputs) {
+        const float *next = weight;
+        for (j = 0; j < outputs; j++) y[j] = bias[j];
+        for (i = 0; i < inputs; i++, places++)
+            for (j = 0; j < outputs; j++) y[j] += x[*places] * *next++;
+    }
+}
+
+/* part: cell_mean */
+/* Pixel `at` of the reduced image. `sizes` are its channels after the sides, its width and its
+ * height, and then the width and the height of the full one. */
+static float cell_mean(const unsigned char *image, const long *sizes, long at)
+{
+    long inner = sizes[0], cell = at / inner, x, y, sum = 0;
+    long column = cell % sizes[1], row = cell / sizes[1] % sizes[2];
+    long left = column * sizes[3] / sizes[1], right = (column + 1) * sizes[3] / sizes[1];
+    long top = row * sizes[4] / sizes[2], bottom = (row + 1) * sizes[4] / sizes[2];
+    long area = (right - left) * (bottom - top);
+    image += cell / sizes[1] / sizes[2] * sizes[3] * sizes[4] * inner + at % inner;
+    for (y = top; y < bottom; y++)
+        for (x = left; x < right; x++) sum += image[(y * sizes[3] + x) * inner];
+    return (float)((sum + area / 2) / area);
+}
+
 /* part: inverse_root */
 static float inverse_root(float x)
 {

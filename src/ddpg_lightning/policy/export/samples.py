@@ -60,7 +60,10 @@ def drawn_samples(policy: Policy) -> np.ndarray:
     if policy.seen:
         low, high = policy.seen.low, policy.seen.high
     else:
-        centre, scale = (each[-policy.observations.size :] for each in policy.operations[0].arrays)
+        centre, scale = (
+            each[-policy.observations.size :][: policy.observations.numbers]
+            for each in policy.operations[0].arrays
+        )
         deviation = 1 / np.where(scale > 0, scale, 1)
         low, high = centre - deviation, centre + deviation
     rng, start = np.random.default_rng(0), 0
@@ -73,6 +76,7 @@ def drawn_samples(policy: Policy) -> np.ndarray:
         else:
             rounded = columns if np.issubdtype(leaf.dtype, np.floating) else columns.round()
             columns[:] = rounded.astype(leaf.dtype)
+    samples = np.hstack([samples, rng.integers(256, size=(DRAWN, policy.observations.pixels))])
     if mask := policy.mask:
-        samples[mask.is_empty(samples), mask.columns(len(low))] = 1
+        samples[mask.is_empty(samples), mask.columns(samples.shape[1])] = 1
     return samples

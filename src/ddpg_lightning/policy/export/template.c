@@ -16,7 +16,7 @@ $action_lines
 
 #define ${PREFIX}_OBSERVATION_SIZE $observation_size
 #define ${PREFIX}_ACTION_SIZE $action_size
-$action_macros
+$macros
 
 #define ${PREFIX}_OK 0
 #define ${PREFIX}_INVALID 1
