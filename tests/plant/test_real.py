@@ -11,7 +11,7 @@ from ddpg_lightning import InputError, RunError, load_config, load_policy, resum
 from ddpg_lightning.config.bounds import Bound
 from ddpg_lightning.config.schema import EnvConfig
 from ddpg_lightning.errors import Interrupted
-from ddpg_lightning.plant import evidence
+from ddpg_lightning.plant import evidence, schedule
 from ddpg_lightning.plant.recording import record_from_files
 from ddpg_lightning.plant.step_log import StepLog
 from ddpg_lightning.training import candidates, real
@@ -70,7 +70,7 @@ def test_a_better_policy_is_proved_and_a_worse_one_is_withdrawn(command, monkeyp
     summary, _ = resume("run", ["stop.max_steps=345"], progress=False)
     assert summary["real"]["verdicts"][1].startswith("withdrawn, since an episode fell")
     tried = rows("run/episodes.csv")[-1]
-    assert (tried["policy"], summary["stop_reason"], summary["steps"]) == (2, real.NO_ROOM, 325)
+    assert (tried["policy"], summary["stop_reason"], summary["steps"]) == (2, schedule.NO_ROOM, 325)
     assert tried["return"] > -12  # a valve left open costs 30 and more
     assert Path("run/policy.safetensors").read_bytes() == saved
     assert Rig.events == ["built", "closed"] * 2
