@@ -183,15 +183,12 @@ def latest_series(dataset: ExperienceDataset, with_rewards: bool = False) -> Ser
     if len(replay) < FEWEST_STEPS or size > MOST_COMPONENTS or replay.layout.pixels:
         return None
     indices = latest_indices(dataset)
-    frames, actions, rewards, numbers = (
-        replay.steps.take(name, indices) for name in ("observation", "action", "reward", "episode")
-    )
-    ranks, episodes = np.sort(rewards).searchsorted(rewards), []  # a rare disaster drowns none
-    for rows in np.split(np.arange(len(indices)), np.flatnonzero(np.diff(numbers)) + 1):
-        last = replay.episodes.take("last_observation", numbers[rows[-1:]].astype(np.int64))
-        seen = np.vstack([frames[rows], last])[:, context:]
-        if with_rewards:
-            episodes.append((np.column_stack([seen, np.append(0, ranks[rows])]), actions[rows]))
+    ordered, episodes = np.sort(replay.steps.take("reward", indices)), []
+    for rows, frames in replay.episodes_in(indices):
+        seen, actions = frames[:, context:], replay.steps.take("action", rows)
+        if with_rewards:  # as ranks, so that a rare disaster drowns no other
+            ranks = ordered.searchsorted(replay.steps.take("reward", rows))
+            episodes.append((np.column_stack([seen, np.append(0, ranks)]), actions))
         else:
-            episodes.append((seen, np.hstack([actions[rows], frames[rows, :context]])))
+            episodes.append((seen, np.hstack([actions, frames[:-1, :context]])))
     return Series(episodes)

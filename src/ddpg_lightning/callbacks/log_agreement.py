@@ -42,8 +42,8 @@ class LogAgreement(pl.Callback):
         labels = collector.simulator.observations.labels(collector.env.names)
         context = collector.memory.context_size
         names = {context + place: name for name, place in labels.items() if place is not None}
-        own = episodes_in(replay, max(logged, replay.oldest), replay.steps.added)
-        logs = episodes_in(replay, replay.oldest, logged)
+        own = latest_episodes(replay, max(logged, replay.oldest), replay.steps.added)
+        logs = latest_episodes(replay, replay.oldest, logged)
         found = disagreement(own, logs, names) if own and logs else None
         self.caution = f"THE LOGS DISAGREE WITH THE SIMULATOR: {found}." if found else ""
 
@@ -54,12 +54,11 @@ class LogAgreement(pl.Callback):
         vars(self).update(state)
 
 
-def episodes_in(replay: Replay, start: int, stop: int) -> list[Episode]:
+def latest_episodes(replay: Replay, start: int, stop: int) -> list[Episode]:
     """The frames and actions of the latest steps in this span, each episode without its last."""
-    indices = np.arange(max(start, stop - MOST_STEPS), stop)
-    cuts = np.flatnonzero(np.diff(replay.steps.take("episode", indices))) + 1
+    episodes = replay.episodes_in(np.arange(max(start, stop - MOST_STEPS), stop))
     return [
-        (replay.steps.take("observation", each), replay.steps.take("action", each[:-1]))
-        for each in np.split(indices, cuts)
-        if len(each) > 1
+        (frames[:-1], replay.steps.take("action", rows[:-1]))
+        for rows, frames in episodes
+        if len(rows) > 1
     ]

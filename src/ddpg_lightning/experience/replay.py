@@ -4,6 +4,7 @@ A subclass changes which steps are drawn. `sampling.py` makes transitions of the
 """
 
 import functools
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -92,6 +93,17 @@ class Replay:
         if len(self) <= most:
             return self.indices(np.arange(len(self)))
         return self.indices(golden_fractions(most) * len(self))
+
+    def episodes_in(self, indices: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Cuts consecutive indices, which stop where an episode does, into episodes.
+
+        Yields the indices of each, and its observations with the one that followed them.
+        """
+        numbers = self.steps.take("episode", indices).astype(np.int64)
+        for number in np.unique(numbers):
+            own = indices[numbers == number]
+            last = self.episodes.take("last_observation", np.array([number]))
+            yield own, np.vstack([self.steps.take("observation", own), last])
 
     def add(
         self,
