@@ -1,5 +1,6 @@
 """What summary.json says of a run."""
 
+import functools
 import importlib.metadata
 import platform
 from typing import Any
@@ -11,12 +12,13 @@ from ddpg_lightning.training.cautions import cautions
 from ddpg_lightning.versions import VERSIONS
 
 PACKAGES = ("ddpg-lightning", "torch", "pytorch-lightning", "gymnasium", "numpy", "numba")
+version_of = functools.cache(importlib.metadata.version)
 
 
 def summarise(parts: Parts, stop_reason: str | None) -> dict[str, Any]:
     dataset, threshold_stop, config = parts.dataset, parts.threshold_stop, parts.config
     history = parts.evaluation.history
-    versions = {name: importlib.metadata.version(name) for name in PACKAGES}
+    versions = {name: version_of(name) for name in PACKAGES}
     cause = parts.diagnosis.cause(parts.agent) if stop_reason == parts.budget_stop.spent else None
     return {
         "version": VERSIONS["summary"],

@@ -14,6 +14,7 @@ from ddpg_lightning.config.yaml_text import dump_yaml, parse_yaml
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.policy.withheld import WITHHELD, replaced
 from ddpg_lightning.storage.atomic import write_atomically
+from ddpg_lightning.storage.events import EventFile
 from ddpg_lightning.storage.run_folder import RunFolder
 
 # By default W&B uploads the command line and all that is printed, and either may hold arguments.
@@ -22,6 +23,8 @@ MLFLOW_LONGEST_VALUE = 250  # where Lightning cuts one
 
 
 def log_config(logger: Logger, config: Config) -> None:
+    if isinstance(logger, EventFile):  # which shows the whole config as text
+        return
     # Through text, so that the loggers get names alone, and no code that was passed.
     values = parse_yaml(dump_yaml({key: value_at(config, key) for key in KEYS}), "config")
     values = {key: without_secrets(key, value) for key, value in values.items()}
