@@ -163,7 +163,7 @@ def hidden_state(dataset: ExperienceDataset, is_stuck: bool) -> Cause | None:
     text = (
         f"the observation hides part of the state: the past helps to predict it. The last "
         f"{history} steps divide a model's error by {factor:.0f}. Observe what is missing, such as "
-        f"a speed, or train anew with policy.stack={history} policy.past_actions=true."
+        f"a speed, or start a new run with policy.stack={history} policy.past_actions=true."
     )
     return Cause("hidden_state", text)
 
