@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from ddpg_lightning.storage.checkpoint import read_checkpoint
-from tests.helpers import assert_carried_on, files, rows, wait_for_episodes
+from tests.helpers import IDLE, assert_carried_on, files, rows, wait_for_episodes
 
 FAULTY = ["env.id=tests.toys:Faulty", "checkpoint.every_seconds=0", "run_dir=run"]
 FAULTY += ["evaluation={episodes: 1, every_steps: 1000}"]
@@ -24,7 +24,8 @@ FAULTY += ["evaluation={episodes: 1, every_steps: 1000}"]
     ],
 )
 def test_a_failing_environment_is_placed_and_the_run_resumes(command, small_config, fault, message):
-    code, _, err = command("train", small_config, *FAULTY, f"env.kwargs.fault={fault}")
+    settings = f"env.kwargs.fault={fault}", *(() if fault == "raise" else IDLE)
+    code, _, err = command("train", small_config, *FAULTY, *settings)
     assert code == 1
     assert f"{message}, at step 7 of training episode 5" in err
     assert "The last checkpoint is at episode 4" in err
@@ -45,9 +46,9 @@ def test_a_loss_that_is_not_finite_ends_the_run(command, small_config, backend):
     assert all(tensor.isfinite().all() for tensor in weights.values())
 
 
-def test_a_disk_that_fills_up_keeps_the_last_checkpoint(command, small_config):
-    command("train", small_config, "run_dir=whole", "stop.max_episodes=20")
-    command("train", small_config, "run_dir=run")
+def test_a_disk_that_fills_up_keeps_the_last_checkpoint(command, trained):
+    trained("stop.max_episodes=20", name="whole")
+    trained()
     before, usual = files("run")["last.ckpt"], resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) // 2, usual[1]))
     try:
@@ -103,8 +104,8 @@ def add_code(path):
         (Path.unlink, "last.ckpt"),
     ],
 )
-def test_a_bad_checkpoint_is_refused_and_left_alone(command, small_config, spoil, message):
-    command("train", small_config, "run_dir=run")
+def test_a_bad_checkpoint_is_refused_and_left_alone(command, trained, spoil, message):
+    trained()
     spoil(Path("run/last.ckpt"))
     before = files("run")
     for arguments in (

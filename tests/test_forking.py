@@ -23,6 +23,11 @@ def test_a_process_forked_right_after_a_run_trains(start, here, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     monkeypatch.setenv("OMP_WAIT_POLICY", "passive")  # or they spin against other tests
     Path("forking.py").write_text(TRAIN_THEN_FORK)
-    settings = "backend=torch", "threads=2", "network.hidden=[256, 256]", "updates.per_step=0.1"
+    settings = (
+        "backend=torch",
+        "threads=2",
+        "network.hidden=[256, 256]",
+        "updates={per_step: 0.1, per_episode: 0}",
+    )
     out, err = start(here / "forking.py", *small(*settings, "stop.max_episodes=5")).communicate()
     assert out.split() == ["5", "0"], err

@@ -9,7 +9,15 @@ import pytest
 import torch
 
 from ddpg_lightning import InputError, load_policy, resume
-from tests.helpers import assert_carried_on, assert_same_training, files, fit, rows, small_parts
+from tests.helpers import (
+    IDLE,
+    assert_carried_on,
+    assert_same_training,
+    files,
+    fit,
+    rows,
+    small_parts,
+)
 from tests.toys import Metered
 
 METERED = "env.id=tests.toys:Metered"
@@ -95,7 +103,7 @@ def test_resuming_refuses_a_changed_config_or_simulator(old, command):
 
 @pytest.mark.parametrize("env", ["Unseeded", "OneOfAKind"])
 def test_a_simulator_that_never_repeats_still_resumes(train_small, env):
-    run = train_small(f"env.id=tests.toys:{env}").run_dir
+    run = train_small(f"env.id=tests.toys:{env}", *IDLE).run_dir
     assert resume(run, ["stop.max_episodes=11"]).summary["episodes"] == 11
 
 

@@ -21,10 +21,21 @@ from ddpg_lightning import (
     resume,
     train,
 )
-from tests.helpers import ROOT, SMALL, assert_same_run, curves, fit, rows, small, small_parts
+from tests.helpers import (
+    BRIEF,
+    IDLE,
+    ROOT,
+    SMALL,
+    assert_same_run,
+    curves,
+    fit,
+    rows,
+    small,
+    small_parts,
+)
 from tests.toys import Generous, Metered, Reach, Tiring
 
-SETTINGS = [each for each in SMALL if not each.startswith("env.id")]
+SETTINGS = [each for each in small(*IDLE) if not each.startswith("env.id")]
 
 
 class Talkative(pl.Callback):
@@ -58,7 +69,7 @@ def test_a_users_callback_may_stop_a_run(here):
 
 
 def test_a_key_adds_a_logger_which_gets_the_config(command, small_config):
-    assert command("train", small_config, "logger=csv", "gamma=0.9", "run_dir=run").code == 0
+    assert command("train", small_config, "logger=csv", "gamma=0.9", BRIEF, "run_dir=run").code == 0
     assert "\ngamma: 0.9\n" in Path("run/metrics/version_0/hparams.yaml").read_text()
     assert "train/return" in Path("run/metrics/version_0/metrics.csv").read_text()
 
@@ -121,6 +132,6 @@ def test_the_parts_log_and_repeat_with_no_config(here):
 
 
 def test_callbacks_and_loggers_come_in_lightnings_forms(here):
-    assert train(SMALL, callbacks=Talkative(), logger=True, progress=False).summary["steps"] == 200
+    assert train(small(BRIEF), callbacks=Talkative(), logger=True).summary["steps"] == 60
     with pytest.raises(InputError, match="cannot take a ThresholdStop"):
         train(SMALL, callbacks=[ThresholdStop(0)], logger=None)

@@ -7,7 +7,7 @@ import pytest
 from ddpg_lightning import load_policy, resume
 from ddpg_lightning.callbacks import evaluation
 from ddpg_lightning.storage.csv_log import CsvLog
-from tests.helpers import files, rows
+from tests.helpers import BRIEF, IDLE, files, rows
 
 
 def test_training_longer_keeps_a_best_policy_that_closed_the_run(train_small):
@@ -41,6 +41,7 @@ def test_a_run_that_is_out_of_time_still_scores_its_last_policy(
 )
 def test_a_failing_simulator_loses_only_that_episode(command, small_config, how, seed, where):
     settings = "env.id=tests.untidy:Brittle", f"env.kwargs.how={how}", "stop.max_episodes=30"
+    settings += ("warmup_steps=500", "warmup_episodes=null")  # so that few resumes must record
     outcome, failures = command("train", small_config, *settings, f"seed={seed}", "run_dir=run"), []
     while outcome.code:
         assert (outcome.code, len(failures) < 15) == (1, True)
@@ -57,7 +58,8 @@ def test_a_failing_simulator_loses_only_that_episode(command, small_config, how,
 
 
 def test_a_simulator_that_changes_the_working_folder(command, small_config, here):
-    assert command("train", small_config, "env.id=tests.untidy:Wandering", "run_dir=run").code == 0
+    settings = "env.id=tests.untidy:Wandering", *IDLE, "run_dir=run"
+    assert command("train", small_config, *settings).code == 0
     assert command("train", "--resume=run", "stop.max_episodes=11").code == 0
     assert command("evaluate", "run", "--trace=trace.csv").code == 0
     assert (Path.cwd(), len(rows("run/episodes.csv"))) == (here, 11)
@@ -66,7 +68,7 @@ def test_a_simulator_that_changes_the_working_folder(command, small_config, here
 
 def test_the_remedy_for_keys_that_cannot_be_saved_works(train_small):
     settings = "env.id=tests.envs.kinds:zoned", "env.wrappers=FlattenObservation"
-    assert load_policy(train_small(*settings).run_dir)([0.5]).shape == (1,)
+    assert load_policy(train_small(*settings, BRIEF).run_dir)([0.5]).shape == (1,)
 
 
 def test_rows_wait_while_a_spreadsheet_holds_their_file(here, monkeypatch, caplog):
@@ -110,5 +112,6 @@ def test_a_module_that_changes_the_working_folder(command, small_config, here):
         "import os, pathlib, tests.untidy\nos.chdir('data')\nclass Plant(tests.untidy.Echo):\n"
         "    def bonus(self): return float(pathlib.Path('gain.txt').read_text())\n"
     )
-    assert command("train", small_config, "env.id=moving_module:Plant", "run_dir=run").code == 0
-    assert len(rows(here / "run/episodes.csv")) == 10
+    settings = "env.id=moving_module:Plant", BRIEF, "run_dir=run"
+    assert command("train", small_config, *settings).code == 0
+    assert len(rows(here / "run/episodes.csv")) == 3

@@ -9,7 +9,7 @@ import torch
 
 from ddpg_lightning.envs.wrapping import find_wrapper
 from ddpg_lightning.text import shell_command
-from tests.helpers import small_parts
+from tests.helpers import FEW_UPDATES, small_parts
 
 
 @pytest.mark.parametrize("observations", ["pascals", "bytes"])
@@ -25,7 +25,7 @@ def test_no_float64_reaches_the_device(observations):
 
 def test_without_numbas_compiler_torch_trains(start, small_config, monkeypatch):
     monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
-    process = start("train.py", small_config, "run_dir=run")
+    process = start("train.py", small_config, "stop.max_episodes=4", FEW_UPDATES, "run_dir=run")
     assert "NUMBA_DISABLE_JIT is set" in process.communicate()[1]
     assert json.loads(Path("run/summary.json").read_text())["backend"] == "torch"
 

@@ -11,6 +11,9 @@ from ddpg_lightning.config.loading import PRESETS
 from ddpg_lightning.errors import Interrupted
 from ddpg_lightning.storage.checkpoint import read_checkpoint
 from tests.helpers import (
+    BRIEF,
+    FEW_UPDATES,
+    IDLE,
     ROOT,
     assert_carried_on,
     assert_same_run,
@@ -56,9 +59,9 @@ def test_signals_and_kills_change_nothing(command, start, small_config):
     assert_same_run("whole", "broken")
 
 
-def test_resuming_rewinds_the_logs_to_the_checkpoint(command, small_config):
-    command("train", small_config, "run_dir=whole")
-    command("train", small_config, "stop.max_episodes=4", "run_dir=broken")
+def test_resuming_rewinds_the_logs_to_the_checkpoint(command, trained):
+    trained(name="whole")
+    trained(BRIEF, name="broken")
     earlier = Path("broken/last.ckpt").read_bytes()
     command("train", "--resume=broken", "stop.max_episodes=8")
     # As a kill leaves it: the logs have run ahead of the checkpoint.
@@ -92,8 +95,8 @@ def test_a_step_that_hangs_is_given_up_and_nothing_else(
     assert process.wait() == 143
     assert "checkpoint is at episode 1, step 26." in err
     Path("mended").touch()
-    assert command("train", "--resume=run").code == 0
-    assert [row["steps"] for row in rows("run/episodes.csv")[:3]] == [20, 46, 66]
+    assert command("train", "--resume=run", BRIEF).code == 0
+    assert [row["steps"] for row in rows("run/episodes.csv")] == [20, 46, 66]
 
 
 @pytest.mark.parametrize(
@@ -102,7 +105,7 @@ def test_a_step_that_hangs_is_given_up_and_nothing_else(
         *([f"algorithm={preset}", "updates.every_steps=7"] for preset in PRESETS),
         ["algorithm=intel_ac", "soft_update.every=16"],  # so that ρ moves
         ["algorithm=delay_multi_ema", "loss.learn_weights=true"],
-        ["env.id=BipedalWalker-v3", "env.max_episode_steps=60"],
+        ["env.id=BipedalWalker-v3", "env.max_episode_steps=20", "evaluation.episodes=1"],
         ["env.id=CartPole-v1", "noise.discrete=roulette"],
     ],
     ids=" ".join,
@@ -119,7 +122,7 @@ def test_a_larger_budget_carries_on_as_one_longer_run(command, small_config, set
     ("interval", "steps"), [(60, [20, 100, 120, 180, 200]), ("null", [20, 100, 120, 200])]
 )
 def test_a_resumed_run_evaluates_at_its_new_interval(command, small_config, interval, steps):
-    slow = "evaluation.every_steps=1e6", "stop.max_episodes=5"
+    slow = "evaluation.every_steps=1e6", "stop.max_episodes=5", *IDLE
     command("train", small_config, *slow, "run_dir=run")
     command("train", "--resume=run", f"evaluation.every_steps={interval}", "stop.max_episodes=10")
     assert [row["steps"] for row in rows("run/evaluations.csv")] == steps
@@ -128,7 +131,7 @@ def test_a_resumed_run_evaluates_at_its_new_interval(command, small_config, inte
 @pytest.mark.parametrize(("first", "second"), [("fused", "torch"), ("torch", "fused")])
 def test_a_checkpoint_resumes_on_the_other_back_end(command, small_config, first, second):
     # They draw the smoothing noise from different generators.
-    settings = small_config, f"backend={first}", "target.smoothing=0"
+    settings = small_config, f"backend={first}", "target.smoothing=0", FEW_UPDATES
     command("train", *settings, "stop.max_episodes=6", "run_dir=whole")
     command("train", *settings, "stop.max_episodes=5", "run_dir=mixed")
     command("train", "--resume=mixed", f"backend={second}", "stop.max_episodes=6")
@@ -137,8 +140,8 @@ def test_a_checkpoint_resumes_on_the_other_back_end(command, small_config, first
     assert f'"backend": "{second}"' in Path("mixed/summary.json").read_text()
 
 
-def test_resuming_a_finished_run_changes_nothing(command, small_config):
-    command("train", small_config, "run_dir=run")
+def test_resuming_a_finished_run_changes_nothing(command, trained):
+    trained()
     before = files("run")
     assert "ran out after 10 episodes" in command("train", "--resume=run").out
     code, _, err = command("train", "--resume=run", "gamma=0.5")
@@ -147,8 +150,8 @@ def test_resuming_a_finished_run_changes_nothing(command, small_config):
     assert files("run") == before
 
 
-def test_resuming_never_restarts_a_run_that_lost_its_checkpoint(command, small_config):
-    command("train", small_config, "run_dir=run")
+def test_resuming_never_restarts_a_run_that_lost_its_checkpoint(command, trained):
+    trained()
     Path("run/last.ckpt").unlink()
     before = files("run")
     code, _, err = command("train", "--resume=run", "stop.max_episodes=20")
@@ -164,14 +167,14 @@ def test_resuming_leaves_a_folder_with_a_written_config_alone(command, small_con
     assert files("project") == before
 
 
-def test_a_budget_below_what_is_spent_is_refused(command, small_config):
-    command("train", small_config, "run_dir=run")
+def test_a_budget_below_what_is_spent_is_refused(command, trained):
+    trained()
     code, _, err = command("train", "--resume=run", "stop.max_episodes=5")
     assert (code, "it has had 10 episodes already" in err) == (2, True)
 
 
 def test_a_folder_named_like_a_url_resumes(command, small_config):
-    command("train", small_config, "run_dir=http-run")
+    command("train", small_config, *IDLE, "run_dir=http-run")
     assert command("train", "--resume=http-run", "stop.max_episodes=11").code == 0
     assert len(rows("http-run/episodes.csv")) == 11
 

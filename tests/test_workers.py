@@ -18,7 +18,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 from ddpg_lightning import InputError, resume, train
 from ddpg_lightning.envs import silence
 from examples.fmu.build import build
-from tests.helpers import ROOT, assert_carried_on, rows, small, wait_until
+from tests.helpers import FEW_UPDATES, IDLE, ROOT, assert_carried_on, rows, small, wait_until
 from tests.untidy import Crashing, Echo
 
 CRASHING = "env.id=tests.untidy:Crashing"
@@ -59,7 +59,7 @@ def test_a_factory_from_a_notebook_runs_without_torch(here):
         return gymnasium.wrappers.TransformObservation(env, checked, None)
 
     try:
-        settings = small("env.workers=1", "gamma=auto", "stop.max_steps=2000")[1:]
+        settings = small("env.workers=1", "gamma=auto", "stop.max_steps=2000", FEW_UPDATES)[1:]
         result = train(env=factory, overrides=settings, progress=False)
         resume(result.run_dir, ["stop.max_episodes=12"], env=factory, progress=False)
     finally:
@@ -96,7 +96,7 @@ def test_seeds_that_do_not_repeat_are_evaluated_on_one_worker(train_small):
     ],
 )
 def test_a_run_passes_over_failures(train_small, caplog, how, cause):
-    settings = CRASHING, "env.max_failures=20", "stop.max_episodes=8", "seed=1"
+    settings = CRASHING, "env.max_failures=20", "stop.max_episodes=8", "seed=1", *IDLE
     limit = ["env.timeout_seconds=1"] * (how == "hang")
     run = train_small(*settings, f"env.kwargs.how={how}", "env.workers=2", *limit).run_dir
     reports = [line for line in caplog.messages if line.startswith("Failure")]
@@ -112,7 +112,7 @@ def test_a_run_passes_over_failures(train_small, caplog, how, cause):
 
 
 def test_by_default_a_failure_stops_the_run_and_can_be_replayed(command, small_config):
-    settings = CRASHING, "env.kwargs.how=raise", "env.workers=2", "seed=1", "run_dir=run"
+    settings = CRASHING, "env.kwargs.how=raise", "env.workers=2", "seed=1", "run_dir=run", *IDLE
     code, _, err = command("train", small_config, *settings)
     assert (code, 'untidy.py", line' in err, "env.max_failures is 0" in err) == (1, True, True)
     place = re.search(r"at .* of training episode \d+ \(seed \d+\)", err)[0]
@@ -159,7 +159,7 @@ def test_a_policy_that_breaks_the_simulator_is_trained_on(command, small_config)
 
 
 def test_survivors_do_not_solve_a_task(train_small):
-    settings = CRASHING, "env.kwargs={how: raise, share: 0.3}", "env.max_failures=999"
+    settings = CRASHING, "env.kwargs={how: raise, share: 0.3}", "env.max_failures=999", *IDLE
     assert not train_small(*settings, "stop.threshold=-99").summary["solved"]
 
 

@@ -11,7 +11,7 @@ from ddpg_lightning.engine import plan, threads
 from ddpg_lightning.engine.eager import EagerEngine
 from ddpg_lightning.engine.fused import FusedEngine
 from ddpg_lightning.engine.kernels import bf16
-from tests.helpers import fit, small_parts
+from tests.helpers import FEW_UPDATES, fit, small_parts
 
 OWN = "tests.agent.own_parts"
 BRIEF = "evaluation.episodes=1", "stop.max_episodes=5"
@@ -147,7 +147,7 @@ def test_a_batch_cut_into_shares_repeats_and_is_near_a_whole_one(monkeypatch, th
 
 
 def test_each_back_end_resumes_the_other(train_small):
-    run = train_small(*BRIEF, "backend=torch").run_dir
+    run = train_small(*BRIEF, FEW_UPDATES, "backend=torch").run_dir
     for episodes, backend in (6, "fused"), (7, "torch"):
         summary, _ = resume(run, {"stop.max_episodes": episodes, "backend": backend}, False)
         assert summary["backend"] == backend

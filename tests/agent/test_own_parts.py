@@ -10,7 +10,7 @@ from ddpg_lightning import load_policy, resume
 from ddpg_lightning.agent.targets import TargetNetworks
 from examples.cautious_target import CautiousTarget
 from examples.steady_actor import SteadyActor
-from tests.helpers import assert_carried_on, batch_of, curves, fit, small_parts
+from tests.helpers import BRIEF, FEW_UPDATES, assert_carried_on, batch_of, curves, fit, small_parts
 
 OWN = "tests.agent.own_parts"
 TO_SOLVE = ["stop.threshold=-2", "stop.max_episodes=150"]
@@ -100,7 +100,7 @@ def test_the_fused_back_end_by_name_refuses_it(command, small_config):
 
 def test_a_module_in_the_working_folder_is_found(command, small_config):
     Path("my_idea.py").write_text("from examples.held_noise import HeldNoise as Mine\n")
-    assert command("train", small_config, "noise.name=my_idea:Mine", "run_dir=run").code == 0
+    assert command("train", small_config, "noise.name=my_idea:Mine", BRIEF, "run_dir=run").code == 0
     assert "name: my_idea:Mine" in Path("run/config.yaml").read_text()
 
 
@@ -144,9 +144,9 @@ def test_a_part_that_raises_is_placed_and_traced(command, small_config):
 
 
 def test_a_parts_numpy_state_resumes_exactly(command, small_config):
-    noise = f"noise.name={OWN}:FadingNoise"
-    command("train", small_config, noise, "run_dir=whole")
-    command("train", small_config, noise, "run_dir=broken", "stop.max_episodes=5")
+    settings = small_config, f"noise.name={OWN}:FadingNoise", FEW_UPDATES
+    command("train", *settings, "run_dir=whole")
+    command("train", *settings, "run_dir=broken", "stop.max_episodes=5")
     assert command("train", "--resume=broken", "stop.max_episodes=10").code == 0
     assert_carried_on("whole", "broken")
 

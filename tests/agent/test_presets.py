@@ -30,7 +30,9 @@ def test_the_torch_back_end_learns(train_small):
 @pytest.mark.parametrize("rule", ["roulette", "argmax"])
 def test_both_rules_for_discrete_actions_learn_cart_pole(train_small, rule):
     settings = ["env.id=CartPole-v1", "stop.threshold=100", "env.max_episode_steps=120"]
-    result = train_small(*settings, f"noise.discrete={rule}", "stop.max_episodes=400")
+    result = train_small(
+        *settings, f"noise.discrete={rule}", "stop.max_episodes=400", "evaluation.episodes=5"
+    )
     assert result.summary["solved"]
 
 

@@ -8,7 +8,7 @@ from hypothesis import given, strategies
 from ddpg_lightning import load_config
 from ddpg_lightning.agent.targets import BuiltInTarget, TargetNetworks
 from ddpg_lightning.experience.tuning import are_sparse
-from tests.helpers import batch_of, fit, small_parts
+from tests.helpers import BRIEF, FEW_UPDATES, batch_of, fit, small_parts
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,11 @@ def test_values_start_near_zero_where_every_reward_is_a_cost(here):
 )
 def test_many_actions_get_a_longer_warmup_and_a_slower_actor(here, env, steps, rate):
     parts = small_parts(
-        f"env.id={env}", "warmup_steps=null", "stop.max_episodes=11", "updates.per_episode=0"
+        f"env.id={env}",
+        "warmup_steps=null",
+        "stop.max_episodes=11",
+        FEW_UPDATES,
+        "evaluation.episodes=1",
     )
     assert parts.dataset.schedule.warmup_steps == steps
     fit(parts)
@@ -82,7 +86,7 @@ def test_many_actions_get_a_longer_warmup_and_a_slower_actor(here, env, steps, r
 
 
 def test_init_from_keeps_the_other_runs_kind_of_critics(trained, train_small):
-    run = trained("critics={bins: null, activation: relu}")
+    run = trained("critics={bins: null, activation: relu}", BRIEF)
     carried = train_small(f"init_from={run}", "stop.max_episodes=4").run_dir
     assert load_config(carried / "config.yaml").critics == load_config(run / "config.yaml").critics
 

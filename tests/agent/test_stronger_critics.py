@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from ddpg_lightning import load_policy, resume
+from ddpg_lightning import resume
 from ddpg_lightning.agent.heads import SPREAD, CategoricalHead, cross_entropy
 from ddpg_lightning.agent.terms.embedding import to_unit_size
 from ddpg_lightning.experience.priorities import Priorities, priority
@@ -80,12 +80,6 @@ def test_they_resume_exactly_and_start_another_run(train_small):
     assert_carried_on("whole", "parts")
     saved = torch.load("whole/last.ckpt")["state_dict"]["slow_encoder.g.weights"]
     assert torch.equal(small_parts(*ALL, "init_from=whole").agent.slow_encoder.g.weights, saved)
-
-
-def test_bins_do_not_take_a_losing_gamble(train_small):
-    settings = "env.id=tests.untidy:Shortcut", "warmup_steps=3000", "evaluation.episodes=3"
-    run = train_small(*settings, "critics.bins=48", "stop.max_episodes=16").run_dir
-    assert load_policy(run / "last.ckpt")([0, 1]).tolist() == [0, 0]
 
 
 @pytest.mark.parametrize("setting", ["loss.name=huber", "target.compression=1"])

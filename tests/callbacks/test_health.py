@@ -1,6 +1,8 @@
 import pytest
 
-LONG = ["stop.max_episodes=50", "env.kwargs.length=100", "updates.per_step=0.25"]
+from tests.helpers import FEW_UPDATES, IDLE
+
+LONG = ["stop.max_episodes=50", "env.kwargs.length=100", "updates.per_step=0.25", FEW_UPDATES]
 
 
 @pytest.mark.parametrize(
@@ -26,7 +28,7 @@ def test_a_symptom_is_named_once(train_small, caplog, settings, symptom, setting
     assert setting_to_try in warning
 
 
-@pytest.mark.parametrize("task", [LONG, ["env.id=CartPole-v1", "stop.max_steps=5000"]])
+@pytest.mark.parametrize("task", [LONG, ["env.id=CartPole-v1", "stop.max_steps=5000", FEW_UPDATES]])
 def test_a_healthy_run_gets_no_warning(train_small, caplog, task):
     result = train_small("stop.max_episodes=null", *task, "stop.threshold=null")
     assert result.summary["steps"] >= 5000
@@ -37,5 +39,5 @@ def test_a_healthy_run_gets_no_warning(train_small, caplog, task):
     ("task", "is_outlier"), [("OutlierReward", True), ("NarrowPeak", False), ("SeldomPaid", False)]
 )
 def test_only_a_reward_that_stands_alone_is_an_outlier(train_small, caplog, task, is_outlier):
-    train_small(f"env.id=tests.untidy:{task}", "stop.max_episodes=90", "warmup_steps=1800")
+    train_small(f"env.id=tests.untidy:{task}", "stop.max_episodes=90", *IDLE)
     assert ("scaling.reward_max=" in caplog.text) == is_outlier

@@ -5,7 +5,7 @@ import pytest
 
 from ddpg_lightning import load_config
 from ddpg_lightning.envs.advice import ADVISED_KEYS, discount, typical_length
-from tests.helpers import assert_carried_on, rows
+from tests.helpers import IDLE, assert_carried_on, rows
 
 AUTO = [f"{key}=auto" for key in ADVISED_KEYS]
 
@@ -76,7 +76,9 @@ def test_a_run_with_auto_resumes_exactly(command, small_config):
 
 
 def test_probing_leaves_a_small_budget_steps_to_train_on(train_small):
-    summary = train_small("gamma=auto", "stop.max_steps=400", "stop.max_episodes=null").summary
+    summary = train_small(
+        "gamma=auto", "stop.max_steps=400", "stop.max_episodes=null", *IDLE
+    ).summary
     assert (summary["steps"], summary["episodes"]) == (400, 10)
 
 

@@ -11,7 +11,7 @@ import pytest
 from ddpg_lightning import load_policy, resume
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.evaluation.comparison import paired, unpaired
-from tests.helpers import assert_carried_on, curves, rows
+from tests.helpers import BRIEF, assert_carried_on, curves, rows
 from tests.toys import Metered, Tiring
 
 METERED = "env.id=tests.toys:Metered"
@@ -107,12 +107,12 @@ def test_a_baseline_changes_no_training_and_resumes_exactly(train_small):
 
 def test_a_baseline_shares_a_single_instance(command, train_small):
     settings = "env.id=tests.toys:Licensed", "env.single_instance=true", "baseline=random"
-    assert train_small(*settings, "env.rebuild=true", "run_dir=run").summary["baseline"]
+    assert train_small(*settings, "env.rebuild=true", BRIEF, "run_dir=run").summary["baseline"]
     assert command("evaluate", "run", "--trace=episode.csv").code == 0
 
 
 def test_a_residual_policy_deploys_as_the_docs_say(command, train_small):
-    run = train_small(METERED, RESIDUAL).run_dir
+    run = train_small(METERED, RESIDUAL, BRIEF).run_dir
     policy, expected = load_policy(run), []
     for seed in range(5):
         base = Tiring()
@@ -130,10 +130,8 @@ def test_a_residual_policy_deploys_as_the_docs_say(command, train_small):
 
 
 @pytest.mark.parametrize("name", ["Tiring", "tiring"])
-def test_a_controller_keeps_its_observation_and_gets_the_wrappers_reward(
-    command, train_small, name
-):
-    run = train_small(METERED, "env.wrappers=tests.toys:Generous", "stop.max_episodes=1").run_dir
+def test_a_controller_keeps_its_observation_and_gets_the_wrappers_reward(command, trained, name):
+    run = trained(METERED, "env.wrappers=tests.toys:Generous", "stop.max_episodes=1")
     result = scores(command, run, f"--baseline=tests.toys:{name}", "--episodes=12", "--trace=a.csv")
     expected = [20 + play(Tiring(), seed) for seed in range(12)]
     assert result["baseline"]["returns"] == pytest.approx(expected)
@@ -154,7 +152,8 @@ def test_a_comparison_that_may_be_unfair_is_named(train_small, caplog):
     train_small("stop.max_episodes=1", clipped, f"baseline={plain}")
     assert "differ in env.wrappers: ClipReward." in caplog.text
     late = "env.wrappers=[TimeAwareObservation, tests.toys:Blind]"
-    train_small("stop.max_episodes=1", late, "env.id=Pendulum-v1", "baseline=tests.toys:idle")
+    pendulum = "env.id=Pendulum-v1", "env.max_episode_steps=9"
+    train_small("stop.max_episodes=1", late, *pendulum, "baseline=tests.toys:idle")
     assert "observes without tests.toys:Blind" in caplog.text
 
 

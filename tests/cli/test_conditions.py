@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.helpers import curves, rows
+from tests.helpers import BRIEF, curves, rows
 
 METERED = "env.id=tests.toys:Metered"
 
@@ -24,25 +24,22 @@ def returns(command, *arguments):
     return json.loads(out)["returns"]
 
 
-@pytest.mark.parametrize(
-    ("how", "value"), [("sum", 210), ("mean", 10.5), ("max", 20), ("last", 20)]
-)
-def test_a_metric_reaches_every_output(command, train_small, how, value):
-    result = train_small(METERED, f"env.metrics.number={how}", "stop.max_episodes=2", "run_dir=run")
+def test_a_metric_reaches_every_output(command, train_small):
+    result = train_small(METERED, "env.metrics.number=sum", "stop.max_episodes=2", "run_dir=run")
     for name in "episodes", "evaluations":
-        assert {row["number"] for row in rows(f"run/{name}.csv")} == {value}
-    assert curves("run")["train_metrics/number"] == [(20, value), (40, value)]
-    assert curves("run")["eval_metrics/number"] == [(40, value)]
-    assert result.summary["metrics"] == {"number": value}
-    assert (
-        json.loads(command("evaluate", "run", "--json").out)["metrics"]["number"]["mean"] == value
-    )
+        assert {row["number"] for row in rows(f"run/{name}.csv")} == {210}
+    assert curves("run")["train_metrics/number"] == [(20, 210), (40, 210)]
+    assert curves("run")["eval_metrics/number"] == [(40, 210)]
+    assert result.summary["metrics"] == {"number": 210}
     assert command("report", "run").code == 0
-    assert float(table("run/report.csv")[0]["number"]) == value
+    assert float(table("run/report.csv")[0]["number"]) == 210
+    for how, value in ("sum", 210), ("mean", 10.5), ("max", 20), ("last", 20):
+        out = command("evaluate", "run", f"env.metrics.number={how}", "--json", "--episodes=2").out
+        assert json.loads(out)["metrics"]["number"]["mean"] == value
 
 
 def test_a_metric_of_the_last_step_alone_whose_name_is_a_formula(command, train_small):
-    train_small(METERED, 'env.metrics={"=end": last}', "run_dir=run")
+    train_small(METERED, 'env.metrics={"=end": last}', BRIEF, "run_dir=run")
     command("report", "run")
     command("evaluate", "run", "--trace=run/trace.csv")
     for name in "episodes", "evaluations", "report", "report-runs", "trace":
@@ -91,7 +88,7 @@ def test_training_evaluates_on_held_out_conditions(train_small):
         [row["mean"] for row in rows(f"{run}/evaluations.csv")] for run in ("usual", "held")
     )
     assert held == pytest.approx([3 * mean for mean in usual])
-    train_small(METERED, "run_dir=fixed", "evaluation.env.reset_options.start=1")
+    train_small(METERED, "run_dir=fixed", BRIEF, "evaluation.env.reset_options.start=1")
     assert {row["std"] for row in rows("fixed/evaluations.csv")} == {0}
 
 
@@ -99,7 +96,7 @@ def test_gymnasiums_wrappers_apply_in_order_and_a_controller_sees_through_them(
     command, train_small
 ):
     wrappers = "[FlattenObservation, {name: ClipReward, args: {max_reward: -3}}]"
-    result = train_small(METERED, f"env.wrappers={wrappers}", "baseline=tests.toys:Tiring")
+    result = train_small(METERED, f"env.wrappers={wrappers}", "baseline=tests.toys:Tiring", BRIEF)
     assert result.policy.observation_space.shape == (1,)
     assert result.summary["final_return"] == result.summary["baseline"]["return"] == -60
     assert returns(command, result.run_dir) == [-60] * 4
@@ -108,7 +105,10 @@ def test_gymnasiums_wrappers_apply_in_order_and_a_controller_sees_through_them(
 def test_a_bare_file_imports_no_wrapper_unless_asked(command, train_small):
     residual = "{name: Residual, args: {controller: tests.toys:idle}}"
     run = train_small(
-        "env.id=Pendulum-v1", f"env.wrappers={residual}", "stop.max_episodes=1"
+        "env.id=Pendulum-v1",
+        "env.max_episode_steps=9",
+        f"env.wrappers={residual}",
+        "stop.max_episodes=1",
     ).run_dir
     file = run / "policy.safetensors"
     assert "tests.toys:idle" in command("evaluate", file).err
@@ -118,7 +118,7 @@ def test_a_bare_file_imports_no_wrapper_unless_asked(command, train_small):
 
 def test_a_trace_has_names_and_physical_units(command, train_small):
     residual = "{name: Residual, args: {controller: tests.toys:Tiring, bound: 0.01}}"
-    run = train_small(METERED, f"env.wrappers={residual}", "env.metrics.effort=sum").run_dir
+    run = train_small(METERED, f"env.wrappers={residual}", "env.metrics.effort=sum", BRIEF).run_dir
     arguments = "--baseline=tests.toys:idle", "env.reset_options.start=1.5", "--seed=3"
     total = returns(command, run, *arguments, "--trace=new/a.csv", "--trace=a.PNG")[0]
     steps = table("new/a.csv")
@@ -140,4 +140,5 @@ def test_a_wrapper_finds_the_time_limit(command, train_small):
     timed = "env.id=Pendulum-v1", "env.wrappers=TimeAwareObservation", "env.max_episode_steps=30"
     result = train_small(*timed, "baseline=random", "stop.max_episodes=1")
     assert result.policy.observation_space.high[-1] == 30 == result.summary["steps"]
-    assert "no step's info" in command("evaluate", result.run_dir, "env.metrics.cost=sum").err
+    err = command("evaluate", result.run_dir, "env.metrics.cost=sum", "--episodes=2").err
+    assert "no step's info" in err

@@ -6,6 +6,7 @@ import pygame
 import pytest
 
 from ddpg_lightning import load_policy
+from tests.helpers import BRIEF
 
 
 @pytest.fixture
@@ -41,7 +42,7 @@ def test_a_solved_runs_checkpoint_plays_as_its_policy_does(command, train_small)
 
 
 def test_a_bare_file_imports_no_module_unless_asked(command, train_small):
-    run = train_small("env.id=tests.toys:Chatty").run_dir
+    run = train_small("env.id=tests.toys:Chatty", BRIEF).run_dir
     for name in "policy.safetensors", "last.ckpt":
         code, _, err = command("evaluate", run / name)
         assert code == 2
@@ -51,7 +52,7 @@ def test_a_bare_file_imports_no_module_unless_asked(command, train_small):
 
 
 def test_render_draws_each_step(command, train_small, monkeypatch):
-    run = train_small("env.id=Pendulum-v1", "env.max_episode_steps=5").run_dir
+    run = train_small("env.id=Pendulum-v1", "env.max_episode_steps=5", BRIEF).run_dir
     frames = []
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
     monkeypatch.setenv("SDL_AUDIODRIVER", "dummy")

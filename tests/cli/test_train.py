@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from tests.helpers import ROOT, assert_same_run, curves, files, rows
+from tests.helpers import BRIEF, FEW_UPDATES, IDLE, ROOT, assert_same_run, curves, files, rows
 
 
 def test_both_scripts_on_the_lander(start):
@@ -76,11 +76,12 @@ def test_a_solved_run_says_so(command, small_config):
 
 @pytest.mark.parametrize("backend", ["fused", "torch"])
 def test_one_seed_gives_one_run_and_its_config_repeats_it(command, small_config, backend):
-    command("train", small_config, f"backend={backend}", "seed=3", "run_dir=first")
+    settings = f"backend={backend}", "stop.max_episodes=6", FEW_UPDATES
+    command("train", small_config, *settings, "seed=3", "run_dir=first")
     command("train", "--config=first/config.yaml", "run_dir=again")
-    command("train", "--config=first/config.yaml", "seed=4", "run_dir=other")
+    command("train", "--config=first/config.yaml", "seed=4", BRIEF, "run_dir=other")
     assert_same_run("first", "again")
-    assert rows("first/episodes.csv") != rows("other/episodes.csv")
+    assert rows("first/episodes.csv")[:3] != rows("other/episodes.csv")
 
 
 def test_evaluation_never_changes_training(command, small_config):
@@ -98,8 +99,8 @@ def test_each_budget_stops_the_run(train_small, budget, episodes):
     assert (summary["stop_reason"], summary["episodes"]) == (budget.partition("=")[0], episodes)
 
 
-def test_a_run_is_never_overwritten(command, small_config):
-    command("train", small_config, "run_dir=run")
+def test_a_run_is_never_overwritten(command, small_config, trained):
+    trained()
     before = files("run")
     code, _, err = command("train", small_config, "run_dir=run", "seed=1")
     assert code == 2
@@ -119,7 +120,7 @@ def test_help_and_config_errors_import_no_torch():
 def test_the_progress_line_gives_the_time_left(command, small_config, monkeypatch):
     monkeypatch.setattr("ddpg_lightning.callbacks.progress.LINE_SECONDS", 0)
     *earlier, last = (
-        line for line in command("train", small_config).out.splitlines() if "|" in line
+        line for line in command("train", small_config, *IDLE).out.splitlines() if "|" in line
     )
     assert all(re.search(r"steps/s \| about \d+ (s|min) left$", line) for line in earlier)
     assert earlier

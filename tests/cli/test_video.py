@@ -12,8 +12,8 @@ PAINTED = "env.id=tests.toys:Painted"
 
 
 @pytest.mark.parametrize("name", ["out.mp4", "out.gif"])
-def test_a_video_has_each_step_at_the_environments_rate(command, train_small, name):
-    run = train_small(PAINTED, "stop.max_episodes=1").run_dir
+def test_a_video_has_each_step_at_the_environments_rate(command, trained, name):
+    run = trained(PAINTED, "stop.max_episodes=1")
     assert command("evaluate", run, f"--video={name}", "--episodes=2").code == 0
     with av.open(name) as video:
         frames = list(video.decode(video=0))
@@ -32,12 +32,10 @@ def test_a_real_renderer_needs_no_display(start, train_small, monkeypatch):
     assert (gif.size, gif.n_frames > 3) == ((600, 400), True)
 
 
-def test_an_environment_with_no_renderer_is_refused_before_any_work(
-    command, train_small, small_config
-):
+def test_an_environment_with_no_renderer_is_refused_before_any_work(command, trained, small_config):
     code, _, err = command("train", small_config, "evaluation.video=gif")
     assert (code, "cannot render" in err, Path("runs").exists()) == (2, True, False)
-    assert command("evaluate", train_small().run_dir, "--video=out.gif").code == 2
+    assert command("evaluate", trained(), "--video=out.gif").code == 2
     assert not list(Path().glob("*out.gif*"))
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import small
+from tests.helpers import small, small_parts
 
 DIALS = (
     "env.id=tests.toys:Dials",
@@ -23,8 +23,7 @@ def test_actions_have_their_names_and_their_own_movement(command, trained, caplo
         moves = [abs(float(rows[n][name]) - float(rows[n - 1][name])) for n in range(1, 10)]
         assert scores["metrics"][f"movement.{name}"]["mean"] == pytest.approx(sum(moves) / 9, 1e-4)
     assert scores["require"][0]["mean"] == scores["metrics"]["movement.left"]["mean"]
-    again = small(*DIALS[:2], "data=log.csv", "stop.max_episodes=1", "backend=torch")
-    assert command("train", *again).code == 0
+    small_parts(*DIALS[:2], "data=log.csv")
     assert "Learning from 10 logged steps" in caplog.text
 
 

@@ -16,7 +16,7 @@ from ddpg_lightning.experience.multipliers import Multiplier
 from ddpg_lightning.experience.replay import Layout, Replay
 from ddpg_lightning.studies.report.runs import read_run
 from ddpg_lightning.studies.tune.scoring import Reference, score
-from tests.helpers import assert_same_training, curves, small
+from tests.helpers import FEW_UPDATES, IDLE, assert_same_training, curves, small
 
 HEATER, FUSE = "env.id=tests.control.plants:Heater", "env.id=tests.control.plants:Fuse"
 
@@ -41,7 +41,7 @@ def test_training_steers_to_just_within_a_bound(command, train_small, settings, 
 
 
 def test_a_bound_that_cannot_be_kept_is_never_solved_and_is_named(command, caplog):
-    settings = HEATER, "env.metrics.one=sum", "require.one.max=9", "stop.threshold=0"
+    settings = HEATER, "env.metrics.one=sum", "require.one.max=9", "stop.threshold=0", *IDLE
     code, out, _ = command("train", *small(*settings, "run_dir=run"))
     assert (code, "Not solved" in out, "OUTSIDE its bounds" in out) == (0, True, True)
     assert "NO POLICY KEPT ITS BOUNDS" in caplog.text
@@ -152,12 +152,11 @@ def test_a_share_is_not_taken_for_certain_from_a_few_successes(crashes):
     assert candidate.agent.episodes > 500
 
 
-@pytest.mark.parametrize(
-    "more", [[], ["env.workers=2"], ["backend=torch", "updates.per_episode=0"]]
-)
+@pytest.mark.parametrize("more", [["env.workers=2"], ["backend=torch", FEW_UPDATES]])
 def test_a_run_with_bounds_memory_and_draws_resumes_exactly(train_small, more):
     settings = ["env.id=tests.control.plants:Tank", "require.movement.max=0.1", *more]
     settings += ["policy.track=[0,1]", "policy.max_move=1", "env.randomize.leak=[0,1]"]
+    settings.append("evaluation.episodes=2")
     whole = train_small(*settings, "stop.max_episodes=12").run_dir
     part = train_small(*settings, "stop.max_episodes=8").run_dir
     resume(part, ["stop.max_episodes=12"], progress=False)

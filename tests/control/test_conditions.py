@@ -8,10 +8,10 @@ from ddpg_lightning import train
 from ddpg_lightning.config.loading import load_config
 from ddpg_lightning.envs.randomizing import drawn
 from tests.control.test_memory import NAMED, TANK
-from tests.helpers import rows, small
+from tests.helpers import BRIEF, IDLE, rows, small
 
 PLANTS = "tests.control.plants"
-DRAWN = TANK, "env.randomize.leak=[0,1]", "env.metrics.leak=last"
+DRAWN = TANK, "env.randomize.leak=[0,1]", "env.metrics.leak=last", *IDLE
 
 
 @pytest.fixture
@@ -39,7 +39,8 @@ def test_each_episode_draws_from_its_seed_and_the_baseline_meets_the_same(traine
 
 
 def test_reset_options_are_drawn_too(trained, scores):
-    level, *_ = scores(trained(TANK), "env.randomize.reset_options.level=[7,8]")["unfamiliar"]
+    run = trained(TANK, BRIEF)
+    level, *_ = scores(run, "env.randomize.reset_options.level=[7,8]")["unfamiliar"]
     assert (level["name"], level["episodes"]) == ("observation[0]", 4)
     assert 7 < level["met"][1] < 8
 
@@ -77,7 +78,7 @@ def test_movement_is_the_actuators_under_any_wrapper(command, trained, scores):
     residual = (
         f"env.wrappers={{name: Residual, args: {{controller: {PLANTS}:Alternating, bound: 0.001}}}}"
     )
-    run, baseline = trained(TANK, residual), f"--baseline={PLANTS}:Alternating"
+    run, baseline = trained(TANK, residual, BRIEF), f"--baseline={PLANTS}:Alternating"
     both = scores(run, baseline)
     means = {name: each["mean"] for name, each in both["baseline"]["metrics"].items()}
     assert means == {"length": 20, "terminated": 0, "movement": 3}
@@ -87,7 +88,7 @@ def test_movement_is_the_actuators_under_any_wrapper(command, trained, scores):
 
 def test_a_metric_may_be_a_function_which_a_bare_file_may_not_import(command, trained, scores):
     metric = f"env.metrics.work={{function: {PLANTS}:valve_times_level, reduction: last}}"
-    run = trained(TANK, metric)
+    run = trained(TANK, metric, BRIEF)
     both = scores(run, "env.kwargs.length=1", f"--baseline={PLANTS}:Alternating")
     assert both["baseline"]["metrics"]["work"]["mean"] == 1.5 * 0.75
     bare = run / "policy.safetensors", f"--env={PLANTS}:Tank"
@@ -99,7 +100,8 @@ def test_a_metric_may_be_a_function_which_a_bare_file_may_not_import(command, tr
 def test_a_function_from_python_goes_to_the_workers(here):
     metric = {"function": lambda observation, action, info: 2, "reduction": "sum"}
     settings = {"env.metrics.two": metric}
-    assert train(small("env.workers=1"), settings, progress=False).summary["metrics"] == {"two": 40}
+    summary, _ = train(small("env.workers=1", BRIEF), settings, progress=False)
+    assert summary["metrics"] == {"two": 40}
 
 
 @pytest.mark.parametrize("wrappers", ["[]", "FlattenObservation"])
@@ -158,6 +160,6 @@ def test_a_value_is_fixed_or_drawn_as_it_was_typed():
 def test_a_run_as_baseline_meets_the_held_out_wrappers_too(trained, train_small):
     held_out = "evaluation.env.wrappers={name: ClipReward, args: {min_reward: 1, max_reward: 2}}"
     summary = train_small(
-        TANK, held_out, f"baseline={trained(TANK)}", "stop.max_episodes=1"
+        TANK, held_out, f"baseline={trained(TANK, BRIEF)}", "stop.max_episodes=1"
     ).summary
     assert summary["baseline"]["return"] == summary["final_return"] == 20

@@ -121,7 +121,8 @@ def test_a_loaded_policy_and_its_exports_need_no_code_around_them(command, train
 def test_init_from_needs_the_same_memory(command, trained):
     code, _, err = command("train", *small(TANK, f"init_from={trained(*NAMED)}"))
     assert (code, "policy.max_move=0.3" in err) == (2, True)
-    assert command("train", *small(*NAMED, "init_from=run", "require.movement.max=1")).code == 0
+    settings = small(*NAMED, "init_from=run", "require.movement.max=1", "stop.max_episodes=4")
+    assert command("train", *settings).code == 0
 
 
 @pytest.mark.parametrize(

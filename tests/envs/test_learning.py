@@ -11,10 +11,14 @@ from tests.envs.kinds import ACTIONS, OBSERVATIONS, REWARDS, Cue
 from tests.helpers import ROOT, curves, rows
 from tests.toys import Dials, Licensed
 
+# Each kind of action, of observation and of reward is in one of these at least.
 KINDS = [
-    *({"actions": name} for name in ACTIONS),
-    *({"observations": name} for name in OBSERVATIONS if name != "box"),
-    *({"rewards": name} for name in REWARDS if name != "float"),
+    *(
+        {"actions": actions, "observations": observations, "rewards": rewards}
+        for actions, observations, rewards in zip(
+            ACTIONS, OBSERVATIONS, [*REWARDS] * 2, strict=True
+        )
+    ),
     {"length": 1},
     {"reuse": True},
 ]
@@ -63,6 +67,7 @@ def test_an_episode_with_no_limit_is_capped_and_learned(train_small, caplog, mon
 
 def test_a_very_long_episode_is_learned_and_cut_by_the_budget(train_small):
     settings = ["env.id=tests.toys:Drifting", "env.max_episode_steps=100_000"]
+    settings.append("evaluation.episodes=1")
     result = train_small(*settings, "stop.max_steps=4000")
     (episode,) = rows(result.run_dir / "episodes.csv")
     assert episode["length"] == result.summary["steps"] == 6000

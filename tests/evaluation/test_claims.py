@@ -6,9 +6,8 @@ import pytest
 
 from ddpg_lightning.envs.metrics import succeeded
 from tests.evaluation.misleading import OneGlitch
-from tests.helpers import rows, small
+from tests.helpers import FEW_UPDATES, IDLE, rows, small
 
-IDLE = "warmup_steps=1e6", "warmup_episodes=null"
 CLIPPED = "env.wrappers={name: ClipReward, args: {min_reward: -0.1}}"
 
 
@@ -27,7 +26,7 @@ def test_chance_that_python_cannot_see_solves_nothing(command, train_small):
 
 
 def test_equal_episodes_take_the_full_test_and_the_run_says_what_it_excludes(command):
-    settings = "env.id=tests.untidy:Scripted", "stop.threshold=-99", "run_dir=run"
+    settings = "env.id=tests.untidy:Scripted", "stop.threshold=-99", "run_dir=run", *IDLE
     out = command("train", *small(*settings)).out
     assert "over 194 new episodes" in out
     excluded = "rules out failures in over 3% of episodes"
@@ -160,7 +159,7 @@ def test_rewards_that_are_wrapped_differently_get_no_verdict(command, trained):
 
 
 def test_a_time_limit_that_is_given_as_a_termination_is_named(train_small):
-    (caution,) = train_small(env("EndsOnTime")).summary["cautions"]
+    (caution,) = train_small(env("EndsOnTime"), FEW_UPDATES).summary["cautions"]
     assert "return it from step() as truncated" in caution
 
 

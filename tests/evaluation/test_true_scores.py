@@ -10,7 +10,7 @@ from ddpg_lightning import resume
 from ddpg_lightning.callbacks import evaluation
 from ddpg_lightning.envs import simulator
 from ddpg_lightning.evaluation import runner
-from tests.helpers import assert_carried_on, fit, rows, small_parts
+from tests.helpers import BRIEF, FEW_UPDATES, assert_carried_on, fit, rows, small_parts
 from tests.untidy import OwnWeather, echo
 
 ECHO = "--baseline=tests.untidy:echo"
@@ -31,7 +31,7 @@ def test_instances_that_share_a_clock_do_not_corrupt_a_score(command, train_smal
 def test_a_generator_that_reset_leaves_alone_gives_a_plain_loops_episodes(
     command, train_small, caplog
 ):
-    result = train_small(untidy("OwnWeather"))
+    result = train_small(untidy("OwnWeather"), BRIEF)
     assert caplog.text.count("A seed does not repeat its episode") == 1
     assert result.summary["seeds_repeat"] is False
 
@@ -69,7 +69,7 @@ def test_the_global_generators_are_seeded_and_kept_apart(train_small):
 
 def test_luck_does_not_solve_a_task(train_small):
     settings = "stop.threshold=95", "stop.max_episodes=200", "evaluation.every_steps=1"
-    summary = train_small(untidy("Lottery"), *settings).summary
+    summary = train_small(untidy("Lottery"), *settings, "warmup_steps=150", FEW_UPDATES).summary
     assert (summary["solved"], summary["eval_steps"] > 2000) == (False, True)
 
 
@@ -132,8 +132,8 @@ def test_the_true_last_observation_of_a_simulator_that_resets_itself(wrappers, e
 def test_a_simulator_that_allows_one_instance_is_told_the_key(command, small_config):
     settings = small_config, "env.id=tests.toys:Licensed", "run_dir=run"
     assert "env.single_instance=true" in command("train", *settings).err
-    command("train", small_config, "run_dir=other")
-    more = "stop.max_episodes=11", "env.single_instance=true"
+    command("train", small_config, "stop.max_episodes=2", "run_dir=other")
+    more = BRIEF, "env.single_instance=true"
     assert command("train", "--resume=other", *more).code == 0
 
 
@@ -166,5 +166,5 @@ def test_a_score_that_the_clock_cut_gives_way_to_a_whole_one(train_small, monkey
 
 
 def test_checking_a_wrapper_leaves_it_joined_to_its_simulator(train_small):
-    run = train_small(untidy("Gauged"), "env.wrappers=tests.untidy:SharesTheGauge").run_dir
+    run = train_small(untidy("Gauged"), "env.wrappers=tests.untidy:SharesTheGauge", BRIEF).run_dir
     assert rows(run / "episodes.csv")[0]["return"] == pytest.approx(210)

@@ -6,7 +6,7 @@ import pytest
 from gymnasium import spaces
 
 from ddpg_lightning import InputError, assemble, resume
-from tests.helpers import assert_same_training, fit, rows, small
+from tests.helpers import IDLE, assert_same_training, fit, rows, small
 
 NEAR = 0.15
 
@@ -148,7 +148,7 @@ def settings(env, *overrides):
     return small(f"env.id={__name__}:{env.__name__}", "evaluation.episodes=1", *overrides)
 
 
-UNLEARNED = "warmup_steps=9999", "warmup_episodes=null", "stop.max_episodes=60"
+UNLEARNED = *IDLE, "stop.max_episodes=60"
 
 
 @pytest.mark.parametrize(

@@ -145,7 +145,11 @@ def test_refusals(setting, words, here):
     "settings",
     [
         [*LEDGE, "env.wrappers=TimeAwareObservation", "env.max_episode_steps=9", "policy.stack=2"],
-        ["env.id=Pendulum-v1", "policy={max_move: 0.5, track: [0, 1], action_repeat: 2}"],
+        [
+            "env.id=Pendulum-v1",
+            "env.max_episode_steps=30",
+            "policy={max_move: 0.5, track: [0, 1], action_repeat: 2}",
+        ],
         ["env.id=FrozenLake-v1"],
     ],
     ids=["wrapped", "with memory", "discrete"],

@@ -46,8 +46,10 @@ def test_a_spoilt_value_is_named_or_harmless(swept, tmp_path, monkeypatch, name)
     monkeypatch.setattr(files, "write_atomically", lambda *_: None)
     rng, refused = random.Random(0), set()
     for *sections, key in places(sound):
-        is_cheap = "summary" in name or (not sections and "config" not in name)
-        for value in [[{"a": None}], *(VALUES if is_cheap else rng.sample(VALUES, 1))]:
+        # A config has many keys, and the tests of loading try their values.
+        is_config = "config" in name or ("variant" in name and sections)
+        others = rng.sample(VALUES, int(rng.random() < 0.25)) if is_config else VALUES
+        for value in [[{"a": None}], *others]:
             spoilt = copy.deepcopy(sound)
             functools.reduce(operator.getitem, sections, spoilt)[key] = value
             path.write_text(dump(spoilt))

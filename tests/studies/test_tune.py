@@ -32,7 +32,7 @@ def test_a_search_prunes_resumes_and_confirms_a_real_gain(project, in_process, c
     arguments = (*TUNE, "--seeds=0-1", "--fresh-seeds=10-14", "--trials=7")
     arguments += ("actor.learning_rate=1e-7", "critics.learning_rate=0.02", "gamma=0")
     arguments += ("stop.max_episodes=30", "evaluation.episodes=10", "evaluation.every_steps=999")
-    arguments += ("updates.per_step=2", "soft_update.tau=0.5")
+    arguments += ("updates.per_step=2", "soft_update.tau=0.5", "backend=fused")
     with pytest.raises(Interrupted):
         in_process(*arguments, interrupt_before="trial-1/seed-1")
     begun = [trial.params for trial in stored_study(project).trials]
@@ -245,7 +245,7 @@ def test_a_search_aims_at_a_metric(project, in_process, capsys, flag, learns):
     arguments = (*TUNE, "--seeds=0", "--fresh-seeds=10", "--trials=4", "env.metrics.miss=mean")
     arguments += ("actor.learning_rate=1e-4", "critics.learning_rate=0.02", "gamma=0")
     arguments += ("stop.max_episodes=30", "evaluation.every_steps=999", "soft_update.tau=0.5")
-    arguments += ("updates.per_step=2",)
+    arguments += ("updates.per_step=2", "backend=fused")
     with pytest.raises(InputError, match="It has miss"):
         in_process(*arguments, flag, "mis")
     in_process(*arguments, flag, "miss")
