@@ -1,5 +1,0 @@
-algorithm: delay_multi_ema
-env:
-  id: LunarLanderContinuous-v3
-stop:
-  max_episodes: 600
