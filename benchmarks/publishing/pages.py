@@ -3,7 +3,14 @@
 import re
 
 from experiments.tasks import ROOT
-from publishing import choice_tables, claim_tables, guard_tables, log_tables, suite_tables
+from publishing import (
+    choice_tables,
+    claim_tables,
+    guard_tables,
+    image_tables,
+    log_tables,
+    suite_tables,
+)
 
 MARKED = re.compile(r"(<!-- table: (\w+) -->\n)(?:\|.*\n)*")
 PAGES = [
@@ -21,6 +28,7 @@ TABLES = {
     "choices": choice_tables.choices_table,
     "effort": claim_tables.effort_table,
     "hardcore": claim_tables.hardcore_table,
+    "images": image_tables.images_table,
     "insulin": guard_tables.insulin_table,
     "unfamiliar": guard_tables.unfamiliar_table,
     "intel": claim_tables.intel_table,
