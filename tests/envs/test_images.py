@@ -10,7 +10,7 @@ import pytest
 import torch
 from gymnasium.spaces import Box, Dict
 
-from ddpg_lightning import InputError, load_policy
+from ddpg_lightning import InputError, load_policy, train
 from ddpg_lightning.agent.image_encoder import SHIFTS, Whitening
 from ddpg_lightning.config.schema import PolicyConfig
 from ddpg_lightning.envs.spaces.actions import action_adapter
@@ -22,6 +22,7 @@ from ddpg_lightning.policy.compiled import quickest_actor
 from ddpg_lightning.policy.export.c_check import find_compiler, run_c
 from ddpg_lightning.policy.export.c_file import policy_to_c
 from ddpg_lightning.policy.memory import PolicyMemory
+from ddpg_lightning.policy.operations import run
 from examples.racer import DrawOnlyDecisions
 from tests.envs.cameras import Dot, image
 from tests.helpers import ROOT, assert_same_training, small, small_parts
@@ -123,6 +124,22 @@ def test_a_resumed_run_is_the_same_run(trained, command):
     assert_same_training("run", "parts")
 
 
+@pytest.mark.parametrize("embedding", [0, 8])
+def test_learned_noise_reads_the_images_features(here, embedding):
+    noise = "noise.entropy=-1", "noise.sigma_octaves=0", "backend=fused"
+    settings = DOT, *QUICK, *noise, f"critics.embedding={embedding}", "stop.max_episodes=4"
+    train(small(*settings, "soft_update.every=16", "run_dir=run"), progress=False)
+    parts = small_parts(*settings, "init_from=run/last.ckpt")
+    env = Dot()
+    flat = load_policy("run").flatten([env.reset(seed=seed)[0] for seed in range(4)])
+    inputs = np.hstack([flat, flat[::-1]])
+    with torch.no_grad():
+        wanted = parts.agent.entropy.sigmas(parts.agent.network_inputs(inputs)).tanh().numpy()
+    assert np.ptp(wanted) > 1e-4
+    assert run(parts.agent.sigma_operations(), inputs) == pytest.approx(wanted, abs=1e-5)
+    parts.close()
+
+
 def test_a_worker_sends_its_frames_and_scores_a_policy_as_the_main_process_does(command):
     settings = *PARTS, "backend=torch", "stop.max_episodes=4", "env.workers=1", "run_dir=run"
     assert command("train", *small(*settings)).code == 0
@@ -139,8 +156,8 @@ def test_a_run_that_starts_from_an_untrained_policy_fits_its_whitening(trained, 
     untrained = trained(*PARTS, "stop.max_episodes=1")
     settings = *PARTS, "backend=torch", "stop.max_episodes=4", f"init_from={untrained}"
     assert command("train", *small(*settings, "run_dir=next")).code == 0
-    for run, is_fitted in ("run", False), ("next", True):
-        weights = torch.load(f"{run}/last.ckpt", weights_only=True)["state_dict"]
+    for folder, is_fitted in ("run", False), ("next", True):
+        weights = torch.load(f"{folder}/last.ckpt", weights_only=True)["state_dict"]
         assert weights["whitening_encoder.0.weight"].any() == is_fitted
 
 

@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 
 LEAST_SECONDS = 3
 # Updates have not begun in the warm-up, so there only a step slower than they will be counts.
-SLOW_STEP_SECONDS = 0.003
+SLOW_STEP_SECONDS, SLOW_STEP_SECONDS_WITH_IMAGES = 0.003, 0.03
 
 
 class SlowSimulator(pl.Callback):
@@ -27,7 +27,8 @@ class SlowSimulator(pl.Callback):
             return
         share, steps = stepping / (dataset.clock.seconds - seconds), dataset.steps - steps
         is_warm = agent.updates - updates > steps * dataset.hyperparameters.updates_per_step / 2
-        if share > 0.5 and (is_warm or stepping > SLOW_STEP_SECONDS * steps):
+        slow = SLOW_STEP_SECONDS_WITH_IMAGES if agent.reads_images else SLOW_STEP_SECONDS
+        if share > 0.5 and (is_warm or stepping > slow * steps):
             self.has_spoken = True
             log.warning(
                 "The simulator takes %.0f%% of this run's time. env.workers=%d runs that many at "
