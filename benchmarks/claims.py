@@ -5,11 +5,11 @@ Each makes the runs that its file in benchmarks/results lacks, so it may be stop
 
 import sys
 
-from experiments import ablation, article, hardcore, other_tasks, paper, peer, wide_tasks, workers
+from experiments import ablation, article, hardcore, other_tasks, paper, wide_tasks, workers
 from experiments.rows import row_with_best
 from experiments.sweeping import complete
 from publishing.pages import rewrite_pages
-from publishing.plots import draw_hardcore_curves, draw_paper_curves
+from publishing.plots import draw_hardcore_curves, draw_paper_curves, draw_wide_curves
 from publishing.shipping import film_shipped, ship_best
 
 EXPERIMENTS = {
@@ -18,12 +18,9 @@ EXPERIMENTS = {
     "hardcore": lambda: complete("hardcore", hardcore.variants(), hardcore.measure),
     "other": lambda: complete("other", other_tasks.variants(), row_with_best),
     "paper": lambda: complete("paper", paper.variants(), paper.measure),
-    "sb3": peer.complete_peer,
     "slow": lambda: complete("slow", workers.SLOW),
     "wide": lambda: complete("wide", wide_tasks.variants(), wide_tasks.measure),
-    "wide-effort": lambda: complete("wide", wide_tasks.variants(effort=4), wide_tasks.measure),
-    "wide-float32": lambda: complete("wide", wide_tasks.in_float32(), wide_tasks.measure),
-    "wide-model": lambda: complete("wide", wide_tasks.model_based(), wide_tasks.measure),
+    "wide-effort": lambda: complete("wide", wide_tasks.with_more_effort(), wide_tasks.measure),
     "workers": lambda: complete("workers", workers.LEARNING),
 }
 
@@ -37,4 +34,5 @@ if __name__ == "__main__":
         film_shipped("hardcore", 1000, "hardcore.mp4")
     draw_hardcore_curves()
     draw_paper_curves()
+    draw_wide_curves()
     rewrite_pages()

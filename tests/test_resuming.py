@@ -130,8 +130,9 @@ def test_a_resumed_run_evaluates_at_its_new_interval(command, small_config, inte
 
 @pytest.mark.parametrize(("first", "second"), [("fused", "torch"), ("torch", "fused")])
 def test_a_checkpoint_resumes_on_the_other_back_end(command, small_config, first, second):
-    # They draw the smoothing noise from different generators.
-    settings = small_config, f"backend={first}", "target.smoothing=0", FEW_UPDATES
+    # They draw their noise from different generators.
+    noiseless = "target.smoothing=0", "noise.entropy=null"
+    settings = small_config, f"backend={first}", *noiseless, FEW_UPDATES
     command("train", *settings, "stop.max_episodes=6", "run_dir=whole")
     command("train", *settings, "stop.max_episodes=5", "run_dir=mixed")
     command("train", "--resume=mixed", f"backend={second}", "stop.max_episodes=6")

@@ -18,7 +18,6 @@ SMALL = {
     "mountain_car_continuous": ("car", 20_000),
     "cartpole": ("CartPole", 20_000),
 }
-# It is large enough for the embedding, and has no threshold.
 WALKER_RUN = [
     "env.id=dm_control/walker-run-v0",
     wide_tasks.HELD_TWICE,
@@ -29,17 +28,19 @@ EVERY_TASK = " ".join([*SMALL, "walker-run"])
 # The overrides, and the tasks on which they are tried.
 VARIANTS = {
     "robust": ("", EVERY_TASK),
-    "no bins": ("critics.bins=null", EVERY_TASK),
-    "no embedding": ("critics.embedding=0 critics.activation=elu", "walker-run"),
-    "no ELU": ("critics.activation=relu", "walker-run"),
-    "always the smaller critic": ("target.name=min", "pendulum walker-run"),
-    "always the critics' mean": ("target.name=mean", "lunar cartpole"),
-    "always 3-step returns": ("target.n_step=3", "pendulum walker-run"),
-    "always 1-step returns": ("target.n_step=1", "lunar mountain_car_continuous cartpole"),
-    "no averaging of the actor": ("soft_update.actor_tau=null", "lunar cartpole"),
-    "no correlated noise": ("noise.correlations=[0]", "pendulum mountain_car_continuous cartpole"),
-    "no extra updates": ("updates.per_episode=0", "pendulum mountain_car_continuous cartpole"),
-    "with priorities": ("replay.priority=0.4", "pendulum cartpole walker-run"),
+    "no model": ("critics.embedding=64", "walker-run"),
+    "no model or embedding": ("critics.embedding=0 critics.activation=elu", "pendulum walker-run"),
+    "no bins": ("critics.bins=null", "lunar pendulum cartpole"),
+    "fixed noise": ("noise.sigma=0.2", "pendulum walker-run"),
+    "no caution where episodes terminate": (
+        "target.name=mean target.n_step=1 soft_update.actor_tau=null gamma=0.99 "
+        "noise.entropy=-1 target.smoothing=0",
+        "lunar cartpole",
+    ),
+    "that caution everywhere": ("target.name=min target.n_step=3", "pendulum walker-run"),
+    "no correlated noise": ("noise.correlations=[0]", "mountain_car_continuous"),
+    "no random discrete actions": ("noise.uniform_share=0", "cartpole"),
+    "no extra updates": ("updates.per_episode=0", "pendulum cartpole"),
 }
 
 

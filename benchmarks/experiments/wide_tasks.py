@@ -1,75 +1,61 @@
-"""`robust` on eleven public tasks, beside the best published scores."""
+"""`robust` on fifteen public tasks, beside published scores at the same number of steps."""
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from experiments.rows import Row, mean_on, read_rows, row_of
 from experiments.sweeping import Variant
-from experiments.tasks import ROOT
 
 from ddpg_lightning.storage.run_folder import RunFolder
 
 SEEDS, SCORING_SEEDS = range(3), range(20)
+STEPS, EVERY_STEPS = 100_000, 25_000
 # A step is then two of the simulator's, as in the published runs.
 HELD_TWICE = "env.wrappers={name: RepeatAction, args: {num_repeats: 2}}"
 
-
-class Published(NamedTuple):
-    simba: int
-    mrq: int
-    flash_sac: int | None = None
-
-
-DMC = {
-    "cheetah-run": Published(802, 842),
-    "walker-run": Published(764, 671),
-    "quadruped-walk": Published(947, 930),
-    "acrobot-swingup": Published(240, 206),
-    "hopper-hop": Published(141, 73),
-    "cartpole-swingup_sparse": Published(438, 715),
-    "finger-turn_hard": Published(640, 639),
+# For each method, its score after half of the steps and after all of them.
+METHODS = "BRO", "SimbaV2", "MR.Q", "DHMBPO"
+Published = tuple[tuple[int | None, int] | None, ...]
+DMC: dict[str, Published] = {
+    "cheetah-run": ((531, 680), (642, 802), (648, 842), (822, 890)),
+    "walker-run": ((672, 750), (680, 764), (479, 671), (562, 626)),
+    "quadruped-walk": ((810, 887), (804, 947), (884, 930), None),
+    "acrobot-swingup": ((107, 283), (88, 240), (56, 206), (234, 348)),
+    "hopper-hop": ((172, 261), (47, 141), (18, 73), (89, 159)),
+    "cartpole-swingup_sparse": ((797, 839), (60, 438), (286, 715), (230, 829)),
+    "finger-turn_hard": ((516, 847), (386, 640), (230, 639), (461, 832)),
 }
-IN_BOTH_PRECISIONS = "walker-run", "finger-turn_hard"
-GYMNASIUM = {
-    "HalfCheetah-v5": Published(9892, 10_835, 11_481),
-    "Hopper-v5": Published(3502, 2469, 3674),
-    "Walker2d-v5": Published(5499, 4509, 6050),
-    "Ant-v4": Published(6200, 4674, 6087),
+GYMNASIUM: dict[str, Published] = {
+    "HalfCheetah-v5": (None, (5887, 7328), (5422, 7872), (7356, 9878)),
+    "Hopper-v5": (None, (1050, 2821), (961, 2249), (3469, 3398)),
+    "Walker2d-v5": (None, (601, 3023), (686, 3127), (4263, 6457)),
+    "Ant-v4": (None, (1495, 3881), (1474, 2801), (4689, 6064)),
+}
+# DMC tasks on which no value is chosen. They only accept or reject a whole preset.
+VALIDATION: dict[str, Published] = {
+    "finger-spin": ((None, 987), (None, 806), (None, 812), None),
+    "quadruped-run": ((None, 804), (None, 844), (None, 867), None),
+    "humanoid-stand": ((None, 446), (None, 52), (None, 97), None),
+    "dog-stand": ((None, 593), (None, 869), (None, 476), None),
 }
 
 
-def name_of(task: str, effort: int) -> str:
-    return task if effort == 1 else f"{task}, effort {effort}"
-
-
-def variants(effort: int = 1) -> Iterator[Variant]:
-    """Other efforts are for DMC alone."""
-    common = [
-        "stop.threshold=null",
-        "evaluation={every_steps: 25_000, episodes: 2}",
-        f"effort={effort}",
+def variant_of(task: str, suffix: str = "", *overrides: str) -> Variant:
+    env = [f"env.id=dm_control/{task}-v0", HELD_TWICE]
+    settings = [
+        *([f"env.id={task}"] if task in GYMNASIUM else env),
+        f"stop={{threshold: null, max_steps: {STEPS}}}",
+        f"evaluation={{every_steps: {EVERY_STEPS}, episodes: 5}}",
     ]
-    for task in DMC:
-        settings = [f"env.id=dm_control/{task}-v0", HELD_TWICE, "stop.max_steps=100_000"]
-        yield Variant(name_of(task, effort), None, [*settings, *common], SEEDS)
-    for task in GYMNASIUM if effort == 1 else ():
-        yield Variant(task, None, [f"env.id={task}", "stop.max_steps=300_000", *common], SEEDS)
+    return Variant(task + suffix, None, [*settings, *overrides], SEEDS)
 
 
-def in_float32() -> Iterator[Variant]:
-    """To show what bf16 costs."""
-    for variant in variants():
-        if variant.name in IN_BOTH_PRECISIONS:
-            overrides = [*variant.overrides, "precision=float32"]
-            yield variant._replace(name=f"{variant.name}, float32", overrides=overrides)
+def variants() -> Iterator[Variant]:
+    return map(variant_of, DMC | GYMNASIUM | VALIDATION)
 
 
-def model_based() -> Iterator[Variant]:
-    for variant in variants():
-        if variant.name in DMC:
-            name, config = f"{variant.name}, model", ROOT / "examples/model_based.yaml"
-            yield variant._replace(name=name, config=config)
+def with_more_effort() -> Iterator[Variant]:
+    return (variant_of(task, ", effort 4", "effort=4") for task in DMC)
 
 
 def measure(run: Path) -> Row:

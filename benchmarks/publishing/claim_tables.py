@@ -1,8 +1,6 @@
 """The docs' tables of the experiments in claims.py, made from benchmarks/results."""
 
 import json
-import math
-import statistics
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,16 +9,14 @@ from experiments import (
     article,
     hardcore,
     paper,
-    peer,
     plants,
     starts,
-    wide_tasks,
     workers,
 )
 from experiments.rows import Row, read_rows
 from experiments.tasks import RESULTS, TASKS
 from publishing.markdown import figure, table
-from publishing.suite_tables import is_solved, median, to_solve
+from publishing.suite_tables import is_solved, median
 
 from ddpg_lightning.studies.report.statistics import sudden_drops
 
@@ -106,65 +102,6 @@ def other_table() -> str:
         best = ", ".join(f"{float(run['best_return']):,g}" for run in runs)
         lines.append([env, "its own" if variant == env else variant, ", ".join(episodes), best])
     return table(["task", "units", "episodes to solve, by seed", "best evaluation"], lines)
-
-
-def wide_table() -> str:
-    """A task that lacks a seed has no mean, and nor has a family that lacks a task."""
-    path, lines = RESULTS / "wide.csv", []
-    rows, means = read_rows(path) if path.exists() else [], {}
-    for task, published in (wide_tasks.DMC | wide_tasks.GYMNASIUM).items():
-        runs = runs_of(rows, variant=task)
-        scores = [float(run["score"]) for run in runs]
-        if len(runs) == len(wide_tasks.SEEDS):
-            means[task] = statistics.fmean(scores)
-        spent = sorted(round(float(run["seconds"]) / 60) for run in runs)
-        minutes = "–".join(map(str, dict.fromkeys(spent[:1] + spent[-1:])))
-        by_seed = " / ".join(map(whole, scores)) or "not run"
-        lines.append([task, by_seed, whole(means.get(task)), minutes, *map(whole, published)])
-    if wide_tasks.DMC.keys() <= means.keys():
-        figures = [(means[task], *published[:2]) for task, published in wide_tasks.DMC.items()]
-        ours, *theirs = map(whole, np.mean(figures, axis=0))
-        lines.insert(len(figures), ["**DMC, mean**", "", f"**{ours}**", "", *theirs, ""])
-    return table(["task", "by seed", "mean", "minutes", "SimbaV2", "MR.Q", "FlashSAC"], lines)
-
-
-def effort_table() -> str:
-    """Both columns hold the same seeds: those that have been run at the greater effort."""
-    rows, lines, means = read_rows(RESULTS / "wide.csv"), [], []
-    for task in wide_tasks.DMC:
-        if more := runs_of(rows, variant=wide_tasks.name_of(task, effort=4)):
-            usual = [runs_of(rows, variant=task, seed=run["seed"])[0] for run in more]
-            scores = [[float(run["score"]) for run in runs] for runs in (usual, more)]
-            seeds = " / ".join(run["seed"] for run in more)
-            minutes = whole(statistics.fmean(float(run["seconds"]) for run in more) / 60)
-            lines.append([task, seeds, *(" / ".join(map(whole, each)) for each in scores), minutes])
-            means.append(np.mean(scores, axis=1))
-    if len(means) == len(wide_tasks.DMC):
-        lines.append(["**mean**", "", *(f"**{whole(each)}**" for each in np.mean(means, 0)), ""])
-    return table(["task", "seeds", "`effort=1`", "`effort=4`", "minutes at 4"], lines)
-
-
-def model_table() -> str:
-    rows, lines = read_rows(RESULTS / "wide.csv"), []
-    for task in wide_tasks.DMC:
-        runs = [runs_of(rows, variant=name) for name in (task, f"{task}, model")]
-        if runs[1]:
-            scores = (" / ".join(whole(float(run["score"])) for run in each) for each in runs)
-            lines.append([task, *scores])
-    return table(["task", "`robust`, seeds 0 to 2", "through a model, from seed 0"], lines)
-
-
-def precision_table() -> str:
-    rows = read_rows(RESULTS / "wide.csv")
-
-    def scores(variant: str) -> str:
-        each = [float(run["score"]) for run in runs_of(rows, variant=variant)]
-        return f"{whole(statistics.fmean(each))} ({' / '.join(map(whole, each))})"
-
-    lines = [
-        [task, scores(f"{task}, float32"), scores(task)] for task in wide_tasks.IN_BOTH_PRECISIONS
-    ]
-    return table(["mean score (by seed)", "float32", "bf16"], lines)
 
 
 def whole(score: float | None) -> str:
@@ -276,20 +213,3 @@ def paper_table() -> str:
             )
     header = ["task", "variant", "final return, by seed", "sudden drops", "final TD error², median"]
     return table([*header, "thousands of steps to a good return, by seed"], lines)
-
-
-def time_to_solve(run: Row) -> str:
-    return f"{'' if is_solved(run) else 'over '}{float(run['seconds']):,.1f} ({run['episodes']})"
-
-
-def peer_table() -> str:
-    rows, lines = read_rows(peer.PEER_RESULTS), []
-    for env in peer.THRESHOLDS:
-        own_runs, peer_runs = (runs_of(rows, variant=name, env=env) for name in ("robust", "sb3"))
-        cells = [", ".join(map(time_to_solve, runs)) for runs in (own_runs, peer_runs)]
-        peer_seconds = statistics.median(float(run["seconds"]) for run in peer_runs)
-        ratio = peer_seconds / statistics.median(to_solve(own_runs, "seconds"))
-        is_capped = math.isinf(statistics.median(to_solve(peer_runs, "seconds")))
-        lines.append([env, *cells, "over " * is_capped + figure(ratio)])
-    header = ["task", "`robust`: seconds (episodes)", "SB3's TD3: seconds (episodes)"]
-    return table([*header, "sooner, in the median"], lines)

@@ -10,6 +10,7 @@ from publishing import (
     image_tables,
     log_tables,
     suite_tables,
+    wide_tables,
 )
 
 MARKED = re.compile(r"(<!-- table: (\w+) -->\n)(?:\|.*\n)*")
@@ -26,7 +27,7 @@ TABLES = {
     "ablation": claim_tables.ablation_table,
     "article": claim_tables.article_table,
     "choices": choice_tables.choices_table,
-    "effort": claim_tables.effort_table,
+    "effort": wide_tables.effort_table,
     "hardcore": claim_tables.hardcore_table,
     "images": image_tables.images_table,
     "insulin": guard_tables.insulin_table,
@@ -35,15 +36,13 @@ TABLES = {
     "logs": log_tables.logs_table,
     "narrow": log_tables.narrow_table,
     "real": log_tables.real_table,
-    "model": claim_tables.model_table,
     "other": claim_tables.other_table,
     "paper": claim_tables.paper_table,
     "plants": claim_tables.plants_table,
-    "precision": claim_tables.precision_table,
-    "sb3": claim_tables.peer_table,
     "slow": claim_tables.slow_table,
     "starts": claim_tables.starts_table,
-    "wide": claim_tables.wide_table,
+    "validation": wide_tables.validation_table,
+    "wide": wide_tables.wide_table,
     "workers": claim_tables.workers_table,
 }
 

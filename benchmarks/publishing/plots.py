@@ -1,7 +1,7 @@
 """The docs' pictures of learning results."""
 
 import numpy as np
-from experiments import hardcore, paper
+from experiments import hardcore, paper, wide_tasks
 from experiments.rows import read_rows
 from experiments.tasks import RESULTS, ROOT
 from matplotlib.figure import Figure
@@ -23,6 +23,30 @@ def draw_lander_curves() -> None:
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside right center", frameon=False, fontsize="small")
     figure.savefig(ROOT / "docs/images/lander.png")
+
+
+def draw_wide_curves() -> None:
+    rows, tasks = read_rows(RESULTS / "wide.csv"), wide_tasks.DMC | wide_tasks.GYMNASIUM
+    figure = Figure(figsize=(10, 6), dpi=100, layout="constrained")
+    *panels, key = figure.subplots(3, 4).flat
+    last, handles = wide_tasks.STEPS / 1000, {}
+    for panel, (task, published) in zip(panels, tasks.items(), strict=True):
+        for run in runs_of(rows, variant=task):
+            # The last point is the score, which rests on more episodes.
+            curve = [*curves_of([run], "returns")[0][:-1], float(run["score"])]
+            steps = np.linspace(0, last, len(curve))
+            (handles["robust, each seed"],) = panel.plot(steps, curve, color="C0", linewidth=2)
+        for number, (method, scores) in enumerate(zip(wide_tasks.METHODS, published, strict=True)):
+            if scores:
+                style = {"color": f"C{number + 1}", "marker": "osD^"[number], "markersize": 4}
+                (handles[method],) = panel.plot([last / 2, last], scores, ":", **style)
+        panel.set_title(task, fontsize="medium")
+        panel.spines[["top", "right"]].set_visible(False)
+    key.axis("off")
+    key.legend(handles.values(), handles.keys(), loc="center", frameon=False)
+    figure.supxlabel("Thousands of decisions", fontsize="medium")
+    figure.supylabel("Evaluation return", fontsize="medium")
+    figure.savefig(ROOT / "docs/images/wide.png")
 
 
 def running_mean(values: np.ndarray, reach: int) -> list[float]:

@@ -181,7 +181,7 @@ def threads(effort: Effort) -> Iterator[str]:
         return
     runs = {
         "`robust` on the lander": robust(ENV),
-        "`robust` on the walker, with the embedding": robust("BipedalWalker-v3"),
+        "`robust` on the walker": robust("BipedalWalker-v3"),
         **{f"strict `td3` at {size}": td3(size) for size in SIZES},
         "`delay_ddpg`, whose one critic needs `threads=2`": [*robust(ENV), "algorithm=delay_ddpg"],
     }

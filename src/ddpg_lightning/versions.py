@@ -5,7 +5,7 @@ from typing import Any
 from ddpg_lightning.errors import InputError
 
 VERSIONS = {
-    "config": 3,
+    "config": 4,
     "policy": 4,
     "checkpoint": 3,
     "summary": 1,

@@ -67,8 +67,14 @@ def replays(monkeypatch):
     ids=" ".join,
 )
 def test_the_back_ends_agree(settings, replays):
-    # They draw the smoothing noise from different generators.
-    settings = "target.smoothing=0", "precision=float32", "updates.per_episode=0", *settings
+    # They draw their noise from different generators.
+    settings = (
+        "target.smoothing=0",
+        "noise.entropy=null",
+        "precision=float32",
+        "updates.per_episode=0",
+        *settings,
+    )
     agent, moves = trained("backend=fused", *settings, callbacks=[LargeEpsilon()])
     assert agent.backend == "fused"
     assert any(len(each.adams) == len(agent.trainer.optimizers) for each, _ in replays)
@@ -151,7 +157,7 @@ def test_each_back_end_resumes_the_other(train_small):
     for episodes, backend in (6, "fused"), (7, "torch"):
         summary, _ = resume(run, {"stop.max_episodes": episodes, "backend": backend}, False)
         assert summary["backend"] == backend
-    actor, critics = torch.load(run / "last.ckpt")["optimizer_states"]
+    actor, critics, _ = torch.load(run / "last.ckpt")["optimizer_states"]
     steps = [int(each["state"][0]["step"]) for each in (actor, critics)]
     assert steps == [summary["updates"] // 2, summary["updates"]]
 

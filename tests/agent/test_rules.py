@@ -7,15 +7,16 @@ from hypothesis import given, strategies
 
 from ddpg_lightning import load_config
 from ddpg_lightning.agent.targets import BuiltInTarget, TargetNetworks
-from ddpg_lightning.experience.tuning import are_sparse
-from tests.helpers import BRIEF, FEW_UPDATES, batch_of, fit, small_parts
+from ddpg_lightning.experience.tuning import are_action_costs, are_sparse
+from tests.helpers import BRIEF, batch_of, fit, small_parts
 
 
 @pytest.mark.parametrize(
     ("rewards", "sparse"),
     [
-        ([0] * 9 + [1], True),
-        ([-1] * 9 + [0], True),
+        ([0] * 19 + [1], True),
+        ([0] * 8 + [1] * 2, False),
+        ([-1] * 19 + [0], True),
         ([0] * 4 + [1] * 6, False),
         ([-1] * 9 + [-1000], False),
         (range(10), False),
@@ -30,6 +31,13 @@ def test_sparsity_has_no_unit(rewards, octaves):
     assert are_sparse(np.float32(rewards)) == are_sparse(np.float32(rewards) * 2.0**octaves)
 
 
+def test_a_cost_of_acting_alone_says_nothing_of_the_goal():
+    actions, states = np.random.default_rng(0).uniform(-1, 1, (2, 200, 2))
+    costs = 5 - 0.1 * np.square(actions).sum(axis=1)
+    assert are_action_costs(costs, actions)
+    assert not are_action_costs(costs + 0.01 * states[:, 0], actions)
+
+
 @pytest.mark.parametrize(("rule", "value"), [("mean", 2.0), ("min", 1.5)])
 def test_the_two_rules_of_the_adaptive_target(rule, value):
     networks = TargetNetworks(None, lambda x: x, lambda *_: torch.tensor([[1.0], [3.0]]), None)
@@ -38,14 +46,14 @@ def test_the_two_rules_of_the_adaptive_target(rule, value):
 
 
 @pytest.mark.parametrize(
-    ("env", "rule", "n_step", "correlations", "uniform_share", "has_encoder"),
+    ("env", "rule", "n_step", "correlations", "uniform_share"),
     [
-        ("Reacher-v5", "mean", 1, (0, 0.5), 0.1, False),
-        ("Hopper-v5", "min", 3, (0, 0.5), 0, True),
-        ("MountainCar-v0", "mean", 3, (0, 0.8, 0.97), 0.1, False),
+        ("Reacher-v5", "mean", 1, (0,), 0),
+        ("Hopper-v5", "min", 3, (0,), 0),
+        ("MountainCar-v0", "mean", 1, (0, 0.8, 0.97), 0.1),
     ],
 )
-def test_a_run_reads_its_task(env, rule, n_step, correlations, uniform_share, has_encoder):
+def test_a_run_reads_its_task(env, rule, n_step, correlations, uniform_share):
     parts = small_parts(
         f"env.id={env}", "stop.max_episodes=3", "evaluation.episodes=1", "warmup_steps=9"
     )
@@ -53,7 +61,7 @@ def test_a_run_reads_its_task(env, rule, n_step, correlations, uniform_share, ha
     dataset, explorer = parts.dataset, parts.dataset.collector.explorer
     assert (dataset.hyperparameters.target_rule, dataset.hyperparameters.n_step) == (rule, n_step)
     assert (explorer.noise.correlations, explorer.uniform_share) == (correlations, uniform_share)
-    assert hasattr(parts.agent, "encoder") == has_encoder
+    assert hasattr(parts.agent, "noise_sigmas") == (uniform_share == 0)
 
 
 def test_bins_that_a_file_asks_for_are_not_dropped_in_silence():
@@ -70,19 +78,27 @@ def test_values_start_near_zero_where_every_reward_is_a_cost(here):
 
 
 @pytest.mark.parametrize(
-    ("env", "steps", "rate"), [("Hopper-v5", 5000, 1e-3), ("Walker2d-v5", 10_000, 4e-4)]
+    ("layer", "overrides", "entropy"),
+    [
+        ({}, [], "adaptive"),
+        ({}, ["noise.sigma=0.3"], None),
+        ({}, ["noise.sigma=0.3", "noise.entropy=-2"], -2),
+        ({"noise": {"entropy": -2, "sigma": 0.2}}, ["noise.sigma_octaves=1"], None),
+        ({"version": 3, "noise": {"sigma": 0.2}}, [], None),
+    ],
 )
-def test_many_actions_get_a_longer_warmup_and_a_slower_actor(here, env, steps, rate):
-    parts = small_parts(
-        f"env.id={env}",
-        "warmup_steps=null",
-        "stop.max_episodes=11",
-        FEW_UPDATES,
-        "evaluation.episodes=1",
-    )
-    assert parts.dataset.schedule.warmup_steps == steps
+def test_a_noise_that_is_set_replaces_the_learned_one(layer, overrides, entropy):
+    assert load_config(layer | {"env": {"id": "any"}}, overrides).noise.entropy == entropy
+
+
+def test_the_critics_read_the_change_that_an_action_will_make(here):
+    parts = small_parts("env.id=Pendulum-v1", "stop.max_episodes=3", "warmup_episodes=1")
     fit(parts)
-    assert parts.agent.actor_optimizer.param_groups[0]["lr"] == rate
+    torques = torch.tensor([[-1.0], [1.0]])
+    features = parts.agent.embedding.features(torch.zeros(2, 3), torques)
+    # After the torque come the changes of cos, sin and speed. The two torques' speeds differ by
+    # 0.6, which is about one deviation of that change.
+    assert (features[1] - features[0])[3] == pytest.approx(1, abs=0.35)
 
 
 def test_init_from_keeps_the_other_runs_kind_of_critics(trained, train_small):

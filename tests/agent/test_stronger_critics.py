@@ -59,7 +59,7 @@ def test_steps_are_drawn_by_their_priority_and_new_ones_most():
 
 
 def test_the_schedules_reach_the_parts():
-    parts = small_parts(ANNEALED, "gamma=0.98")
+    parts = small_parts(ANNEALED, "gamma=0.98", "target.smoothing=0.1")
     fit(parts)  # its last episode begins at step 180
     assert parts.dataset.gamma == pytest.approx(0.9)
     assert parts.agent.smoothing.item() == pytest.approx(0.05, rel=0.05)

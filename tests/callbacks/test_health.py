@@ -11,7 +11,7 @@ LONG = ["stop.max_episodes=50", "env.kwargs.length=100", "updates.per_step=0.25"
         (["env.id=tests.toys:Unrewarding"], "the reward never varies", "noise.sigma="),
         (["scaling.reward_max=-1000"], "the reward never varies", "scaling.reward_min and"),
         (
-            ["env.id=tests.toys:MoreIsBetter", "actor.saturation_penalty=0"],
+            ["env.id=tests.toys:MoreIsBetter", "actor.saturation_penalty=0", "noise.entropy=null"],
             "the actions stay saturated",
             "actor.saturation_penalty=0.001",
         ),

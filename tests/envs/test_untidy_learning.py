@@ -24,7 +24,7 @@ def test_outliers_do_not_ruin_the_scaling(command, train_small):
 def test_an_outlier_reward_is_named_with_a_remedy_that_works(command, train_small, caplog):
     train_small("env.id=tests.untidy:OutlierPenalty", "stop.max_episodes=30")
     (warning,) = caplog.messages
-    assert re.search(r"-1e\+06 at step \d+ of training episode \d+", warning)
+    assert re.search(r"-1,000,000 at step \d+ of training episode \d+", warning)
 
     (remedy,) = re.findall(r"scaling.reward_min=-[\d.]+\d", warning)
     run = train_small("env.id=tests.untidy:OutlierPenalty", remedy, "stop.max_episodes=80").run_dir

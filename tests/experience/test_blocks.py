@@ -15,7 +15,7 @@ def blocks_of(*overrides, joins=False):
 
 
 def test_a_plain_block_has_no_optional_part():
-    block = blocks_of()[0]
+    block = blocks_of("critics.embedding=0")[0]
     assert block.transitions.rewards.shape == (32, 64)
     assert set(block.transitions[6:]) == {None}
     assert (block.with_costs, block.single_steps, block.update_priorities) == (None, None, None)

@@ -23,7 +23,7 @@ RULES = Settings(
     activation=None,
     precision="auto",
 )
-FALLS = {"terminated_share": 0.1}
+FALLS = {"terminates": True}
 GOALS = {"has_hindsight": True}
 STATIC = GOALS | {"goals_are_static": True}
 
@@ -31,25 +31,23 @@ STATIC = GOALS | {"goals_are_static": True}
 @pytest.mark.parametrize(
     ("run", "expected"),
     [
-        ({}, {"n_step": 1, "target_rule": "mean", "smoothing": 0.1, "uniform_share": 0.1}),
-        ({}, {"correlations": (0, 0.8, 0.97), "warmup_steps": 5000, "warmup_episodes": 5}),
+        ({}, {"n_step": 1, "target_rule": "mean", "smoothing": 0.1, "uniform_share": 0}),
+        ({}, {"correlations": (0,), "warmup_steps": 5000, "warmup_episodes": 5}),
         (FALLS, {"n_step": 3, "target_rule": "min", "actor_learning_rate": 1e-3}),
-        (FALLS | {"action_size": 5}, {"smoothing": 0.2, "actor_learning_rate": 4e-4}),
-        ({"action_size": 5}, {"smoothing": 0.1, "warmup_steps": 10_000, "warmup_episodes": 10}),
-        ({"action_size": 3}, {"correlations": (0, 0.5), "uniform_share": 0}),
-        ({"action_size": 3, "is_continuous": False}, {"uniform_share": 0.1}),
-        ({"action_size": 3, "rewards_are_sparse": True}, {"correlations": (0, 0.8, 0.97)}),
+        ({"learns_noise": True}, {"smoothing": 0, "entropy": -1}),
+        (FALLS | {"learns_noise": True}, {"smoothing": 0.2, "entropy": -1.5}),
+        ({"is_continuous": False}, {"uniform_share": 0.1}),
+        ({"rewards_are_sparse": True}, {"correlations": (0, 0.8, 0.97), "n_step": 1}),
         (FALLS | {"updates": 40 * 32}, {"actor_tau": 0.3}),
         (FALLS | {"updates": 180 * 32}, {"actor_tau": 0.1}),
         (FALLS | {"updates": 10**6}, {"actor_tau": 0.02}),
-        (FALLS | {"updates": 10**6, "rewards_are_sparse": True}, {"actor_tau": 0.3}),
         ({"updates": 10**6}, {"actor_tau": 0.3}),
         (GOALS | FALLS, {"n_step": 1, "warmup_steps": 10_000, "extra_updates_until": 30_001}),
         (STATIC, {"saturation_penalty": 0.05, "uniform_share": 0.3}),
         (STATIC, {"warmup_episodes": None, "extra_updates_until": 0}),
         ({"has_teacher": True}, {"warmup_steps": 0, "uniform_share": 0}),
-        ({"input_size": 10}, {"embedding_size": 0, "activation": "relu", "allows_bf16": False}),
-        ({"input_size": 11}, {"embedding_size": 64, "activation": "elu", "allows_bf16": True}),
+        ({"input_size": 4}, {"model_width": 64, "activation": "elu", "allows_bf16": False}),
+        ({"input_size": 400}, {"model_width": 128, "embedding_size": 64, "allows_bf16": True}),
         ({"rewards_are_costs": True}, {"values_start_at_zero": True}),
     ],
 )
@@ -60,7 +58,8 @@ def test_each_rule(run, expected):
 
 def test_a_value_that_is_given_replaces_its_rule():
     given = {"n_step": 2, "smoothing": 0, "uniform_share": 0.5, "actor_tau": 0.7, "warmup_steps": 0}
-    values = recipe(RULES._replace(**given), RunStatistics(20, 6, terminated_share=1))._asdict()
+    given["entropy"] = -0.5
+    values = recipe(RULES._replace(**given), RunStatistics(20, terminates=True))._asdict()
     assert {name: values[name] for name in given} == given
 
 
@@ -76,7 +75,7 @@ def test_annealing():
 def test_the_values_in_force_are_logged(train_small):
     result = train_small("env.id=CartPole-v1", "stop.max_episodes=6")
     logged, last = curves(result.run_dir), result.summary["hyperparameters"]
-    assert (last["n_step"], last["target_rule"], last["gamma"]) == (3, "min", 0.99)
+    assert (last["n_step"], last["target_rule"], last["gamma"] > 0.99) == (3, "min", True)
     assert [logged["recipe/n_step"][at][1] for at in (0, -1)] == [1, 3]
     assert [logged["recipe/target_is_min"][at][1] for at in (0, -1)] == [0, 1]
 
@@ -93,7 +92,7 @@ def test_the_replay_is_measured_once_an_episode(monkeypatch):
     [("gamma=0.99", "gamma stays at 0.99"), ("loss.name=huber", "critics.bins is off")],
 )
 def test_a_key_that_turns_a_rule_off_says_so(caplog, setting, said):
-    small_parts()
+    small_parts(task := "env.id=tests.start.goals:Point")
     assert said not in caplog.text
-    small_parts(setting)
+    small_parts(task, setting)
     assert said in caplog.text

@@ -22,6 +22,7 @@ from ddpg_lightning.agent.terms.dynamics import Dynamics, Learner
 from ddpg_lightning.agent.terms.embedding import Embedding, NoEmbedding
 from ddpg_lightning.agent.terms.entropy import Entropy, NoEntropy
 from ddpg_lightning.agent.terms.imitation import Imitation
+from ddpg_lightning.agent.terms.predictions import Predictions
 from ddpg_lightning.agent.terms.term import Term
 from ddpg_lightning.config.schema import OptimizerConfig
 from ddpg_lightning.experience.dataset import ExperienceDataset
@@ -46,6 +47,7 @@ class ActorCritic(Agent, ABC):
         critic_hidden: Sequence[int] | None = None,
         critic_activation: int = RELU,
         embedding_size: int = 0,
+        model_width: int = 0,
         actor_learning_rate: float | None = 4e-4,
         critic_learning_rate: float = 1e-3,
         block_size: int = 32,
@@ -83,8 +85,15 @@ class ActorCritic(Agent, ABC):
         self.choices = MaskedChoices(mask.actions.options if mask else ())
         self.critic_count, self.head = critics, head or ValueHead()
 
+        embeddings = [
+            Embedding(inputs, actions, embedding_size) if embedding_size else NoEmbedding()
+        ]
+        if model_width:
+            embeddings.append(Predictions(inputs, actions, model_width, embeddings[0]))
+        self.embedding = embeddings[-1]
+
         def built_in_critics(outputs: int, count: int) -> Critics:
-            features, widths = inputs + actions + 2 * embedding_size, critic_hidden or hidden
+            features, widths = inputs + actions + self.embedding.size, critic_hidden or hidden
             return Critics(mlp(features, widths, outputs, layer_norm, critic_activation), count)
 
         self.actor = (
@@ -93,7 +102,7 @@ class ActorCritic(Agent, ABC):
             else Actor(mlp(inputs, hidden, actions, layer_norm))
         )
         self.critics = (
-            OwnCritics(critic, inputs + 2 * embedding_size, actions, critics, self.head.bins)
+            OwnCritics(critic, inputs + self.embedding.size, actions, critics, self.head.bins)
             if critic
             else built_in_critics(self.head.bins, critics)
         )
@@ -103,18 +112,15 @@ class ActorCritic(Agent, ABC):
                 "plain nn.Linear as it is. Compare it with critics.bins=null."
             )
             self.head = ValueHead()
-        self.embedding = (
-            Embedding(inputs, actions, embedding_size) if embedding_size else NoEmbedding()
-        )
         self.target_actor, self.target_critics = (
             target_network(self.actor),
             target_network(self.critics),
         )
         self.ema_critics = target_network(self.critics) if ema else None
-        entropy = dataset.collector.explorer.config.entropy
-        self.entropy = NoEntropy() if entropy is None else Entropy(inputs, actions, entropy)
+        learns_noise = dataset.collector.explorer.entropy is not None
+        self.entropy = Entropy(inputs, actions) if learns_noise else NoEntropy()
         imitation = Imitation(self.target_actor, self.values)
-        self.terms: list[Term] = [self.embedding, self.entropy, imitation]
+        self.terms: list[Term] = [*embeddings, self.entropy, imitation]
         if horizon:
             self.terms.append(Dynamics(inputs, actions, horizon, self.as_learner()))
         if cost_critics:
@@ -131,7 +137,7 @@ class ActorCritic(Agent, ABC):
         self.actor_every, self.ascends = actor_every, ascends
         self.actor_reader, self.needs_single_steps = (
             ActorReader(self.actor, inputs),
-            embedding_size > 0 or horizon > 0,
+            self.embedding.size > 0 or horizon > 0,
         )
         self.learning_rates = actor_learning_rate or critic_learning_rate, critic_learning_rate
         self.saturation = nn.Buffer(torch.tensor(saturation), persistent=False)

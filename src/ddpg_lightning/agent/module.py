@@ -79,7 +79,7 @@ class DDPGAgent(ActorCritic):
             return self.target_actor(observations).tanh()
 
         def smoothed_actor(observations: Tensor) -> Tensor:
-            noisy = self.entropy.noisy(observations, self.target_actor(observations))
+            noisy = self.entropy.target_noisy(observations, self.target_actor(observations))
             return self.with_noise(noisy.tanh())
 
         def values(critics: nn.Module, observations: Tensor, actions: Tensor) -> Tensor:

@@ -91,7 +91,7 @@ def checked(key: str, module: nn.Module, *sizes: int, outputs: int = 1) -> nn.Mo
     try:
         shape = tried(module, sizes).shape
     except Exception as error:
-        hint = " Any critics.embedding counts in its observation_size." * (len(sizes) == 2)
+        hint = " Its observation_size includes what critics.embedding appends." * (len(sizes) == 2)
         raise UserCodeError(f"{key}.name: calling {name} raised {error!r}.{hint}") from error
     if shape != (ROWS, outputs) and not (len(sizes) == 2 and shape == (ROWS,)):
         raise InputError(

@@ -192,6 +192,7 @@ def merged(layers: list[dict[str, Any]]) -> Config:
     settle_bounds(config)
     settle_draws(config.env, layers[-1].get("env", {}))
     drop_presets_bins(config, preset.get("critics", {}).get("bins"), layers)
+    drop_presets_entropy(config, layers)
     # Whoever sets γ means it from the start, and training says so. A saved config names both keys.
     is_gamma_set = last_to_set(layers, "gamma") > last_to_set(layers, "anneal.first_gamma")
     if is_gamma_set and config.anneal.first_gamma == "adaptive":
@@ -241,6 +242,13 @@ def drop_presets_bins(config: Config, preset_bins: int | None, layers: list[dict
     # They would change dual replay's unit of error.
     if cannot_bin or (config.replay.dual.enabled and bins_at < 0):
         config.critics.bins = None
+
+
+def drop_presets_entropy(config: Config, layers: list[dict]) -> None:
+    """Whoever sets the noise means that noise. So does a config from before `noise.entropy`."""
+    set_at = max(last_to_set(layers, f"noise.{key}") for key in ("name", "sigma", "sigma_octaves"))
+    if set_at > last_to_set(layers, "noise.entropy"):
+        config.noise.entropy = None
 
 
 def literal(value: Any) -> Any:

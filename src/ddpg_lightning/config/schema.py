@@ -170,7 +170,7 @@ class ActorConfig:
     """How the actor is trained."""
 
     learning_rate: float | None = key(1e-3, above=0)
-    """Adam's learning rate for the actor. `null` lets the recipe choose."""
+    """Adam's learning rate for the actor. `null` is 0.001."""
     every: int = key(1, least=1)
     """Policy delay: the actor is updated once in this many critic updates."""
     ascends: str = key("mean", words=("first", "mean", "each"))
@@ -189,10 +189,10 @@ class CriticsConfig:
     learning_rate: float = key(1e-3, above=0)
     """Adam's learning rate for the critics."""
     activation: str | None = key("relu", words=("relu", "elu"))
-    """The activation of their hidden layers. `null` lets the recipe choose."""
+    """The activation of their hidden layers. `null` is ELU, or ReLU with no embedding."""
     embedding: int | None = key(0, least=0, most=1024)
-    """The size of a learned state-action embedding that the critics also read. 0 is none, and
-    `null` lets the recipe choose."""
+    """What else the critics read. A number is a learned state-action embedding of that size, and 0
+    is nothing. `null` is an embedding and a dynamics model's predictions, sized to the task."""
     bins: int | None = key(None, least=24, most=1024)
     """Learn Q as a categorical distribution over this many bins. `null` learns one number."""
 
@@ -227,8 +227,8 @@ class TargetConfig:
     n_step: int | None = key(1, least=1, most=1000)
     """The number of rewards summed before bootstrapping. `null` lets the recipe choose."""
     smoothing: float | str | None = key(0.0, least=0, words=AUTO)
-    """Target policy smoothing: σ of the noise on the target action. `null` lets the recipe
-    choose."""
+    """Target policy smoothing: σ of the noise on the target action. `null` is 0.1. With
+    `noise.entropy`, whose own noise is added, it is 0, or 0.2 once an episode has terminated."""
     smoothing_clip: float | None = key(None, above=0)
     """Clip that noise to this size. `null` does not clip."""
     compression: float | None = key(None, above=0)
@@ -296,9 +296,11 @@ class NoiseConfig:
     args: dict[str, Any] = key({})
     """Keyword arguments for your own class."""
     sigma: float | str = key(0.1, least=0, words=AUTO)
-    """σ, the standard deviation of the noise."""
-    entropy: float | None = key(None, least=-2.5, most=0.5)
-    """Learn the size of the noise, as SAC does, with this target entropy in nats per action."""
+    """σ, the standard deviation of the noise. Setting it turns off a preset's `entropy`."""
+    entropy: float | str | None = key(None, least=-2.5, most=0.5, words=("adaptive",))
+    """Learn the size of the noise, as SAC does, with this target entropy in nats per action.
+    It replaces `sigma` and `sigma_octaves`, if all actions are continuous. `adaptive` is −1, or
+    −1.5 once an episode has terminated."""
     sigma_octaves: float = key(0.0, least=0, most=10)
     """Each episode multiplies σ by 2^u, where u is uniform within ± this value."""
     correlations: list[float] | None = key([0.0], least=0, most=1, items=(1, 100))
@@ -438,7 +440,7 @@ class Config:
     gamma: float | str = key(0.99, least=0, most=1, words=AUTO)
     """The discount factor, γ. Setting it keeps γ constant, unless you set `anneal.first_gamma`."""
     warmup_steps: int | None = key(1000, least=0)
-    """Steps of random actions before the first update. `null` lets the recipe choose."""
+    """Random steps before the first update. `null` is 5,000, or 10,000 with hindsight."""
     warmup_episodes: int | None = key(None, least=1)
     """End the warm-up after this many episodes, if that comes before `warmup_steps`."""
     backend: str = key("auto", words=("auto", "torch", "fused"))

@@ -21,11 +21,14 @@ class Explorer:
     ) -> None:
         self.config, self.actions, self.rng = config, actions, rng
         self.warmup_noise = WarmupNoise(actions.size, rng)
+        # A discrete action's scores have no entropy that says how often it changes.
+        self.entropy = config.entropy if actions.is_continuous else None
         self.sigma_network: Actor | None = None  # under `noise.entropy`, once the actor plays
         self.sigmas: np.ndarray | None = None
         self.noise: Noise
         if config.name == "gaussian":
-            self.noise = GaussianNoise(actions.size, rng, float(config.sigma), config.sigma_octaves)
+            octaves = config.sigma_octaves if self.entropy is None else 0.0
+            self.noise = GaussianNoise(actions.size, rng, float(config.sigma), octaves)
         else:
             self.noise = build_part("noise", config, actions.size, rng, methods=["reset", "sample"])
 

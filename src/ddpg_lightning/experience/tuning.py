@@ -11,9 +11,8 @@ from ddpg_lightning.experience.replay import Replay
 from ddpg_lightning.experience.store import Store
 
 REWARDS_READ = 2048
-# Rewards are sparse if their mean lies this many times as far above the low ones as their median.
-SPARSITY, LOW_QUANTILE = 3, 0.1
-PENALTY = 20  # in mean sizes of a reward
+SPARSE_SHARE = 0.1  # of the rewards, at most, reach the mean of sparse ones
+UNEXPLAINED = 0.1  # in deviations of the reward
 STATIC_SHARE = 0.3
 CURVES = (
     *("gamma", "n_step", "smoothing", "actor_learning_rate", "critic_learning_rate"),
@@ -55,7 +54,8 @@ class Tuning:
         """It reads the replay only if that has changed."""
         store, rules, actions = self.store, self.collector.rules, self.collector.simulator.actions
         if self.measured_at != (now := (store.replay.steps.added, bool(store.hindsight))):
-            sizes = len(store.scaling.mean), actions.size, actions.is_continuous
+            learns_noise = self.collector.explorer.entropy is not None
+            sizes = len(store.scaling.mean), actions.is_continuous, learns_noise
             task = RunStatistics(*sizes, bool(store.hindsight), bool(rules.teacher))
             self.measured_at, self.measured = now, measure(task, store.replay, store.hindsight)
         return self.measured._replace(rewards_are_costs=store.scaling.rewards_are_costs)
@@ -75,26 +75,30 @@ def measure(task: RunStatistics, replay: Replay, hindsight: Hindsight | None) ->
         replay.episodes.arrays[name][: len(replay.episodes)]
         for name in ("first", "stop", "terminated")
     )
-    task = task._replace(terminated_share=np.count_nonzero(terminated) / len(terminated))
+    task = task._replace(terminates=bool(terminated.any()))
     if hindsight:  # which leaves no reward sparse
         return task._replace(
             longest_episode=int((stop - first).max()),
             goals_are_static=hindsight.eventful_share() < STATIC_SHARE,
         )
-    rewards = replay.steps.take("reward", replay.spread(REWARDS_READ))
-    if task.terminated_share:
-        last_steps = stop[terminated] - 1
-        endings = replay.steps.take("reward", last_steps[last_steps >= replay.oldest])
-        is_penalised = endings.min(initial=0) < -PENALTY * np.abs(rewards).mean()
-        task = task._replace(termination_is_penalised=bool(is_penalised))
+    indices = replay.spread(REWARDS_READ)
+    rewards = replay.steps.take("reward", indices)
     if rewards.min() == rewards.max():  # above 0, and where episodes end, it pays for surviving
-        return task._replace(rewards_are_sparse=not (task.terminated_share and rewards[0] > 0))
-    return task._replace(rewards_are_sparse=are_sparse(rewards))
+        return task._replace(rewards_are_sparse=not (task.terminates and rewards[0] > 0))
+    is_sparse = are_sparse(rewards) or are_action_costs(
+        rewards, replay.steps.take("action", indices)
+    )
+    return task._replace(rewards_are_sparse=is_sparse)
+
+
+def are_action_costs(rewards: np.ndarray, actions: np.ndarray) -> bool:
+    """Whether the size of the action explains these rewards, so that they say nothing of a goal."""
+    sizes = np.abs(actions, dtype=np.float64)
+    terms = np.column_stack([np.ones(len(sizes)), sizes.sum(axis=1), np.square(sizes).sum(axis=1)])
+    residuals = rewards - terms @ np.linalg.lstsq(terms, rewards, rcond=None)[0]
+    return bool(np.abs(residuals).max() < UNEXPLAINED * rewards.std())
 
 
 def are_sparse(rewards: np.ndarray) -> bool:
-    """Whether most of these rewards, which vary, are about the least."""
-    # As np.quantile gives, which costs more than a short episode.
-    ranks = (len(rewards) - 1) * np.array([LOW_QUANTILE, 0.5])
-    low, median = np.interp(ranks, np.arange(len(rewards)), np.sort(rewards))
-    return bool(rewards.mean(dtype=np.float64) - low > SPARSITY * (median - low))
+    """Whether a few large rewards lift the mean of these above nearly all the others."""
+    return bool(np.mean(rewards < rewards.mean(dtype=np.float64)) > 1 - SPARSE_SHARE)

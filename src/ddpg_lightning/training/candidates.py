@@ -78,9 +78,8 @@ def on_model(config: Config, start: Path | None = None) -> Config:
         stop=StopConfig(threshold=None, max_steps=MODEL_STEPS),
         logger=[],
     )
-    values = {key: each for key, each in ON_A_MODEL.items() if key != "env"} | {
-        "noise.sigma": sigma
-    }
+    values: dict[str, Any] = {key: each for key, each in ON_A_MODEL.items() if key != "env"}
+    values |= {"noise.sigma": sigma, "noise.entropy": config.noise.entropy}
     if start is None:
         return load_config(config, values)
     return inheriting(

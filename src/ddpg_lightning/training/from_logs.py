@@ -71,7 +71,6 @@ def with_memory(config: Config, plant: Plant) -> Config:
         values |= {"policy.stack": theirs.stack, "policy.past_actions": theirs.past_actions}
     else:
         values |= {"policy.stack": min(steps, LONGEST_STACK), "policy.past_actions": True}
-        values["critics.embedding"] = config.critics.embedding or 0  # a stack has few new inputs
     log.warning(
         "The plant has %s of dead time, so the run sets %s. Set target.n_step to override that.",
         *(count_of(plant.report["dead_time"], "step"), typed(values)),

@@ -11,23 +11,22 @@ from ddpg_lightning.agent.base import Agent
 from ddpg_lightning.callbacks.reward_size import RewardSizeCheck
 from ddpg_lightning.config.guard_rules import rule_text
 from ddpg_lightning.config.loading import (
-    config_from_dict,
     differing_keys,
     load_config,
     preset_of,
     value_at,
 )
 from ddpg_lightning.config.schema import Config
-from ddpg_lightning.config.yaml_text import parse_yaml
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.policy.file import read_policy
 from ddpg_lightning.policy.memory import PolicyMemory
 from ddpg_lightning.policy.operations import unchain
 from ddpg_lightning.policy.policy import Policy
-from ddpg_lightning.storage.checkpoint import read_checkpoint, read_whole_checkpoint
+from ddpg_lightning.storage.checkpoint import read_whole_checkpoint
 from ddpg_lightning.storage.migration import RUN_KEY
 from ddpg_lightning.storage.run_folder import files_to_start_from
 from ddpg_lightning.text import one_line, shell_command
+from ddpg_lightning.training.saved_critics import saved_config
 
 log = logging.getLogger(__name__)
 
@@ -37,15 +36,16 @@ MAY_DIFFER = ("scaling.reward_min", "scaling.reward_max", "critics.learning_rate
 KIND_OF_CRITICS = ("critics.activation", "critics.embedding", "critics.bins")
 # A policy file does not say on how many observations its scaling rests.
 ASSUMED_OBSERVATIONS = 20_000
+CARRIED = ("actor", "critics", "network", "encoder", "predictor")  # the ends of their names
 ACTORS = ("actor", "target_actor", "network", "target_network")  # the last two are IntelAC's
 
 
 def with_saved_critics(config: Config) -> Config:
     """Returns the config with the other run's kind of critics, unless the user chose one."""
     _, file = files_to_start_from(str(config.init_from))
-    if not (file and (text := read_checkpoint(file).get("config"))):
+    if not (file and (checkpoint := read_whole_checkpoint(file))[RUN_KEY].get("config")):
         return config
-    saved, preset = config_from_dict(parse_yaml(text, str(file))), preset_of(config)
+    saved, preset = saved_config(checkpoint, str(file)), preset_of(config)
     keys = [key for key in KIND_OF_CRITICS if value_at(config, key) == value_at(preset, key)]
     return load_config(config, {key: value_at(saved, key) for key in keys})
 
@@ -71,8 +71,8 @@ def start_from(source: str, agent: Agent, config: Config) -> RewardSizeCheck:
     dataset.collector.memory.integral_bounds[:] = policy.memory.integral_bounds
     if checkpoint_file:
         checkpoint = read_whole_checkpoint(checkpoint_file)
-        if text := checkpoint[RUN_KEY].get("config"):
-            refuse_other_networks(config_from_dict(parse_yaml(text, source)), config)
+        if checkpoint[RUN_KEY].get("config"):
+            refuse_other_networks(saved_config(checkpoint, source), config)
         load_actor(policy, agent, config)
         scaling.load_state_dict(checkpoint[RUN_KEY]["experience"]["scaling"])
         if dataset.gamma == 1:  # no other zero has a finite return
@@ -153,7 +153,7 @@ def load_networks(agent: Agent, weights: dict[str, Any]) -> None:
         is_missing = not any(key.startswith(f"{name}.") for key in weights)
         prefix = "target_critics." if name == "ema_critics" and is_missing else f"{name}."
         # Cost critics start anew, since the bounds may be others.
-        if name.endswith(("actor", "critics", "network", "encoder")) and "cost" not in name:
+        if name.endswith(CARRIED) and "cost" not in name:
             own = {key: value for key, value in weights.items() if key.startswith(prefix)}
             try:
                 network.load_state_dict({key.removeprefix(prefix): own[key] for key in own})

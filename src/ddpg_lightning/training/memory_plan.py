@@ -32,22 +32,25 @@ IF_FLATTENED = " If the observation is a flattened image, give it in its own sha
 def learner_bytes(config: Config, values: Hyperparameters, inputs: int, actions: int) -> float:
     """The networks and a block. The user's own networks count as ours would."""
     network, hidden, embedding = config.network, config.network.hidden, values.embedding_size
+    model = values.model_width
     if network.shared:
         weights = (inputs + actions + 15 * hidden[0]) * hidden[0]
     else:
         actor = mlp(inputs, hidden, actions, True)
-        critic = mlp(
-            inputs + actions + 2 * embedding, values.critic_hidden, config.critics.bins or 1, True
-        )
+        features = inputs + actions + 2 * embedding + (inputs + 2 if model else 0)
+        critic = mlp(features, values.critic_hidden, config.critics.bins or 1, True)
         sizes = [sum(sum(layer.piece_sizes) for layer in layers) for layers in (actor, critic)]
         weights = sizes[0] + (config.critics.count + 2 * len(config.require)) * sizes[1]
         weights += 2 * embedding * (inputs + actions + 5 * embedding)
+        weights += model * (2 * inputs + actions + 2 * model)
     rows = (
         min(config.soft_update.every, config.updates.every_steps or math.inf)
         * config.replay.batch_size
     )
     # Both observations of a row: as drawn, as scaled, and in the block before.
-    floats = COPIES_OF_A_WEIGHT * weights + rows * 6 * (inputs + actions + embedding)
+    floats = COPIES_OF_A_WEIGHT * weights + rows * (12 if model else 6) * (
+        inputs + actions + embedding
+    )
     if config.backend != "torch":
         units = config.critics.count * sum(values.critic_hidden) * config.replay.batch_size
         floats += RECORDED_COPIES_OF_A_WEIGHT * weights + RECORDED_COPIES_OF_A_VALUE * units

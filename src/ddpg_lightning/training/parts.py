@@ -64,14 +64,18 @@ def build_dataset(config: Config) -> ExperienceDataset:
     dataset.scaling.reward_goal = (
         threshold if isinstance(threshold, float) else dataset.collector.simulator.threshold
     )
-    say_what_yields(config)
+    say_what_yields(config, bool(dataset.store.hindsight))
     return dataset
 
 
-def say_what_yields(config: Config) -> None:
+def say_what_yields(config: Config, has_hindsight: bool) -> None:
     """Names the preset's rules and parts that another key has turned off."""
     preset = preset_of(config)
-    if config.anneal.first_gamma is None and preset.anneal.first_gamma == "adaptive":
+    if (
+        has_hindsight
+        and config.anneal.first_gamma is None
+        and preset.anneal.first_gamma == "adaptive"
+    ):
         log.warning(
             "gamma stays at %g: setting it turns off %s's rule for it. To keep the rule, leave "
             "gamma out, or add anneal.first_gamma=adaptive.",
@@ -94,6 +98,7 @@ def settings_of(config: Config) -> Settings:
         anneal=config.anneal,
         tau=config.soft_update.tau,
         actor_tau=config.soft_update.actor_tau,
+        entropy=config.noise.entropy,
         updates_per_step=config.updates.per_step,
         updates_per_episode=config.updates.per_episode,
         hidden=config.network.hidden,
@@ -166,6 +171,7 @@ def build_agent(config: Config, dataset: ExperienceDataset) -> Agent:
         critic_hidden=values.critic_hidden,
         critic_activation={"elu": ELU, "relu": RELU}[values.activation],
         embedding_size=values.embedding_size,
+        model_width=values.model_width,
         actor_learning_rate=actor.learning_rate,
         critic_learning_rate=config.critics.learning_rate,
         block_size=config.soft_update.every,

@@ -22,7 +22,15 @@ from ddpg_lightning.training.fit import Extras, Result
 from ddpg_lightning.training.real_results import result_of
 from ddpg_lightning.training.real_run import RealRun, starting_policy
 
-CHANGEABLE = ("stop.", "data.", "noise.sigma", "env.kwargs", "env.metrics", "require")
+CHANGEABLE = (
+    "stop.",
+    "data.",
+    "noise.sigma",
+    "noise.entropy",
+    "env.kwargs",
+    "env.metrics",
+    "require",
+)
 
 
 def start_real(config: Config, extras: Extras) -> Result:

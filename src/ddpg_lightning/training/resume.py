@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from ddpg_lightning.config.loading import (
     Overrides,
-    config_from_dict,
     config_to_yaml,
     differing_keys,
     load_config,
@@ -17,13 +16,15 @@ from ddpg_lightning.envs.pool.pool import pool_for
 from ddpg_lightning.envs.probe import Probe
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.evaluation.baselines import is_missing
-from ddpg_lightning.storage.checkpoint import read_checkpoint, tensor_to_bytes
+from ddpg_lightning.storage.checkpoint import read_whole_checkpoint, tensor_to_bytes
+from ddpg_lightning.storage.migration import RUN_KEY
 from ddpg_lightning.storage.part_state import restored
 from ddpg_lightning.storage.run_folder import RunFolder
 from ddpg_lightning.text import shell_command
 from ddpg_lightning.training.assemble import Resumed
 from ddpg_lightning.training.changed_simulator import changed_environment, refuse_changed_simulator
 from ddpg_lightning.training.from_logs import on_saved_plant
+from ddpg_lightning.training.saved_critics import saved_config
 
 CHANGEABLE = (
     "stop.",
@@ -66,8 +67,11 @@ def plan_resumption(folder: RunFolder, overrides: Overrides) -> Resumption:
     config = on_saved_plant(load_config(folder.config, overrides), folder)
     run = resumed = None
     if folder.checkpoint.exists():
-        run = read_checkpoint(folder.checkpoint)
-        saved = config_from_dict(stored := parse_yaml(run["config"], str(folder.checkpoint)))
+        checkpoint, source = read_whole_checkpoint(folder.checkpoint), str(folder.checkpoint)
+        run, saved = checkpoint[RUN_KEY], saved_config(checkpoint, source)
+        if config.critics.embedding is None:  # an earlier release's null may have meant a size
+            config.critics.embedding = saved.critics.embedding
+        stored = parse_yaml(run["config"], source)
         if not stored["env"].get("action_masks"):  # earlier releases read none, and it goes on so
             saved.env.action_masks = config.env.action_masks = False
         refuse_shrunk_budget(saved, config, run["experience"]["collector"])

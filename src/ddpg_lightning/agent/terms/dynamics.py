@@ -9,20 +9,14 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from ddpg_lightning.agent.networks import ELU, StackedMLP, mlp
+from ddpg_lightning.agent.dynamics_model import ERRORS_RATE, TINY, Model
 from ddpg_lightning.agent.terms.entropy import NoEntropy
 from ddpg_lightning.agent.terms.term import Choice, Term, Work, transitions_in
 from ddpg_lightning.engine.objective import Batch, Objective
 from ddpg_lightning.experience.transitions import Block, Transitions
 
 HIDDEN = 128, 128, 128
-LEARNING_RATE, WEIGHT_DECAY = 1e-3, 0.05
-FIRST_END_LOGIT, END_WEIGHT = -6.0, 0.3
-LEAST_ERROR = 0.05  # of a component, in its deviations. Below this it gains no more weight
-MOMENTS_RATE, ERRORS_RATE = 0.01, 0.1  # for each block
-TINY = 1e-12
 
 
 class Learner(NamedTuple):
@@ -35,77 +29,18 @@ class Learner(NamedTuple):
     critic_losses: Callable[[Tensor, Tensor, Tensor], Tensor]  # of observations, actions, targets
 
 
-def changes_in(steps: Transitions) -> Tensor:
-    """What the model predicts: the change of the observation, and then the reward."""
-    return torch.cat([steps.next_observations - steps.observations, steps.rewards[:, None]], dim=1)
-
-
 def model_weight(model_error: Tensor, critic_error: Tensor) -> Tensor:
     """Weighs two estimates of a value inversely to their variances."""
     return critic_error / (critic_error + model_error + TINY)
 
 
-class Model(nn.Module):
-    """Predicts one step, in units of each component's deviation."""
-
-    def __init__(self, observations: int, actions: int) -> None:
-        super().__init__()
-        self.network = StackedMLP(mlp(observations + actions, HIDDEN, observations + 2, True, ELU))
-        self.network.weights.data[0, -1] = FIRST_END_LOGIT
-        self.mean, self.variance, self.errors = (
-            nn.Buffer(torch.full((observations + 1,), value)) for value in (0.0, 1.0, 1.0)
-        )
-        # The variances of the model's error in a value, and of the critics'.
-        self.value_errors = nn.Buffer(torch.tensor([1.0, 0.0]))
-        self.blocks = nn.Buffer(torch.zeros(()))
-
-    def deviation(self) -> Tensor:
-        return (self.variance + TINY).sqrt()
-
-    def outputs(self, observations: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
-        """The standardised changes, and the logit of a termination."""
-        outputs = self.network.run(self.network.weights, torch.cat([observations, actions], 1))[0]
-        return outputs[:, :-1], outputs[:, -1]
-
-    def forward(self, observations: Tensor, actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The mean next observation, the reward, and the chance that the episode goes on."""
-        outputs, ends = self.outputs(observations, actions)
-        changes = self.mean + self.deviation() * outputs
-        return observations + changes[:, :-1], changes[:, -1], torch.sigmoid(-ends)
-
-    def sample(self, observations: Tensor, actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The same, with noise as large as its errors, so that no plan relies on fine detail."""
-        after, rewards, goes_on = self(observations, actions)
-        spread = (self.errors.sqrt() * self.deviation())[:-1]
-        return after + spread * torch.randn_like(after), rewards, goes_on
-
-    def misses(self, steps: Transitions) -> tuple[Tensor, Tensor]:
-        """The squared errors of the changes, and the cross-entropy of the termination."""
-        outputs, ends = self.outputs(steps.observations, steps.actions)
-        wanted = (changes_in(steps) - self.mean) / self.deviation()
-        surprise = functional.softplus(ends) - ends * (steps.discounts == 0)
-        return (outputs - wanted).square(), surprise
-
-    def loss(self, steps: Transitions) -> Tensor:
-        """Components that it predicts well weigh more, so that noisy ones do not drown them."""
-        squares, surprise = self.misses(steps)
-        sizes = self.errors.sqrt().clamp(min=LEAST_ERROR)
-        return ((squares * (sizes.mean() / sizes)).mean(dim=1) + END_WEIGHT * surprise).mean()
-
-    def rate(self, least: float) -> float:
-        """Of a moving average that is a plain mean over the first blocks."""
-        return max(least, 1 / float(self.blocks))
-
-    def follow_changes(self, steps: Transitions) -> None:
-        self.blocks.add_(1)
-        changes, rate = changes_in(steps), self.rate(MOMENTS_RATE)
-        self.mean.lerp_(changes.mean(dim=0), rate)
-        self.variance.lerp_((changes - self.mean).square().mean(dim=0), rate)
-
-
 class Dynamics(Term):
     def __init__(self, observations: int, actions: int, horizon: int, learner: Learner) -> None:
-        self.model, self.horizon, self.learner = Model(observations, actions), horizon, learner
+        self.model, self.horizon, self.learner = (
+            Model(observations, actions, HIDDEN),
+            horizon,
+            learner,
+        )
         self.networks = {"dynamics": self.model}
 
     def rollout(
@@ -144,9 +79,7 @@ class Dynamics(Term):
         return {"critics on the model": self.learner.critic_losses(*rows)}
 
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
-        optimizer = torch.optim.AdamW(
-            self.model.parameters(), LEARNING_RATE, weight_decay=WEIGHT_DECAY, fused=True
-        )
+        optimizer = self.model.optimizer()
         self.step = Objective("dynamics", [self.model_loss], optimizer=optimizer)
         self.critic_step = self.learner.critic_step("critics on the model", self.critic_loss)
         return [optimizer, self.critic_step.optimizer]
@@ -165,7 +98,6 @@ class Dynamics(Term):
         )
         rate = model.rate(ERRORS_RATE)
         model.value_errors.lerp_((torch.stack(guesses) - wanted).var(1, correction=0), rate)
-        model.errors.lerp_(model.misses(steps)[0].mean(dim=0), rate)
 
     def curves(self) -> dict[str, float]:
         return {"dynamics/weight": float(model_weight(*self.model.value_errors))}
@@ -173,7 +105,7 @@ class Dynamics(Term):
     def work(self, block: Block) -> Work:
         gamma, steps = block.hyperparameters.gamma, block.single_steps
         assert steps
-        self.model.follow_changes(steps.flatten())
+        self.model.follow(steps)
         self.measure(steps.rows(0), gamma)
         weight = model_weight(*self.model.value_errors)
         # Adam would undo a weight on the loss.

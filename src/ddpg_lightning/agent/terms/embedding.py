@@ -48,6 +48,8 @@ class Encoder(nn.Module):
 class NoEmbedding(Term):
     """A critic reads an observation and the *features* of an action: here, the action itself."""
 
+    size = 0  # of the features that follow the action
+
     def features(
         self, observations: Tensor, actions: Tensor, known: Tensor | None = None
     ) -> Tensor:
@@ -62,7 +64,7 @@ class Embedding(NoEmbedding):
     """The critics read a moving average of the encoder, and their targets an average of that."""
 
     def __init__(self, observations: int, actions: int, size: int) -> None:
-        self.size, self.encoder = size, Encoder(observations, actions, size)
+        self.size, self.encoder = 2 * size, Encoder(observations, actions, size)
         self.slow, self.slower = target_network(self.encoder), target_network(self.encoder)
         self.networks = {
             "encoder": self.encoder,
@@ -73,7 +75,8 @@ class Embedding(NoEmbedding):
     def features(
         self, observations: Tensor, actions: Tensor, known: Tensor | None = None
     ) -> Tensor:
-        return self.slow(observations, actions, None if known is None else known[:, -self.size :])
+        state = None if known is None else known[:, -self.size // 2 :]
+        return self.slow(observations, actions, state)
 
     def target_features(self, observations: Tensor, actions: Tensor) -> Tensor:
         return self.slower(observations, actions)

@@ -10,14 +10,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from ddpg_lightning.agent.networks import Actor, mlp
-from ddpg_lightning.agent.terms.term import Term
+from ddpg_lightning.agent.networks import Actor, mlp, target_network
+from ddpg_lightning.agent.terms.term import Term, Work
 from ddpg_lightning.engine.objective import Batch
 from ddpg_lightning.experience.noise import log_sigma
+from ddpg_lightning.experience.transitions import Block
 
 WIDTH = 64
 FIRST_TEMPERATURE = 0.02
 TEMPERATURE_GAIN = 2  # its logarithm moves this many times as fast as a weight
+LARGEST_CHANGE = 4.0  # so α stays between 7e-6 and 60
 GAUSSIAN_ENTROPY = 0.5 * math.log(2 * math.pi * math.e)
 
 
@@ -37,6 +39,10 @@ class NoEntropy(Term):
         """The actor's outputs before tanh, with a draw of the learned noise."""
         return outputs
 
+    def target_noisy(self, observations: Tensor, outputs: Tensor) -> Tensor:
+        """The same for a TD target, which reads target networks alone."""
+        return outputs
+
     def bonus(self, observations: Tensor, noisy: Tensor) -> Tensor | float:
         """α times the entropy, [N]."""
         return 0.0
@@ -46,9 +52,11 @@ class Temperature(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.change = nn.Parameter(torch.zeros(1))
+        self.target_entropy = nn.Buffer(torch.zeros(()), persistent=False)  # a recording follows it
 
     def forward(self) -> Tensor:
-        return FIRST_TEMPERATURE * (TEMPERATURE_GAIN * self.change.detach()).exp()
+        change = self.change.detach().clamp(-LARGEST_CHANGE, LARGEST_CHANGE)
+        return FIRST_TEMPERATURE * (TEMPERATURE_GAIN * change).exp()
 
 
 class Entropy(NoEntropy):
@@ -56,16 +64,34 @@ class Entropy(NoEntropy):
 
     sigmas: Actor
 
-    def __init__(self, observations: int, actions: int, target: float) -> None:
-        self.target, self.temperature = target, Temperature()
+    def __init__(self, observations: int, actions: int) -> None:
+        self.temperature = Temperature()
         self.sigmas = Actor(mlp(observations, [WIDTH], actions, True))
-        self.networks = {"noise_sigmas": self.sigmas, "temperature": self.temperature}
+        self.target_sigmas = target_network(self.sigmas)
+        self.networks = {
+            "noise_sigmas": self.sigmas,
+            "target_sigmas": self.target_sigmas,
+            "temperature": self.temperature,
+        }
 
     def log_sigmas(self, observations: Tensor) -> Tensor:
         return log_sigma(self.sigmas(observations).tanh())
 
     def noisy(self, observations: Tensor, outputs: Tensor) -> Tensor:
         return outputs + self.log_sigmas(observations).exp() * torch.randn_like(outputs)
+
+    def target_noisy(self, observations: Tensor, outputs: Tensor) -> Tensor:
+        sigmas = log_sigma(self.target_sigmas(observations).tanh()).exp()
+        return outputs + sigmas * torch.randn_like(outputs)
+
+    def target_networks(self) -> list[tuple[nn.Module, nn.Module]]:
+        return [(self.target_sigmas, self.sigmas)]
+
+    def work(self, block: Block) -> Work:
+        self.temperature.target_entropy.fill_(block.hyperparameters.entropy)
+        # While Q is flat the entropy stays above its target, and α must not fall out of reach.
+        self.temperature.change.data.clamp_(-LARGEST_CHANGE, LARGEST_CHANGE)
+        return Work()
 
     def entropy(self, observations: Tensor, noisy: Tensor) -> Tensor:
         return squashed_entropy(self.log_sigmas(observations), noisy).mean(dim=1)
@@ -82,5 +108,5 @@ class Entropy(NoEntropy):
     def actor_loss(self, batch: Batch, outputs: Tensor) -> Tensor:
         observations = batch["observations"]
         entropy = self.entropy(observations, self.noisy(observations, outputs))
-        excess = entropy.detach() - self.target
+        excess = entropy.detach() - self.temperature.target_entropy
         return (self.temperature.change * excess - self.temperature() * entropy).mean()
