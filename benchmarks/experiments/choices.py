@@ -5,18 +5,18 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from experiments.rows import Row, mean_on, row_of
+from experiments.rows import Row, checked_row, row_of
 from experiments.sweeping import Variant
 from gymnasium.spaces import Box, Dict, Discrete
 
 SMALL = ["network.hidden=[64,64]", "stop.max_steps=5000"]
-BEST = {"ReadyJobs": "19.3", "Generator": "-440", "Taxi": "7.93"}  # in expectation
+# An update on Taxi's 500 inputs is slow. Its registered threshold, 8, is above `taxi_optimum`.
+TAXI = ["network.hidden=[64,64]", "critics.embedding=0", "updates.per_episode=0"]
+TAXI += ["env.id=Taxi-v4", "stop.threshold=7.5", "stop.max_steps=60000"]
 VARIANTS = [
     Variant("ReadyJobs", None, [f"env.id={__name__}:ReadyJobs", *SMALL], range(3)),
     Variant("Generator", None, [f"env.id={__name__}:Generator", *SMALL], range(3)),
-    Variant(
-        "Taxi", None, ["env.id=Taxi-v4", "network.hidden=[64,64]", "stop.max_steps=40000"], range(3)
-    ),
+    Variant("Taxi", None, TAXI, range(3)),
 ]
 
 
@@ -68,5 +68,26 @@ class Generator(gymnasium.Env):
         return self.new_demand(), -float(cost), False, not self.left, {}
 
 
+def taxi_optimum() -> float:
+    """The best mean return, by value iteration on the environment's own table."""
+    taxi: Any = gymnasium.make("Taxi-v4").unwrapped
+    table = np.array([[taxi.P[state][action][0] for action in range(6)] for state in range(500)])
+    _, successors, rewards, ends = table.transpose(2, 0, 1)
+    values = np.zeros(500)
+    for _ in range(200):  # the time limit
+        values = (rewards + (1 - ends) * values[successors.astype(int)]).max(axis=1)
+    return float(taxi.initial_state_distrib @ values)
+
+
 def measure(run: Path) -> Row:
-    return row_of(run) | {"further_mean": mean_on(run, range(500))}
+    """Only Taxi's start is random, so one episode from each start gives its exact mean."""
+    if row_of(run)["env"] != "Taxi-v4":
+        return checked_row(run)
+    taxi: Any = gymnasium.make("Taxi-v4").unwrapped
+    seeds = {taxi.reset(seed=seed)[0]: seed for seed in range(5000)}
+    assert len(seeds) == np.count_nonzero(taxi.initial_state_distrib)
+    return checked_row(run, list(seeds.values()))
+
+
+def best_means() -> dict[str, str]:
+    return {"ReadyJobs": "19.3", "Generator": "-440", "Taxi": f"{taxi_optimum():.2f}"}

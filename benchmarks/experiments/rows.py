@@ -23,11 +23,11 @@ def row_with_best(run: Path) -> Row:
     return row_of(run) | {"best_return": f"{RunFolder(run).read_summary()['best_return']:.5g}"}
 
 
-def checked_row(run: Path, seeds: range = FURTHER_SEEDS) -> Row:
+def checked_row(run: Path, seeds: Sequence[int] = FURTHER_SEEDS) -> Row:
     return row_of(run) | {"further_mean": mean_on(run, seeds)}
 
 
-def mean_on(policy: Path, seeds: range) -> float:
+def mean_on(policy: Path, seeds: Sequence[int]) -> float:
     player = open_saved(policy).player
     player.actor = quickest_actor(list(player.policy.operations))
     return round(player.play(seeds).mean, 2)

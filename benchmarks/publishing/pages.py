@@ -33,6 +33,7 @@ TABLES = {
     "insulin": guard_tables.insulin_table,
     "unfamiliar": guard_tables.unfamiliar_table,
     "intel": claim_tables.intel_table,
+    "no_velocities": choice_tables.no_velocities_table,
     "logs": log_tables.logs_table,
     "narrow": log_tables.narrow_table,
     "real": log_tables.real_table,
