@@ -255,3 +255,16 @@ def test_a_search_aims_at_a_metric(project, in_process, capsys, flag, learns):
     assert load_config(project.path / "study/best.yaml").actor.learning_rate == 1e-4
     with pytest.raises(InputError, match="had another objective"):
         in_process(*arguments)
+
+
+@pytest.mark.parametrize(
+    ("values", "entropy"),
+    [
+        ({"noise.sigma": 0.4}, None),
+        ({"noise.sigma": 0.4, "noise.entropy": -2}, -2),
+        ({"soft_update.tau": 0.1}, "adaptive"),
+    ],
+)
+def test_a_tuned_sigma_replaces_the_learned_noise(values, entropy):
+    (trial,) = search.variants_of(plan_variants([], [{}], ["env.id=Pendulum-v1"]), "trial", values)
+    assert trial.config["noise"]["entropy"] == entropy

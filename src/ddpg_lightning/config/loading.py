@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
 DEFAULTS = OmegaConf.structured(Config)
 CRITICS_BEFORE_VERSION_3 = {"activation": "relu", "embedding": 0, "bins": None}
+FIXED_NOISE_KEYS = ("noise.name", "noise.sigma", "noise.sigma_octaves")
 TYPED_AS_IS = ("run_dir", "init_from", *CODE_KEYS)
 
 Source = str | Path | Mapping[str, Any] | Config | None
@@ -245,8 +246,8 @@ def drop_presets_bins(config: Config, preset_bins: int | None, layers: list[dict
 
 
 def drop_presets_entropy(config: Config, layers: list[dict]) -> None:
-    """Whoever sets the noise means that noise. So does a config from before `noise.entropy`."""
-    set_at = max(last_to_set(layers, f"noise.{key}") for key in ("name", "sigma", "sigma_octaves"))
+    """Turns the learned noise off if a fixed one is set later, as every older config does."""
+    set_at = max(last_to_set(layers, key) for key in FIXED_NOISE_KEYS)
     if set_at > last_to_set(layers, "noise.entropy"):
         config.noise.entropy = None
 

@@ -13,11 +13,10 @@ from ddpg_lightning.storage.run_folder import RunFolder
 from ddpg_lightning.studies.manifest import TRIALS_FOLDER_NAME
 from ddpg_lightning.studies.progress import Progress
 from ddpg_lightning.studies.report.runs import read_run
-from ddpg_lightning.studies.settings import with_values
 from ddpg_lightning.studies.study_folder import register
 from ddpg_lightning.studies.tune.database import Database
 from ddpg_lightning.studies.tune.scoring import Reference, score
-from ddpg_lightning.studies.tune.space import Space, suggest
+from ddpg_lightning.studies.tune.space import Space, suggest, with_tuned
 from ddpg_lightning.studies.variants import Variant
 from ddpg_lightning.studies.workers.jobs import RunJob
 
@@ -27,7 +26,7 @@ def variants_of(tasks: Sequence[Variant], name: str, values: dict[str, Any]) -> 
     # Where two tasks share an id, their own names keep their folders apart.
     shared_id = len({task.task for task in tasks}) < len(tasks)
     return [
-        Variant(task.name if shared_id else "", name, with_values(task.config, values), task.given)
+        Variant(task.name if shared_id else "", name, with_tuned(task.config, values), task.given)
         for task in tasks
     ]
 

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ddpg_lightning.config.loading import FIXED_NOISE_KEYS
 from ddpg_lightning.config.unused_keys import warn_of_keys_that_intel_ac_ignores
 from ddpg_lightning.config.yaml_text import read_yaml
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.studies.settings import FIXED_KEYS, flatten, is_under, with_values
+from ddpg_lightning.studies.settings import FIXED_KEYS, Settings, flatten, is_under, with_values
 from ddpg_lightning.versions import refuse_newer
 
 DEFAULT_SPACE = Path(__file__).with_name("default_space.yaml")
@@ -65,6 +66,12 @@ def suggest(trial: Any, space: Space) -> dict[str, Any]:
     return values
 
 
+def with_tuned(config: dict[str, Any], values: Settings) -> dict[str, Any]:
+    """Returns the config with a trial's values. A fixed noise among them replaces a learned one."""
+    is_noise_fixed = any(key in values for key in FIXED_NOISE_KEYS)
+    return with_values(config, {"noise.entropy": None} | values if is_noise_fixed else values)
+
+
 def _entries(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Yields each dotted key with its entry. Keys may also be nested, as in a config."""
     for name, entry in tree.items():
@@ -100,5 +107,5 @@ def _dimension(key: str, entry: Any, configs: Sequence[dict[str, Any]]) -> Range
 
 
 def _as_configured(key: str, values: list[Any], configs: Sequence[dict[str, Any]]) -> list[Any]:
-    tried = [[with_values(config, {key: value}) for value in values] for config in configs]
+    tried = [[with_tuned(config, {key: value}) for value in values] for config in configs]
     return [flatten(config).get(key) for config in tried[0]]

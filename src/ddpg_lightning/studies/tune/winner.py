@@ -13,8 +13,9 @@ from ddpg_lightning.studies.report.results import compare, summarise_variant
 from ddpg_lightning.studies.report.runs import Run
 from ddpg_lightning.studies.report.statistics import probability_of_beating
 from ddpg_lightning.studies.report.tables import estimate_text
-from ddpg_lightning.studies.settings import Settings, with_values
+from ddpg_lightning.studies.settings import Settings
 from ddpg_lightning.studies.tune.scoring import Objective
+from ddpg_lightning.studies.tune.space import with_tuned
 from ddpg_lightning.studies.variants import Variant
 from ddpg_lightning.text import shell_command
 
@@ -53,7 +54,7 @@ class BestConfigs:
         with own_outputs(self._first, *self._files, remedy="Choose another --out"):
             self._study.set_user_attr("confirmed", self._confirmed)
             for task, file in {(0, self._first), *enumerate(self._files)}:
-                config = with_values(self._starts[task].config, self._confirmed[task][1])
+                config = with_tuned(self._starts[task].config, self._confirmed[task][1])
                 write_atomically(file, dump_yaml(config).encode())
 
 
