@@ -98,7 +98,6 @@ def settings_of(config: Config) -> Settings:
         anneal=config.anneal,
         tau=config.soft_update.tau,
         actor_tau=config.soft_update.actor_tau,
-        entropy=config.noise.entropy,
         updates_per_step=config.updates.per_step,
         updates_per_episode=config.updates.per_episode,
         hidden=config.network.hidden,
