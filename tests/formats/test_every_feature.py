@@ -93,6 +93,15 @@ def test_a_run_resumes_from_its_weights_and_optimiser_state(name):
     assert json.loads(Path(name, "summary.json").read_text())["updates"] > summary["updates"]
 
 
+def test_a_sweep_still_knows_a_run_that_was_resumed(command):
+    (run,) = Path("sweep").glob("*/*/seed-0")
+    for _ in range(2):  # the second reads a checkpoint of today's
+        (run / "summary.json").unlink()
+        resume(run, progress=False)
+    outcome = command("sweep", "--config=tank.yaml", "--seeds=0", "--out=sweep")
+    assert (outcome.code, "1 already finished" in outcome.out) == (0, True)
+
+
 @pytest.mark.parametrize("name", ["embedding", "bounds", "intel_ac", "own_networks"])
 def test_a_new_run_starts_from_it(command, name):
     settings = f"--config={name}/config.yaml", f"init_from={name}", "stop.max_episodes=1"

@@ -73,6 +73,7 @@ class Resumed:
 
     probe: Probe | None  # not every environment would repeat it
     steps_held: int
+    embedding: int | None  # an earlier release's null may have meant a size
 
 
 class ConfigRecord(pl.Callback):
@@ -114,6 +115,9 @@ def assemble_from(written: Config, resumed: Resumed | None = None) -> Parts:
         probed = probe(written.env, written.stop.max_steps, guarding)
     probing_seconds = time.perf_counter() - started
     config = written if probed is None else settle_auto_keys(written, probed)
+    if resumed:  # `written` stays as it is, or a study would no longer know the run as its own
+        critics = dataclasses.replace(config.critics, embedding=resumed.embedding)
+        config = dataclasses.replace(config, critics=critics)
     stop, rates = config.stop, config.soft_update
     if not resumed:
         check_data(config.data)  # before a slow simulator is built

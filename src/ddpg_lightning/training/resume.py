@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from ddpg_lightning.config.loading import (
     Overrides,
+    config_from_dict,
     config_to_yaml,
     differing_keys,
     load_config,
@@ -24,7 +25,7 @@ from ddpg_lightning.text import shell_command
 from ddpg_lightning.training.assemble import Resumed
 from ddpg_lightning.training.changed_simulator import changed_environment, refuse_changed_simulator
 from ddpg_lightning.training.from_logs import on_saved_plant
-from ddpg_lightning.training.saved_critics import saved_config
+from ddpg_lightning.training.saved_critics import saved_embedding
 
 CHANGEABLE = (
     "stop.",
@@ -67,16 +68,15 @@ def plan_resumption(folder: RunFolder, overrides: Overrides) -> Resumption:
     config = on_saved_plant(load_config(folder.config, overrides), folder)
     run = resumed = None
     if folder.checkpoint.exists():
-        checkpoint, source = read_whole_checkpoint(folder.checkpoint), str(folder.checkpoint)
-        run, saved = checkpoint[RUN_KEY], saved_config(checkpoint, source)
-        if config.critics.embedding is None:  # an earlier release's null may have meant a size
-            config.critics.embedding = saved.critics.embedding
-        stored = parse_yaml(run["config"], source)
+        run = (checkpoint := read_whole_checkpoint(folder.checkpoint))[RUN_KEY]
+        saved = config_from_dict(stored := parse_yaml(run["config"], str(folder.checkpoint)))
         if not stored["env"].get("action_masks"):  # earlier releases read none, and it goes on so
             saved.env.action_masks = config.env.action_masks = False
         refuse_shrunk_budget(saved, config, run["experience"]["collector"])
         resumed = Resumed(
-            run["probe"] and Probe(**run["probe"]), steps_held(run["experience"]["replay"])
+            run["probe"] and Probe(**run["probe"]),
+            steps_held(run["experience"]["replay"]),
+            saved_embedding(checkpoint, saved.critics.embedding),
         )
     elif was_killed_at_its_start(folder):
         saved = load_config(folder.config)
