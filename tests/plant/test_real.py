@@ -261,3 +261,12 @@ def test_a_trial_ends_on_a_broken_bound_or_on_lower_returns():
     assert not evidence.is_proved(episodes(30, 31), old, None, None, [])
     assert not evidence.is_proved(episodes(9, 11, 12), old, None, None, [])
     assert evidence.is_proved(episodes(20, 21, 22), old, None, None, [])
+
+
+@pytest.mark.parametrize(
+    ("given", "entropy"),
+    [({"noise.sigma": 0.05}, "adaptive"), ({"noise.entropy": None}, None)],
+)
+def test_the_equipments_noise_is_not_the_models(given, entropy):
+    noise = candidates.on_model(load_config(None, IMITATING | given)).noise
+    assert (noise.sigma, noise.entropy) == (0.2, entropy)

@@ -67,7 +67,7 @@ def on_model(config: Config, start: Path | None = None) -> Config:
 
     The learner's keys stay. `start` is an earlier candidate's run, to carry on from.
     """
-    own, sigma = config.env, preset_of(config).noise.sigma
+    own, noise, usual = config.env, config.noise, preset_of(config).noise
     env = EnvConfig(
         FITTED_PLANT, names=own.names, action_names=own.action_names, metrics=own.metrics
     )
@@ -79,7 +79,10 @@ def on_model(config: Config, start: Path | None = None) -> Config:
         logger=[],
     )
     values: dict[str, Any] = {key: each for key, each in ON_A_MODEL.items() if key != "env"}
-    values |= {"noise.sigma": sigma, "noise.entropy": config.noise.entropy}
+    values |= {"noise.sigma": usual.sigma, "noise.entropy": noise.entropy}
+    # `noise.sigma` is the equipment's, and must not turn off the learned noise on the model.
+    if noise.entropy is None and noise.name == "gaussian" and noise.sigma != usual.sigma:
+        values["noise.entropy"] = usual.entropy
     if start is None:
         return load_config(config, values)
     return inheriting(
