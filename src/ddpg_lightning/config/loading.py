@@ -194,7 +194,7 @@ def merged(layers: list[dict[str, Any]]) -> Config:
     settle_draws(config.env, layers[-1].get("env", {}))
     drop_presets_bins(config, preset.get("critics", {}).get("bins"), layers)
     drop_presets_entropy(config, layers)
-    # Whoever sets γ means it from the start, and training says so. A saved config names both keys.
+    # Whoever sets γ means it to stay constant. A saved config names both keys.
     is_gamma_set = last_to_set(layers, "gamma") > last_to_set(layers, "anneal.first_gamma")
     if is_gamma_set and config.anneal.first_gamma == "adaptive":
         config.anneal.first_gamma = None

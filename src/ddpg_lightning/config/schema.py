@@ -189,7 +189,7 @@ class CriticsConfig:
     learning_rate: float = key(1e-3, above=0)
     """Adam's learning rate for the critics."""
     activation: str | None = key("relu", words=("relu", "elu"))
-    """The activation of their hidden layers. `null` is ELU, or ReLU with no embedding."""
+    """The activation of their hidden layers. `null` is ELU, or ReLU with `embedding=0`."""
     embedding: int | None = key(0, least=0, most=1024)
     """What else the critics read. A number is a learned state-action embedding of that size, and 0
     is nothing. `null` is an embedding and a dynamics model's predictions, sized to the task."""

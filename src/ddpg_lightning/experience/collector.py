@@ -136,7 +136,7 @@ class Collector:
         if self.cap == FIRST_CAP:
             log.warning(
                 "%s declares no time limit, and training episode %d has not ended after %s steps. "
-                "It is cut there and bootstrapped, and each cut doubles that limit. If"
+                "It is cut there and bootstrapped, and each cut doubles that limit. If "
                 "they never end, set env.max_episode_steps.",
                 *(self.env.id, self.episodes, f"{self.cap:,}"),
             )
