@@ -112,10 +112,8 @@ class ActorCritic(Agent, ABC):
                 "plain nn.Linear as it is. Compare it with critics.bins=null."
             )
             self.head = ValueHead()
-        self.target_actor, self.target_critics = (
-            target_network(self.actor),
-            target_network(self.critics),
-        )
+        self.target_actor = target_network(self.actor)
+        self.target_critics = target_network(self.critics)
         self.ema_critics = target_network(self.critics) if ema else None
         learns_noise = dataset.collector.explorer.entropy is not None
         self.entropy = Entropy(inputs, actions) if learns_noise else NoEntropy()
@@ -135,10 +133,8 @@ class ActorCritic(Agent, ABC):
 
         self.td_target, self.critic_loss, self.actor_loss = td_target, critic_loss, actor_loss
         self.actor_every, self.ascends = actor_every, ascends
-        self.actor_reader, self.needs_single_steps = (
-            ActorReader(self.actor, inputs),
-            self.embedding.size > 0 or horizon > 0,
-        )
+        self.actor_reader = ActorReader(self.actor, inputs)
+        self.needs_single_steps = self.embedding.size > 0 or horizon > 0
         self.learning_rates = actor_learning_rate or critic_learning_rate, critic_learning_rate
         self.saturation = nn.Buffer(torch.tensor(saturation), persistent=False)
         self.own_targets: list[float] = []  # the lowest and the highest that the bins had to reach

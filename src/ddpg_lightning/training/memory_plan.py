@@ -47,10 +47,9 @@ def learner_bytes(config: Config, values: Hyperparameters, inputs: int, actions:
         min(config.soft_update.every, config.updates.every_steps or math.inf)
         * config.replay.batch_size
     )
+    rows *= 2 if model else 1  # it learns from a draw of its own
     # Both observations of a row: as drawn, as scaled, and in the block before.
-    floats = COPIES_OF_A_WEIGHT * weights + rows * (12 if model else 6) * (
-        inputs + actions + embedding
-    )
+    floats = COPIES_OF_A_WEIGHT * weights + rows * 6 * (inputs + actions + embedding)
     if config.backend != "torch":
         units = config.critics.count * sum(values.critic_hidden) * config.replay.batch_size
         floats += RECORDED_COPIES_OF_A_WEIGHT * weights + RECORDED_COPIES_OF_A_VALUE * units

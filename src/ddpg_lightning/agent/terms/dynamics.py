@@ -36,11 +36,8 @@ def model_weight(model_error: Tensor, critic_error: Tensor) -> Tensor:
 
 class Dynamics(Term):
     def __init__(self, observations: int, actions: int, horizon: int, learner: Learner) -> None:
-        self.model, self.horizon, self.learner = (
-            Model(observations, actions, HIDDEN),
-            horizon,
-            learner,
-        )
+        self.model = Model(observations, actions, HIDDEN)
+        self.horizon, self.learner = horizon, learner
         self.networks = {"dynamics": self.model}
 
     def rollout(

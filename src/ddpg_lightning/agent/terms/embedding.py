@@ -61,25 +61,25 @@ class NoEmbedding(Term):
 
 
 class Embedding(NoEmbedding):
-    """The critics read a moving average of the encoder, and their targets an average of that."""
+    """The critics read TD7's fixed encoder, a moving average. Targets read an average of that."""
 
     def __init__(self, observations: int, actions: int, size: int) -> None:
         self.size, self.encoder = 2 * size, Encoder(observations, actions, size)
-        self.slow, self.slower = target_network(self.encoder), target_network(self.encoder)
+        self.fixed, self.fixed_target = target_network(self.encoder), target_network(self.encoder)
         self.networks = {
             "encoder": self.encoder,
-            "slow_encoder": self.slow,
-            "target_encoder": self.slower,
+            "slow_encoder": self.fixed,
+            "target_encoder": self.fixed_target,
         }
 
     def features(
         self, observations: Tensor, actions: Tensor, known: Tensor | None = None
     ) -> Tensor:
         state = None if known is None else known[:, -self.size // 2 :]
-        return self.slow(observations, actions, state)
+        return self.fixed(observations, actions, state)
 
     def target_features(self, observations: Tensor, actions: Tensor) -> Tensor:
-        return self.slower(observations, actions)
+        return self.fixed_target(observations, actions)
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
         return {"encoder": self.encoder.loss(*(batch[f"single_{name}"] for name in COLUMNS))}
@@ -90,7 +90,7 @@ class Embedding(NoEmbedding):
         return [optimizer]
 
     def target_networks(self) -> list[tuple[nn.Module, nn.Module]]:
-        return [(self.slower, self.slow), (self.slow, self.encoder)]
+        return [(self.fixed_target, self.fixed), (self.fixed, self.encoder)]
 
     def work(self, block: Block) -> Work:
         assert block.single_steps

@@ -25,9 +25,9 @@ class Predictions(NoEmbedding):
 
     def __init__(self, observations: int, actions: int, width: int, embedding: NoEmbedding) -> None:
         self.model = Model(observations, actions, [width] * DEPTH, LARGEST_CHANGE)
-        self.slow, self.embedding = target_network(self.model.network), embedding
+        self.target, self.embedding = target_network(self.model.network), embedding
         self.size = self.model.output_size + embedding.size
-        self.networks = {"predictor": self.model, "slow_predictor": self.slow}
+        self.networks = {"predictor": self.model, "slow_predictor": self.target}
 
     def features(
         self, observations: Tensor, actions: Tensor, known: Tensor | None = None
@@ -41,7 +41,7 @@ class Predictions(NoEmbedding):
 
     def added_to(self, features: Tensor, observations: Tensor, actions: Tensor) -> Tensor:
         """Puts the standardised changes and reward, and a termination's logit, after the action."""
-        outputs = applied(self.slow, observations, actions)
+        outputs = applied(self.target, observations, actions)
         ends = END_SCALE * (outputs[:, -1:] - FIRST_END_LOGIT)
         rest = [features[:, actions.shape[1] :]] if self.embedding.size else []
         return torch.cat([actions, outputs[:, :-1], ends, *rest], dim=1)
@@ -55,7 +55,7 @@ class Predictions(NoEmbedding):
         return [optimizer]
 
     def target_networks(self) -> list[tuple[torch.nn.Module, torch.nn.Module]]:
-        return [(self.slow, self.model.network)]
+        return [(self.target, self.model.network)]
 
     def work(self, block: Block) -> Work:
         assert block.single_steps
