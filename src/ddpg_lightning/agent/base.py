@@ -207,11 +207,9 @@ class Agent(pl.LightningModule, ABC):
         self.losses = {}
 
     def diverged(self, what: str) -> Diverged:
-        dataset, scaling, remedy = (
-            self.dataset,
-            self.dataset.scaling.config,
-            self.remedies["diverged"],
-        )
+        dataset = self.dataset
+        scaling = self.dataset.scaling.config
+        remedy = self.remedies["diverged"]
         if not (scaling.observations and scaling.reward_size):
             remedy += ", and scaling.observations=true scaling.reward_size=0.1"
             remedy += " scaling.reward_span=null" if scaling.reward_span else ""

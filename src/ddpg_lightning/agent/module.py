@@ -92,11 +92,9 @@ class DDPGAgent(ActorCritic):
             critics=partial(values, self.target_critics),
             ema_critics=partial(values, self.ema_critics) if self.ema_critics else None,
         )
-        targets, count, rows = (
-            self.td_target(steps, networks),
-            self.critic_count,
-            len(steps.rewards),
-        )
+        targets = self.td_target(steps, networks)
+        count = self.critic_count
+        rows = len(steps.rewards)
         if targets.shape not in [(rows,), (1, rows), (count, rows)]:
             raise InputError(
                 f"target.name: the target gave shape {list(targets.shape)}, "

@@ -30,10 +30,8 @@ class LearningCurve:
             self.returns.append(statistics.fmean(self.waiting))
             self.waiting = []
         if len(self.returns) == MOST_POINTS:
-            self.returns, self.stride = (
-                np.reshape(self.returns, (-1, 2)).mean(1).tolist(),
-                2 * self.stride,
-            )
+            self.returns = np.reshape(self.returns, (-1, 2)).mean(1).tolist()
+            self.stride = 2 * self.stride
 
     def thirds(self) -> tuple[list[float], list[float]]:
         """The middle third of the returns, and the last."""

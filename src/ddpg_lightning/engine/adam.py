@@ -59,11 +59,9 @@ class Adam:
     def prepare(self, done: int) -> None:
         """Writes each group's settings for the kernel, with an offset for its count of steps."""
         for settings, steps, group in zip(self.settings, self.steps, self.groups, strict=True):
-            rate, decay, first = (
-                float(group["lr"]),
-                group["weight_decay"],
-                steps - done // self.every,
-            )
+            rate = float(group["lr"])
+            decay = group["weight_decay"]
+            first = steps - done // self.every
             is_decoupled = group.get(
                 "decoupled_weight_decay", type(self.optimizer) is torch.optim.AdamW
             )

@@ -208,10 +208,8 @@ class ExperienceDataset(IterableDataset):
         scaling, store, collector, seen = self.scaling, self.store, self.collector, None
         simulator, memory = collector.simulator, collector.memory
         if scaling.count:
-            own, first = (
-                slice(len(scaling.low) - simulator.observations.numbers, None),
-                memory.context_size,
-            )
+            own = slice(len(scaling.low) - simulator.observations.numbers, None)
+            first = memory.context_size
             samples = store.spread_frames(SAMPLES_KEPT)[:, first:] if len(store.replay) else None
             seen = Seen(scaling.low[own], scaling.high[own], samples)
         return Policy(

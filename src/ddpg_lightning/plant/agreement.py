@@ -34,10 +34,8 @@ def disagreement(
     is_held_out = series.is_held_out[:, (shares * len(series.first)).astype(int)]
 
     def inputs(shift: int) -> np.ndarray:
-        seen, acted = (
-            series.output_window(rows, HISTORY),
-            series.input_window(rows + shift, HISTORY),
-        )
+        seen = series.output_window(rows, HISTORY)
+        acted = series.input_window(rows + shift, HISTORY)
         curves = random_features(np.hstack([seen[:, 0], acted[:, 0]]), fewest)
         return np.hstack([seen.reshape(len(rows), -1), acted.reshape(len(rows), -1), curves])
 
@@ -50,10 +48,8 @@ def disagreement(
         ridge(x, changes, ~is_held_out & side, RIDGE) for side in (*sides, True)
     )
     own = error(ours, x, ~is_logged), error(theirs, x, is_logged)
-    crossed, least = (
-        error(ours, x, is_logged),
-        LEAST_SHARE * np.abs(changes[is_logged]).mean(axis=0),
-    )
+    crossed = error(ours, x, is_logged)
+    least = LEAST_SHARE * np.abs(changes[is_logged]).mean(axis=0)
 
     is_off = (crossed > SHIFT_GAIN * own[0]) & (crossed > least) & (least > 0)
     shifted = {shift: error(ours, inputs(shift), is_logged) for shift in SHIFTS if is_off.any()}

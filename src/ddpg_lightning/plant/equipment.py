@@ -64,10 +64,8 @@ def play_episode(
     total, ends, is_handed_over, last = 0.0, False, False, None
     with simulator.playing(seed, f"real episode {log.begun + 1:,}") as observation:
         log.begin(player[0], observation)
-        act, spare = (
-            player[1].begin(simulator, seed),
-            backup and backup.player.begin(simulator, seed),
-        )
+        act = player[1].begin(simulator, seed)
+        spare = backup and backup.player.begin(simulator, seed)
         while not ends and simulator.steps < most_steps:
             offset = noise.sample().clip(-NOISE_CUT * sigma, NOISE_CUT * sigma) * (high - low) / 2
             action = np.ravel(act(observation)) + offset

@@ -32,10 +32,8 @@ def reward_of(config: Config) -> Reward:
 
 def record_from_files(config: Config) -> Record:
     """Reads the logs as a Record, with spaces from `data.observations` and `data.actions`."""
-    names, low_and_high = (
-        config.data.observations,
-        np.array([*config.data.actions.values()], "f4").T,
-    )
+    names = config.data.observations
+    low_and_high = np.array([*config.data.actions.values()], "f4").T
     if len(names) + len(config.data.actions) > MOST_COLUMNS:
         raise InputError(f"data.observations and data.actions may name {MOST_COLUMNS} columns")
     actions, drawn = spaces.Box(*low_and_high), {*config.env.kwargs, *config.env.randomize}

@@ -87,11 +87,9 @@ class Guard:
     def interval(self, name: str, limits: Mapping[str, float], index: int) -> tuple[float, float]:
         """The part of an action's range that keeps the limits, in numbers of its own type."""
         low, high = limits.get("min", -math.inf), limits.get("max", math.inf)
-        lowest, highest, dtype = (
-            self.low[index],
-            self.high[index],
-            self.actions.dtypes()[index].type,
-        )
+        lowest = self.low[index]
+        highest = self.high[index]
+        dtype = self.actions.dtypes()[index].type
         if is_whole := not issubclass(dtype, np.floating):
             inner = nearby = np.ceil(low), np.floor(high)
         else:

@@ -68,11 +68,9 @@ def missing_metrics(parts: Parts) -> str:
 
 
 def early_endings(parts: Parts) -> str | None:
-    history, goal, replay = (
-        parts.evaluation.history,
-        parts.threshold_stop,
-        parts.dataset.store.replay,
-    )
+    history = parts.evaluation.history
+    goal = parts.threshold_stop
+    replay = parts.dataset.store.replay
     first, stop, terminated = latest_episodes(replay)
     share, lengths = history.best_terminated, stop - first
     limit = time_limit_in(lengths, terminated)

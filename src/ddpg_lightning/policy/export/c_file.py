@@ -117,11 +117,9 @@ def policy_to_c(policy: Policy, prefix: str, in_float: FloatCheck) -> str:
 
 def status_function(function: Function, policy: Policy) -> str:
     """`Policy.statuses`."""
-    flat, size, macro = (
-        flatten(function, policy),
-        policy.observations.numbers,
-        function.prefix.upper(),
-    )
+    flat = flatten(function, policy)
+    size = policy.observations.numbers
+    macro = function.prefix.upper()
     if policy.guard:
         unused = function.array(count := len(policy.guard.low), action_type(policy))
         function.each(count, f"{unused}[i] = 0;")
@@ -345,10 +343,8 @@ def frame(function: Function, policy: Policy, flat: str) -> str:
     for index, (measured, wanted) in enumerate(memory.pairs):
         function.lines.append(f"{x}[{index}] = {flat}[{wanted}] - {flat}[{measured}];")
     if count:
-        integral, bound = (
-            f"{x}[{count} + i]",
-            f"{function.constant(memory.integral_bounds, real)}[i]",
-        )
+        integral = f"{x}[{count} + i]"
+        bound = f"{function.constant(memory.integral_bounds, real)}[i]"
         earlier = f"state->stacked[{memory.input_size - memory.frame_size + count} + i]"
         function.each(count, f"{integral} = {earlier} + {x}[i];")
         function.each(count, clipping(integral, f"-{bound}", bound))
@@ -368,10 +364,8 @@ def frame(function: Function, policy: Policy, flat: str) -> str:
 def choose_action(function: Function, policy: Policy, part: Part, vector: str, action: str) -> None:
     adapter = part.adapter
     if part.columns.start:
-        vector, action = (
-            f"({vector} + {part.columns.start})",
-            f"({action} + {part.components.start})",
-        )
+        vector = f"({vector} + {part.columns.start})"
+        action = f"({action} + {part.components.start})"
     cast = "" if action_type(policy) == "long" else f"({function.prefix}_action_t)"
     if isinstance(adapter, ChoiceActions):
         for index, (options, start) in enumerate(zip(adapter.options, adapter.starts, strict=True)):

@@ -95,10 +95,8 @@ def guard_action(function: Function, policy: Policy, guard: Guard, chosen: str) 
             for index, (options, start) in enumerate(
                 zip(adapter.options, adapter.starts, strict=True)
             ):
-                held, is_chosen = (
-                    f"state->held[{options.start} + i]",
-                    f"{chosen}[{index}] == i + {start}L",
-                )
+                held = f"state->held[{options.start} + i]"
+                is_chosen = f"{chosen}[{index}] == i + {start}L"
                 function.each(options.stop - options.start, f"{held} = {is_chosen} ? 1.0f : -1.0f;")
         elif isinstance(adapter, BoxActions):
             real = "float" if action_type(policy) == "float" else "double"

@@ -76,10 +76,8 @@ def policy_to_onnx(policy: Policy) -> bytes:
         vectors = graph.cast(graph.columns(state, 1, first_stacked), np.float32)
     else:
         vectors = actor(graph, policy, flat, precise)
-    chosen, is_valid = (
-        graph.cast(actions_of(graph, actions, vectors), actions.dtype),
-        graph.is_valid(),
-    )
+    chosen = graph.cast(actions_of(graph, actions, vectors), actions.dtype)
+    is_valid = graph.is_valid()
     falls_back = is_unfamiliar = graph("Xor", is_valid, is_valid)
     if guard:
         real = np.float32 if actions.dtype in (np.float16, np.float32) else np.float64
