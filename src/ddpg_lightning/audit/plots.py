@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ddpg_lightning.audit.wording import KINDS, level_text
-from ddpg_lightning.evaluation.trace import COLOURS
+from ddpg_lightning.evaluation.figures import COLOURS
 from ddpg_lightning.text import one_line
 
 RED, GREEN, GREY = "#b42318", "#009e73", "#8c959f"

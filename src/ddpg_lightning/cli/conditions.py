@@ -5,8 +5,7 @@ from pathlib import Path
 from ddpg_lightning.cli.scores import Scores, baseline_cells, number, verdict_lines
 from ddpg_lightning.config.bounds import Verdict
 from ddpg_lightning.config.forms import BUILT_IN_METRICS
-from ddpg_lightning.evaluation.trace import COLOURS
-from ddpg_lightning.storage.atomic import replacing
+from ddpg_lightning.evaluation.figures import COLOURS, png_figure
 from ddpg_lightning.text import one_line, table_lines
 
 MOST_DRAWN = 60
@@ -91,13 +90,8 @@ def plotted(figures: Scores, metric: str | None, verdicts: list[Verdict]) -> flo
 
 
 def draw_conditions(conditions: list[Scores], path: Path) -> None:
-    import matplotlib.style
-    from matplotlib.figure import Figure
-
     shown, names = conditions[:MOST_DRAWN], metric_names(conditions[0])
-    with matplotlib.style.context(["default", {"text.parse_math": False}]):
-        size = 5 + 2.2 * len(names), 1.8 + 0.35 * len(shown)
-        figure = Figure(figsize=size, dpi=110, layout="constrained")
+    with png_figure(path, 5 + 2.2 * len(names), 1.8 + 0.35 * len(shown)) as figure:
         panels = figure.subplots(
             1, 1 + len(names), sharey=True, width_ratios=[1.5, *[1] * len(names)]
         )
@@ -115,13 +109,9 @@ def draw_conditions(conditions: list[Scores], path: Path) -> None:
                     panel.set_xlabel(name + ", worst episode" * bound["every_episode"])
             panel.margins(x=0.1)
             panel.locator_params(axis="x", nbins=4)
-            panel.spines[["top", "right"]].set_visible(False)
-            panel.grid(alpha=0.3)
         panels[0].set_yticks(range(len(shown)), list(map(label, shown)))
         panels[0].set_ylim(len(shown) - 0.5, -0.5)
         count = "worst first" if len(shown) == len(conditions) else f"the worst {len(shown)}"
         figure.suptitle(f"{shown[0]['env']}: means over episodes, {count}")
         keys = {line.get_label(): line for panel in panels for line in panel.lines}
         figure.legend(keys.values(), keys, loc="outside lower right", ncols=3, frameon=False)
-        with replacing(path) as file:
-            figure.savefig(file, format="png")

@@ -24,6 +24,7 @@ from ddpg_lightning.envs.spaces.observations import (
     part_at,
 )
 from ddpg_lightning.errors import InputError
+from ddpg_lightning.evaluation.figures import COLOURS, png_figure
 from ddpg_lightning.evaluation.players import Player, PolicyPlayer
 from ddpg_lightning.storage.atomic import replacing, write_atomically
 from ddpg_lightning.storage.csv_text import csv_text
@@ -31,7 +32,6 @@ from ddpg_lightning.text import did_you_mean, distinct_names, nearest
 
 MOST_PANELS = 48
 PANELS_IN_A_COLUMN = 8
-COLOURS = {"agent": "#0072b2", "baseline": "#d55e00"}
 
 Trace = dict[str, list[Any]]
 
@@ -172,9 +172,6 @@ def write_plot(
     traces: dict[str, Trace], chosen: list[str], wanted: dict[str, str], path: Path, title: str
 ) -> None:
     """Plots the traces. With too many columns, the first observations are left out."""
-    import matplotlib.style
-    from matplotlib.figure import Figure
-
     wanted = {
         name: goal for name, goal in wanted.items() if name in chosen and goal in traces["agent"]
     }
@@ -184,9 +181,7 @@ def write_plot(
     rows = math.ceil(len(names) / columns)
     if len(names) < len(chosen):
         title += f" (the last {len(names)} of {len(chosen)} columns)"
-    with matplotlib.style.context(["default", {"text.parse_math": False}]):
-        size = max(8, 5 * columns), 1 + 1.3 * rows
-        figure = Figure(figsize=size, dpi=110, layout="constrained")
+    with png_figure(path, max(8, 5 * columns), 1 + 1.3 * rows) as figure:
         panels = figure.subplots(rows, columns, sharex=True, squeeze=False).T.ravel()
         for panel, name in zip(panels, names, strict=False):
             for player, trace in traces.items():
@@ -200,8 +195,6 @@ def write_plot(
             panel.set_title(
                 f"{name}, and {goal} (dashed)" if goal else name, loc="left", fontsize="medium"
             )
-            panel.spines[["top", "right"]].set_visible(False)
-            panel.grid(alpha=0.3)
         for panel in panels[len(names) :]:
             panel.remove()
         panels[len(names) - 1].tick_params(labelbottom=True)
@@ -214,5 +207,3 @@ def write_plot(
             ncols=2,
             frameon=False,
         )
-        with replacing(path) as file:
-            figure.savefig(file, format="png")

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ddpg_lightning.evaluation.trace import COLOURS
+from ddpg_lightning.evaluation.figures import COLOURS, png_figure
 from ddpg_lightning.plant.model import free_runs
 from ddpg_lightning.plant.plant import Plant
 from ddpg_lightning.plant.series import FOLDS
-from ddpg_lightning.storage.atomic import replacing
 from ddpg_lightning.text import count_of, one_line, readable, table_lines
 
 ROWS_SHOWN, MOST_PANELS = 600, 12
@@ -38,9 +37,6 @@ def report_text(report: dict[str, Any]) -> str:
 
 def draw_fit(plant: Plant, path: Path) -> None:
     """Plots each stretch, as predicted from its first row by a member fitted without it."""
-    import matplotlib.style
-    from matplotlib.figure import Figure
-
     record, series = plant.record, plant.record.series
     shown = series.steps[series.steps >= series.steps[-1] - ROWS_SHOWN]
     piece = math.ceil(series.stretch / math.ceil(series.stretch / plant.report["horizon"]))
@@ -52,9 +48,7 @@ def draw_fit(plant: Plant, path: Path) -> None:
     models = {"model": networks, "linear model": networks._replace(layers=())}
     own = starts // series.stretch % FOLDS, np.arange(len(starts))
     columns = record.predicted[:MOST_PANELS]
-    with matplotlib.style.context(["default", {"text.parse_math": False}]):
-        size = 11, 1.2 + 1.7 * (len(columns) + 1)
-        figure = Figure(figsize=size, dpi=110, layout="constrained")
+    with png_figure(path, 11, 1.2 + 1.7 * (len(columns) + 1)) as figure:
         *panels, last = figure.subplots(len(columns) + 1, sharex=True)
         for panel, column in zip(panels, columns, strict=True):
             panel.plot(shown, record.observations[shown, column], ".", color="0.5", markersize=3)
@@ -71,12 +65,7 @@ def draw_fit(plant: Plant, path: Path) -> None:
         last.set_prop_cycle(color=["0.2", "tab:green", "tab:purple", "tab:cyan"])
         last.plot(shown, actions, drawstyle="steps-post", linewidth=0.9)
         last.legend(last.lines, record.action_names, loc="upper right", ncols=6)
-        for panel in *panels, last:
-            panel.spines[["top", "right"]].set_visible(False)
-            panel.grid(alpha=0.3)
         lines = [panels[0].lines[each] for each in (0, 1, -1)]
         figure.legend(lines, ["logged", *models], loc="outside lower right", ncols=3, frameon=False)
         figure.suptitle("Free-running predictions on held-out stretches of the logs")
         figure.supxlabel("Row", fontsize="medium")
-        with replacing(path) as file:
-            figure.savefig(file, format="png")
