@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from ddpg_lightning import load_config, resume
-from ddpg_lightning.agent.terms.dynamics import Dynamics, Learner, model_weight
+from ddpg_lightning.agent.terms.dynamics import AgentParts, Dynamics, model_weight
 from ddpg_lightning.agent.terms.entropy import Entropy, NoEntropy, squashed_entropy
 from tests.helpers import ROOT, assert_carried_on, curves, fit, small, small_parts
 
@@ -30,7 +30,7 @@ def test_the_temperature_rises_while_the_entropy_is_below_its_target(target, ris
 
 
 def test_a_rollout_discounts_its_rewards_and_its_last_value():
-    learner = Learner(torch.zeros_like, NoEntropy(), lambda seen, _: seen[:, 0], None, None)
+    learner = AgentParts(torch.zeros_like, NoEntropy(), lambda seen, _: seen[:, 0], None, None)
     term = Dynamics(1, 1, 2, learner)
     term.model.sample = lambda seen, actions: (seen + 4, 1 + actions[:, 0], 0.5)
     value, _ = term.rollout(torch.zeros(1, 1), torch.ones(1, 1), 0.5)

@@ -18,7 +18,7 @@ from ddpg_lightning.agent.networks import RELU, Actor, Critics, mlp, target_netw
 from ddpg_lightning.agent.own_networks import NetworkFactory, OwnCritics, own_actor
 from ddpg_lightning.agent.targets import BuiltInTarget, TdTarget
 from ddpg_lightning.agent.terms.constraints import Constraints
-from ddpg_lightning.agent.terms.dynamics import Dynamics, Learner
+from ddpg_lightning.agent.terms.dynamics import AgentParts, Dynamics
 from ddpg_lightning.agent.terms.embedding import Embedding, NoEmbedding
 from ddpg_lightning.agent.terms.entropy import Entropy, NoEntropy
 from ddpg_lightning.agent.terms.imitation import Imitation
@@ -120,7 +120,7 @@ class ActorCritic(Agent, ABC):
         imitation = Imitation(self.target_actor, self.values)
         self.terms: list[Term] = [*embeddings, self.entropy, imitation]
         if horizon:
-            self.terms.append(Dynamics(inputs, actions, horizon, self.as_learner()))
+            self.terms.append(Dynamics(inputs, actions, horizon, self.parts_for_dynamics()))
         if cost_critics:
             network = built_in_critics(1, cost_critics)
             self.terms.append(
@@ -145,7 +145,7 @@ class ActorCritic(Agent, ABC):
         }
 
     @abstractmethod
-    def as_learner(self) -> Learner:
+    def parts_for_dynamics(self) -> AgentParts:
         """The parts of the update that a dynamics model uses."""
 
     def adopt(self, block: Block) -> None:

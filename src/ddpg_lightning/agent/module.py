@@ -16,7 +16,7 @@ from ddpg_lightning.agent.losses import (
     critic_term,
 )
 from ddpg_lightning.agent.targets import BuiltInTarget, TargetNetworks
-from ddpg_lightning.agent.terms.dynamics import Learner
+from ddpg_lightning.agent.terms.dynamics import AgentParts
 from ddpg_lightning.agent.terms.term import Choice, transitions_in
 from ddpg_lightning.engine.objective import Batch, Forward, Function, Objective
 from ddpg_lightning.errors import InputError
@@ -157,7 +157,7 @@ class DDPGAgent(ActorCritic):
         output = outputs[0] if outputs else self.actor(steps.observations)
         return results | {"actor": loss + sum(t.actor_loss(batch, output) for t in self.terms)}
 
-    def as_learner(self) -> Learner:
+    def parts_for_dynamics(self) -> AgentParts:
         def values(observations: Tensor, actions: Tensor) -> Tensor:
             each = self.target_values(self.target_critics, observations, actions)
             return each.amin(0) if getattr(self.td_target, "rule", "") == "min" else each.mean(0)
@@ -170,7 +170,7 @@ class DDPGAgent(ActorCritic):
             outputs = self.critics(observations, self.embedding.features(observations, actions))
             return self.head.loss(self.critic_loss, outputs, targets.expand(self.critic_count, -1))
 
-        return Learner(self.actor, self.entropy, values, step, losses)
+        return AgentParts(self.actor, self.entropy, values, step, losses)
 
     def reported(self, results: dict[str, Tensor]) -> dict[str, Tensor]:
         """The losses for the curves. With bins, the critics' is their squared error in bins."""

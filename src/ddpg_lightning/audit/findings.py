@@ -153,8 +153,10 @@ def has_floor(evidence: Evidence, who: str) -> bool:
     return evidence["margins"]["return_floors"][who] is not None
 
 
-def not_judged_on(evidence: Evidence, who: str = "baseline") -> set[str]:
-    return broken_undisturbed(evidence, who) | (set() if has_floor(evidence, who) else {"return"})
+def not_judged_on(evidence: Evidence) -> set[str]:
+    """Returns the figures that the baseline's margins leave out."""
+    broken = broken_undisturbed(evidence, "baseline")
+    return broken if has_floor(evidence, "baseline") else broken | {"return"}
 
 
 def broken_undisturbed(evidence: Evidence, who: str) -> set[str]:

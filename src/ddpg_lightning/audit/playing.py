@@ -48,7 +48,7 @@ class Case(NamedTuple):
 
 
 @dataclass
-class Sampler:
+class WatchedActor:
     """An actor that keeps some of its inputs."""
 
     actor: Callable[[np.ndarray], np.ndarray]
@@ -81,7 +81,9 @@ class PlayCase:
             seed_generators(seed)  # a constructor may draw from them
             held[ROLE], held["instance"] = player.simulator(is_traced=is_traced), instance
         if isinstance(player, PolicyPlayer):
-            player = dataclasses.replace(player, actor=(sampler := Sampler(player.policy.vectors)))
+            player = dataclasses.replace(
+                player, actor=(sampler := WatchedActor(player.policy.vectors))
+            )
         simulator, score, rows = held[ROLE], Score(), []
 
         def watch(simulator: Simulator, outcome: Outcome) -> None:

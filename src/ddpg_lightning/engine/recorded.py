@@ -15,7 +15,7 @@ from ddpg_lightning.engine.passes import independent_parts
 from ddpg_lightning.engine.plan import Plan, Routine
 from ddpg_lightning.engine.recording import Recording, laid_like, whole
 from ddpg_lightning.engine.threads import Team
-from ddpg_lightning.engine.tracing import Probe, Trace
+from ddpg_lightning.engine.tracing import CheckingTrace, Trace
 from ddpg_lightning.engine.watching import Watch
 
 CHECK_INTERVALS = 10_000, 50_000  # updates: the shortest, at the start, and the longest
@@ -34,7 +34,7 @@ class FirstCall:
     """A step's first call, run eagerly and watched. It counts as the update if recording fails."""
 
     def __init__(self, step: Forward, batch: Batch, update: int) -> None:
-        function, self.trace = step.function_at(update), Probe(batch, 0, update)
+        function, self.trace = step.function_at(update), CheckingTrace(batch, 0, update)
         self.watch, generator = Watch(step.functions[function]), torch.get_rng_state()
         with self.trace.following(), self.watch.following():
             self.outcome = evaluate(step, function, batch)

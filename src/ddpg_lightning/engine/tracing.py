@@ -194,7 +194,7 @@ class Trace(TorchDispatchMode):
         return drawn
 
 
-class Probe(Trace):
+class CheckingTrace(Trace):
     """A trace that only notes refusals and keeps torch's random draws, so its update can count."""
 
     random = Trace.run

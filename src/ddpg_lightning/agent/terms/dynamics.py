@@ -19,7 +19,7 @@ from ddpg_lightning.experience.transitions import Block, Transitions
 HIDDEN = 128, 128, 128
 
 
-class Learner(NamedTuple):
+class AgentParts(NamedTuple):
     """What the term needs of the agent. Values are [N]."""
 
     actor: nn.Module
@@ -35,16 +35,16 @@ def model_weight(model_error: Tensor, critic_error: Tensor) -> Tensor:
 
 
 class Dynamics(Term):
-    def __init__(self, observations: int, actions: int, horizon: int, learner: Learner) -> None:
+    def __init__(self, observations: int, actions: int, horizon: int, agent: AgentParts) -> None:
         self.model = Model(observations, actions, HIDDEN)
-        self.horizon, self.learner = horizon, learner
+        self.horizon, self.agent = horizon, agent
         self.networks = {"dynamics": self.model}
 
     def rollout(
         self, observations: Tensor, actions: Tensor, gamma: Tensor
     ) -> tuple[Tensor, Tensor]:
         """Σ γ^k r_k + γ^H Q′(s_H, a_H) on the model, and the entropy bonuses on the way."""
-        actor, entropy, target_values, *_ = self.learner
+        actor, entropy, target_values, *_ = self.agent
         value = bonuses = torch.zeros_like(observations[:, 0])
         discount = value + 1
         for _ in range(self.horizon):
@@ -73,18 +73,18 @@ class Dynamics(Term):
 
     def critic_loss(self, batch: Batch) -> dict[str, Tensor]:
         rows = batch["model_starts"], batch["model_actions"], batch["model_values"]
-        return {"critics on the model": self.learner.critic_losses(*rows)}
+        return {"critics on the model": self.agent.critic_losses(*rows)}
 
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
         optimizer = self.model.optimizer()
         self.step = Objective("dynamics", [self.model_loss], optimizer=optimizer)
-        self.critic_step = self.learner.critic_step("critics on the model", self.critic_loss)
+        self.critic_step = self.agent.critic_step("critics on the model", self.critic_loss)
         return [optimizer, self.critic_step.optimizer]
 
     @torch.no_grad()
     def measure(self, steps: Transitions, gamma: float) -> None:
         """Compares the model's prediction of r + γ V(s′), and the critics', with real steps."""
-        model, (actor, _, target_values, *_) = self.model, self.learner
+        model, (actor, _, target_values, *_) = self.model, self.agent
         after, rewards, goes_on = model(steps.observations, steps.actions)
         both = torch.cat([steps.next_observations, after])
         real, predicted = target_values(both, actor(both).tanh()).chunk(2)
