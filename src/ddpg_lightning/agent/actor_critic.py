@@ -159,7 +159,7 @@ class ActorCritic(Agent, ABC):
             self.td_target = BuiltInTarget(values.target_rule, self.td_target.ema_share)
 
     def start_values_at_zero(self) -> None:
-        """Where every reward is a cost, good values lie near 0, far from the mean of the bins."""
+        """Biases categorical critics toward 0, where good values lie if every reward is a cost."""
         if isinstance(self.head, CategoricalHead):
             for critics in filter(None, [self.critics, self.target_critics, self.ema_critics]):
                 for bias in critics.output_biases():

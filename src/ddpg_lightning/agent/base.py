@@ -121,12 +121,12 @@ class Agent(pl.LightningModule, ABC):
 
     @property
     def precision(self) -> str:
-        """Of the operands of the wide matrix products."""
+        """The precision of the operands of the wide matrix products."""
         is_rounded = isinstance(self.engine, FusedEngine) and self.engine.setup.in_bf16
         return "bf16" if is_rounded else "float32"
 
     def adam(self, *parts: Any, rate: float, **options: Any) -> torch.optim.Optimizer:
-        """For the parameters of those parts that are modules."""
+        """Returns Adam, or AdamW, for the parameters of those parts that are modules."""
         modules = nn.ModuleList(each for each in parts if isinstance(each, nn.Module))
         decay = self.optimizer_config.weight_decay
         kind = torch.optim.AdamW if decay else torch.optim.Adam

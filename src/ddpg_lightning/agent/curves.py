@@ -41,7 +41,10 @@ class ValueCheck(NamedTuple):
 
 
 def check_values(agent: Watched) -> ValueCheck:
-    """Only the first quarter counts, since near a time limit Q expects rewards that never come."""
+    """Compares Q with the returns of the latest episode.
+
+    Only the first quarter counts, since near a time limit Q expects rewards that never come.
+    """
     episode, scaling = agent.dataset.episode, agent.dataset.scaling
     count = min(INPUTS_KEPT, max(1, len(episode.rewards) // 4))
     observations = agent.network_inputs(np.array(episode.inputs[:count]))
@@ -54,7 +57,7 @@ def check_values(agent: Watched) -> ValueCheck:
 
 
 class Curves(pl.Callback):
-    """It calls `on_curves(trainer, agent, curves)` on each callback that has it."""
+    """Logs each epoch's curves, and calls `on_curves(trainer, agent, curves)` on the callbacks."""
 
     def on_train_start(self, trainer: pl.Trainer, agent: Watched) -> None:
         self.epoch_began = agent.dataset.clock.seconds

@@ -74,7 +74,7 @@ class Model(nn.Module):
         return ((squares * (sizes.mean() / sizes)).mean(dim=1) + END_WEIGHT * surprise).mean()
 
     def rate(self, least: float) -> float:
-        """Of a moving average that is a plain mean over the first blocks."""
+        """Returns the rate of a moving average that is a plain mean over the first blocks."""
         return max(least, 1 / float(self.blocks))
 
     @torch.no_grad()

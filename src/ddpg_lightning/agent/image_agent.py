@@ -20,7 +20,7 @@ FITTED_IMAGES = 512
 
 
 class ImageAgent(DDPGAgent):
-    """Only the critics' loss trains the encoder, on randomly shifted images, as in DrQ-v2."""
+    """An agent with an encoder, which the critics' loss trains on shifted images, as in DrQ-v2."""
 
     reads_images = True
 
@@ -78,7 +78,7 @@ class ImageAgent(DDPGAgent):
 
     @torch.no_grad()
     def encoded(self, steps: Transitions, rng: np.random.Generator) -> tuple[Transitions, Tensor]:
-        """With features among the observations in place of images, and those images whitened."""
+        """Returns the steps with features in place of their images, and those images whitened."""
         whitened = steps.rewards.new_empty(*steps.rewards.shape, sum(self.image_encoder.sizes))
         now, after = [], []
         for index, out in enumerate(whitened):  # one minibatch fits in the cache

@@ -30,7 +30,7 @@ LEAST_SHIFTED_SIDE = 16  # in a smaller image, such as a grid of symbols, each p
 
 
 class Whitening(nn.Module):
-    """For one image. `places` is [stack, image.size]: where its pixels lie in a row of images."""
+    """Whitens one image's patches. `places`, [stack, image.size], finds its pixels in a row."""
 
     def __init__(self, image: Image, places: np.ndarray) -> None:
         super().__init__()

@@ -11,7 +11,7 @@ TERM_FLOOR = 1e-8
 
 
 class LearnedConsensusLoss(nn.Module):
-    """This rule is ours, after Kendall et al.'s uncertainty weighting.
+    """The consensus loss with learned weights, after Kendall et al.'s uncertainty weighting.
 
     T_j is term j over the three terms' geometric mean. s_j descends T_j e^(−s_j) + s_j, so e^(s_j)
     tracks T_j. The weight is the configured one times e^(s̄ − s_j), kept within a factor of 4,

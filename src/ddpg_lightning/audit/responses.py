@@ -25,7 +25,7 @@ Respond = Callable[[np.ndarray], np.ndarray]
 
 
 class Response(NamedTuple):
-    """Each is [N, action components]."""
+    """The controllers' actions on the same observations. Each is [N, action components]."""
 
     agent: np.ndarray
     unguarded: np.ndarray

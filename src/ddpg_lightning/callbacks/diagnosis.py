@@ -36,7 +36,7 @@ class Cause(NamedTuple):
 
 
 class Diagnosis(pl.Callback):
-    """It warns of an action with no effect and of hidden state. `cause` is for an unsolved run."""
+    """Warns of an action with no effect, and of hidden state. `cause` explains an unsolved run."""
 
     def __init__(self, evaluation: Evaluation, health: Health) -> None:
         self.evaluation, self.health = evaluation, health

@@ -18,7 +18,7 @@ FORMS = (
 
 
 class ControllerMaker:
-    """Call it for each episode, since a controller such as a PID has state.
+    """Makes a new controller for each episode, since a controller such as a PID has state.
 
     One that is built already is copied.
     """

@@ -19,7 +19,7 @@ CHANGED_GOALS = "a wrapper changes the goals in the observation"
 
 
 class GoalPlaces(NamedTuple):
-    """In the flat observation."""
+    """The columns of the two goals in the flat observation."""
 
     achieved: np.ndarray
     desired: np.ndarray

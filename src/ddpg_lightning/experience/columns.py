@@ -11,7 +11,7 @@ GROWTH = 1 + 1 / 16
 
 
 class Columns:
-    """Rows are numbered from the first ever added. The latest `capacity` are kept."""
+    """A ring buffer of named columns. Rows are numbered from the first ever added."""
 
     def __init__(self, capacity: int, **kinds: Any) -> None:
         """A kind is a dtype, or (dtype, width)."""
@@ -69,7 +69,7 @@ class Columns:
         return {"capacity": self.capacity, "added": self.added, "pieces": pieces}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """This empties `state`. Only a ring that has not wrapped round can take a new capacity."""
+        """Moves the rows out of `state`. A ring that has wrapped round keeps its capacity."""
         self.added = state["added"]
         has_wrapped = self.added > state["capacity"]
         self.capacity = state["capacity"] if has_wrapped else max(self.capacity, self.added)

@@ -247,7 +247,7 @@ class ExperienceDataset(IterableDataset):
         return curves
 
     def close_workers(self) -> None:
-        """They start again if they are needed."""
+        """Stops the worker processes. They start again if they are needed."""
         if self.collector.env.workers:
             self.collector.pool.close()
 

@@ -58,7 +58,7 @@ class Explorer:
         return np.minimum(np.maximum(noisy, -1.0), 1.0)
 
     def explore_within(self, intended: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-        """Under a guard: noise around the limited action, since far past a limit it does nothing.
+        """Adds noise to the action that a guard allows, since far past a limit it does nothing.
 
         All vectors past a limit have one outcome, so the critics are shown any of them.
         """

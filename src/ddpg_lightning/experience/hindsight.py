@@ -89,13 +89,13 @@ class Hindsight:
         return None
 
     def eventful_share(self) -> float:
-        """Of the steps whose later goals are known."""
+        """Returns the share of eventful steps, among those whose later goals are known."""
         return self.eventful.added / self.steps_seen if self.steps_seen else 1.0
 
     def favour_eventful(
         self, indices: np.ndarray, replay: Replay, chances: np.ndarray
     ) -> np.ndarray:
-        """Where most episodes move nothing, such as a puck, the steps that did fill half a batch.
+        """Fills half of `indices` with steps that moved the goal, such as a puck, if few did.
 
         `chances` are in [0, 1), one for each index.
         """
@@ -108,7 +108,7 @@ class Hindsight:
         return np.where((places < count) & is_held, drawn, indices)
 
     def relabel(self, block: Transitions, replay: Replay, gamma: float, n: int) -> np.ndarray:
-        """In place. Gives the rows that it changed.
+        """Gives a share of the rows another goal, in place, and returns those rows.
 
         These span one step whatever n is, since the later actions were aimed at the real goal.
         """

@@ -19,7 +19,7 @@ LEAST_OWN_STEPS = 500  # that fill half of a batch
 
 
 class Sampler:
-    """It serves one draw, under the values then in force."""
+    """Makes one draw from the store, under the hyperparameters then in force."""
 
     def __init__(
         self,
@@ -90,7 +90,7 @@ class Sampler:
         return hindsight.favour_eventful(indices, self.replay, hindsight.rng.random(len(indices)))
 
     def own_indices(self, count: int) -> np.ndarray:
-        """Of steps that were not logged."""
+        """Draws the indices of steps that were not logged."""
         first = max(self.store.logged_steps, self.replay.oldest)
         return self.replay.rng.integers(first, self.replay.steps.added, count)
 

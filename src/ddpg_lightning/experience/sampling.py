@@ -62,6 +62,6 @@ def stacks(
 
 
 def as_tensors(batch: Transitions, device: torch.device, *shape: int) -> Transitions:
-    """With `shape` as their leading axes."""
+    """Returns the batch as tensors, with `shape` as their leading axes."""
     tensors = batch.map(lambda array: torch.from_numpy(array).unflatten(0, shape))
     return tensors if device.type == "cpu" else tensors.map(lambda tensor: tensor.to(device))

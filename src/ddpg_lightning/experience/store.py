@@ -102,7 +102,7 @@ class Store:
         return observations_at(self.replay, indices)
 
     def spread_frames(self, most: int) -> np.ndarray:
-        """Likewise single frames, with their pixels."""
+        """Returns single frames from all over the replay, with their pixels."""
         replay, size = self.replay, self.replay.layout.observation_size
         if not replay.layout.pixels:
             return self.spread_observations(most)[:, -size:]
@@ -117,7 +117,7 @@ class Store:
         return replay.steps.row_bytes + replay.episodes.row_bytes / episode_length + copies
 
     def resize(self, capacity: int) -> None:
-        """Call it before anything is stored."""
+        """Sets the replay's capacity. Call it before anything is stored."""
         self.replay.capacity = capacity
         if self.second_buffer:
             self.second_buffer.fit_first()

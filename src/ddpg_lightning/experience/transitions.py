@@ -71,7 +71,7 @@ class Block(NamedTuple):
         return len(self.transitions.rewards)
 
     def split(self, block_size: int) -> list["Block"]:
-        """Its parts between two moves of the target networks."""
+        """Cuts the block wherever the target networks move."""
         bounds = block_bounds(self.first_update, self.updates, block_size)
         return [self] if len(bounds) == 1 else [self.part(*each) for each in bounds]
 

@@ -51,7 +51,7 @@ class Tuning:
         self.values = recipe(self.settings, self.statistics)._replace(gamma=self.values.gamma)
 
     def measure(self) -> RunStatistics:
-        """It reads the replay only if that has changed."""
+        """Returns the run's statistics. It reads the replay only if that has changed."""
         store, rules, actions = self.store, self.collector.rules, self.collector.simulator.actions
         if self.measured_at != (now := (store.replay.steps.added, bool(store.hindsight))):
             learns_noise = self.collector.explorer.entropy is not None

@@ -20,7 +20,7 @@ class Excitation(NamedTuple):
 
 
 def excitation(series: Series, column: int, actions: int, is_exact: bool = False) -> Excitation:
-    """Of one input. The first `actions` inputs are actions, and any others are disturbances.
+    """Measures how one input is excited. The first `actions` are actions, others disturbances.
 
     Unless the series `is_exact`, its controller may have acted on finer values than it holds.
     """

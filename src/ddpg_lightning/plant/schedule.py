@@ -83,7 +83,7 @@ class Budget:
         return next(reasons, NO_ROOM if is_stuck else None)
 
     def length(self) -> float:
-        """Of an episode. Before any is whole, the time limit, or what it is known to reach."""
+        """An episode's usual length. Before any is whole, the time limit or the longest so far."""
         if whole := [each["length"] for each in self.state.episodes if each["is_whole"]]:
             return usual_length(whole)
         cut = (len(each.rewards) for each in self.log.episodes.values())

@@ -41,12 +41,12 @@ layouts: dict[tuple, Layout] = {}
 
 
 def quickest_actor(operations: list[Operation]) -> Actor:
-    """For one observation at a time."""
+    """Returns the fastest actor for one observation at a time."""
     return numpy_actor(operations) if numba.config.DISABLE_JIT else CompiledActor(operations)
 
 
 class CompiledActor:
-    """It has its own copy of the weights. The first operation is the scaling."""
+    """A Numba actor with its own copy of the weights. The first operation is the scaling."""
 
     def __init__(self, operations: list[Operation]) -> None:
         centre, scale, *flat = arrays = [a.ravel() for each in operations for a in each.arrays]

@@ -129,7 +129,7 @@ def widths(operations: Sequence[Operation], input_size: int) -> list[int]:
 
 
 def numpy_actor(operations: Sequence[Operation]) -> Actor:
-    """It sums in float64 and rounds once, as the compiled actor does, so the two agree."""
+    """Returns an actor that sums in float64 and rounds once, to agree with the compiled one."""
     precise = [
         each._replace(arrays=tuple(array.astype(np.float64) for array in each.arrays))
         for each in operations

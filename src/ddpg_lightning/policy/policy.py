@@ -30,7 +30,7 @@ FALLBACK_REMEDY = "Pass your controller, as in load_policy(path, fallback=contro
 
 
 class Seen(NamedTuple):
-    """Of the flat observations of training. The range is that of their numbers, with no pixels."""
+    """Training's flat observations: the range of their numbers, with no pixels, and samples."""
 
     low: np.ndarray
     high: np.ndarray

@@ -27,7 +27,7 @@ COLUMNS = "episode", "steps", "length", "return", "policy", "seed"
 
 
 def episode_table(state: State, path: Path, metrics: Iterable[str]) -> CsvLog:
-    """With a column for each metric that the run has ever had."""
+    """Opens the episodes' table, with a column for each metric that the run has ever had."""
     known = state.metrics
     state.metrics = list(dict.fromkeys([*known, *metrics]))
     if state.metrics != known or not path.exists():
@@ -44,7 +44,7 @@ def broken_by(config: Config, state: State, policy: int) -> list[str]:
 
 
 def note_broken_bounds(config: Config, state: State, folder: RunFolder) -> None:
-    """In the saved policy's file, in place of what the equipment had shown of them before."""
+    """Records in the saved policy the bounds that it broke on the equipment so far."""
     bounds = bounds_of(config.require)
     if not (bounds and state.begun_by(state.saved) and folder.policy.exists()):
         return

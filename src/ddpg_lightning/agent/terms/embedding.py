@@ -53,7 +53,7 @@ class NoEmbedding(Term):
     def features(
         self, observations: Tensor, actions: Tensor, known: Tensor | None = None
     ) -> Tensor:
-        """For the online critics. `known` are the features of other actions, in the same states."""
+        """Returns the online critics' features. `known` are other actions', in the same states."""
         return actions
 
     def target_features(self, observations: Tensor, actions: Tensor) -> Tensor:

@@ -28,7 +28,7 @@ def gradient_size(values: Callable[[Tensor], Tensor], actions: Tensor) -> float:
 
 
 class Imitation(Term):
-    """Its weight follows the size of Q's gradient, so that it holds in any units of reward."""
+    """Behaviour cloning, weighted by the size of Q's gradient so that it suits any reward."""
 
     def __init__(self, target_actor: nn.Module, values: Callable[[Tensor, Tensor], Tensor]) -> None:
         self.target_actor, self.values = target_actor, values

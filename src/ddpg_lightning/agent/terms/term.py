@@ -31,7 +31,7 @@ class Work(NamedTuple):
 
 
 class Term:
-    """Each method does nothing until it is overridden."""
+    """An optional part of the update. Each method does nothing until it is overridden."""
 
     networks: Mapping[str, nn.Module] = {}  # they become the agent's, under these names
 
@@ -46,7 +46,7 @@ class Term:
         return {}
 
     def target_networks(self) -> list[tuple[nn.Module, nn.Module]]:
-        """Each with the network that it follows, at the rate τ."""
+        """Returns its target networks, each with the network that it follows at the rate τ."""
         return []
 
     def work(self, block: Block) -> Work:

@@ -66,7 +66,7 @@ class ActionAdapter(ABC):
         return np.dtype(self.space.dtype)
 
     def dtypes(self) -> list[np.dtype]:
-        """Each component's."""
+        """Returns each component's dtype."""
         leaves = (part.adapter.space for part in self.parts)
         return [leaf.dtype for leaf in leaves for _ in range(math.prod(leaf.shape))]
 

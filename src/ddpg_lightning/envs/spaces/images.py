@@ -24,7 +24,7 @@ def has_pixels(space: spaces.Box) -> bool:
 
 
 class Image:
-    """Its sides are two neighbouring axes. Those before and after are channels, or frames."""
+    """An image's shape. Its sides are two neighbouring axes; the others are channels or frames."""
 
     def __init__(self, path: tuple, shape: tuple[int, ...]) -> None:
         self.path, self.shape = path, shape

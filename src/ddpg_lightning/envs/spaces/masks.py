@@ -20,7 +20,7 @@ LEAST_ALLOWED = np.nextafter(np.float32(-1), np.float32(0))
 
 @dataclasses.dataclass
 class ActionMask:
-    """Its methods take a flat observation, an actor's input, or a batch of either."""
+    """Reads the mask in a flat observation, an actor's input, or a batch of either."""
 
     actions: ChoiceActions
     from_end: int  # where it starts, since an actor's input ends with the latest observation

@@ -181,7 +181,7 @@ def name_of(path: tuple, whole: str = "observation") -> str:
 
 
 def label_of(path: tuple, whole: str = "observation") -> str:
-    """For a column or an input: `room.celsius`. `whole` stands in where there is no key."""
+    """Returns a name such as `room.celsius`. `whole` stands in where there is no key."""
     is_keyed = bool(path) and isinstance(path[0], str)
     return ".".join(map(str, path if is_keyed else (whole, *path)))
 
@@ -225,7 +225,7 @@ def flatten_strictly(
 
 
 def option_counts(space: Any) -> np.ndarray:
-    """Of a Discrete or MultiDiscrete space, flat."""
+    """Returns each component's number of options, for a Discrete or MultiDiscrete space."""
     return np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).astype(int)
 
 

@@ -9,7 +9,7 @@ from ddpg_lightning.envs.spaces.images import has_pixels, is_image
 
 
 def space_to_record(space: Any, with_bounds: bool = True) -> dict[str, Any]:
-    """Without its Boxes' bounds and dtypes, a record serves only for comparing."""
+    """Returns a space as plain data. Without bounds and dtypes, it serves only for comparing."""
     if isinstance(space, spaces.Dict):
         # Pairs, since their order is the order of flattening.
         items = [[key, space_to_record(part, with_bounds)] for key, part in space.spaces.items()]

@@ -42,7 +42,7 @@ int main(void)
 
 
 def find_compiler() -> str | None:
-    """Not $CC, which may build for a microcontroller."""
+    """Returns this machine's C compiler. It is not $CC, which may build for a microcontroller."""
     return next(filter(shutil.which, ["cc", "gcc", "clang"]), None)
 
 
@@ -64,7 +64,7 @@ def components_of(policy: Policy, flat: np.ndarray, dtype: type) -> np.ndarray:
 def run_c(
     source: str, prefix: str, policy: Policy, flat: np.ndarray, compiler: str, all_float: bool
 ) -> Output:
-    """As one episode."""
+    """Compiles the source, and runs it on the observations as one episode."""
     dtypes = DTYPES | {"double": np.float32} if all_float else DTYPES
     observations = components_of(policy, flat, dtypes[observation_type(policy)])
     images = [each.reshape(len(flat), -1) for each in policy.observations.enlarged(flat)]

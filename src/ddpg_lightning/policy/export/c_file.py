@@ -166,7 +166,7 @@ def routines_called_in(body: str) -> str:
 
 
 def range_text(low: float, high: float, dtype: Any) -> str:
-    """With digits for a thousandth of the range, however far from zero it lies."""
+    """Returns a range as text, to a thousandth of its width however far from zero it lies."""
     if low == high:
         return f"always {np.dtype(dtype).type(low)!s}"
     shared_digits = math.ceil(math.log10(max(abs(low), abs(high)) / (high - low) + 1))

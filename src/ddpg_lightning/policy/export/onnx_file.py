@@ -306,7 +306,7 @@ def actions_of(graph: Graph, adapter: ActionAdapter, vectors: str) -> str:
 
 
 def run_onnx(content: bytes, policy: Policy, flat: np.ndarray) -> Output:
-    """As one batch, or as one episode if the policy remembers."""
+    """Runs the file on the observations: as one batch, or as an episode if it has a memory."""
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
     parts = policy.observations.unflatten(flat) + policy.observations.enlarged(flat)
     batch = dict(zip(input_names(policy), parts, strict=True))
