@@ -33,8 +33,7 @@ VARIANTS = {
     "no bins": ("critics.bins=null", "lunar pendulum cartpole"),
     "fixed noise": ("noise.sigma=0.2", "pendulum walker-run"),
     "no caution where episodes terminate": (
-        "target.name=mean target.n_step=1 soft_update.actor_tau=null gamma=0.99 "
-        "noise.entropy=-1 target.smoothing=0",
+        "target.name=mean target.n_step=1 soft_update.actor_tau=null gamma=0.99",
         "lunar cartpole",
     ),
     "that caution everywhere": ("target.name=min target.n_step=3", "pendulum walker-run"),

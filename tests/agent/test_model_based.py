@@ -23,8 +23,7 @@ def test_entropy_of_a_squashed_gaussian():
 
 @pytest.mark.parametrize(("target", "rises"), [(0.5, True), (-2, False)])
 def test_the_temperature_rises_while_the_entropy_is_below_its_target(target, rises):
-    term, zeros = Entropy(1, 1), torch.zeros(64, 1)  # its entropy starts near −0.1
-    term.temperature.target_entropy.fill_(target)
+    term, zeros = Entropy(1, 1, target), torch.zeros(64, 1)  # its entropy starts near −0.1
     term.actor_loss({"observations": zeros}, zeros).backward()
     assert (term.temperature.change.grad.item() < 0) == rises
 

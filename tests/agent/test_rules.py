@@ -5,9 +5,8 @@ import pytest
 import torch
 from hypothesis import given, strategies
 
-from ddpg_lightning import ExperienceDataset, load_config
+from ddpg_lightning import load_config
 from ddpg_lightning.agent.targets import BuiltInTarget, TargetNetworks
-from ddpg_lightning.config.schema import NoiseConfig
 from ddpg_lightning.experience.tuning import are_action_costs, are_sparse
 from tests.helpers import BRIEF, batch_of, fit, small_parts
 
@@ -81,7 +80,7 @@ def test_values_start_near_zero_where_every_reward_is_a_cost(here):
 @pytest.mark.parametrize(
     ("layer", "overrides", "entropy"),
     [
-        ({}, [], "adaptive"),
+        ({}, [], -1),
         ({}, ["noise.sigma=0.3"], None),
         ({}, ["noise.sigma=0.3", "noise.entropy=-2"], -2),
         ({"noise": {"entropy": -2, "sigma": 0.2}}, ["noise.sigma_octaves=1"], None),
@@ -90,12 +89,6 @@ def test_values_start_near_zero_where_every_reward_is_a_cost(here):
 )
 def test_a_noise_that_is_set_replaces_the_learned_one(layer, overrides, entropy):
     assert load_config(layer | {"env": {"id": "any"}}, overrides).noise.entropy == entropy
-
-
-def test_a_dataset_built_by_hand_keeps_its_entropy_target():
-    dataset = ExperienceDataset("Pendulum-v1", noise=NoiseConfig(entropy=-2.0))
-    assert dataset.curves()["recipe/entropy"] == -2
-    dataset.close()
 
 
 def test_the_critics_read_the_change_that_an_action_will_make(here):

@@ -34,8 +34,7 @@ STATIC = GOALS | {"goals_are_static": True}
         ({}, {"n_step": 1, "target_rule": "mean", "smoothing": 0.1, "uniform_share": 0}),
         ({}, {"correlations": (0,), "warmup_steps": 5000, "warmup_episodes": 5}),
         (FALLS, {"n_step": 3, "target_rule": "min", "actor_learning_rate": 1e-3}),
-        ({"learns_noise": True}, {"smoothing": 0, "entropy": -1}),
-        (FALLS | {"learns_noise": True}, {"smoothing": 0.2, "entropy": -1.5}),
+        ({"learns_noise": True}, {"smoothing": 0}),
         ({"is_continuous": False}, {"uniform_share": 0.1}),
         ({"rewards_are_sparse": True}, {"correlations": (0, 0.8, 0.97), "n_step": 1}),
         (FALLS | {"updates": 40 * 32}, {"actor_tau": 0.3}),
@@ -58,7 +57,6 @@ def test_each_rule(run, expected):
 
 def test_a_value_that_is_given_replaces_its_rule():
     given = {"n_step": 2, "smoothing": 0, "uniform_share": 0.5, "actor_tau": 0.7, "warmup_steps": 0}
-    given["entropy"] = -0.5
     values = recipe(RULES._replace(**given), RunStatistics(20, terminates=True))._asdict()
     assert {name: values[name] for name in given} == given
 

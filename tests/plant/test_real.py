@@ -265,7 +265,7 @@ def test_a_trial_ends_on_a_broken_bound_or_on_lower_returns():
 
 @pytest.mark.parametrize(
     ("given", "entropy"),
-    [({"noise.sigma": 0.05}, "adaptive"), ({"noise.entropy": None}, None)],
+    [({"noise.sigma": 0.05}, -1), ({"noise.entropy": None}, None)],
 )
 def test_the_equipments_noise_is_not_the_models(given, entropy):
     noise = candidates.on_model(load_config(None, IMITATING | given)).noise

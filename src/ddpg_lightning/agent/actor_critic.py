@@ -115,8 +115,8 @@ class ActorCritic(Agent, ABC):
         self.target_actor = target_network(self.actor)
         self.target_critics = target_network(self.critics)
         self.ema_critics = target_network(self.critics) if ema else None
-        learns_noise = dataset.collector.explorer.entropy is not None
-        self.entropy = Entropy(inputs, actions) if learns_noise else NoEntropy()
+        entropy = dataset.collector.explorer.entropy
+        self.entropy = NoEntropy() if entropy is None else Entropy(inputs, actions, entropy)
         imitation = Imitation(self.target_actor, self.values)
         self.terms: list[Term] = [*embeddings, self.entropy, imitation]
         if horizon:

@@ -227,8 +227,8 @@ class TargetConfig:
     n_step: int | None = key(1, least=1, most=1000)
     """The number of rewards summed before bootstrapping. `null` lets the recipe choose."""
     smoothing: float | str | None = key(0.0, least=0, words=AUTO)
-    """Target policy smoothing: σ of the noise on the target action. `null` is 0.1. With
-    `noise.entropy`, whose own noise is added, it is 0, or 0.2 once an episode has terminated."""
+    """Target policy smoothing: σ of the noise on the target action. `null` is 0.1, or 0 with
+    `noise.entropy`, whose own noise does this job."""
     smoothing_clip: float | None = key(None, above=0)
     """Clip that noise to this size. `null` does not clip."""
     compression: float | None = key(None, above=0)
@@ -297,10 +297,9 @@ class NoiseConfig:
     """Keyword arguments for your own class."""
     sigma: float | str = key(0.1, least=0, words=AUTO)
     """σ, the standard deviation of the noise. Setting it turns off a preset's `entropy`."""
-    entropy: float | str | None = key(None, least=-2.5, most=0.5, words=("adaptive",))
+    entropy: float | None = key(None, least=-2.5, most=0.5)
     """Learn the size of the noise, as SAC does, with this target entropy in nats per action.
-    It replaces `sigma` and `sigma_octaves`, if all actions are continuous. `adaptive` is −1, or
-    −1.5 once an episode has terminated."""
+    It replaces `sigma` and `sigma_octaves`, if all actions are continuous."""
     sigma_octaves: float = key(0.0, least=0, most=10)
     """Each episode multiplies σ by 2^u, where u is uniform within ± this value."""
     correlations: list[float] | None = key([0.0], least=0, most=1, items=(1, 100))

@@ -108,7 +108,6 @@ class ExperienceDataset(IterableDataset):
             n_step=n_step,
             warmup_steps=warmup_steps,
             warmup_episodes=warmup_episodes,
-            entropy=noise.entropy,
             correlations=noise.correlations,
             uniform_share=noise.uniform_share,
         )

@@ -11,7 +11,6 @@ from ddpg_lightning.config.schema import AnnealConfig
 Number = TypeVar("Number", int, float)
 
 WARMUP_STEPS, ACTOR_LEARNING_RATE, SMOOTHING = 5000, 1e-3, 0.1
-ENTROPY, CAUTIOUS_ENTROPY, CAUTIOUS_SMOOTHING = -1.0, -1.5, 0.2
 WHITE, LONG_CORRELATIONS = (0.0,), (0.0, 0.8, 0.97)
 GOAL_GAMMA, SHORTEST_EPISODE = 0.98, 20
 AVERAGED_SHARE, LEAST_ACTOR_TAU = 0.05, 0.02
@@ -37,7 +36,6 @@ class Settings(NamedTuple):
     tau: float = 0.15
     actor_tau: float | str | None = None  # None is `tau`
     block_size: int = 32
-    entropy: float | str | None = None
     correlations: Sequence[float] | None = (0.0,)
     uniform_share: float | None = 0.0
     warmup_steps: int | None = 1000
@@ -83,7 +81,6 @@ class Hyperparameters(NamedTuple):
     learning_rate_scale: float  # annealing's factor in those two, for any other optimiser
     saturation_penalty: float
     actor_tau: float
-    entropy: float  # the target of a learned noise
     noise_scale: float  # multiplies the exploration noise and `uniform_share`
     correlations: Sequence[float]
     uniform_share: float
@@ -113,9 +110,6 @@ def recipe(given: Settings, run: RunStatistics) -> Hyperparameters:
     actor_tau = given.tau if isinstance(given.actor_tau, str) else given.actor_tau or given.tau
     if given.actor_tau == "adaptive" and run.terminates:
         actor_tau = averaging_rate(given.tau, run.updates // given.block_size)
-    entropy, smoothing = (
-        (CAUTIOUS_ENTROPY, CAUTIOUS_SMOOTHING) if run.terminates else (ENTROPY, 0.0)
-    )
 
     # 2. A long push finds far rewards. Where rewards already lead the way, it only misleads.
     correlations = given.correlations or (LONG_CORRELATIONS if run.rewards_are_sparse else WHITE)
@@ -132,7 +126,7 @@ def recipe(given: Settings, run: RunStatistics) -> Hyperparameters:
         uniform_share = 0.0 if run.has_teacher and run.is_continuous else 0.3
         warmup_episodes, extra_updates_until = None, 0
 
-    smoothing = smoothing if run.learns_noise else SMOOTHING  # a learned noise smooths targets too
+    smoothing = 0.0 if run.learns_noise else SMOOTHING  # a learned noise smooths targets too
     update_factor = given.effort**UPDATES_EXPONENT
     width = model_width(run.input_size) if given.embedding_size is None else 0
     is_wide = bool(given.embedding_size) or width == WIDEST_MODEL  # others are quick anyhow
@@ -146,7 +140,6 @@ def recipe(given: Settings, run: RunStatistics) -> Hyperparameters:
         learning_rate_scale=rate_scale,
         saturation_penalty=saturation_penalty,
         actor_tau=actor_tau,
-        entropy=given.entropy if isinstance(given.entropy, int | float) else entropy,
         noise_scale=noise_scale,
         correlations=correlations,
         uniform_share=given_or(given.uniform_share, uniform_share),

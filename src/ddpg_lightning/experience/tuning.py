@@ -64,8 +64,6 @@ class Tuning:
         curves = {name: getattr(self.values, name) for name in CURVES}
         curves["target_is_min"] = self.values.target_rule == "min"
         curves["largest_correlation"] = max(self.values.correlations)
-        if self.statistics.learns_noise:
-            curves["entropy"] = self.values.entropy
         return {f"recipe/{name}": float(value) for name, value in curves.items()}
 
 

@@ -52,7 +52,6 @@ class Temperature(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.change = nn.Parameter(torch.zeros(1))
-        self.target_entropy = nn.Buffer(torch.zeros(()), persistent=False)  # a recording follows it
 
     def forward(self) -> Tensor:
         change = self.change.detach().clamp(-LARGEST_CHANGE, LARGEST_CHANGE)
@@ -64,8 +63,8 @@ class Entropy(NoEntropy):
 
     sigmas: Actor
 
-    def __init__(self, observations: int, actions: int) -> None:
-        self.temperature = Temperature()
+    def __init__(self, observations: int, actions: int, target: float) -> None:
+        self.target, self.temperature = target, Temperature()
         self.sigmas = Actor(mlp(observations, [WIDTH], actions, True))
         self.target_sigmas = target_network(self.sigmas)
         self.networks = {
@@ -88,7 +87,6 @@ class Entropy(NoEntropy):
         return [(self.target_sigmas, self.sigmas)]
 
     def work(self, block: Block) -> Work:
-        self.temperature.target_entropy.fill_(block.hyperparameters.entropy)
         # While Q is flat the entropy stays above its target, and α must not fall out of reach.
         self.temperature.change.data.clamp_(-LARGEST_CHANGE, LARGEST_CHANGE)
         return Work()
@@ -108,5 +106,5 @@ class Entropy(NoEntropy):
     def actor_loss(self, batch: Batch, outputs: Tensor) -> Tensor:
         observations = batch["observations"]
         entropy = self.entropy(observations, self.noisy(observations, outputs))
-        excess = entropy.detach() - self.temperature.target_entropy
+        excess = entropy.detach() - self.target
         return (self.temperature.change * excess - self.temperature() * entropy).mean()

@@ -9,7 +9,7 @@ target: {name: adaptive, n_step: null, smoothing: null}
 soft_update: {tau: 0.3, actor_tau: adaptive, every: 32}
 updates: {per_episode: 600, max_wait: 250}
 noise:
-  entropy: adaptive
+  entropy: -1
   sigma: 0.2
   sigma_octaves: 1.25
   correlations: null
