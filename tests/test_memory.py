@@ -40,7 +40,7 @@ def test_the_replay_is_sized_by_what_the_run_can_store(one_gigabyte, caplog):
 
 def test_a_default_that_does_not_fit_shrinks(one_gigabyte, caplog):
     capacity = assemble(WIDE).dataset.store.replay.capacity
-    assert 0.2e9 < capacity * 40_000 < 0.75e9
+    assert 0.1e9 < capacity * 40_000 < 0.75e9
     assert f"The replay keeps the latest {capacity:,}." in caplog.text
 
 

@@ -157,7 +157,7 @@ def test_each_back_end_resumes_the_other(train_small):
     for episodes, backend in (6, "fused"), (7, "torch"):
         summary, _ = resume(run, {"stop.max_episodes": episodes, "backend": backend}, False)
         assert summary["backend"] == backend
-    actor, critics, _ = torch.load(run / "last.ckpt")["optimizer_states"]
+    actor, critics, *_ = torch.load(run / "last.ckpt")["optimizer_states"]
     steps = [int(each["state"][0]["step"]) for each in (actor, critics)]
     assert steps == [summary["updates"] // 2, summary["updates"]]
 

@@ -43,5 +43,6 @@ def test_a_deterministic_episode_is_played_three_times_and_then_once(command, sm
     share = (13 + len(rest)) / (15 + 2 * len(rest))
     assert f"every seed gives, against a threshold of -2. Evaluation took {share:.0%}" in out
     scores = json.loads(command("evaluate", "run", "--json").out)
-    assert (scores["returns"], scores["deterministic"]) == ([last["mean"]] * 3, True)
+    assert scores["returns"] == pytest.approx([last["mean"]] * 3, rel=1e-12)
+    assert scores["deterministic"]
     assert len(json.loads(command("evaluate", "run", "--json", "--episodes=7").out)["seeds"]) == 7

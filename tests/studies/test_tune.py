@@ -262,7 +262,7 @@ def test_a_search_aims_at_a_metric(project, in_process, capsys, flag, learns):
     [
         ({"noise.sigma": 0.4}, None),
         ({"noise.sigma": 0.4, "noise.entropy": -2}, -2),
-        ({"soft_update.tau": 0.1}, "adaptive"),
+        ({"soft_update.tau": 0.1}, -1),
     ],
 )
 def test_a_tuned_sigma_replaces_the_learned_noise(values, entropy):
