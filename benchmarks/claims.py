@@ -10,7 +10,7 @@ from experiments.rows import row_with_best
 from experiments.sweeping import complete
 from publishing.pages import rewrite_pages
 from publishing.plots import draw_hardcore_curves, draw_paper_curves, draw_wide_curves
-from publishing.shipping import film_shipped, ship_best
+from publishing.shipping import film_shipped, ship_first
 
 EXPERIMENTS = {
     "ablation": lambda: complete("ablation", ablation.variants(), ablation.measure),
@@ -30,7 +30,7 @@ if __name__ == "__main__":
     for name in sys.argv[1:] or EXPERIMENTS:
         EXPERIMENTS[name]()
     has_hardcore = "hardcore" in (sys.argv[1:] or EXPERIMENTS)
-    if has_hardcore and ship_best("hardcore", hardcore.LONGER, hardcore.SCORING_SEEDS):
+    if has_hardcore and ship_first("hardcore", hardcore.LONGER, hardcore.SCORING_SEEDS):
         film_shipped("hardcore", 1000, "hardcore.mp4")
     draw_hardcore_curves()
     draw_paper_curves()

@@ -8,23 +8,6 @@ from matplotlib.figure import Figure
 from publishing.claim_tables import curves_of, runs_of
 
 
-def draw_lander_curves() -> None:
-    rows = read_rows(RESULTS / "lander_curves.csv")
-    figure = Figure(figsize=(8, 3.6), dpi=110, layout="constrained")
-    axes = figure.subplots()
-    for seed in sorted({row["seed"] for row in rows}, key=int):
-        points = [(int(row["episode"]), float(row["mean"])) for row in rows if row["seed"] == seed]
-        episodes, means = zip(*points, strict=True)
-        axes.plot(episodes, means, linewidth=1.2, marker="o", markevery=[-1], label=f"seed {seed}")
-    axes.axhline(200, color="#555", linestyle="--", linewidth=1, label="threshold")
-    axes.set(xlabel="Training episodes", ylabel="Evaluation return")
-    axes.set_title("LunarLanderContinuous-v3: each run stops at its dot")
-    axes.set_xlim(left=0)
-    axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside right center", frameon=False, fontsize="small")
-    figure.savefig(ROOT / "docs/images/lander.png")
-
-
 def draw_wide_curves() -> None:
     rows, tasks = read_rows(RESULTS / "wide.csv"), wide_tasks.DMC | wide_tasks.GYMNASIUM
     figure = Figure(figsize=(10, 6), dpi=100, layout="constrained")

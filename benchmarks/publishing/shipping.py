@@ -1,4 +1,4 @@
-"""Copies a task's best policy to policies/, scores it anew, and films it."""
+"""Copies a task's policy to policies/, scores it anew, and films it."""
 
 import shutil
 from pathlib import Path
@@ -11,7 +11,7 @@ from ddpg_lightning.evaluation.saved import open_saved
 from ddpg_lightning.evaluation.video import film, prepare_filming
 from ddpg_lightning.storage.run_folder import RunFolder
 
-# Not those that chose it.
+# Not those on which the run was evaluated.
 SCORING_SEEDS = range(1000, 1100)
 
 
@@ -19,23 +19,16 @@ def policy_file(config: str) -> Path:
     return ROOT / f"policies/{config}.safetensors"
 
 
-def ship_best(experiment: str, variant: Variant, seeds: range = SCORING_SEEDS) -> bool:
-    """Of the runs that are kept under studies/. With none there, the shipped policy stays."""
-    config, rows = variant.config.stem, read_rows(RESULTS / f"{experiment}.csv")
-    candidates = [
-        (float(row["further_mean"]), row["seed"], run)
-        for row in rows
-        if row["config"] == config
-        for run in variant.runs(experiment, [row["seed"]])
-    ]
-    if candidates:
-        _, seed, run = max(candidates)
-        shutil.copy(RunFolder(run).policy, policy_file(config))
+def ship_first(experiment: str, variant: Variant, seeds: range = SCORING_SEEDS) -> bool:
+    """Ships the run of the variant's first seed. If studies/ lacks it, the shipped policy stays."""
+    config, seed = variant.config.stem, min(variant.seeds)
+    if runs := variant.runs(experiment, [seed]):
+        shutil.copy(RunFolder(runs[0]).policy, policy_file(config))
         mean = round(mean_on(policy_file(config), seeds), 1)
         shipped = {each["config"]: each for each in read_rows(RESULTS / "policies.csv")}
         shipped[config] = {"config": config, "seed": seed, "mean": mean}
         write_rows(RESULTS / "policies.csv", list(shipped.values()))
-    return bool(candidates)
+    return bool(runs)
 
 
 def film_shipped(config: str, seed: int, name: str) -> None:
