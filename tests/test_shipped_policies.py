@@ -4,9 +4,10 @@ import statistics
 import gymnasium
 import pytest
 
-from ddpg_lightning import load_config
+from ddpg_lightning import load_config, load_policy
 from ddpg_lightning.evaluation.saved import open_saved
 from ddpg_lightning.policy.compiled import quickest_actor
+from examples.racer import DrawOnlyDecisions
 from tests.helpers import ROOT
 
 SHIPPED = list(csv.DictReader((ROOT / "benchmarks/results/policies.csv").read_text().splitlines()))
@@ -45,6 +46,16 @@ def test_the_hardcore_policy_still_gets_its_mean():
     assert player.env.id == load_config(ROOT / "configs/hardcore.yaml").env.id
 
 
+def test_the_racer_still_drives():
+    env = DrawOnlyDecisions(gymnasium.make("CarRacing-v3", max_episode_steps=300))
+    policy = load_policy(ROOT / "policies/racer.safetensors")
+    observation, total = env.reset(seed=1000)[0], 0
+    for _ in range(300):
+        observation, reward, *_ = env.step(policy(observation))
+        total += reward
+    assert total > 200
+
+
 def test_each_file_is_listed():
     names = {path.stem for path in ROOT.glob("policies/*.safetensors")}
-    assert names == {row["config"] for row in SHIPPED}
+    assert names == {row["config"] for row in SHIPPED} | {"racer"}
