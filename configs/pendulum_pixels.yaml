@@ -3,4 +3,4 @@ env:
   id: Pendulum-v1
   kwargs: {render_mode: rgb_array}
   wrappers: [AddRenderObservation]
-stop: {threshold: -200, max_steps: 8000}
+stop: {threshold: -200, max_steps: 20_000}

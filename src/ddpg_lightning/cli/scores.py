@@ -103,8 +103,9 @@ def scores_text(scores: Scores, overrides: Sequence[str]) -> str:
     if "baseline" in scores:
         lines += comparison_lines(scores)
     else:
-        metrics = scores["metrics"].items()
-        lines += [f"  {one_line(name):<13}  {number(each['mean'])}" for name, each in metrics]
+        metrics = [(one_line(name), each["mean"]) for name, each in scores["metrics"].items()]
+        width = max([len("worst episode"), *(len(name) for name, _ in metrics)])
+        lines += [f"  {name:<{width}}  {number(mean)}" for name, mean in metrics]
     lines += model_lines(scores["model"]) if "model" in scores else []
     lines += verdict_lines(scores) + unfamiliar_lines(scores)
     for who, each in ("agent", scores), ("baseline", scores.get("baseline")):
