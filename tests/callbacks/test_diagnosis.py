@@ -139,3 +139,11 @@ def test_a_curve_is_improving_until_it_levels_off():
     assert (level.late_gain(1), level.beats_random(None)) == (None, True)
     assert curve_of(noise - 11).beats_random(-10.5) is False
     assert curve_of(noise, random=()).beats_random(0) is None
+
+
+def test_a_rise_from_the_untrained_score_is_not_a_late_one():
+    curve = curve_of([-3] * 30)
+    curve.scores = [[200, -11], [5000, -2], [6000, -2]]
+    assert curve.late_gain(6000) is None
+    curve.scores.insert(1, [3000, -6])
+    assert curve.late_gain(6000) == (-6, -2)

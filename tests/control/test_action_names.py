@@ -3,7 +3,9 @@ import json
 import subprocess
 from pathlib import Path
 
+import gymnasium
 import pytest
+from gymnasium.spaces import Box, Dict, Discrete
 
 from tests.helpers import small, small_parts
 
@@ -51,3 +53,31 @@ def test_the_c_file_has_their_names_and_limits(command, trained):
 def test_a_wrong_name_is_refused(command, override, message):
     code, _, err = command("train", *small(override))
     assert (code, message in err) == (2, True), err
+
+
+class Dosing(gymnasium.Env):
+    """Gymnasium sorts these keys."""
+
+    observation_space = Dict({"level": Box(0, 1), "flow": Box(0, 1, (2,))})
+    action_space = Dict({"pump": Box(0, 1), "flush": Discrete(2)})
+
+    def reset(self, *, seed=None, options=None):
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        return self.observation_space.sample(), 0.0, False, True, {}
+
+
+@pytest.mark.parametrize(
+    ("wrong", "message", "right"),
+    [
+        ("action_names=[pump, flush]", "'pump' to action.flush", "action_names=[flush, pump]"),
+        ("action_names=[pump, drain]", "'pump' to action.flush", "action_names=[drain, pump]"),
+        ("names=[level, in, out]", "is flow[0], flow[1], level", "names=[in, out, level]"),
+    ],
+)
+def test_names_in_another_order_than_a_dicts_keys_are_refused(command, wrong, message, right):
+    code, _, err = command("train", *small(f"env.id={__name__}:Dosing", f"env.{wrong}"))
+    assert code == 2
+    assert message in err
+    small_parts(f"env.id={__name__}:Dosing", f"env.{right}")

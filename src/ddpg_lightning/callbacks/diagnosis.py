@@ -61,8 +61,8 @@ class Diagnosis(pl.Callback):
     def on_evaluation(
         self, trainer: pl.Trainer, agent: Agent, candidate: Candidate, is_best: bool
     ) -> None:
-        if is_best:
-            self.curve.scores.append([agent.dataset.steps, candidate.agent.mean])
+        if (scores := self.curve.scores) or is_best:
+            scores.append([agent.dataset.steps, candidate.agent.mean if is_best else scores[-1][1]])
 
     def cause(self, agent: Agent) -> Cause | None:
         dataset, history, curve = agent.dataset, self.evaluation.history, self.curve

@@ -19,7 +19,7 @@ class LearningCurve:
     returns: list[float] = field(default_factory=list)
     waiting: list[float] = field(default_factory=list)
     stride: int = 1
-    scores: list[list[float]] = field(default_factory=list)  # the step and mean of each new best
+    scores: list[list[float]] = field(default_factory=list)  # each evaluation's step, and the best
 
     def add(self, total: float, is_random: bool) -> None:
         if is_random:
@@ -56,7 +56,8 @@ class LearningCurve:
         rises = []
         if (gap := unpaired(last, middle)) and gap.interval and gap.interval[0] > 0:
             rises.append((statistics.fmean(middle), statistics.fmean(last)))
-        earlier = [mean for step, mean in self.scores if step <= 2 * steps / 3]
+        # A rise from a score of the first third may have come at any time.
+        earlier = [mean for step, mean in self.scores if steps / 3 <= step <= 2 * steps / 3]
         if earlier and self.beats_random(self.scores[-1][1]) is not False:
             rises.append((earlier[-1], self.scores[-1][1]))
         return next((r for r in rises if r[1] - r[0] > WORTHWHILE * abs(r[1] - start)), None)

@@ -12,6 +12,7 @@ from ddpg_lightning.config.loading import load_config, override_items
 from ddpg_lightning.config.plugins import PASSED
 from ddpg_lightning.config.schema import Config, EnvConfig
 from ddpg_lightning.envs.metrics import functions_of
+from ddpg_lightning.envs.spaces.names import refuse_swapped_names
 from ddpg_lightning.envs.wrapping import modules_named
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.evaluation.baselines import fallback_for
@@ -69,6 +70,8 @@ def open_saved(source: Path, env_id: str | None = None, overrides: Sequence[str]
         policy.observations.labels(config.env.names)
     if any(key.startswith("env.action_names") for key in typed):
         policy.actions.labels(config.env.action_names)
+    if any(key.startswith(("env.names", "env.action_names")) for key in typed):
+        refuse_swapped_names(config.env, policy.observations, policy.actions)
     if has_config and learns_from_logs(config):
         config.env.kwargs["run"] = str(folder.path)
     is_same_task = config.env.id in (saved.env.id, FITTED_PLANT)

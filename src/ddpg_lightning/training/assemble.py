@@ -32,6 +32,7 @@ from ddpg_lightning.config.loading import (
 from ddpg_lightning.config.schema import Config
 from ddpg_lightning.envs.advice import ADVISED_KEYS, advise
 from ddpg_lightning.envs.probe import Probe, probe
+from ddpg_lightning.envs.spaces.names import refuse_swapped_names
 from ddpg_lightning.errors import closed_on_error
 from ddpg_lightning.evaluation.baselines import guarding_for
 from ddpg_lightning.evaluation.players import PolicyPlayer
@@ -130,6 +131,9 @@ def assemble_from(written: Config, resumed: Resumed | None = None) -> Parts:
         at_start=bool(config.init_from),
     )
     with closed_on_error(dataset.collector.pool):
+        if not resumed:
+            simulator = dataset.collector.simulator
+            refuse_swapped_names(config.env, simulator.observations, simulator.actions)
         fit_in_memory(config, dataset, resumed.steps_held if resumed else 0)
         agent = build_agent(config, dataset)
         reward_check = RewardSizeCheck()  # a resumed run's comes from its checkpoint
