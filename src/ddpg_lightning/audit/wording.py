@@ -11,7 +11,7 @@ KINDS = {
     "noise": "Sensor noise",
 }
 REASONS = {
-    "return": "the return collapses",
+    "return": "the agent's return collapses",
     "simulator": "the simulator fails",
     "lead": "the lead is gone",
 }
