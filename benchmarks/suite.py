@@ -15,7 +15,7 @@ SUITE = [Variant("robust", task.path, [], range(10)) for task in TASKS.values()]
 def main() -> None:
     complete("suite", SUITE, checked_row)
     if "lunar" in [variant.config.stem for variant in SUITE if ship_first("suite", variant)]:
-        film_shipped("lunar", 5, "landing.gif")
+        film_shipped("lunar", 0, "landing.gif")
     rewrite_pages()
 
 
