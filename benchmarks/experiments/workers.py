@@ -8,7 +8,7 @@ from experiments.tasks import TASKS
 
 LEARNING = [
     Variant(str(n), TASKS["LunarLanderContinuous-v3"].path, [f"env.workers={n}"], range(seeds))
-    for n, seeds in [(0, 10), (8, 3)]
+    for n, seeds in [(0, 10), (8, 5)]
 ]
 SLOW_SETTINGS = [f"env.id={__name__}:SlowPendulum", "stop.max_steps=8000"]
 SLOW_WIDTHS, SLOW_WORKERS = (64, 128), (1, 8)

@@ -44,5 +44,5 @@ def test_a_deterministic_episode_is_played_three_times_and_then_once(command, sm
     assert f"every seed gives, against a threshold of -2. Evaluation took {share:.0%}" in out
     scores = json.loads(command("evaluate", "run", "--json").out)
     assert scores["returns"] == pytest.approx([last["mean"]] * 3, rel=1e-12)
-    assert scores["deterministic"]
+    assert (len(set(scores["returns"])), scores["deterministic"]) == (1, True)
     assert len(json.loads(command("evaluate", "run", "--json", "--episodes=7").out)["seeds"]) == 7
