@@ -15,6 +15,7 @@ sys.path.insert(0, str(ROOT))  # for the examples
 
 if __name__ == "__main__":
     from experiments import pixels
+    from publishing.racer import ship_racer
 
     names = [each for each in sys.argv[1:] if each != "--sb3"]
     if not pixels.TASKS.keys() >= set(names):
@@ -22,3 +23,5 @@ if __name__ == "__main__":
     for name in names or pixels.TASKS:
         pixels.complete(name, with_peer="--sb3" in sys.argv)
         rewrite_pages()
+    if "CarRacing" in (names or pixels.TASKS):
+        ship_racer()

@@ -16,12 +16,10 @@ from PIL import Image
 from pytorch_lightning.callbacks import LambdaCallback
 
 from ddpg_lightning import load_policy, resume, train
-from ddpg_lightning.evaluation.video import gif_frames
 from ddpg_lightning.storage.run_folder import RunFolder
 from examples.racer import REPEAT, DrawOnlyDecisions, StopWhenLost
 
 FILE, RUNS = RESULTS / "images.csv", ROOT / "studies/images"
-RACER = ROOT / "policies/racer.safetensors"
 SCORING_SEEDS = range(1000, 1030)
 PEER_SIDE = 64
 
@@ -127,19 +125,6 @@ def peer(task: Task, seed: int, seconds: float) -> Row:
     return {"steps": steps, "cpu_seconds": used} | scored(as_seen(task.make()), model)
 
 
-def ship_racer(run: Path) -> None:
-    """Copies the policy, and films the frames on which it decides on the first scored track."""
-    shutil.copy(RunFolder(run).policy, RACER)
-    env, policy = TASKS["CarRacing"].make(), load_policy(RACER)
-    observation, is_over = env.reset(seed=SCORING_SEEDS[0])[0], False
-    with (ROOT / "docs/images/racer.gif").open("wb") as file, gif_frames(file, 50 / REPEAT) as add:
-        while not is_over:
-            if env.steps % REPEAT == 0:
-                add(observation)
-            observation, _, terminated, truncated, _ = env.step(policy(observation))
-            is_over = terminated or truncated
-
-
 def seconds_by_seed(name: str, agent: str) -> dict[int, float]:
     rows = read_rows(FILE) if FILE.exists() else []
     own = (row for row in rows if (row["task"], row["agent"]) == (name, agent))
@@ -153,8 +138,6 @@ def complete(name: str, with_peer: bool) -> None:
     for seed in sorted(task.seeds - seconds_by_seed(name, "robust").keys()):
         figures = ours(task, seed, RUNS / f"{name}-{seed}")
         append_row(FILE, {"task": name, "agent": "robust", "seed": seed} | figures)
-        if name == "CarRacing":
-            ship_racer(RUNS / f"{name}-{seed}")
     if with_peer and not seconds_by_seed(name, "sb3"):
         figures = peer(task, 0, max(seconds_by_seed(name, "robust").values()))
         append_row(FILE, {"task": name, "agent": "sb3", "seed": 0} | figures)

@@ -9,7 +9,7 @@ from experiments.sweeping import Variant
 from experiments.tasks import ROOT
 
 from ddpg_lightning.audit.margins import ladders_for, measure_margins
-from ddpg_lightning.audit.playing import Budget, Case
+from ddpg_lightning.audit.playing import AuditBudget, Case
 from ddpg_lightning.envs.metrics import mean_figures, with_reductions
 from ddpg_lightning.envs.pool.pool import Pool
 from ddpg_lightning.evaluation.baselines import baseline_player
@@ -90,7 +90,9 @@ def margins_of(run: Path) -> dict[str, list[float]]:
     agent, name, _, bounds, _ = open_saved(run)
     players = {"agent": agent, "baseline": baseline_player(name, agent.env)}
     with contextlib.closing(Pool()) as pool:
-        budget = Budget(pool, players | {"random": RandomPlayer(agent.env)}, 10**9, lambda *_: None)
+        budget = AuditBudget(
+            pool, players | {"random": RandomPlayer(agent.env)}, 10**9, lambda *_: None
+        )
         ladders = ladders_for(agent, budget.play([Case("agent", 0, is_traced=True)]))
         ladders = {kind: ladders[kind] for kind in MARGINS}
         bounds = with_reductions(bounds, agent.env.metrics)

@@ -31,8 +31,10 @@ def last_policy(run: Path):
 
 
 def success(run: Path) -> Figures:
-    score = last_policy(run).play(SCORING_SEEDS)
+    score, evaluations = last_policy(run).play(SCORING_SEEDS), read_rows(RunFolder(run).evaluations)
+    good = (f"{int(row['steps']):,}" for row in evaluations if float(row["is_success"]) >= 0.8)
     return {
+        "steps to 80%": next(good, "not reached"),
         "success": f"{mean_figures(score.metrics)['is_success']:.0%}",
         "return": f"{score.mean:.1f}",
         "minutes": f"{row_of(run)['seconds'] / 60:.1f}",
@@ -78,12 +80,15 @@ MOTOR = [
     "evaluation.every_steps=4000",
 ]
 ON_THE_MOTOR = partial(against_controller, controller=PI, seeds=range(50))
+PUSH, SHORTER = "env.id=gymnasium_robotics:FetchPush-v4", "stop.max_steps=70_000"
 STARTS = {
     "FetchReach, 10,000 steps": Start(
         None, ["env.id=gymnasium_robotics:FetchReach-v4", "stop.max_steps=10_000"], success
     ),
-    "FetchPush, 150,000 steps": Start(
-        None, ["env.id=gymnasium_robotics:FetchPush-v4", "stop.max_steps=150_000"], success
+    "FetchPush, 150,000 steps": Start(None, [PUSH, "stop.max_steps=150_000"], success),
+    "FetchPush without rule 4, 70,000 steps": Start(None, [PUSH, SHORTER, "gamma=0.99"], success),
+    "FetchPush without rule 5, 70,000 steps": Start(
+        None, [PUSH, SHORTER, "noise.uniform_share=0", "actor.saturation_penalty=0"], success
     ),
     "parking, 30,000 steps": Start(
         None, ["env.id=highway_env:parking-v0", "stop.max_steps=30_000"], success

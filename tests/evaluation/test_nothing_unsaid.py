@@ -13,7 +13,7 @@ from ddpg_lightning.errors import SimulatorError
 from ddpg_lightning.evaluation.score import Score
 from ddpg_lightning.evaluation.verdicts import verdict_on
 from ddpg_lightning.studies.report.runs import read_run
-from ddpg_lightning.studies.tune.scoring import Objective, Reference, score
+from ddpg_lightning.studies.tune.scoring import Reference, TuningMetric, score
 from tests.evaluation.misleading import Warehouse
 from tests.evaluation.test_claims import IDLE, env
 from tests.helpers import ROOT
@@ -40,7 +40,7 @@ def test_a_missing_metric_is_counted_and_cannot_win(command, train_small):
     assert result.summary["baseline"]["missing_metrics"] == {"fee": count}
     assert f"no value in {count} of the agent's last 20 episodes" in result.summary["cautions"][-1]
     assert f"fee had no value in {count} episodes" in command("report", result.run_dir).out
-    run, objective = read_run(result.run_dir), Objective("fee", -1)
+    run, objective = read_run(result.run_dir), TuningMetric("fee", -1)
     assert objective.rank(run) == -math.inf
     assert score(run, Reference(0, 1, objective, -5)) == -1
 

@@ -34,7 +34,8 @@ def run(tmp_path_factory):
 
 
 def record_of(*keys):
-    return record_from_files(load_config(None, keys))
+    config = load_config(None, keys)
+    return record_from_files(config.env, config.data, config.policy.track)
 
 
 def test_the_policy_beats_the_logs_controller_on_the_true_plant(run, command):
@@ -150,12 +151,17 @@ def test_a_verdict_counts_each_logged_step_once(here, monkeypatch, length, episo
     monkeypatch.setattr(tank, "LENGTH", 130)
     keys = [tank.write_logs("one.csv", episodes=1), *tank.COLUMNS, tank.PAID]
     config = load_config(None, [*keys, f"env.max_episode_steps={length}"])
-    env = on_plant(config, identify(record_from_files(config), 0), False).env
+    env = on_plant(config, identify(record_from_files(config.env, config.data), 0), False).env
     good, poor = (
         baseline_player(x, env) for x in (f"{__name__}:exact", f"{tank.__name__}:sluggish")
     )
     figures = scoring.scores_on_members(good, range(20))
     assert (figures["episodes"], figures["beats_logs"]) == (episodes, episodes > 1)
+    if episodes > 1:
+        lagging = scoring.scores_on_members(poor, range(20))
+        low, _ = lagging["lead_interval"]
+        assert low <= 0 < figures["lead_interval"][0]
+        assert "NOT clearly ahead: its lowest 95% interval is [" in scoring.model_lines(lagging)[1]
     assert (scoring.beats(good, poor), scoring.beats(poor, good)) == (episodes > 1, False)
 
 
@@ -188,7 +194,7 @@ def test_a_tracked_set_point_is_no_input_of_the_plant(here):
 def test_a_step_test_with_no_set_point_shows_the_dead_time(monkeypatch):
     monkeypatch.chdir(ROOT)
     config = load_config("examples/plants/heaters.yaml")
-    refuse_uninformative(record := record_from_files(config))
+    refuse_uninformative(record := record_from_files(config.env, config.data))
     assert (record.absent, record.length) == ([2, 3], 200)
     config = with_memory(config, plant := identify(record, 0))
     assert (config.policy.stack, config.policy.past_actions, config.target.n_step) == (4, True, 4)

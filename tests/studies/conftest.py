@@ -21,7 +21,7 @@ from ddpg_lightning.config.loading import load_config
 from ddpg_lightning.config.yaml_text import dump_yaml
 from ddpg_lightning.errors import Interrupted
 from ddpg_lightning.studies.workers import local
-from ddpg_lightning.studies.workers.jobs import Outcome
+from ddpg_lightning.studies.workers.jobs import RunOutcome
 from ddpg_lightning.studies.workers.main import attempt
 
 PATIENCE = 240
@@ -167,7 +167,7 @@ class WorkersInProcess:
         job = self.waiting.pop(0)
         if self.interrupt_before and job.folder.match(self.interrupt_before):
             raise Interrupted(signal.SIGINT)
-        return [Outcome(job, attempt(dump_yaml(job.config), job.folder.absolute()))]
+        return [RunOutcome(job, attempt(dump_yaml(job.config), job.folder.absolute()))]
 
     def close(self):
         pass

@@ -11,7 +11,7 @@ from torch import nn
 from ddpg_lightning.agent import networks
 from ddpg_lightning.agent.networks import LAYER_NORM_EPSILON, Actor
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.policy.from_torch import Trace, Weight, refusal
+from ddpg_lightning.policy.from_torch import ActorTrace, Weight, refusal
 from ddpg_lightning.policy.operations import Operation, run
 
 EPSILON = np.array([LAYER_NORM_EPSILON], np.float32)
@@ -21,7 +21,7 @@ class ActorReader:
     """Traces the user's own actor once, then reads operations from it or from its target copy."""
 
     def __init__(self, actor: nn.Module, observation_size: int) -> None:
-        self.trace = None if isinstance(actor, Actor) else Trace(actor, observation_size)
+        self.trace = None if isinstance(actor, Actor) else ActorTrace(actor, observation_size)
         if self.trace:
             check(self.operations(self.trace.actor), self.trace.actor, observation_size)
 
@@ -80,7 +80,7 @@ def forms_of(operations: Sequence[Operation]) -> list[tuple]:
 
 
 def assign(actor: nn.Module, weight: Weight, values: np.ndarray) -> None:
-    """Writes one weight back into the actor: the inverse of `Trace.array`."""
+    """Writes one weight back into the actor: the inverse of `ActorTrace.array`."""
     if not isinstance(weight.value, str):
         return
     path, _, name = weight.value.rpartition(".")

@@ -20,8 +20,8 @@ from ddpg_lightning.audit.playing import (
     AGENT,
     BASELINE,
     RANDOM,
-    Budget,
-    Played,
+    AuditBudget,
+    PlayedCase,
     description_in,
     tried,
 )
@@ -77,7 +77,7 @@ def audit(
         return condition.command(source, overrides, *compared, *flags)
 
     with contextlib.closing(pool_for(env)) as pool:
-        budget, space = Budget(pool, players, steps, report), Space(env)
+        budget, space = AuditBudget(pool, players, steps, report), Space(env)
         usual = play_usual(budget, USUAL_SHARE, new_metrics)
         ours, lead = usual.scores[AGENT], lead_of(usual.scores)
         for_traces = (len(bounds) + 2) * len(budget.compared) * max(budget.lengths)
@@ -153,7 +153,7 @@ def audit(
 
 
 def maps_of(
-    agent: PolicyPlayer, spare: Player | None, budget: Budget, usual: Usual
+    agent: PolicyPlayer, spare: Player | None, budget: AuditBudget, usual: Usual
 ) -> dict[str, Any]:
     rival = budget.players.get(BASELINE)
     responder = Responder.of(agent, rival, spare, description_in(usual.episodes))
@@ -168,7 +168,7 @@ def maps_of(
 
 def column_chooser(
     agent: PolicyPlayer, maps: dict[str, Any], bounds: Sequence[Bound]
-) -> Callable[[Played], traces.Columns]:
+) -> Callable[[PlayedCase], traces.TraceColumns]:
     responses = sorted(
         (r for each in maps["actions"] for r in each["responses"]), key=lambda r: -r["influence"]
     )

@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 
 from ddpg_lightning.audit.conditions import Condition
-from ddpg_lightning.audit.playing import AGENT, RANDOM, Budget, Played, description_in, tried
+from ddpg_lightning.audit.playing import (
+    AGENT,
+    RANDOM,
+    AuditBudget,
+    PlayedCase,
+    description_in,
+    tried,
+)
 from ddpg_lightning.audit.violations import figures_of, lead_of
 from ddpg_lightning.config.bounds import Bound
 from ddpg_lightning.envs.disturbing import Disturbance, holds_floats, sensor_names
@@ -30,7 +37,7 @@ Ladder = dict[float, Disturbance]  # by level, the mildest first
 Replay = Callable[..., str]
 
 
-def ladders_for(agent: PolicyPlayer, traced: Sequence[Played]) -> dict[str, Ladder]:
+def ladders_for(agent: PolicyPlayer, traced: Sequence[PlayedCase]) -> dict[str, Ladder]:
     """The disturbances that this simulator's spaces allow."""
     ladders: dict[str, Ladder] = {}
     described = description_in(traced)
@@ -87,7 +94,7 @@ class Judge:
 
 
 def measure_margins(
-    budget: Budget,
+    budget: AuditBudget,
     ladders: Mapping[str, Ladder],
     bounds: Sequence[Bound],
     replay: Replay,

@@ -31,7 +31,7 @@ class OutOfSteps(Exception):
     pass
 
 
-class Played(NamedTuple):
+class PlayedCase(NamedTuple):
     score: Score  # empty if the episode failed, or the budget cut it off
     steps: int
     rows: Sequence[Row] = ()  # of its trace
@@ -74,7 +74,7 @@ class PlayCase:
     most_steps: int
     new_metrics: Sequence[str]
 
-    def __call__(self, held: Held) -> Played:
+    def __call__(self, held: Held) -> PlayedCase:
         player, (who, seed, _, is_traced), sampler = self.player, self.case, None
         if held.get("instance") != (instance := (who, player.env, is_traced)):
             held.drop("instance", ROLE)
@@ -95,15 +95,15 @@ class PlayCase:
         try:
             player.play_episode(simulator, seed, score, watch, notes_range=who == AGENT)
         except OutOfSteps:
-            return Played(score, simulator.steps)
+            return PlayedCase(score, simulator.steps)
         refuse_unseen(self.new_metrics, simulator.metrics)
         description = simulator.description() if is_traced else None
         widths = list(map(len, row_parts(simulator))) if is_traced else []
         inputs = sampler.kept if sampler else []
-        return Played(score, simulator.steps, rows, inputs, description, widths)
+        return PlayedCase(score, simulator.steps, rows, inputs, description, widths)
 
 
-class Budget:
+class AuditBudget:
     """Plays what the steps allow. Results do not depend on the number of workers."""
 
     def __init__(
@@ -136,9 +136,9 @@ class Budget:
         """Returns how many more episodes this stage can afford."""
         return max(0, math.floor((self.until - self.spent) / self.length))
 
-    def play(self, cases: Sequence[Case], new_metrics: Sequence[str] = ()) -> list[Played]:
+    def play(self, cases: Sequence[Case], new_metrics: Sequence[str] = ()) -> list[PlayedCase]:
         """Plays the cases. It may overrun the stage's budget, but never the whole audit's."""
-        results: list[Played] = []
+        results: list[PlayedCase] = []
         while len(results) < len(cases) and self.left:
             count = self.left // (2 * max(self.lengths)) if self.lengths else 1
             batch = cases[len(results) :][: max(1, count)]
@@ -148,17 +148,17 @@ class Budget:
                 played = self.pool.run(jobs[first : first + size])
                 results += map(self.counted, jobs[first:], played)
                 self.report(self.stage, self.spent)
-        return results + [Played(Score(), 0)] * (len(cases) - len(results))
+        return results + [PlayedCase(Score(), 0)] * (len(cases) - len(results))
 
     def player(self, case: Case) -> Player:
         player = self.players[case.who]
         return dataclasses.replace(player, env=case.condition.applied_to(player.env))
 
-    def counted(self, job: PlayCase, played: Played | SimulatorError) -> Played:
+    def counted(self, job: PlayCase, played: PlayedCase | SimulatorError) -> PlayedCase:
         """Charges an episode to the budget. A failed one is charged the usual length."""
         if isinstance(played, SimulatorError):
             failure = Score(failures={job.case.seed: str(played)}, last_error=played)
-            played = Played(failure, min(job.most_steps, math.ceil(self.length)))
+            played = PlayedCase(failure, min(job.most_steps, math.ceil(self.length)))
         elif not played.score.returns:
             self.cut_off += 1
         elif job.case.condition == Condition():
@@ -170,7 +170,7 @@ class Budget:
         return joined(self.play([Case(who, seed, condition) for seed in seeds]))
 
 
-def joined(episodes: Sequence[Played]) -> Score:
+def joined(episodes: Sequence[PlayedCase]) -> Score:
     score = Score()
     for each in episodes:
         if each.score.returns:
@@ -180,7 +180,7 @@ def joined(episodes: Sequence[Played]) -> Score:
     return score
 
 
-def description_in(episodes: Sequence[Played]) -> Description:
+def description_in(episodes: Sequence[PlayedCase]) -> Description:
     """Returns the simulator's description, from the first whole traced episode."""
     return next(each.description for each in episodes if each.description)
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ddpg_lightning.audit.conditions import Condition, Key, randomized
-from ddpg_lightning.audit.playing import AGENT, Budget, Case, Played
+from ddpg_lightning.audit.playing import AGENT, AuditBudget, Case, PlayedCase
 from ddpg_lightning.config.bounds import Bound
 from ddpg_lightning.config.forms import is_range
 from ddpg_lightning.config.schema import EnvConfig
@@ -102,7 +102,7 @@ def flattened(disturb: dict[str, Any]) -> dict[Key, Any]:
 
 
 def search(
-    budget: Budget, space: Space, bounds: Sequence[Bound], usual: Sequence[Played]
+    budget: AuditBudget, space: Space, bounds: Sequence[Bound], usual: Sequence[PlayedCase]
 ) -> list[Found]:
     """An evolution strategy: it varies the worst episodes so far, for each bound and the return.
 

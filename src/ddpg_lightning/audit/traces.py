@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ddpg_lightning.audit.playing import AGENT, BASELINE, Budget, Case, Played
+from ddpg_lightning.audit.playing import AGENT, BASELINE, AuditBudget, Case, PlayedCase
 from ddpg_lightning.audit.search import Found, Space, worst_first
 from ddpg_lightning.config.bounds import Bound
 from ddpg_lightning.evaluation.score import Score
@@ -16,7 +16,7 @@ from ddpg_lightning.evaluation.trace import names_of
 MOST_INPUTS, MOST_ACTIONS, MOST_POINTS = 5, 4, 1200
 
 
-class Columns(NamedTuple):
+class TraceColumns(NamedTuple):
     names: list[str]
     of_metrics: dict[str, str]  # the column of each bounded metric
 
@@ -42,10 +42,10 @@ def worst_episodes(
 
 
 def traced(
-    budget: Budget,
+    budget: AuditBudget,
     space: Space,
     worst: tuple[list[str], Found],
-    columns: Callable[[Played], Columns],
+    columns: Callable[[PlayedCase], TraceColumns],
     replay: Callable[..., str],
 ) -> dict[str, Any]:
     """Replays an episode for its traces. With no steps left, it gives only figures and command."""
@@ -56,7 +56,7 @@ def traced(
     scores = {who: each.score for who, each in again.items()} | {AGENT: score}
     point = space.point_of(worst[1].case)
     ours = again.get(AGENT)
-    names, of_metrics = columns(ours) if ours else Columns([], {})
+    names, of_metrics = columns(ours) if ours else TraceColumns([], {})
     return {
         "worst_by": worst_by,
         "seed": seed,
@@ -74,8 +74,8 @@ def traced(
 
 
 def shown_columns(
-    played: Played, inputs: Sequence[str], wanted: Mapping[str, str], metrics: Sequence[str]
-) -> Columns:
+    played: PlayedCase, inputs: Sequence[str], wanted: Mapping[str, str], metrics: Sequence[str]
+) -> TraceColumns:
     """Chooses the columns to plot.
 
     `inputs` has the most influential first. A name may recur in another part of a row.
@@ -89,10 +89,10 @@ def shown_columns(
     of_metrics = {name: figures[name] for name in metrics if name in figures}
     chosen = {observed.get(name) for name in (*measured[:MOST_INPUTS], *goals)}
     chosen |= {*islice(actions.values(), MOST_ACTIONS), *reward.values(), *of_metrics.values()}
-    return Columns([name for name in names if name in chosen], of_metrics)
+    return TraceColumns([name for name in names if name in chosen], of_metrics)
 
 
-def trace_of(played: Played, chosen: Sequence[str]) -> dict[str, Any]:
+def trace_of(played: PlayedCase, chosen: Sequence[str]) -> dict[str, Any]:
     """Each column's steps and values. A long episode keeps the extremes of each short stretch."""
     names, trace = names_of(played.rows[0]), {}
     for name in filter(names.__contains__, chosen):

@@ -4,7 +4,15 @@ import statistics
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ddpg_lightning.audit.playing import AGENT, BASELINE, Budget, Case, Played, joined, tried
+from ddpg_lightning.audit.playing import (
+    AGENT,
+    BASELINE,
+    AuditBudget,
+    Case,
+    PlayedCase,
+    joined,
+    tried,
+)
 from ddpg_lightning.config.bounds import Bound
 from ddpg_lightning.envs.metrics import mean_figures
 from ddpg_lightning.envs.wrapping import unshared_names
@@ -18,13 +26,13 @@ BATCH = 50
 
 
 class Usual(NamedTuple):
-    episodes: list[Played]  # the agent's, by seed. The first few are traced
+    episodes: list[PlayedCase]  # the agent's, by seed. The first few are traced
     scores: dict[str, Score]
 
 
-def play_usual(budget: Budget, share: float, new_metrics: Sequence[str]) -> Usual:
+def play_usual(budget: AuditBudget, share: float, new_metrics: Sequence[str]) -> Usual:
     """Plays ordinary episodes from seed 0. A small budget is spent on these first."""
-    played: dict[str, list[Played]] = {who: [] for who in budget.compared}
+    played: dict[str, list[PlayedCase]] = {who: [] for who in budget.compared}
     budget.begin("bounds", share * budget.steps)
     done, count = 0, 1
     while count > 0:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, TextIO, cast
 
 
-class Output:
+class PipeSafeStream:
     """A stream that discards what nobody reads any more."""
 
     def __init__(self, stream: TextIO) -> None:
@@ -36,7 +36,9 @@ class Output:
 
 @contextlib.contextmanager
 def surviving_closed_pipes() -> Iterator[None]:
-    out, err = (cast(TextIO, stream and Output(stream)) for stream in (sys.stdout, sys.stderr))
+    out, err = (
+        cast(TextIO, stream and PipeSafeStream(stream)) for stream in (sys.stdout, sys.stderr)
+    )
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
         try:
             yield

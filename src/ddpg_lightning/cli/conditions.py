@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from ddpg_lightning.cli.scores import Scores, baseline_cells, number, verdict_lines
+from ddpg_lightning.audit.scores import Scores
+from ddpg_lightning.cli.scores import baseline_cells, number, verdict_lines
 from ddpg_lightning.config.bounds import Verdict
 from ddpg_lightning.config.forms import BUILT_IN_METRICS
 from ddpg_lightning.evaluation.figures import COLOURS, png_figure

@@ -11,9 +11,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryFile
 
+from ddpg_lightning.audit.scores import scores_of
 from ddpg_lightning.cli.conditions import conditions_text, draw_conditions, worst_first
 from ddpg_lightning.cli.output_files import check_output
-from ddpg_lightning.cli.scores import scores_of, scores_text
+from ddpg_lightning.cli.scores import scores_text
 from ddpg_lightning.config.grid import grid_points
 from ddpg_lightning.errors import InputError, RunError, SimulatorError
 from ddpg_lightning.evaluation.baselines import baseline_player

@@ -9,26 +9,26 @@ from rich.live import Live
 
 from ddpg_lightning.cli.study_output import console, plain_table, print_failures, say
 from ddpg_lightning.errors import Interrupted
-from ddpg_lightning.studies.progress import Progress
-from ddpg_lightning.studies.workers.jobs import Outcome, Workers
+from ddpg_lightning.studies.progress import StudyProgress
+from ddpg_lightning.studies.workers.jobs import RunOutcome, Workers
 
 _COUNTS = ("done", "running", "waiting", "failed", "solved")
 _LINES_AROUND_ROWS = 6
 
 
 @contextlib.contextmanager
-def showing_progress(workers: Workers) -> Iterator[Progress]:
+def showing_progress(workers: Workers) -> Iterator[StudyProgress]:
     """Shows a study's progress. On exit it ends all workers, and lists the failures."""
     live = Live(console=console, auto_refresh=False) if console.is_interactive else None
 
-    def show(ended: Outcome | None) -> None:
+    def show(ended: RunOutcome | None) -> None:
         if ended and (ended.failure or not live):
             ending = "done" if ended.failure is None else "failed"
             say(f"{ended.job.name}: {ending}. {_totals(progress)}")
         if live and not ended:
             live.update(_table(progress), refresh=True)
 
-    progress = Progress(workers, show)
+    progress = StudyProgress(workers, show)
     try:
         with contextlib.closing(workers):
             try:
@@ -43,7 +43,7 @@ def showing_progress(workers: Workers) -> Iterator[Progress]:
         print_failures(progress.failures)
 
 
-def _table(progress: Progress) -> Group:
+def _table(progress: StudyProgress) -> Group:
     counts = progress.counts
     # Where not all fit on the screen, those at work come first, then those that failed.
     by_interest = sorted(counts, key=lambda key: (not counts[key].running, not counts[key].failed))
@@ -59,7 +59,7 @@ def _table(progress: Progress) -> Group:
     return Group(plain_table(header, rows, text_columns=2), _totals(progress))
 
 
-def _totals(progress: Progress) -> str:
+def _totals(progress: StudyProgress) -> str:
     done, running, waiting, failed = (
         sum(getattr(runs, count) for runs in progress.counts.values()) for count in _COUNTS[:4]
     )

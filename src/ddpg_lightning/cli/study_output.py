@@ -10,7 +10,7 @@ from rich.table import Table
 
 from ddpg_lightning.studies.settings import pairs_text
 from ddpg_lightning.studies.variants import Variant
-from ddpg_lightning.studies.workers.jobs import Outcome, log_of
+from ddpg_lightning.studies.workers.jobs import RunOutcome, log_of
 from ddpg_lightning.text import count_of, one_line
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def print_kept_values(variants: Sequence[Variant]) -> None:
         say(f"The preset has changed, but this study keeps its old values: {'; '.join(kept)}")
 
 
-def print_failures(failures: Sequence[Outcome]) -> None:
+def print_failures(failures: Sequence[RunOutcome]) -> None:
     lines = [f"{count_of(len(failures), 'run')} failed:"] if failures else []
     for outcome in failures:
         lines.append(f"  {outcome.job.name}: {outcome.failure}")

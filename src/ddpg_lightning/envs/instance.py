@@ -112,9 +112,9 @@ class Instance:
         self.env: Any = self.plant
         layers.accept_options(self.plant)
         self.view: Observer | None = None
-        self.step_log: layers.StepLog | None = None
+        self.step_log: layers.StepSpy | None = None
         if (self.config.wrappers or self.config.disturb) and self.metrics.reads_actions:
-            self.step_log = vars(self.plant)["step"] = layers.StepLog(self.plant.step)
+            self.step_log = vars(self.plant)["step"] = layers.StepSpy(self.plant.step)
         if self.is_traced:
             self.env = self.traced = Observer(self.env)
         if self.config.wrappers and (limit := self.limit_of(self.plant)):

@@ -52,7 +52,7 @@ class TrueEnding:
 
 
 @dataclasses.dataclass
-class StepLog:
+class StepSpy:
     """A `step` that keeps its last action and observation. A wrapper would be visible to others."""
 
     step: Callable[[Any], Any]

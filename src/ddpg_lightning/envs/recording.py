@@ -15,7 +15,7 @@ MOST_NUMBERS = 1_000_000
 
 
 @dataclasses.dataclass
-class Recording:
+class EpisodeRecording:
     seed: int
     most_steps: int = 2000
     actions: list[Any] = dataclasses.field(default_factory=list)
@@ -29,7 +29,7 @@ class Recording:
             ending = outcome.reward, outcome.ends
             self.outcomes.append(np.concatenate((outcome.observation, ending)))
 
-    def replayed(self, simulator: Simulator) -> "Recording":
+    def replayed(self, simulator: Simulator) -> "EpisodeRecording":
         """Plays the actions again, and returns the new recording, which may end sooner."""
         again = dataclasses.replace(self, actions=[], outcomes=[])
         name = f"the replayed episode with seed {self.seed}"
@@ -40,7 +40,7 @@ class Recording:
                     break
         return again
 
-    def change_in(self, again: "Recording", simulator: Simulator) -> str | None:
+    def change_in(self, again: "EpisodeRecording", simulator: Simulator) -> str | None:
         now = np.array(again.outcomes)
         before, observations = np.array(self.outcomes[: len(now)]), simulator.observations
         sizes = np.maximum(np.abs(before), np.abs(now)).max(axis=0)

@@ -11,7 +11,7 @@ from ddpg_lightning.config.schema import EnvConfig
 from ddpg_lightning.envs.global_state import seed_generators
 from ddpg_lightning.envs.pool.held import Held
 from ddpg_lightning.envs.pool.pool import Pool, Tick
-from ddpg_lightning.envs.recording import Recording
+from ddpg_lightning.envs.recording import EpisodeRecording
 from ddpg_lightning.envs.simulator import Simulator
 from ddpg_lightning.envs.wrapping import Entries, unshared_names
 from ddpg_lightning.errors import InputError, SimulatorError, closed_on_error
@@ -41,7 +41,7 @@ class Evaluator:
         self.pool, self.env, self.has_baseline = pool, env, bool(baseline)
         self.shares_instance = self.has_baseline and env.single_instance and not env.rebuild
         self.generation: int | None = None
-        self.first: Recording | None = None  # the first episode, which may be played again
+        self.first: EpisodeRecording | None = None  # the first episode, which may be played again
         pool.provide("evaluation", partial(new_evaluation_instance, env, policy, seed, fallback))
         if baseline:
             player = baseline_player(baseline, env, policy.env.wrappers)
@@ -91,7 +91,7 @@ class Evaluator:
             played[job.seed][job.role] = result
         return played
 
-    def seeds_repeat(self, recording: Recording, tick: Tick) -> bool:
+    def seeds_repeat(self, recording: EpisodeRecording, tick: Tick) -> bool:
         """Returns whether a recorded episode comes out the same again.
 
         On a shared instance it plays twice, so that once it follows the agent's own actions.

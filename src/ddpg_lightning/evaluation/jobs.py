@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ddpg_lightning.envs.global_state import seed_generators
 from ddpg_lightning.envs.pool.held import Held
-from ddpg_lightning.envs.recording import Recording
+from ddpg_lightning.envs.recording import EpisodeRecording
 from ddpg_lightning.envs.simulator import Outcome, Simulator
 from ddpg_lightning.errors import SimulatorError, UserCodeError
 from ddpg_lightning.evaluation.players import REPLAYED_STEPS, Player, Watch
@@ -15,7 +15,7 @@ from ddpg_lightning.evaluation.score import Score
 
 class Played(NamedTuple):
     score: Score
-    recording: Recording | None
+    recording: EpisodeRecording | None
     watch: Watch | None  # as the episode left it, since a worker has its own copy
 
 
@@ -33,7 +33,10 @@ class Play:
     keeps_observations: bool = False
 
     def __call__(self, held: Held) -> Played:
-        score, recording = Score(), Recording(self.seed, REPLAYED_STEPS) if self.records else None
+        score, recording = (
+            Score(),
+            EpisodeRecording(self.seed, REPLAYED_STEPS) if self.records else None,
+        )
         player = self.player or held[f"{self.role} player"]
         simulator = self.instance(held)
         player.play_episode(
@@ -73,7 +76,7 @@ def new_instance(
     return simulator
 
 
-def repeats(role: str, recording: Recording, held: Held) -> bool:
+def repeats(role: str, recording: EpisodeRecording, held: Held) -> bool:
     return recording.repeats(held[role])
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from ddpg_lightning.config.schema import EnvConfig
 from ddpg_lightning.envs.controllers import ControllerMaker
 from ddpg_lightning.envs.global_state import seed_generators
-from ddpg_lightning.envs.recording import Recording
+from ddpg_lightning.envs.recording import EpisodeRecording
 from ddpg_lightning.envs.simulator import Outcome, Simulator
 from ddpg_lightning.errors import InputError, RunError
 from ddpg_lightning.evaluation.guarding import Fallback, Guarding
@@ -49,7 +49,7 @@ class Player(ABC):
         seed: int,
         score: Score,
         watch: Watch | None = None,
-        recording: Recording | None = None,
+        recording: EpisodeRecording | None = None,
         notes_range: bool = False,
         keeps_observations: bool = False,
     ) -> None:

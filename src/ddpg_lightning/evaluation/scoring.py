@@ -10,7 +10,7 @@ import numpy as np
 from ddpg_lightning.envs.metrics import refuse_unseen
 from ddpg_lightning.envs.pool.held import Held
 from ddpg_lightning.envs.pool.pool import Pool, pool_for
-from ddpg_lightning.envs.recording import Recording
+from ddpg_lightning.envs.recording import EpisodeRecording
 from ddpg_lightning.errors import SimulatorError
 from ddpg_lightning.evaluation.jobs import Play, new_instance, repeats
 from ddpg_lightning.evaluation.players import Player
@@ -54,11 +54,11 @@ def score_player(
 
 def play_all(
     pool: Pool, seeds: Sequence[int], may_stop_early: bool, log: EpisodeLog | None
-) -> tuple[Score, Recording]:
+) -> tuple[Score, EpisodeRecording]:
     if log:
         log.clear()
     score, done = Score(), 0
-    recordings: list[Recording] = []
+    recordings: list[EpisodeRecording] = []
     # One that is cut short ends it: more would take as long, and mean as little.
     while done < len(seeds) and not (
         score.cut_short or (may_stop_early and score.is_deterministic)
@@ -95,7 +95,7 @@ def refuse_unseen_metrics(names: Sequence[str], seed: int, held: Held) -> None:
 
 
 def seeds_repeat(
-    pool: Pool, first: Recording, score: Score, crashes: dict[int, SimulatorError]
+    pool: Pool, first: EpisodeRecording, score: Score, crashes: dict[int, SimulatorError]
 ) -> bool:
     """Replays the first, best and worst episodes, which would best show rare randomness."""
     extremes = sorted({min(score.returns), max(score.returns)})

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ddpg_lightning.config.schema import EnvConfig, NoiseConfig
 from ddpg_lightning.envs.instance import Description
 from ddpg_lightning.envs.pool.pool import Pool
-from ddpg_lightning.envs.recording import Recording
+from ddpg_lightning.envs.recording import EpisodeRecording
 from ddpg_lightning.envs.simulator import LONGEST_EPISODE
 from ddpg_lightning.envs.streams import random_stream
 from ddpg_lightning.errors import SimulatorError
@@ -65,7 +65,7 @@ class Collector:
         self.rules, self.cloning, self.seeds = rules, cloning, EpisodeSeeds(seed)
         self.memory, self.clipped = rules.memory, rules.clipped
         self.failures, self.stepping = Failures(env.max_failures), Stopwatch()
-        self.recording: Recording | None = None  # of the latest whole episode
+        self.recording: EpisodeRecording | None = None  # of the latest whole episode
         self.explorer = Explorer(noise, simulator.actions, random_stream(seed, "exploration"))
         self.episodes = self.steps = 0  # an episode counts once it is begun
         self.failed = self.unfinished = 0  # these gave their numbers back
@@ -170,4 +170,4 @@ class Collector:
         else:  # a run that began without imitation goes on so
             self.cloning, self.rules = None, self.rules._replace(teacher=None)
         self.memory.integral_bounds[:] = state.get("integral_bounds", [])
-        self.recording = state["recording"] and Recording(**restored(state["recording"]))
+        self.recording = state["recording"] and EpisodeRecording(**restored(state["recording"]))

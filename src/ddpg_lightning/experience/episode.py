@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ddpg_lightning.envs.metrics import Figures
-from ddpg_lightning.envs.recording import Recording
+from ddpg_lightning.envs.recording import EpisodeRecording
 from ddpg_lightning.experience.other_goals import OtherGoals
 from ddpg_lightning.experience.replay import IMITATION
 
@@ -20,7 +20,7 @@ LATEST = ("observation", "recording", "metrics", "terminated", "ended", "is_capp
 class Episode:
     def __init__(self, seed: int) -> None:
         self.observation = np.zeros(0)  # the latest, in its frame
-        self.recording = Recording(seed)
+        self.recording = EpisodeRecording(seed)
         self.step_rewards: list[float] = []  # the simulator's own
         self.metrics: Figures = {}
         self.terminated = self.ended = self.is_capped = self.is_noiseless = False
@@ -45,7 +45,7 @@ class Episode:
         part = copy.copy(self)
         vars(self).update({name: [] for name in GROWING})
         if not self.ended:
-            part.recording = Recording(self.recording.seed)
+            part.recording = EpisodeRecording(self.recording.seed)
         return part
 
     def extend(self, part: "Episode") -> None:

@@ -41,7 +41,7 @@ class CheckedGoals(NamedTuple):
     ending_closeness: float = -math.inf  # at which reaching the moved goal terminated
 
 
-class Play(NamedTuple):
+class GoalEpisode(NamedTuple):
     steps: list[GoalStep]
     observations: list[np.ndarray]  # flat
 
@@ -104,9 +104,9 @@ def check_episode(simulator: Simulator, seed: int, places: GoalPlaces) -> Checke
     return problem if repeats and have_same_states(first, again, places) else unverified
 
 
-def play(simulator: Simulator, seed: int, goal: Any = None) -> Play:
+def play(simulator: Simulator, seed: int, goal: Any = None) -> GoalEpisode:
     """Random actions, the same each time. With a `goal`, it stops where that no longer holds."""
-    played, rng, ends = Play([], []), np.random.default_rng(0), False
+    played, rng, ends = GoalEpisode([], []), np.random.default_rng(0), False
     with (
         simulator.playing(seed, CHECK),
         goal_moved(simulator, goal) as desired,
@@ -151,7 +151,7 @@ def is_same_goal(value: Any, goal: Any) -> bool:
     return is_alike and value.dtype.kind in "biuf" and np.allclose(value, goal, atol=1e-7)
 
 
-def have_same_states(first: Play, second: Play, places: GoalPlaces) -> bool:
+def have_same_states(first: GoalEpisode, second: GoalEpisode, places: GoalPlaces) -> bool:
     """Whether their observations agree, but for the desired goal."""
     return all(
         np.allclose(np.delete(one, places.desired), np.delete(other, places.desired), atol=1e-5)

@@ -40,7 +40,7 @@ class MissingColumn(InputError):
     name = ""  # ours
 
 
-class Columns:
+class LogColumns:
     """The columns that a log needs or may have. `mapping` is `data.columns`."""
 
     def __init__(

@@ -9,7 +9,7 @@ import numpy as np
 from ddpg_lightning.envs.spaces.actions import ChoiceActions, action_labels
 from ddpg_lightning.envs.spaces.observations import CHOICE_SPACES, ObservationAdapter
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.logs.columns import Columns
+from ddpg_lightning.logs.columns import LogColumns
 from ddpg_lightning.logs.episodes import Episodes
 from ddpg_lightning.logs.ordering import arrange, closing_rows, flags
 from ddpg_lightning.logs.sheets import read_sheets
@@ -21,7 +21,7 @@ from ddpg_lightning.text import count_of, one_line
 def read_tables(path: Path, task: Task) -> Episodes:
     """Reads each sheet that has one of the needed columns."""
     acting = action_labels(task.actions.space, task.env.action_names)
-    columns = Columns(task.labels, acting, task.columns, paid=not task.reward)
+    columns = LogColumns(task.labels, acting, task.columns, paid=not task.reward)
     if not (sheets := read_sheets(path, columns, task.capacity)):
         raise InputError(f"data: {path} is empty")
     scores = [columns.header_among([sheet.header])[0][0] for sheet in sheets]

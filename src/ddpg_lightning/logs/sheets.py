@@ -14,7 +14,7 @@ import pandas
 from bs4 import UnicodeDammit
 
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.logs.columns import Columns
+from ddpg_lightning.logs.columns import LogColumns
 from ddpg_lightning.logs.sources import EXCEL, PARQUET, refuse_more_steps
 from ddpg_lightning.logs.spelling import Spelling, tidy
 from ddpg_lightning.text import one_line
@@ -32,7 +32,7 @@ class Sheet(NamedTuple):
     decimal: str = ""  # the mark, if the numbers in `cells` were parsed with one
 
 
-def read_sheets(path: Path, columns: Columns, capacity: int) -> list[Sheet]:
+def read_sheets(path: Path, columns: LogColumns, capacity: int) -> list[Sheet]:
     try:
         if path.suffix.lower() in EXCEL:
             return list(excel_sheets(path, columns))
@@ -46,7 +46,7 @@ def read_sheets(path: Path, columns: Columns, capacity: int) -> list[Sheet]:
         raise InputError(f"data: cannot read {path}: {cause:.300}") from None
 
 
-def excel_sheets(path: Path, columns: Columns) -> Iterator[Sheet]:
+def excel_sheets(path: Path, columns: LogColumns) -> Iterator[Sheet]:
     book = pandas.read_excel(
         path, None, header=None, engine="calamine", keep_default_na=False, na_values=[""]
     )
@@ -74,7 +74,7 @@ def parquet_sheet(path: Path, capacity: int) -> Sheet:
     return Sheet(str(path), list(cells), 0, pandas.DataFrame(dict(enumerate(cells.values()))), ",")
 
 
-def csv_sheet(path: Path, columns: Columns) -> Sheet:
+def csv_sheet(path: Path, columns: LogColumns) -> Sheet:
     text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup
     if not text or text.isspace():
         raise InputError(f"data: {path} is empty")

@@ -8,7 +8,7 @@ import numpy as np
 import pandas
 
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.logs.columns import Columns, plain
+from ddpg_lightning.logs.columns import LogColumns, plain
 from ddpg_lightning.logs.sheets import Sheet
 from ddpg_lightning.logs.spelling import DOUBTFUL, Spelling, number_in, tidy
 from ddpg_lightning.text import one_line
@@ -21,7 +21,7 @@ TOTAL = re.compile(r"\s*(grand )?(totals?|sum|average|mean):?\s*", re.IGNORECASE
 class Table:
     """Leaves out empty rows, a row of units under the header, and rows of totals at the end."""
 
-    def __init__(self, sheet: Sheet, columns: Columns) -> None:
+    def __init__(self, sheet: Sheet, columns: LogColumns) -> None:
         self.sheet, self.columns, self.notes = sheet, columns, list[str]()
         self.found = columns.find(sheet.header, self.at(sheet.header_row))
         frame = sheet.cells.dropna(how="all")

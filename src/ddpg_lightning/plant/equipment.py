@@ -1,12 +1,13 @@
 """Plays episodes on the one instance of a real environment."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
-from ddpg_lightning.config.schema import Config
+from ddpg_lightning.config.schema import EnvConfig, PolicyConfig
 from ddpg_lightning.envs.simulator import Simulator
 from ddpg_lightning.envs.streams import random_stream
 from ddpg_lightning.errors import InputError, closed_on_error
@@ -27,10 +28,12 @@ class Backup(NamedTuple):
     floor: np.ndarray  # for each step. The last holds for any later one
 
 
-def open_equipment(config: Config) -> Simulator:
+def open_equipment(
+    env: EnvConfig, policy: PolicyConfig, baseline: str | None, given: Sequence[str]
+) -> Simulator:
     """Builds the instance, and neither resets it nor steps it."""
-    env = dataclasses.replace(config.env, real=False, rebuild=False)
-    guarding = guarding_for(config.policy, env, config.baseline)
+    env = dataclasses.replace(env, real=False, rebuild=False)
+    guarding = guarding_for(policy, env, baseline)
     with closed_on_error(simulator := Simulator(env, is_traced=True, guarding=guarding)):
         parts = [leaf for _, leaf in simulator.observations.leaves]
         are_boxes = all(isinstance(each, spaces.Box) for each in [*parts, simulator.actions.space])
@@ -41,7 +44,7 @@ def open_equipment(config: Config) -> Simulator:
                 "env.real needs observations made of Boxes, and a Box of floats to act"
             )
         names = list(simulator.observations.labels(env.names))
-        for name in (each for each in config.data.given if each not in names):
+        for name in (each for each in given if each not in names):
             hint = did_you_mean(nearest(name, names)) or " env.names gives names."
             raise InputError(f"data.given: the observation has no '{name}'.{hint}")
     return simulator
@@ -50,7 +53,8 @@ def open_equipment(config: Config) -> Simulator:
 def play_episode(
     simulator: Simulator,
     log: StepLog,
-    config: Config,
+    sigma: float,
+    max_move: float | list[float] | None,
     player: tuple[int, Player],
     seed: int,
     most_steps: float,
@@ -58,7 +62,7 @@ def play_episode(
 ) -> dict[str, Any]:
     """Plays and logs one episode. Nothing but acting and logging happens between two steps."""
     low, high, _ = simulator.actions.limits()
-    sigma, most_move = NOISE_SHARE * float(config.noise.sigma), config.policy.max_move or np.inf
+    sigma, most_move = NOISE_SHARE * sigma, np.asarray(max_move or np.inf)
     noise = GaussianNoise(len(low), random_stream(seed, "noise"), sigma, 0, [CORRELATION])
     noise.reset()
     total, ends, is_handed_over, last = 0.0, False, False, None

@@ -2,13 +2,14 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from ddpg_lightning.config.forms import BUILT_IN
 from ddpg_lightning.config.plugins import find_callable
-from ddpg_lightning.config.schema import Config
+from ddpg_lightning.config.schema import DataConfig, EnvConfig
 from ddpg_lightning.envs.spaces.actions import BoxActions
 from ddpg_lightning.envs.spaces.observations import ObservationAdapter
 from ddpg_lightning.errors import InputError
@@ -26,24 +27,24 @@ MOST_LOGGED, MOST_COLUMNS = 1_000_000, 100
 FINEST_IN_FLOAT32 = 1e-4  # a column's deviation, over its mean
 
 
-def reward_of(config: Config) -> Reward:
-    return find_callable(config.data.reward, "data.reward") if config.data.reward else None
+def reward_of(data: DataConfig) -> Reward:
+    return find_callable(data.reward, "data.reward") if data.reward else None
 
 
-def record_from_files(config: Config) -> Record:
+def record_from_files(env: EnvConfig, data: DataConfig, track: Sequence[Any] = ()) -> Record:
     """Reads the logs as a Record, with spaces from `data.observations` and `data.actions`."""
-    names = config.data.observations
-    low_and_high = np.array([*config.data.actions.values()], "f4").T
-    if len(names) + len(config.data.actions) > MOST_COLUMNS:
+    names = data.observations
+    low_and_high = np.array([*data.actions.values()], "f4").T
+    if len(names) + len(data.actions) > MOST_COLUMNS:
         raise InputError(f"data.observations and data.actions may name {MOST_COLUMNS} columns")
-    actions, drawn = spaces.Box(*low_and_high), {*config.env.kwargs, *config.env.randomize}
+    actions, drawn = spaces.Box(*low_and_high), {*env.kwargs, *env.randomize}
     logged = list(names)
     while True:
         try:
-            logs = read_columns(config, logged, actions)
+            logs = read_columns(env, data, logged, actions)
             break
         except MissingColumn as error:
-            if error.name not in drawn or not config.data.reward:
+            if error.name not in drawn or not data.reward:
                 raise
             logged.remove(error.name)
     absent = [index for index, name in enumerate(names) if name not in logged]
@@ -55,36 +56,39 @@ def record_from_files(config: Config) -> Record:
     deviations, sizes = logs.observations.std(axis=0), np.abs(logs.observations.mean(axis=0))
     is_fine = (np.ptp(logs.observations, axis=0) > 0) & (deviations < FINEST_IN_FLOAT32 * sizes)
     seen = spaces.Box(-np.inf, np.inf, (len(names),), np.float64 if is_fine.any() else np.float32)
-    return record_of(logs, seen, actions, config, absent)
+    return record_of(logs, seen, actions, env, data, track, absent)
 
 
-def read_columns(config: Config, names: Sequence[str], actions: spaces.Box) -> Episodes:
+def read_columns(
+    env: EnvConfig, data: DataConfig, names: Sequence[str], actions: spaces.Box
+) -> Episodes:
     """Reads the named columns. Rewards come later, since they may need a randomised column."""
     seen = ObservationAdapter(spaces.Box(-np.inf, np.inf, (len(names),), np.float64))
-    unpaid = (lambda rows, *_: np.zeros(len(rows))) if config.data.reward else None
-    columns = config.data.columns
-    task = Task(config.env, seen, BoxActions(actions), names, columns, unpaid, None, MOST_LOGGED)
-    return read_sources(config.data.files, task)
+    unpaid = (lambda rows, *_: np.zeros(len(rows))) if data.reward else None
+    task = Task(env, seen, BoxActions(actions), names, data.columns, unpaid, None, MOST_LOGGED)
+    return read_sources(data.files, task)
 
 
 def record_of(
     logs: Episodes,
     observation_space: spaces.Space,
     action_space: spaces.Box,
-    config: Config,
+    env: EnvConfig,
+    data: DataConfig,
+    track: Sequence[Any],
     absent: Sequence[int] = (),
     earlier: int = 0,
 ) -> Record:
-    env, observations = config.env, ObservationAdapter(observation_space)
+    observations = ObservationAdapter(observation_space)
     names = list(observations.labels(env.names))
     action_names = BoxActions(action_space).labels(env.action_names)
-    given = [names.index(name) for name in config.data.given]
+    given = [names.index(name) for name in data.given]
     # A set point acts on the controller alone, so its changes show what the action does.
-    wanted = tracked_pairs(config.policy.track, observations, env.names)[:, 1]
+    wanted = tracked_pairs(list(track), observations, env.names)[:, 1]
     drivers = [i for i in given if i not in wanted and np.ptp(logs.observations[:, i])]
     logs = with_known_endings(logs)
 
-    measures = {} if config.data.reward else {REWARD: logs.rewards.copy()}
+    measures = {} if data.reward else {REWARD: logs.rewards.copy()}
     for name, setting in env.metrics.items():
         if isinstance(setting, str) and setting != BUILT_IN and name not in names + action_names:
             measures[name] = column_of(logs, name)
@@ -104,16 +108,16 @@ def record_of(
         length=env.max_episode_steps if isinstance(env.max_episode_steps, int) else length,
         earlier=earlier,
     )
-    return with_rewards(record, config) if config.data.reward else record
+    return with_rewards(record, env, data) if data.reward else record
 
 
-def with_rewards(record: Record, config: Config) -> Record:
+def with_rewards(record: Record, env: EnvConfig, data: DataConfig) -> Record:
     """Adds the rewards of `data.reward`. A column that the logs lack takes its middle value."""
     seen, rows = record.observations.copy(), record.series.steps
     for index in record.absent:
-        values = (config.env.randomize | config.env.kwargs)[record.names[index]]
+        values = (env.randomize | env.kwargs)[record.names[index]]
         seen[:, index] = np.mean(values)
-    task = reward_task(record, reward_of(config))
+    task = reward_task(record, reward_of(data))
     rewards = task.rewards_of(seen[rows], record.logs.actions, seen[rows + 1])
     return dataclasses.replace(record, logs=record.logs._replace(rewards=rewards))
 

@@ -56,7 +56,7 @@ def refuse_small_budget(stop: StopConfig, time_limit: int | None) -> None:
         )
 
 
-class Budget:
+class RealBudget:
     """What is left of `stop`, after the episodes that `state` and `log` hold."""
 
     def __init__(

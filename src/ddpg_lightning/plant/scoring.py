@@ -66,12 +66,14 @@ def scores_on_members(player: Player, seeds: Sequence[int]) -> dict[str, Any]:
     scores = play_members(player, seeds)
     figures = {"episodes": scores[0].episodes, "returns": [each.mean for each in scores]}
     if not compares:
-        return figures | {"logged_return": None, "beats_logs": None}
+        return figures | {"logged_return": None, "beats_logs": None, "lead_interval": None}
     gaps = [paired(each.returns, each.values(LOGGED_RETURN)) for each in scores]
+    intervals = [list(gap.interval) for gap in gaps if gap and gap.interval]
     worst = min(scores, key=lambda each: each.mean)
     return figures | {
         "logged_return": mean_of_given(worst.values(LOGGED_RETURN)),
         "beats_logs": all(map(is_ahead, gaps)),
+        "lead_interval": min(intervals, default=None),
     }
 
 
@@ -93,7 +95,11 @@ def model_lines(figures: dict[str, Any]) -> list[str]:
     ]
     if logged is not None:
         verdict = "clearly ahead on each model" if figures["beats_logs"] else "NOT clearly ahead"
-        verdict += ", since one stretch cannot show that" * (figures["episodes"] < 2)
+        if figures["episodes"] < 2:
+            verdict += ", since one stretch cannot show that"
+        elif interval := figures["lead_interval"]:
+            ends = ", ".join(readable(each, 4, "+") for each in interval)
+            verdict += f": its lowest 95% interval is [{ends}]"
         lines.append(
             f"On the same stretches the logs show {readable(logged)}. The policy is {verdict}."
         )

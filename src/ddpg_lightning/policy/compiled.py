@@ -30,14 +30,14 @@ CONVOLUTION = KINDS.index("convolution")
 ROW = 7
 
 
-class Layout(NamedTuple):
+class PackedActor(NamedTuple):
     table: np.ndarray  # a ROW for each operation after the scaling
     value_count: int  # the centre, the scale, and then the output of each operation
     action_size: int
 
 
 # By each operation's kind, source and arrays' sizes. An actor is built anew after every update.
-layouts: dict[tuple, Layout] = {}
+layouts: dict[tuple, PackedActor] = {}
 
 
 def quickest_actor(operations: list[Operation]) -> Actor:
@@ -67,7 +67,7 @@ class CompiledActor:
         return self.action.copy()
 
 
-def layout_of(operations: list[Operation]) -> Layout:
+def layout_of(operations: list[Operation]) -> PackedActor:
     sizes = widths(operations, len(operations[0].arrays[0]))
     starts = [*itertools.accumulate(sizes, initial=sizes[0])]  # of each operation's input
     rows, offset = [], 0
@@ -75,7 +75,7 @@ def layout_of(operations: list[Operation]) -> Layout:
         rows.append([KINDS.index(kind), *sizes[index : index + 2], offset, starts[source or 0]])
         rows[-1] += arrays[0].shape if kind == "convolution" else (0, 0)
         offset += sum(array.size for array in arrays)
-    return Layout(np.array(rows, np.int64), starts[-1], sizes[-1])
+    return PackedActor(np.array(rows, np.int64), starts[-1], sizes[-1])
 
 
 def address_of(array: Any) -> int:

@@ -59,7 +59,7 @@ class Tracer(fx.Tracer):
         return is_linear or isinstance(module, nn.modules.batchnorm._NormBase | nn.RNNCellBase)
 
 
-class Trace:
+class ActorTrace:
     """An actor as a list of steps. A value's place is the number of the step whose input it is."""
 
     def __init__(self, actor: nn.Module, observation_size: int) -> None:

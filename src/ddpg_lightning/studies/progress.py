@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from ddpg_lightning.studies.reading import read_summary
-from ddpg_lightning.studies.workers.jobs import Outcome, RunJob, Workers
+from ddpg_lightning.studies.workers.jobs import RunJob, RunOutcome, Workers
 
 _SECONDS_BETWEEN_LOOKS = 0.25
 
@@ -27,11 +27,11 @@ class RunCounts:
         return self.total - self.done - self.failed - self.running
 
 
-class Progress:
-    def __init__(self, workers: Workers, on_change: Callable[[Outcome | None], None]) -> None:
+class StudyProgress:
+    def __init__(self, workers: Workers, on_change: Callable[[RunOutcome | None], None]) -> None:
         self.workers = workers
         self.counts: dict[tuple[str, str], RunCounts] = {}
-        self.failures: list[Outcome] = []
+        self.failures: list[RunOutcome] = []
         self.runs_to_come = 0
         """Runs that are expected but not yet submitted, for the estimate of the time left."""
         self._on_change = on_change
@@ -51,7 +51,7 @@ class Progress:
         self._open_jobs.update(submitted)
         return submitted
 
-    def poll(self) -> list[Outcome]:
+    def poll(self) -> list[RunOutcome]:
         outcomes = self.workers.poll(_SECONDS_BETWEEN_LOOKS)
         now = time.monotonic()
         self._started = {job: self._started.get(job, now) for job in self.workers.running}

@@ -8,7 +8,7 @@ import numpy as np
 
 from ddpg_lightning.config.schema import Config
 from ddpg_lightning.envs.global_state import seed_generators
-from ddpg_lightning.envs.recording import Recording
+from ddpg_lightning.envs.recording import EpisodeRecording
 from ddpg_lightning.envs.simulator import Simulator
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.evaluation.baselines import guarding_for
@@ -32,7 +32,7 @@ def refuse_changed_simulator(
             )
         if state is None:
             return
-        recording = Recording(**state)
+        recording = EpisodeRecording(**state)
         now = recording.replayed(simulator)
         change = recording.change_in(now, simulator)
         if change is None or not np.array_equal(now.outcomes, now.replayed(simulator).outcomes):

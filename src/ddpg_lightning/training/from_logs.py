@@ -42,7 +42,7 @@ NOT_COMPARED = (
 
 
 def on_plant(config: Config, plant: Plant, is_penalised: bool = True) -> Config:
-    name = plant_id(plant, reward_of(config), is_penalised)
+    name = plant_id(plant, reward_of(config.data), is_penalised)
     return dataclasses.replace(config, env=dataclasses.replace(config.env, id=name))
 
 
@@ -53,7 +53,7 @@ def on_new_plant(config: Config) -> Config:
     if not config.data.files:
         raise InputError("a fitted plant needs logs in data, or its run in env.kwargs.run")
     check_data(config.data)
-    refuse_uninformative(record := record_from_files(config))
+    refuse_uninformative(record := record_from_files(config.env, config.data, config.policy.track))
     plant = identify(record, config.seed)
     log.warning("%s", report_text(plant.report))
     return on_plant(with_memory(config, plant), plant)

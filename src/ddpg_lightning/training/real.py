@@ -77,8 +77,9 @@ def opened(config: Config, extras: Extras) -> Iterator[tuple[Simulator, list[Epi
     if extras.callbacks or extras.loggers:
         raise InputError("env.real has no Trainer of its own, so it takes no callbacks or logger")
     check_data(config.data)
-    reward_of(config)
-    with contextlib.closing(open_equipment(config)) as simulator:
+    reward_of(config.data)
+    equipment = open_equipment(config.env, config.policy, config.baseline, config.data.given)
+    with contextlib.closing(equipment) as simulator:
         schedule.refuse_unlimited(config.stop, simulator.time_limit)
         rehearse_metrics(config, simulator)
         data, described = config.data, simulator.description()

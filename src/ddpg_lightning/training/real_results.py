@@ -11,7 +11,7 @@ from ddpg_lightning.config.schema import Config
 from ddpg_lightning.envs.metrics import with_reductions
 from ddpg_lightning.errors import RunError
 from ddpg_lightning.plant import evidence
-from ddpg_lightning.plant.schedule import Budget
+from ddpg_lightning.plant.schedule import RealBudget
 from ddpg_lightning.plant.state import State
 from ddpg_lightning.policy.file import read_policy, save_policy
 from ddpg_lightning.storage.atomic import write_atomically
@@ -67,7 +67,7 @@ def cautions(config: Config, state: State) -> list[str]:
     ]
 
 
-def summarise(config: Config, budget: Budget, reason: str) -> dict[str, Any]:
+def summarise(config: Config, budget: RealBudget, reason: str) -> dict[str, Any]:
     state = budget.state
     first, saved = (evidence.returns_of(state.played(each)) for each in (0, state.saved))
     return {

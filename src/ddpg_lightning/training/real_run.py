@@ -30,7 +30,7 @@ from ddpg_lightning.plant.identify import identify, refuse_uninformative
 from ddpg_lightning.plant.plant import Plant
 from ddpg_lightning.plant.recording import record_of
 from ddpg_lightning.plant.report import draw_fit
-from ddpg_lightning.plant.schedule import NO_ROOM, Budget
+from ddpg_lightning.plant.schedule import NO_ROOM, RealBudget
 from ddpg_lightning.plant.state import State, read_state
 from ddpg_lightning.plant.step_log import StepLog
 from ddpg_lightning.policy.export.samples import kept_samples
@@ -75,7 +75,7 @@ class RealRun:
         self.state = state = read_state(folder.real) if folder.real.exists() else State()
         state.keys = list(dict.fromkeys([*state.keys, *sorted(simulator.metrics.keys)]))
         self.log = StepLog(folder.steps, names, simulator.action_labels, state.keys)
-        self.budget = Budget(config.stop, simulator.time_limit, state, self.log)
+        self.budget = RealBudget(config.stop, simulator.time_limit, state, self.log)
 
     def take_over_from(self, before: Config) -> None:
         """Withdraws a trial whose evidence was lost, or was gathered under other terms."""
@@ -169,9 +169,9 @@ class RealRun:
             backup = Backup(self.player(state.saved, env), evidence.floor_of(rewards, state.gain))
         seed = EpisodeSeeds(self.config.seed).training(self.log.begun)
         playing = (number, self.player(number, env)), seed, self.budget.most_steps(), backup
-        state.episodes.append(
-            episode := play_episode(self.simulator, self.log, self.config, *playing)
-        )
+        sigma, max_move = float(self.config.noise.sigma), self.config.policy.max_move
+        episode = play_episode(self.simulator, self.log, sigma, max_move, *playing)
+        state.episodes.append(episode)
         note = ", on trial" * bool(backup) + " | cut short" * (not episode["is_whole"])
         self.say(
             f"episode {self.log.begun:,} | {self.log.steps:,} steps | "
@@ -189,9 +189,9 @@ class RealRun:
         logs = Episodes.joined([*self.logs, *self.log.episodes.values()])
         earlier = len(logs.lengths) - len(self.log.episodes)
         seen, acted = self.simulator.observations.space, self.simulator.actions.space
-        plant = identify(
-            record_of(logs, seen, acted, self.config, earlier=earlier), self.config.seed
-        )
+        described = self.config.env, self.config.data, self.config.policy.track
+        record = record_of(logs, seen, acted, *described, earlier=earlier)
+        plant = identify(record, self.config.seed)
         save_plant(plant, self.folder.plant)
         draw_fit(plant, self.folder.fit)
         return plant, on_plant(on_model(self.config), plant, is_penalised=False).env

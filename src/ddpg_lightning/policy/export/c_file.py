@@ -10,6 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from gymnasium import spaces
 
+from ddpg_lightning.config.fitted import FITTED_PLANT
 from ddpg_lightning.envs.spaces.actions import BoxActions, ChoiceActions, DiscreteActions, Part
 from ddpg_lightning.envs.spaces.masks import LEAST_ALLOWED
 from ddpg_lightning.envs.spaces.observations import component_labels, is_choice, option_counts
@@ -73,6 +74,8 @@ def policy_to_c(policy: Policy, prefix: str, in_float: FloatCheck) -> str:
         notes.append("images has the bytes of these, one after another, each in row-major order:")
         notes += [f"  {name}, of shape {image.shape}" for name, image in shapes]
         notes += ["observation is not read, and may be 0."] * (not policy.observations.numbers)
+    if policy.env.id == FITTED_PLANT:
+        notes.append("One step is the time between two rows of its logs, whose units it uses.")
     if policy.mask:
         notes.append("action_mask is 1 for each allowed option, else 0. With none, it returns 1.")
     if policy.state_size:

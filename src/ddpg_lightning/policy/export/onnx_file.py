@@ -28,7 +28,7 @@ from ddpg_lightning.policy.export.description import (
     one_hot_columns,
     ranges_seen,
 )
-from ddpg_lightning.policy.export.onnx_graph import Graph, element_type, integers
+from ddpg_lightning.policy.export.onnx_graph import OnnxGraph, element_type, integers
 from ddpg_lightning.policy.export.onnx_guard import vectors_of, verdict
 from ddpg_lightning.policy.operations import GELU_A, GELU_B, Operation
 from ddpg_lightning.policy.policy import Policy
@@ -50,7 +50,7 @@ def policy_to_onnx(policy: Policy) -> bytes:
     wanted = [*(label_of(("action", *part.path)) for part in actions.parts), *OUTPUTS]
     names = distinct_names(wanted, inputs)
     outputs = dict(zip([*range(len(actions.parts)), *OUTPUTS], names, strict=True))
-    graph = Graph([*inputs, STATE, *names])
+    graph = OnnxGraph([*inputs, STATE, *names])
     precise = policy.observations.dtype
     leaves = dict(zip(inputs, (leaf for _, leaf in policy.observations.leaves), strict=False))
     images = dict(zip(inputs[len(leaves) :], policy.observations.images, strict=True))
@@ -133,7 +133,7 @@ def batch_of(name: str, dtype: Any, shape: Any) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, element_type(dtype), ["batch", *map(int, shape)])
 
 
-def flattened(graph: Graph, name: str, leaf: Any, precise: Any) -> str:
+def flattened(graph: OnnxGraph, name: str, leaf: Any, precise: Any) -> str:
     x = graph("Reshape", name, integers([-1, np.prod(leaf.shape)]))
     if is_choice(leaf):
         components, values = one_hot_columns(leaf)
@@ -145,7 +145,7 @@ def flattened(graph: Graph, name: str, leaf: Any, precise: Any) -> str:
     return x
 
 
-def reduced(graph: Graph, name: str, image: Image, precise: Any) -> str:
+def reduced(graph: OnnxGraph, name: str, image: Image, precise: Any) -> str:
     """`Image.reduced`, as differences of running sums, in integers."""
     x = graph.cast(graph("Reshape", name, integers([-1, *image.full[1:]])), np.int64)
     for axis, edges in (1, image.rows), (2, image.columns):
@@ -159,12 +159,12 @@ def reduced(graph: Graph, name: str, image: Image, precise: Any) -> str:
     return graph.cast(graph("Reshape", x, integers([-1, image.size])), precise)
 
 
-def allowed_by(graph: Graph, mask: ActionMask, x: str, width: int, precise: Any) -> str:
+def allowed_by(graph: OnnxGraph, mask: ActionMask, x: str, width: int, precise: Any) -> str:
     columns = mask.columns(width)
     return graph("Greater", graph.columns(x, columns.start, columns.stop), precise(0.5))
 
 
-def actor(graph: Graph, policy: Policy, inputs: str, precise: Any) -> str:
+def actor(graph: OnnxGraph, policy: Policy, inputs: str, precise: Any) -> str:
     """`Policy.vectors`."""
     vectors = network(graph, policy.operations, inputs, precise)
     if not policy.mask:
@@ -173,7 +173,7 @@ def actor(graph: Graph, policy: Policy, inputs: str, precise: Any) -> str:
     return graph("Where", allowed, graph("Max", vectors, LEAST_ALLOWED), np.float32(-1))
 
 
-def network(graph: Graph, operations: Sequence[Operation], x: str, precise: Any) -> str:
+def network(graph: OnnxGraph, operations: Sequence[Operation], x: str, precise: Any) -> str:
     inputs = []
     for kind, arrays, source in operations:
         inputs.append(x)
@@ -195,22 +195,22 @@ def network(graph: Graph, operations: Sequence[Operation], x: str, precise: Any)
     return x
 
 
-def convolution(graph: Graph, x: str, weight: Any, bias: Any, patches: np.ndarray) -> str:
+def convolution(graph: OnnxGraph, x: str, weight: Any, bias: Any, patches: np.ndarray) -> str:
     y = graph("Add", graph("MatMul", graph("Gather", x, patches, axis=1), weight), bias)
     return graph("Flatten", y)
 
 
-def rms_norm(graph: Graph, x: str, gain: np.ndarray, epsilon: np.ndarray) -> str:
+def rms_norm(graph: OnnxGraph, x: str, gain: np.ndarray, epsilon: np.ndarray) -> str:
     mean_square = graph("ReduceMean", graph("Mul", x, x), axes=[1])
     return graph("Mul", graph("Div", x, graph("Sqrt", graph("Add", mean_square, epsilon))), gain)
 
 
-def gelu(graph: Graph, x: str) -> str:
+def gelu(graph: OnnxGraph, x: str) -> str:
     erf = graph("Erf", graph("Div", x, np.float32(2**0.5)))
     return graph("Mul", graph("Mul", x, np.float32(0.5)), graph("Add", erf, np.float32(1)))
 
 
-def gelu_tanh(graph: Graph, x: str) -> str:
+def gelu_tanh(graph: OnnxGraph, x: str) -> str:
     slope = graph("Add", graph("Mul", graph("Mul", x, x), np.float32(GELU_B)), np.float32(GELU_A))
     return graph("Mul", x, graph("Sigmoid", graph("Mul", x, slope)))
 
@@ -242,7 +242,7 @@ OPERATORS: dict[str, str | Callable[..., str]] = {
 }
 
 
-def remembering(graph: Graph, policy: Policy, flat: str, precise: Any) -> str:
+def remembering(graph: OnnxGraph, policy: Policy, flat: str, precise: Any) -> str:
     """`PolicyMemory.advance`: the next state."""
     first_stacked, end = 1 + policy.actions.size, policy.state_size
     left, one = graph.columns(STATE, 0, 1), precise(1)
@@ -263,7 +263,7 @@ def remembering(graph: Graph, policy: Policy, flat: str, precise: Any) -> str:
     return graph("Where", graph("Greater", left, one), holding, decided)
 
 
-def frame(graph: Graph, policy: Policy, flat: str, held: str, begins: str, precise: Any) -> str:
+def frame(graph: OnnxGraph, policy: Policy, flat: str, held: str, begins: str, precise: Any) -> str:
     """`PolicyMemory.frame`."""
     memory, adapter, parts = policy.memory, policy.actions, []
     if count := len(memory.pairs):
@@ -285,7 +285,7 @@ def frame(graph: Graph, policy: Policy, flat: str, held: str, begins: str, preci
     return graph.joined([*parts, *[held] * memory.sees_action, flat])
 
 
-def actions_of(graph: Graph, adapter: ActionAdapter, vectors: str) -> str:
+def actions_of(graph: OnnxGraph, adapter: ActionAdapter, vectors: str) -> str:
     if isinstance(adapter, CompositeActions):
         leaves = [
             actions_of(graph, each, graph.columns(vectors, own.start, own.stop))

@@ -18,7 +18,7 @@ def integers(values: Any) -> np.ndarray:
     return np.array(values, np.int64)
 
 
-class Graph:
+class OnnxGraph:
     """Collects ONNX nodes. Values are named by strings, and an array input becomes a constant."""
 
     def __init__(self, reserved: Sequence[str]) -> None:

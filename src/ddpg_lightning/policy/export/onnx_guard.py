@@ -12,7 +12,7 @@ from ddpg_lightning.envs.spaces.actions import (
     CompositeActions,
 )
 from ddpg_lightning.policy.export.description import one_hot_columns
-from ddpg_lightning.policy.export.onnx_graph import Graph, integers
+from ddpg_lightning.policy.export.onnx_graph import OnnxGraph, integers
 from ddpg_lightning.policy.guard import Guard
 
 OPERATORS = {
@@ -21,7 +21,9 @@ OPERATORS = {
 }
 
 
-def verdict(graph: Graph, guard: Guard, flat: str, never: str, real: Any) -> tuple[str, str, str]:
+def verdict(
+    graph: OnnxGraph, guard: Guard, flat: str, never: str, real: Any
+) -> tuple[str, str, str]:
     """`Guard.verdict`, with the limits as `real`. `never` is [batch, 1], and false."""
     low, high, falls_back = (
         *(graph.constant(x.astype(real)) for x in (guard.low, guard.high)),
@@ -35,7 +37,7 @@ def verdict(graph: Graph, guard: Guard, flat: str, never: str, real: Any) -> tup
     return low, high, falls_back
 
 
-def value(graph: Graph, guard: Guard, tree: Tree, flat: str) -> str:
+def value(graph: OnnxGraph, guard: Guard, tree: Tree, flat: str) -> str:
     if isinstance(tree, str):
         columns, weights = guard.readers[guard.components[tree]]
         weighted = graph(
@@ -53,7 +55,9 @@ def value(graph: Graph, guard: Guard, tree: Tree, flat: str) -> str:
     return result
 
 
-def vectors_of(graph: Graph, adapter: ActionAdapter, actions: str, real: Any, precise: Any) -> str:
+def vectors_of(
+    graph: OnnxGraph, adapter: ActionAdapter, actions: str, real: Any, precise: Any
+) -> str:
     """`ActionAdapter.vectors_of`, from `real` to `precise`."""
     if isinstance(adapter, CompositeActions):
         parts = [

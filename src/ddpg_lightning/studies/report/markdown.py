@@ -26,7 +26,7 @@ def render_markdown(
     return "\n\n".join(blocks) + "\n"
 
 
-def _table(table: tables.Table) -> str:
+def _table(table: tables.ReportTable) -> str:
     rule = ["---"] * table.text_columns + ["---:"] * (len(table.header) - table.text_columns)
     header, *body = ([_escape(cell) for cell in row] for row in [table.header, *table.rows])
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, rule, *body])

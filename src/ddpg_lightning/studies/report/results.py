@@ -53,7 +53,7 @@ class BaselineResult:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class VariantComparison:
     first: str
     second: str
     measure: str
@@ -65,7 +65,7 @@ class TaskResult:
     name: str
     variants: list[VariantResult]
     """The best first."""
-    comparisons: list[Comparison]
+    comparisons: list[VariantComparison]
     notes: list[str]
     baselines: list[BaselineResult]
 
@@ -158,7 +158,7 @@ def _rank(variant: VariantResult) -> tuple[float, ...]:
     )
 
 
-def compare(first: VariantResult, second: VariantResult) -> Comparison | None:
+def compare(first: VariantResult, second: VariantResult) -> VariantComparison | None:
     both = first.runs + second.runs
     harmless = harmless_wrappers(both)
     ours, theirs = (reward_wrappers(run, harmless) for run in (both[0], both[-1]))
@@ -172,7 +172,7 @@ def compare(first: VariantResult, second: VariantResult) -> Comparison | None:
         return None
     scores = ([score(run) for run in variant.runs] for variant in (first, second))
     probability = statistics.probability_of_beating(*scores)
-    return Comparison(first.name, second.name, measure, probability)
+    return VariantComparison(first.name, second.name, measure, probability)
 
 
 def _goal(variant: VariantResult) -> tuple[float | str | None, str | None]:

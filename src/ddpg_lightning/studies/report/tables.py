@@ -12,7 +12,7 @@ _FINAL = "Final return, IQM [95%]"
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     header: list[str]
     rows: list[list[str]]
     text_columns: int
@@ -28,7 +28,7 @@ def conditions(task: TaskResult) -> str:
     return f"Budget: {first.budget}. {goal}."
 
 
-def variants_table(task: TaskResult) -> Table:
+def variants_table(task: TaskResult) -> ReportTable:
     """Returns a row for each variant, without the columns that apply to none."""
     variants = task.variants
     columns = {"Variant": [variant.name for variant in variants]}
@@ -60,19 +60,19 @@ def variants_table(task: TaskResult) -> Table:
     figures = [each.metrics for each in variants] + [each.metrics for each in task.baselines]
     for row, metrics in zip(rows, figures, strict=True):
         row += [_figure(metrics.get(name)) for name in names]
-    return Table([*columns, *map(one_line, names)], rows, text_columns)
+    return ReportTable([*columns, *map(one_line, names)], rows, text_columns)
 
 
 def _figure(value: float | None) -> str:
     return "" if value is None else f"{value:,.{_decimals_for(abs(value))}f}"
 
 
-def comparisons_table(task: TaskResult) -> Table:
+def comparisons_table(task: TaskResult) -> ReportTable:
     rows = [
         [each.first, each.measure, each.second, estimate_text(each.probability, decimals=2)]
         for each in task.comparisons
     ]
-    return Table(["A run of", "Outcome", "Than a run of", "Probability [95%]"], rows, 3)
+    return ReportTable(["A run of", "Outcome", "Than a run of", "Probability [95%]"], rows, 3)
 
 
 def estimate_text(estimate: Estimate, decimals: int | None = None) -> str:

@@ -16,7 +16,7 @@ from ddpg_lightning.config.loading import stored_layer
 from ddpg_lightning.errors import InputError
 from ddpg_lightning.studies.manifest import TUNE_DATABASE_NAME
 from ddpg_lightning.studies.settings import describe_change
-from ddpg_lightning.studies.tune.scoring import Objective
+from ddpg_lightning.studies.tune.scoring import TuningMetric
 from ddpg_lightning.studies.tune.space import Space
 from ddpg_lightning.studies.variants import Variant
 from ddpg_lightning.versions import VERSIONS, refuse_newer
@@ -32,7 +32,7 @@ class Database:
         tasks: Sequence[Variant],
         space: Space,
         seeds: Sequence[int],
-        objective: Objective | None = None,
+        objective: TuningMetric | None = None,
     ) -> None:
         self.objective = objective
         self._path = folder / TUNE_DATABASE_NAME

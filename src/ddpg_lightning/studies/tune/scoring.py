@@ -13,7 +13,7 @@ from ddpg_lightning.studies.variants import Variant
 
 
 @dataclass(frozen=True)
-class Objective:
+class TuningMetric:
     """A metric to tune for, in place of the return."""
 
     metric: str
@@ -31,14 +31,14 @@ class Objective:
         return -math.inf if value is None or misses_threshold(run) or run.breaks_bounds else value
 
 
-def objective_of(less: str | None, more: str | None, tasks: list[Variant]) -> Objective | None:
+def objective_of(less: str | None, more: str | None, tasks: list[Variant]) -> TuningMetric | None:
     if (metric := more if less is None else less) is None:
         return None
     for task in tasks:
         if metric not in (metrics := task.config["env"]["metrics"]):
             hint = f"It has {', '.join(metrics)}." if metrics else f"Add env.metrics.{metric}=sum."
             raise InputError(f"'{metric}' is not in the env.metrics of {task.task}. {hint}")
-    return Objective(metric, 1 if less is None else -1)
+    return TuningMetric(metric, 1 if less is None else -1)
 
 
 def misses_threshold(run: Run) -> bool:
@@ -52,11 +52,11 @@ class Reference:
     final_return: float
     span: float
     """From its worst evaluation to its best."""
-    objective: Objective | None = None
+    objective: TuningMetric | None = None
     metric_value: float = 0.0
 
     @classmethod
-    def of(cls, runs: Sequence[Run], objective: Objective | None = None) -> "Reference":
+    def of(cls, runs: Sequence[Run], objective: TuningMetric | None = None) -> "Reference":
         finals = [run.final_return or 0.0 for run in runs]
         means = [*finals, *(float(mean) for run in runs for mean in run.evaluations["mean"])]
         value = (objective and mean_of_given(map(objective.value, runs))) or 0.0

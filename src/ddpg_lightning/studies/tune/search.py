@@ -11,7 +11,7 @@ from optuna.trial import Trial, TrialState
 from ddpg_lightning.errors import InputError, RunError
 from ddpg_lightning.storage.run_folder import RunFolder
 from ddpg_lightning.studies.manifest import TRIALS_FOLDER_NAME
-from ddpg_lightning.studies.progress import Progress
+from ddpg_lightning.studies.progress import StudyProgress
 from ddpg_lightning.studies.report.runs import read_run
 from ddpg_lightning.studies.study_folder import register
 from ddpg_lightning.studies.tune.database import Database
@@ -57,7 +57,7 @@ class Search:
         tasks: Sequence[Variant],
         space: Space,
         seeds: Sequence[int],
-        progress: Progress,
+        progress: StudyProgress,
         tell: Callable[[str], None],
     ) -> None:
         self._folder = folder / TRIALS_FOLDER_NAME

@@ -14,7 +14,7 @@ from ddpg_lightning.studies.report.runs import Run
 from ddpg_lightning.studies.report.statistics import probability_of_beating
 from ddpg_lightning.studies.report.tables import estimate_text
 from ddpg_lightning.studies.settings import Settings
-from ddpg_lightning.studies.tune.scoring import Objective
+from ddpg_lightning.studies.tune.scoring import TuningMetric
 from ddpg_lightning.studies.tune.space import with_tuned
 from ddpg_lightning.studies.variants import Variant
 from ddpg_lightning.text import shell_command
@@ -59,7 +59,7 @@ class BestConfigs:
 
 
 def verdict(
-    starts: list[Run], winners: list[Run], objective: Objective | None = None
+    starts: list[Run], winners: list[Run], objective: TuningMetric | None = None
 ) -> tuple[bool, str]:
     """Whether one task's runs on fresh seeds confirm the gain, and the finding in words."""
     if starts[0].settings == winners[0].settings:

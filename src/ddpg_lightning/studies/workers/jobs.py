@@ -29,7 +29,7 @@ class RunJob:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RunOutcome:
     job: RunJob
     failure: str | None
 
@@ -49,7 +49,7 @@ class Workers(Protocol):
 
     def submit(self, job: RunJob) -> None: ...
 
-    def poll(self, seconds: float) -> list[Outcome]:
+    def poll(self, seconds: float) -> list[RunOutcome]:
         """Start what can be started, and wait that long at most for jobs to end."""
 
     def close(self) -> None:

@@ -5,15 +5,15 @@ from collections import deque
 from collections.abc import Sequence
 from multiprocessing.connection import wait
 
-from ddpg_lightning.studies.workers.jobs import SECONDS_TO_SAVE, Outcome, RunJob
-from ddpg_lightning.studies.workers.process import WorkerProcess
+from ddpg_lightning.studies.workers.jobs import SECONDS_TO_SAVE, RunJob, RunOutcome
+from ddpg_lightning.studies.workers.process import RunProcess
 
 
 class LocalWorkers:
     def __init__(self, count: int, gpus: Sequence[str]) -> None:
         self.capacity, self._gpus = count, gpus
         self._waiting: deque[RunJob] = deque()
-        self._jobs: dict[WorkerProcess, RunJob | None] = {}
+        self._jobs: dict[RunProcess, RunJob | None] = {}
 
     @property
     def running(self) -> list[RunJob]:
@@ -22,14 +22,14 @@ class LocalWorkers:
     def submit(self, job: RunJob) -> None:
         self._waiting.append(job)
 
-    def poll(self, seconds: float) -> list[Outcome]:
+    def poll(self, seconds: float) -> list[RunOutcome]:
         self._start_waiting_jobs()
         busy = {worker: job for worker, job in self._jobs.items() if job}
         wait([worker.answers.fileno() for worker in busy], seconds)
         outcomes = []
         for worker, job in busy.items():
             if worker.has_ended_job():
-                outcomes.append(Outcome(job, worker.failure()))
+                outcomes.append(RunOutcome(job, worker.failure()))
                 self._jobs[worker] = None
                 if outcomes[-1].failure:
                     # Whatever broke the run may have left its process unfit for the next.
@@ -56,6 +56,6 @@ class LocalWorkers:
             idle = (worker for worker, job in self._jobs.items() if not job)
             in_use = [worker.gpu for worker in self._jobs]
             gpu = min(self._gpus, key=in_use.count, default=None)
-            worker, job = next(idle, None) or WorkerProcess(gpu), self._waiting.popleft()
+            worker, job = next(idle, None) or RunProcess(gpu), self._waiting.popleft()
             self._jobs[worker] = job
             worker.start(job.config, job.folder)

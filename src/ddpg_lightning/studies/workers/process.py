@@ -12,7 +12,7 @@ from ddpg_lightning.child_process import ChildProcess
 from ddpg_lightning.config.yaml_text import dump_yaml
 
 
-class WorkerProcess(ChildProcess):
+class RunProcess(ChildProcess):
     def __init__(self, gpu: str | None = None) -> None:
         self.gpu, visible = gpu, {"CUDA_VISIBLE_DEVICES": gpu} if gpu else {}
         environment = {"OMP_NUM_THREADS": "1", **os.environ, **visible}

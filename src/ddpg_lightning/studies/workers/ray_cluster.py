@@ -14,7 +14,7 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from ddpg_lightning.errors import InputError, Interrupted, RunError
-from ddpg_lightning.studies.workers.jobs import SECONDS_TO_SAVE, Outcome, RunJob
+from ddpg_lightning.studies.workers.jobs import SECONDS_TO_SAVE, RunJob, RunOutcome
 from ddpg_lightning.studies.workers.ray_node import NodeWorker
 from ddpg_lightning.studies.workers.transfer import pack, unpack
 
@@ -95,7 +95,7 @@ class RayWorkers:
         self._waiting.append(job)
 
     @_signals_deferred()
-    def poll(self, seconds: float) -> list[Outcome]:
+    def poll(self, seconds: float) -> list[RunOutcome]:
         # Only an actor that is up gets a job, so that none waits on a node that has gone.
         while self._waiting and self._idle:
             actor, job = self._idle.pop(), self._waiting.popleft()
@@ -144,19 +144,19 @@ class RayWorkers:
             self._failed_starts = 0
             self._idle.append(actor)
 
-    def _collect(self, reference: Any) -> Outcome | None:
+    def _collect(self, reference: Any) -> RunOutcome | None:
         """Returns a run's outcome, or None if it continues, on its node or from its checkpoint."""
         actor, job = self._busy.pop(reference)
         try:
             files, has_ended, failure = ray.get(reference)
         except RayTaskError as error:
-            return Outcome(job, f"Its node could not run it: {error.cause!r}")
+            return RunOutcome(job, f"Its node could not run it: {error.cause!r}")
         except RayError as error:
             # Idle actors may have died with it, and each would cost this run one of its tries.
             self._idle.clear()
             self._losses[job] += 1
             if self._losses[job] >= _MOST_LOSSES_OF_A_RUN:
-                return Outcome(job, f"Its node was lost {self._losses[job]} times. {error}")
+                return RunOutcome(job, f"Its node was lost {self._losses[job]} times. {error}")
             self._waiting.appendleft(job)
             return None
         unpack(files, job.folder)
@@ -164,7 +164,7 @@ class RayWorkers:
             self._busy[actor.next_update.remote()] = actor, job
             return None
         self._idle.append(actor)
-        return Outcome(job, failure)
+        return RunOutcome(job, failure)
 
 
 def _connect(address: str, runtime_env: dict[str, Any]) -> None:

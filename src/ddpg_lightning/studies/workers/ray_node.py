@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ddpg_lightning.storage.run_folder import RunFolder
-from ddpg_lightning.studies.workers.process import WorkerProcess
+from ddpg_lightning.studies.workers.process import RunProcess
 from ddpg_lightning.studies.workers.transfer import Files, pack, unpack
 
 
@@ -20,7 +20,7 @@ class NodeWorker:
     """Runs jobs in a child process, so that only a lost node, and no crash, kills this actor."""
 
     def __init__(self) -> None:
-        self._process = WorkerProcess()
+        self._process = RunProcess()
         self._stopping = threading.Event()
 
     def ready(self) -> None:
@@ -29,7 +29,7 @@ class NodeWorker:
     def start(self, config: dict[str, Any], files: Files) -> Update:
         """Starts or carries on a run in a temporary folder, and returns its first update."""
         if self._process.has_died:
-            self._process = WorkerProcess()
+            self._process = RunProcess()
         self._scratch = tempfile.TemporaryDirectory(prefix="ddpg-lightning-")
         self._folder = RunFolder(Path(self._scratch.name, "run"))
         unpack(files, self._folder.path)
