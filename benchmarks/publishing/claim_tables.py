@@ -69,7 +69,7 @@ def ablation_table() -> str:
 def article_table() -> str:
     rows, lines = read_rows(RESULTS / "article.csv"), []
     for env in article.SEEDS:
-        for preset in *article.PRESETS, article.WITH_AUTHORS_PARTS:
+        for preset in article.PRESETS:
             if runs := runs_of(rows, variant=preset, env=env):
                 episodes = [run["episodes"] if is_solved(run) else "–" for run in runs]
                 best = ", ".join(f"{float(run['best_return']):.0f}" for run in runs)

@@ -10,7 +10,8 @@ from ddpg_lightning.agent.intel_ac.network import SharedNetwork, SpectralRow
 from ddpg_lightning.experience.transitions import Block, Transitions
 from tests.helpers import curves, fit, rows, small_parts
 
-INTEL = "algorithm=intel_ac"
+INTEL, ONE_FOR_EACH_STEP = "algorithm=intel_ac", "updates.per_episode=0"
+SPAN = "scaling.reward_span=256"
 BATCH = Transitions(
     observations=torch.tensor([[5.0], [6.0]]),
     next_observations=torch.tensor([[0.0], [math.atanh(0.25)]]),
@@ -66,7 +67,7 @@ def test_one_pass_gives_what_three_do():
     torch.manual_seed(0)
     network = SharedNetwork(3, 2, width=8)
     before, actions, after = torch.randn(5, 3), torch.randn(5, 2), torch.randn(5, 3)
-    apart = network.value(before, actions), network(before).tanh(), network(after).tanh()
+    apart = network.value(before, actions), network(before), network(after)
     torch.testing.assert_close(network.value_and_actions(before, actions, after), apart)
 
 
@@ -85,7 +86,7 @@ def test_the_network():
 @pytest.mark.parametrize(("threshold", "goal"), [(-2, -2), ("null", 0)])
 def test_the_reward_scale_is_set_once_from_the_untrained_return(train_small, threshold, goal):
     settings = f"stop.threshold={threshold}", "evaluation.every_steps=999", "stop.max_episodes=6"
-    run = train_small(INTEL, *settings).run_dir
+    run = train_small(INTEL, SPAN, *settings).run_dir
     untrained = np.mean([row["return"] for row in rows(run / "episodes.csv")[:4]])
     scaling = torch.load(run / "last.ckpt")["ddpg_lightning"]["experience"]["scaling"]
     assert scaling["reward_scale"] == pytest.approx(256 / (goal - untrained), rel=1e-4)
@@ -95,7 +96,7 @@ def test_the_reward_scale_is_set_once_from_the_untrained_return(train_small, thr
     ("total", "threshold", "scale"), [(-624, 200, 0.5), (128, 50, 4), (0, None, 1)]
 )
 def test_the_reward_scale_stays_positive_and_finite(total, threshold, scale):
-    scaling = small_parts(INTEL).dataset.scaling
+    scaling = small_parts(INTEL, SPAN).dataset.scaling
     scaling.observe(np.zeros((1, 1)), np.array([total]))
     scaling.reward_goal = threshold
     scaling.refresh(episodes=2, sample=None)
@@ -111,25 +112,54 @@ def test_noise_comes_on_its_share_of_steps(share):
     assert np.mean(is_noisy) == pytest.approx(share, abs=0.04 * (0 < share < 1))
 
 
-def test_rho_moves_and_the_target_is_copied_every_128_updates():
-    parts = small_parts(INTEL, "warmup_steps=72")
+def test_rho_moves_and_the_target_is_copied_every_64_updates():
+    parts = small_parts(INTEL, "warmup_steps=136", ONE_FOR_EACH_STEP)
     fit(parts)
     agent = parts.agent
-    assert agent.updates == 128
+    assert agent.updates == 64
     assert 0.375 <= agent.rho <= 0.625
     assert agent.rho != 0.5
     torch.testing.assert_close(agent.target_network.state_dict(), agent.network.state_dict())
 
 
 def test_a_run_is_logged_exported_and_carried_on(command, small_config):
-    command("train", small_config, INTEL, "warmup_steps=72", "run_dir=run")
+    command("train", small_config, INTEL, "warmup_steps=136", ONE_FOR_EACH_STEP, "run_dir=run")
     rho = [value for _, value in curves("run")["weights/rho"]]
     assert rho[-2] == 0.5 != rho[-1]
     for file in "policy.onnx", "policy.c":
         assert command("export", "run", file).code == 0
-    network = small_parts(INTEL, "init_from=run").agent.target_network
-    expected = network(torch.tensor([[0.3]])).tanh().numpy()
-    assert load_policy("run")(np.float32([[0.3]])) == pytest.approx(expected, abs=1e-6)
+    agent, seen = small_parts(INTEL, "init_from=run").agent, np.float32([[0.3]])
+    for network in agent.target_network, agent.average:
+        expected = network(agent.network_inputs(seen)).tanh().numpy()
+        assert load_policy("run")(seen) == pytest.approx(expected, abs=1e-6)
+
+
+def test_the_policy_is_a_moving_average_of_the_network():
+    parts = small_parts(INTEL, "warmup_steps=136", ONE_FOR_EACH_STEP, "soft_update.actor_tau=0.25")
+    agent = parts.agent
+    first = agent.network.action_head[-1].bias.item()
+    fit(parts)
+    last = agent.network.action_head[-1].bias.item()
+    assert abs(last - first) > 1e-4
+    bias = agent.actor_operations(target=True)[-2].arrays[1]
+    assert bias == pytest.approx([0.75 * first + 0.25 * last], abs=1e-6)
+
+
+def test_a_checkpoint_with_no_average_starts_it_from_the_target(train_small):
+    run = train_small(INTEL, "soft_update.actor_tau=null").run_dir
+    checkpoint, agent = torch.load(run / "last.ckpt"), small_parts(INTEL).agent
+    agent.on_load_checkpoint(checkpoint)
+    agent.load_state_dict(checkpoint["state_dict"])
+    torch.testing.assert_close(agent.average.state_dict(), agent.target_network.state_dict())
+
+
+def test_the_saturation_penalty_is_on_the_output_before_tanh():
+    agent = small_parts(INTEL).agent
+    agent.network.action_head[-1].weight.data.zero_()
+    agent.network.action_head[-1].bias.data.fill_(3)
+    batch = BATCH.columns() | agent.targets(BATCH.columns()) | {"rho": 0.5}
+    without, penalised = (agent.loss(batch | {"saturation": x})["joint"].item() for x in (0, 0.01))
+    assert penalised - without == pytest.approx(0.09, abs=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -137,7 +167,7 @@ def test_a_run_is_logged_exported_and_carried_on(command, small_config):
     [
         ("network.hidden=[]", "has one width"),
         ("network.hidden=[64, 32]", "has one width"),
-        ("scaling.reward_size=1", "Set one to null"),
+        ("scaling={reward_size: 1, reward_span: 256}", "Set one to null"),
     ],
 )
 def test_what_cannot_work_is_refused(setting, complaint):

@@ -6,14 +6,11 @@ from tests.helpers import curves, fit, small_parts
 
 # The paper's step sizes are for runs of 450,000 steps.
 QUICKER = ["actor.learning_rate=1e-3", "critics.learning_rate=2e-3"]
-# IntelAC's reward scale is for episodes that end. Here it makes Q huge, so that ρ falls to 0.
-SMALLER_VALUES = ["gamma=0.5", "scaling.reward_span=8", "soft_update.every=16"]
 
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_each_preset_learns_a_toy_task(train_small, preset):
     quicker = QUICKER if preset in ("ema_ddpg", "multi_ema_ddpg", "ddpg") else []
-    quicker = SMALLER_VALUES if preset == "intel_ac" else quicker
     result = train_small(
         f"algorithm={preset}", "stop.threshold=-2", "stop.max_episodes=300", *quicker
     )

@@ -194,6 +194,8 @@ def merged(layers: list[dict[str, Any]]) -> Config:
     settle_draws(config.env, layers[-1].get("env", {}))
     drop_presets_bins(config, preset.get("critics", {}).get("bins"), layers)
     drop_presets_entropy(config, layers)
+    if config.scaling.reward_span and last_to_set(layers, "scaling.reward_size") < 0:
+        config.scaling.reward_size = None  # the preset's
     # Whoever sets γ means it to stay constant. A saved config names both keys.
     is_gamma_set = last_to_set(layers, "gamma") > last_to_set(layers, "anneal.first_gamma")
     if is_gamma_set and config.anneal.first_gamma == "adaptive":

@@ -6,9 +6,10 @@ from collections.abc import Iterable
 log = logging.getLogger(__name__)
 
 UNUSED_KEYS = (
-    *("network.layer_norm", "network.actor.", "network.critic.", "actor.", "critics.count"),
+    *("network.layer_norm", "network.actor.", "network.critic.", "critics.count"),
+    *("actor.learning_rate", "actor.every", "actor.ascends", "actor.loss."),
     *("critics.activation", "critics.embedding", "critics.bins", "replay.priority"),
-    *("target.name", "target.args", "target.compression", "ema.", "loss.", "soft_update.actor_tau"),
+    *("target.name", "target.args", "target.compression", "ema.", "loss."),
     *("dynamics.", "noise.entropy"),
 )
 

@@ -159,6 +159,8 @@ def build_agent(config: Config, dataset: ExperienceDataset) -> Agent:
             backend=config.backend,
             threads=config.threads,
             optimizer=config.optimizer,
+            saturation_penalty=actor.saturation_penalty,
+            averages_actor=config.soft_update.actor_tau is not None,
         )
     values = dataset.hyperparameters
     built_in = BuiltInTarget(target.name, config.ema.share)

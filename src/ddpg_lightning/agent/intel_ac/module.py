@@ -35,6 +35,8 @@ class IntelAgent(Agent):
         backend: str,
         threads: int | None = None,
         optimizer: OptimizerConfig | None = None,
+        saturation_penalty: float = 0.0,
+        averages_actor: bool = False,
     ) -> None:
         super().__init__(
             *(dataset, block_size, backend, threads, smoothing[1], optimizer),
@@ -42,12 +44,16 @@ class IntelAgent(Agent):
             actor_learning_rate=learning_rate,
             critic_learning_rate=learning_rate,
             target_rule="separate",
+            saturation_penalty=saturation_penalty,
         )
         self.learning_rate, self.critic_count = learning_rate, 1
         self.remedies = dict.fromkeys(["runaway", "diverged"], "a lower critics.learning_rate")
-        self.remedies["saturated"] = "algorithm=robust"
+        stronger = max(1e-3, 10 * saturation_penalty)
+        self.remedies["saturated"] = f"actor.saturation_penalty={stronger:g}"
         self.network = SharedNetwork(dataset.input_size, dataset.action_size, width)
         self.target_network = copy.deepcopy(self.network).requires_grad_(False)
+        # The target is a whole copy, and so as erratic as the network. This one is only played.
+        self.average = copy.deepcopy(self.target_network) if averages_actor else None
         self.actor_reader = ActorReader(self.network, dataset.input_size)
         self.rho = FIRST_RHO
         self.losses_since_move: list[float] = []
@@ -63,6 +69,8 @@ class IntelAgent(Agent):
     def fit_block(self, block: Block) -> dict[str, Tensor]:
         columns = block.transitions.columns()
         columns["rho"] = columns["rewards"].new_full((block.updates,), self.rho)
+        saturation = block.hyperparameters.saturation_penalty
+        columns["saturation"] = torch.full_like(columns["rho"], saturation)
         averages = self.averages() if self.averages else []
         losses = self.engine.run(self.steps, columns, self.updates, ["critic", "actor"], averages)
         self.losses_since_move += losses["critic"].tolist()
@@ -81,17 +89,19 @@ class IntelAgent(Agent):
 
     def loss(self, batch: Batch) -> dict[str, Tensor]:
         observations = batch["observations"]
-        values, actions, next_actions = self.network.value_and_actions(
+        values, outputs, next_outputs = self.network.value_and_actions(
             observations, batch["actions"], batch["next_observations"]
         )
         critic_loss = functional.huber_loss(values, batch["targets"])
-        actor_values = self.target_network.value(observations, actions)
-        drift = next_actions, batch["target_actions"]
+        actor_values = self.target_network.value(observations, outputs.tanh())
+        drift = next_outputs.tanh(), batch["target_actions"]
         loss = joint_loss(critic_loss, *drift, actor_values, batch["rho"])
+        loss = loss + batch["saturation"] * outputs.square().mean()
         return {"joint": loss, "critic": critic_loss, "actor": -actor_values.mean()}
 
     def target_networks(self) -> list[tuple[str, nn.Module, nn.Module]]:
-        return [("tau", self.target_network, self.network)]
+        followers = {"tau": self.target_network, "actor_tau": self.average}
+        return [(rate, each, self.network) for rate, each in followers.items() if each]
 
     @torch.no_grad()
     def values(self, observations: Tensor, actions: Tensor) -> Tensor:
@@ -104,7 +114,8 @@ class IntelAgent(Agent):
         return (targets - self.values(steps.observations, steps.actions)[0]).abs()
 
     def actor_operations(self, target: bool) -> list[Operation]:
-        return self.actor_reader.operations(self.target_network if target else self.network)
+        played = self.average or self.target_network
+        return self.actor_reader.operations(played if target else self.network)
 
     def loss_weights(self) -> dict[str, float]:
         return {"rho": self.rho}
@@ -117,3 +128,7 @@ class IntelAgent(Agent):
         super().on_load_checkpoint(checkpoint)
         self.rho = checkpoint["agent"]["rho"]
         self.losses_since_move = checkpoint["agent"]["losses_since_move"]
+        # Earlier releases ignored `actor_tau`, so their checkpoints have no average.
+        weights = checkpoint["state_dict"]
+        for name in self.average.state_dict() if self.average else ():
+            weights.setdefault(f"average.{name}", weights[f"target_network.{name}"])

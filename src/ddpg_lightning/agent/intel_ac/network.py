@@ -55,10 +55,10 @@ class SharedNetwork(nn.Module):
     def value_and_actions(
         self, observations: Tensor, actions: Tensor, next_observations: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Q(s, a), μ(s) and μ(s′), in one pass through the parts that they share."""
+        """Q(s, a), and μ(s) and μ(s′) before tanh, in one pass through the shared parts."""
         rows = len(actions)
         encoded = self.encode_observation(torch.cat([observations, next_observations]))
         features = self.trunk(torch.cat([encoded[:rows] + self.encode_action(actions), encoded]))
         of_pairs, of_states = features.split([rows, 2 * rows])
-        chosen, next_chosen = self.action_head(of_states).tanh().chunk(2)
+        chosen, next_chosen = self.action_head(of_states).chunk(2)
         return self.value_head(of_pairs).squeeze(1), chosen, next_chosen
