@@ -183,14 +183,13 @@ def threads(effort: Effort) -> Iterator[str]:
         "`robust` on the lander": robust(ENV),
         "`robust` on the walker": robust("BipedalWalker-v3"),
         **{f"strict `td3` at {size}": td3(size) for size in SIZES},
-        "`delay_ddpg`, whose one critic needs `threads=2`": [*robust(ENV), "algorithm=delay_ddpg"],
     }
     with Worker("ours") as one_core, Worker("ours", cores=2) as two_cores:
         measures = {
             (name, cores): partial(
                 worker,
                 "steps_per_second",
-                overrides=[*overrides, *["threads=2"] * (cores == 2 and "threads" in name)],
+                overrides=overrides,
                 seconds=2 * effort.seconds,
             )
             for name, overrides in runs.items()
