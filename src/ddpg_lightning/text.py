@@ -87,3 +87,8 @@ def table_lines(rows: Sequence[Sequence[str]]) -> list[str]:
         "  ".join(["", name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]).rstrip()
         for name, *cells in rows
     ]
+
+
+def signed_interval(ends: Sequence[float]) -> str:
+    """Returns an interval of a difference, as in `[-0.5, +2]`."""
+    return f"[{', '.join(readable(each, 4, '+') for each in ends)}]"

@@ -151,7 +151,9 @@ def test_a_verdict_counts_each_logged_step_once(here, monkeypatch, length, episo
     monkeypatch.setattr(tank, "LENGTH", 130)
     keys = [tank.write_logs("one.csv", episodes=1), *tank.COLUMNS, tank.PAID]
     config = load_config(None, [*keys, f"env.max_episode_steps={length}"])
-    env = on_plant(config, identify(record_from_files(config.env, config.data), 0), False).env
+    env = on_plant(
+        config, identify(record_from_files(config.env, config.data, config.policy.track), 0), False
+    ).env
     good, poor = (
         baseline_player(x, env) for x in (f"{__name__}:exact", f"{tank.__name__}:sluggish")
     )
@@ -194,7 +196,7 @@ def test_a_tracked_set_point_is_no_input_of_the_plant(here):
 def test_a_step_test_with_no_set_point_shows_the_dead_time(monkeypatch):
     monkeypatch.chdir(ROOT)
     config = load_config("examples/plants/heaters.yaml")
-    refuse_uninformative(record := record_from_files(config.env, config.data))
+    refuse_uninformative(record := record_from_files(config.env, config.data, config.policy.track))
     assert (record.absent, record.length) == ([2, 3], 200)
     config = with_memory(config, plant := identify(record, 0))
     assert (config.policy.stack, config.policy.past_actions, config.target.n_step) == (4, True, 4)

@@ -81,7 +81,7 @@ def test_a_crash_loses_no_step_and_the_budget_counts_them_all():
     with pytest.raises(RunError, match="the cable is out"):
         train(IMITATING | {"stop.max_steps": 260}, progress=False)
     config = load_config(None, ["data=run/steps.csv", *tank.COLUMNS])
-    logs = record_from_files(config.env, config.data).logs
+    logs = record_from_files(config.env, config.data, config.policy.track).logs
     assert logs.lengths.tolist() == [20, 7]
     # The 7 steps leave no room for nine more episodes and a trial of three.
     with pytest.raises(RunError, match=r"no policy proved better .* in 27 steps.*max_steps=267"):
@@ -182,7 +182,7 @@ def test_resuming_may_change_the_metrics_and_the_bounds(on_trial):
     assert resume("run", ["env.metrics={}", "stop.max_steps=80"]).summary["steps"] == 80
     keys = ["data=run/steps.csv", *tank.COLUMNS, "env.metrics.power=mean"]
     config = load_config(None, keys)
-    powers = record_from_files(config.env, config.data).measures[:, 1]
+    powers = record_from_files(config.env, config.data, config.policy.track).measures[:, 1]
     assert np.isnan(powers).tolist() == [True] * 60 + [False] * 20
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from ddpg_lightning.agent.actor_operations import ActorReader, built_in_operations
-from ddpg_lightning.agent.base import Agent
+from ddpg_lightning.agent.base import Agent, saturation_remedy
 from ddpg_lightning.agent.choices import MaskedChoices
 from ddpg_lightning.agent.heads import CategoricalHead, ValueHead
 from ddpg_lightning.agent.learned_loss import LearnedConsensusLoss
@@ -139,7 +139,7 @@ class ActorCritic(Agent, ABC):
         self.saturation = nn.Buffer(torch.tensor(saturation), persistent=False)
         self.own_targets: list[float] = []  # the lowest and the highest that the bins had to reach
         self.remedies = {
-            "saturated": f"actor.saturation_penalty={max(1e-3, 10 * saturation):g}",
+            "saturated": saturation_remedy(saturation),
             "runaway": f"critics.learning_rate={critic_learning_rate / 3:.1g}",
             "diverged": "a lower critics.learning_rate and actor.learning_rate",
         }

@@ -286,5 +286,10 @@ class Agent(pl.LightningModule, ABC):
             torch.cuda.set_rng_state(state["cuda_rng"])
 
 
+def saturation_remedy(penalty: float) -> str:
+    """Returns the setting to try when the actor saturates under this penalty."""
+    return f"actor.saturation_penalty={max(1e-3, 10 * penalty):g}"
+
+
 def log_at_step(logger: Any, dataset: ExperienceDataset, metrics: Any, step: Any = None) -> None:
     type(logger).log_metrics(logger, metrics, dataset.steps)

@@ -5,7 +5,14 @@ from collections.abc import Sequence
 from ddpg_lightning.audit.scores import Scores
 from ddpg_lightning.config.bounds import bound_text
 from ddpg_lightning.plant.scoring import model_lines
-from ddpg_lightning.text import by_percent, count_of, one_line, readable, table_lines
+from ddpg_lightning.text import (
+    by_percent,
+    count_of,
+    one_line,
+    readable,
+    signed_interval,
+    table_lines,
+)
 
 FAILURES_SHOWN, COMPONENTS_SHOWN = 10, 5
 
@@ -85,9 +92,9 @@ def unfamiliar_lines(scores: Scores) -> list[str]:
 
 def baseline_cells(figure: Scores) -> list[str]:
     """Returns the baseline's mean, the difference, and that difference's interval."""
-    ends = ", ".join(readable(each, 4, "+") for each in figure["interval"] or ())
+    interval = signed_interval(figure["interval"]) if figure["interval"] else "-"
     difference = number(figure["difference"], 4, "+")
-    return [number(figure["mean"]), difference, f"[{ends}]" if ends else "-"]
+    return [number(figure["mean"]), difference, interval]
 
 
 def comparison_lines(scores: Scores) -> list[str]:

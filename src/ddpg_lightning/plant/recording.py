@@ -31,7 +31,7 @@ def reward_of(data: DataConfig) -> Reward:
     return find_callable(data.reward, "data.reward") if data.reward else None
 
 
-def record_from_files(env: EnvConfig, data: DataConfig, track: Sequence[Any] = ()) -> Record:
+def record_from_files(env: EnvConfig, data: DataConfig, track: list[Any]) -> Record:
     """Reads the logs as a Record, with spaces from `data.observations` and `data.actions`."""
     names = data.observations
     low_and_high = np.array([*data.actions.values()], "f4").T
@@ -75,7 +75,7 @@ def record_of(
     action_space: spaces.Box,
     env: EnvConfig,
     data: DataConfig,
-    track: Sequence[Any],
+    track: list[Any],
     absent: Sequence[int] = (),
     earlier: int = 0,
 ) -> Record:
@@ -84,7 +84,7 @@ def record_of(
     action_names = BoxActions(action_space).labels(env.action_names)
     given = [names.index(name) for name in data.given]
     # A set point acts on the controller alone, so its changes show what the action does.
-    wanted = tracked_pairs(list(track), observations, env.names)[:, 1]
+    wanted = tracked_pairs(track, observations, env.names)[:, 1]
     drivers = [i for i in given if i not in wanted and np.ptp(logs.observations[:, i])]
     logs = with_known_endings(logs)
 

@@ -16,7 +16,7 @@ from ddpg_lightning.plant.env import LOGGED_RETURN, Reward, limited_env
 from ddpg_lightning.plant.file import read_plant
 from ddpg_lightning.plant.plant import Plant
 from ddpg_lightning.storage.run_folder import RunFolder
-from ddpg_lightning.text import count_of, readable
+from ddpg_lightning.text import count_of, readable, signed_interval
 
 MOST_EPISODES = 20  # for each member
 
@@ -98,8 +98,7 @@ def model_lines(figures: dict[str, Any]) -> list[str]:
         if figures["episodes"] < 2:
             verdict += ", since one stretch cannot show that"
         elif interval := figures["lead_interval"]:
-            ends = ", ".join(readable(each, 4, "+") for each in interval)
-            verdict += f": its lowest 95% interval is [{ends}]"
+            verdict += f": its lowest 95% interval is {signed_interval(interval)}"
         lines.append(
             f"On the same stretches the logs show {readable(logged)}. The policy is {verdict}."
         )

@@ -37,13 +37,8 @@ KIND_OF_CRITICS = ("critics.activation", "critics.embedding", "critics.bins")
 # A policy file does not say on how many observations its scaling rests.
 ASSUMED_OBSERVATIONS = 20_000
 CARRIED = ("actor", "critics", "network", "encoder", "predictor")  # the ends of their names
-ACTORS = (
-    "actor",
-    "target_actor",
-    "network",
-    "target_network",
-    "average",
-)  # the last 3 are IntelAC's
+# The last three are IntelAC's.
+ACTORS = ("actor", "target_actor", "network", "target_network", "average")
 
 
 def with_saved_critics(config: Config) -> Config:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ddpg_lightning.agent.actor_operations import ActorReader
-from ddpg_lightning.agent.base import Agent
+from ddpg_lightning.agent.base import Agent, saturation_remedy
 from ddpg_lightning.agent.intel_ac.equations import FIRST_RHO, joint_loss, next_rho
 from ddpg_lightning.agent.intel_ac.network import SharedNetwork
 from ddpg_lightning.agent.targets import bootstrap
@@ -48,8 +48,7 @@ class IntelAgent(Agent):
         )
         self.learning_rate, self.critic_count = learning_rate, 1
         self.remedies = dict.fromkeys(["runaway", "diverged"], "a lower critics.learning_rate")
-        stronger = max(1e-3, 10 * saturation_penalty)
-        self.remedies["saturated"] = f"actor.saturation_penalty={stronger:g}"
+        self.remedies["saturated"] = saturation_remedy(saturation_penalty)
         self.network = SharedNetwork(dataset.input_size, dataset.action_size, width)
         self.target_network = copy.deepcopy(self.network).requires_grad_(False)
         # The target is a whole copy, and so as erratic as the network. This one is only played.
