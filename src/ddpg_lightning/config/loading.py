@@ -18,10 +18,11 @@ from omegaconf.errors import OmegaConfBaseException
 
 from ddpg_lightning.config.bounds import settle_bounds
 from ddpg_lightning.config.checks import CODE_KEYS, FREE_FORM, KEYS, checked_layer, nearest_key
-from ddpg_lightning.config.conflicts import conflicts, rules_out_bins
+from ddpg_lightning.config.conflicts import conflicts
 from ddpg_lightning.config.draws import overlaid, settle_draws, without_fixed
 from ddpg_lightning.config.fitted import defaults_for_logs, settle_names
 from ddpg_lightning.config.plugins import VECTOR_REMEDY, is_vector_env
+from ddpg_lightning.config.precedence import section_at, turn_off_overruled
 from ddpg_lightning.config.schema import CONFIG_VERSION, AnnealConfig, Config, EnvConfig
 from ddpg_lightning.config.values import checked_value
 from ddpg_lightning.config.yaml_text import MAX_NODES, dump_yaml, parse_yaml, read_yaml
@@ -33,7 +34,6 @@ log = logging.getLogger(__name__)
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
 DEFAULTS = OmegaConf.structured(Config)
 CRITICS_BEFORE_VERSION_3 = {"activation": "relu", "embedding": 0, "bins": None}
-FIXED_NOISE_KEYS = ("noise.name", "noise.sigma", "noise.sigma_octaves")
 TYPED_AS_IS = ("run_dir", "init_from", *CODE_KEYS)
 
 Source = str | Path | Mapping[str, Any] | Config | None
@@ -192,14 +192,7 @@ def merged(layers: list[dict[str, Any]]) -> Config:
     settle_names(config)
     settle_bounds(config)
     settle_draws(config.env, layers[-1].get("env", {}))
-    drop_presets_bins(config, preset.get("critics", {}).get("bins"), layers)
-    drop_presets_entropy(config, layers)
-    if config.scaling.reward_span and last_to_set(layers, "scaling.reward_size") < 0:
-        config.scaling.reward_size = None  # the preset's
-    # Whoever sets γ means it to stay constant. A saved config names both keys.
-    is_gamma_set = last_to_set(layers, "gamma") > last_to_set(layers, "anneal.first_gamma")
-    if is_gamma_set and config.anneal.first_gamma == "adaptive":
-        config.anneal.first_gamma = None
+    turn_off_overruled(config, preset, layers)
     refuse_newer("config", config.version, "the config")
     if problem := next(conflicts(config), ""):
         raise InputError(problem)
@@ -224,34 +217,6 @@ def merged_section(key: str, layers: bytes) -> Any:
 def refuse_unreadable(values: Any) -> None:
     """The run folder's copy has to be within the limits too, or the run could not be resumed."""
     parse_yaml(dump_yaml(values).encode(errors="replace"), "the merged config")
-
-
-def last_to_set(layers: list[dict[str, Any]], key: str) -> int:
-    """The index of the last layer that has this key or section, or −1."""
-    *path, name = key.split(".")
-    return max((i for i, layer in enumerate(layers) if name in section_at(layer, path)), default=-1)
-
-
-def section_at(layer: dict[str, Any], path: list[str]) -> dict[str, Any]:
-    return section_at(layer.get(path[0], {}), path[1:]) if path else layer
-
-
-def drop_presets_bins(config: Config, preset_bins: int | None, layers: list[dict]) -> None:
-    """Turns a preset's bins off, under settings that need Q as one number."""
-    # A saved config names every key, so its bins still yield to a setting that is typed over it.
-    bins_at = last_to_set(layers, "critics.bins")
-    is_typed_over = max(last_to_set(layers, "loss"), last_to_set(layers, "target")) > bins_at
-    cannot_bin = rules_out_bins(config) and is_typed_over and config.critics.bins == preset_bins
-    # They would change dual replay's unit of error.
-    if cannot_bin or (config.replay.dual.enabled and bins_at < 0):
-        config.critics.bins = None
-
-
-def drop_presets_entropy(config: Config, layers: list[dict]) -> None:
-    """Turns the learned noise off if a fixed one is set later, as every older config does."""
-    set_at = max(last_to_set(layers, key) for key in FIXED_NOISE_KEYS)
-    if set_at > last_to_set(layers, "noise.entropy"):
-        config.noise.entropy = None
 
 
 def literal(value: Any) -> Any:

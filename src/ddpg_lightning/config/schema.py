@@ -278,7 +278,8 @@ class UpdatesConfig:
     """How many gradient updates are made, and when."""
 
     per_step: float = key(1.0, above=0, most=1000)
-    """The update-to-data ratio: updates for each environment step after the warm-up."""
+    """The update-to-data ratio: updates for each environment step after the warm-up. A value
+    below 1 turns off a preset's `per_episode`."""
     per_episode: int = key(0, least=0, most=10_000)
     """A short episode gets at least this many updates, but no more than 4 for each step."""
     every_steps: int | None = key(None, least=1)

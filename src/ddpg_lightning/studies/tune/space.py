@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ddpg_lightning.config.loading import FIXED_NOISE_KEYS
+from ddpg_lightning.config.precedence import FIXED_NOISE_KEYS
 from ddpg_lightning.config.unused_keys import warn_of_keys_that_intel_ac_ignores
 from ddpg_lightning.config.yaml_text import read_yaml
 from ddpg_lightning.errors import InputError
