@@ -1,5 +1,6 @@
 """Ships the CarRacing policy, and films it."""
 
+import filecmp
 import shutil
 
 from experiments.pixels import RUNS, SCORING_SEEDS, TASKS
@@ -13,8 +14,9 @@ from examples.racer import REPEAT
 
 
 def ship_racer() -> None:
-    """Films the frames on which it decides. If studies/ lacks the run, the shipped policy stays."""
-    if not (trained := RunFolder(RUNS / "CarRacing-0").policy).exists():
+    """Ships a new policy from studies/, if there is one, and films the frames that it acts on."""
+    trained = RunFolder(RUNS / "CarRacing-0").policy
+    if not trained.exists() or filecmp.cmp(trained, policy_file("racer"), shallow=False):
         return
     shutil.copy(trained, policy_file("racer"))
     env, policy = TASKS["CarRacing"].make(), load_policy(trained)

@@ -74,6 +74,14 @@ def test_a_constant_reward(diagnosed):
     assert "Train longer" not in out
 
 
+def test_a_threshold_of_zero_is_out_of_reach_where_every_step_costs(diagnosed):
+    cause, out = diagnosed(
+        f"env.id={HERE}:blind_pendulum", "stop.threshold=0", "stop.max_steps=1000"
+    )
+    assert cause == "threshold_out_of_reach"
+    assert "each of the last 1,000 rewards was negative" in out
+
+
 def test_a_short_run_is_told_to_train_longer(diagnosed):
     cause, out = diagnosed("stop.max_steps=80")
     assert cause == "too_early"

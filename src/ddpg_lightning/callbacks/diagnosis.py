@@ -76,6 +76,8 @@ class Diagnosis(pl.Callback):
             self.evaluation.bounds and history.best_updates and not history.best_compliance
         )
         is_random = curve.beats_random(best) is False and not is_held_back
+        if self.evaluation.goal.threshold == 0 and not is_random and (found := only_costs(dataset)):
+            return found
         if has_threshold or best is None or rival is None or best < rival or is_random:
             is_stuck = is_random or (has_threshold and not gain)
             if found := (is_stuck and no_effect(dataset)) or hidden_state(dataset, is_stuck):
@@ -105,6 +107,18 @@ class Diagnosis(pl.Callback):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.curve, self.has_looked = LearningCurve(**state["curve"]), state["has_looked"]
         self.next_look = state.get("next_look", LOOK_EVERY)
+
+
+def only_costs(dataset: ExperienceDataset) -> Cause | None:
+    """Diagnoses a threshold of 0 where every step costs something, as in Gymnasium's Pusher."""
+    rewards = dataset.store.replay.steps.take("reward", latest_indices(dataset))
+    if len(rewards) < FEWEST_STEPS or rewards.max() >= 0:
+        return None
+    text = (
+        f"the threshold of 0 looks out of reach: each of the last {len(rewards):,} rewards was "
+        "negative. Set stop.threshold to a return that you would accept, or to null."
+    )
+    return Cause("threshold_out_of_reach", text)
 
 
 def no_effect(dataset: ExperienceDataset, singly: bool = True) -> Cause | None:
