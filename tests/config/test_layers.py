@@ -47,7 +47,9 @@ def test_a_gamma_that_is_set_later_than_its_rule_replaces_it(file, typed, first_
         ({}, ["updates.per_step=0.25"], 0),
         ({"updates.per_step": 0.25}, ["updates.per_step=1"], 600),
         ({}, ["updates.per_step=2"], 600),
-        ({"updates.per_episode": 600}, ["updates.per_step=0.25"], 600),
+        ({"updates.per_episode": 600}, ["updates.per_step=0.25"], 0),
+        ({"updates.per_episode": 300}, ["updates.per_step=0.25"], 300),
+        ({"updates.per_episode": 600, "updates.per_step": 0.25}, [], 600),
     ],
 )
 def test_few_updates_turn_off_only_the_presets_extra_ones(file, typed, per_episode):

@@ -157,7 +157,7 @@ def test_a_winner_that_is_the_starting_config_is_not_run_again(project, in_proce
         ("gamma: {low: 0, high: 1, log: true}", "above 0"),
         ("gamma: {low: 0, high: .nan}", "finite"),
         ("gamma: {low: 0.5, high: 2}", "gamma"),
-        ("gamma.x: [1]", "no keys under it"),
+        ("gamma.x: [1]", "unknown key 'gamma.x'"),
         ("critics.count: {low: 1, high: 2.5}", "critics.count"),
         ("stop.max_episodes: [5, 50]", "cannot be tuned"),
         ("env: {kwargs: {scale: [1, 2]}}", "cannot be tuned"),
@@ -268,3 +268,9 @@ def test_a_search_aims_at_a_metric(project, in_process, capsys, flag, learns):
 def test_a_tuned_sigma_replaces_the_learned_noise(values, entropy):
     (trial,) = search.variants_of(plan_variants([], [{}], ["env.id=Pendulum-v1"]), "trial", values)
     assert trial.config["noise"]["entropy"] == entropy
+
+
+@pytest.mark.parametrize("values", [{"updates.per_step": 0.25}, {"gamma": 0.9}])
+def test_a_tuned_value_acts_as_a_typed_one(values):
+    (trial,) = search.variants_of(plan_variants([], [{}], ["env.id=Pendulum-v1"]), "trial", values)
+    assert load_config(trial.config) == load_config(None, {"env.id": "Pendulum-v1"} | values)

@@ -10,8 +10,6 @@ from ddpg_lightning.config.schema import Config
 
 Layer = dict[str, Any]
 
-FIXED_NOISE_KEYS = ("noise.name", "noise.sigma", "noise.sigma_octaves")
-
 
 def turn_off_overruled(config: Config, preset: Layer, layers: list[Layer]) -> None:
     """Turns off each value of the preset that would defeat a key of these layers."""
@@ -31,13 +29,18 @@ def turn_off_overruled(config: Config, preset: Layer, layers: list[Layer]) -> No
         config.critics.bins = None
     if config.replay.dual.enabled and not is_set("critics.bins"):
         config.critics.bins = None  # they would change its unit of error
-    if is_overruled("noise.entropy", *FIXED_NOISE_KEYS):
+    # Configs of earlier releases rely on this too: they name a σ, and no entropy.
+    if is_overruled("noise.entropy", "noise.name", "noise.sigma", "noise.sigma_octaves"):
         config.noise.entropy = None
     if config.anneal.first_gamma == "adaptive" and is_overruled("anneal.first_gamma", "gamma"):
         config.anneal.first_gamma = None
     if config.scaling.reward_span and not is_set("scaling.reward_size"):
         config.scaling.reward_size = None
-    if config.updates.per_step < 1 and not is_set("updates.per_episode"):
+    if (
+        config.updates.per_step < 1
+        and config.updates.per_episode == preset.get("updates", {}).get("per_episode")
+        and is_overruled("updates.per_episode", "updates.per_step")
+    ):
         config.updates.per_episode = 0
 
 

@@ -1,17 +1,18 @@
 """The search space: which keys are tuned, and over what."""
 
+import copy
 import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from ddpg_lightning.config.precedence import FIXED_NOISE_KEYS
+from ddpg_lightning.config.loading import load_config
 from ddpg_lightning.config.unused_keys import warn_of_keys_that_intel_ac_ignores
 from ddpg_lightning.config.yaml_text import read_yaml
 from ddpg_lightning.errors import InputError
-from ddpg_lightning.studies.settings import FIXED_KEYS, Settings, flatten, is_under, with_values
+from ddpg_lightning.studies.settings import FIXED_KEYS, Settings, flatten, is_under
 from ddpg_lightning.versions import refuse_newer
 
 DEFAULT_SPACE = Path(__file__).with_name("default_space.yaml")
@@ -67,9 +68,8 @@ def suggest(trial: Any, space: Space) -> dict[str, Any]:
 
 
 def with_tuned(config: dict[str, Any], values: Settings) -> dict[str, Any]:
-    """Returns the config with a trial's values. A fixed noise among them replaces a learned one."""
-    is_noise_fixed = any(key in values for key in FIXED_NOISE_KEYS)
-    return with_values(config, {"noise.entropy": None} | values if is_noise_fixed else values)
+    """Returns the config with a trial's values. Each has the effect that typing it has."""
+    return asdict(load_config(config, values)) if values else copy.deepcopy(config)
 
 
 def _entries(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
