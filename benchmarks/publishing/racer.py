@@ -15,10 +15,10 @@ from examples.racer import REPEAT
 
 def ship_racer() -> None:
     """Ships a new policy from studies/, if there is one, and films the frames that it acts on."""
-    trained = RunFolder(RUNS / "CarRacing-0").policy
-    if not trained.exists() or filecmp.cmp(trained, policy_file("racer"), shallow=False):
+    trained, shipped = RunFolder(RUNS / "CarRacing-0").policy, policy_file("racer")
+    if not trained.exists() or (shipped.exists() and filecmp.cmp(trained, shipped, shallow=False)):
         return
-    shutil.copy(trained, policy_file("racer"))
+    shutil.copy(trained, shipped)
     env, policy = TASKS["CarRacing"].make(), load_policy(trained)
     observation, is_over = env.reset(seed=SCORING_SEEDS[0])[0], False
     with (ROOT / "docs/images/racer.gif").open("wb") as file, gif_frames(file, 50 / REPEAT) as add:
