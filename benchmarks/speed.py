@@ -6,7 +6,7 @@ Run it on a quiet machine: python benchmarks/speed.py [SECTION ...] [--quick]
 import argparse
 import time
 
-from timing import footprint, loaded_policy, throughput
+from timing import footprint, gpu, loaded_policy, throughput
 from timing.effort import FULL, QUICK
 from timing.machine import describe_machine
 from timing.peers_environment import peers_python
@@ -18,6 +18,7 @@ SECTIONS = {
     "breakdown": throughput.breakdown,
     "own": throughput.own_parts,
     "threads": throughput.threads,
+    "gpu": gpu.on_gpu,
     "replay": footprint.replay,
     "lander": footprint.lander,
     "policy": loaded_policy.policy,

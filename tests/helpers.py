@@ -2,6 +2,7 @@ import csv
 import time
 from pathlib import Path
 
+import pytest
 import pytorch_lightning as pl
 import torch
 from tensorboard.backend.event_processing.event_file_loader import LegacyEventFileLoader
@@ -23,6 +24,7 @@ SMALL = [
 BRIEF = "stop.max_episodes=3"  # on Reach, it ends with the warm-up
 IDLE = "warmup_steps=1e6", "warmup_episodes=null"
 FEW_UPDATES = "updates.per_episode=0"  # one for each step, in place of four
+needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 
 def small(*overrides):
@@ -44,7 +46,7 @@ def batch_of(**columns):
 def fit(parts, *callbacks, ckpt_path=None, **settings):
     defaults = {"logger": False, "enable_checkpointing": False, "max_epochs": -1}
     trainer = pl.Trainer(
-        accelerator="cpu",
+        accelerator=parts.config.accelerator,
         callbacks=[*parts.callbacks, *callbacks],
         enable_progress_bar=False,
         enable_model_summary=False,

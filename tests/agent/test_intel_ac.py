@@ -48,7 +48,7 @@ def test_the_target_averages_a_plain_and_a_noisy_action_at_the_next_state():
 def test_an_update_of_constant_networks(backend):
     agent = small_parts(INTEL, "soft_update.every=1", f"backend={backend}").agent
     agent.configure_optimizers()
-    agent.engine = agent.choose_engine(is_on_cpu=True)
+    agent.engine = agent.choose_engine(torch.device("cpu"))
     for network, value, action in [(agent.network, 1, 0.5), (agent.target_network, 2, 0)]:
         for parameter in network.parameters():
             parameter.data.zero_()

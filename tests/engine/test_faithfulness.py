@@ -10,7 +10,7 @@ import pytest
 import torch
 from torch import nn
 
-from ddpg_lightning.engine import operators, recorded
+from ddpg_lightning.engine import observed, operators
 from ddpg_lightning.engine.eager import EagerEngine
 from ddpg_lightning.engine.fused import FusedEngine
 from ddpg_lightning.errors import InputError
@@ -250,7 +250,7 @@ def test_a_wrong_kernel_is_caught_before_its_first_update(monkeypatch, caplog):
 
 
 def test_a_later_check_catches_what_no_variable_shows(monkeypatch, caplog, tmp_path):
-    monkeypatch.setattr(recorded, "CHECK_INTERVALS", (4, 4))
+    monkeypatch.setattr(observed, "CHECK_INTERVALS", (4, 4))
     file, loss = tmp_path / "weight", Loss()
     file.write_text("1")
     loss.factor = lambda error: float(file.read_text())

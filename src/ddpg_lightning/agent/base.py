@@ -17,6 +17,7 @@ from ddpg_lightning.agent.curves import Curves
 from ddpg_lightning.agent.hooks import announce
 from ddpg_lightning.agent.targets import smoothed
 from ddpg_lightning.config.schema import OptimizerConfig
+from ddpg_lightning.engine.cuda_graphs import CudaGraphEngine
 from ddpg_lightning.engine.eager import EagerEngine
 from ddpg_lightning.engine.fused import FusedEngine
 from ddpg_lightning.engine.kernels import bf16
@@ -114,10 +115,8 @@ class Agent(pl.LightningModule, ABC):
 
     @property
     def backend(self) -> str:
-        """`fused`, `torch`, or `mixed` where a part of the update could not be recorded."""
-        if not isinstance(self.engine, FusedEngine):
-            return "torch"
-        return "mixed" if self.engine.eager else "fused"
+        """`fused`, `cuda_graphs`, `torch`, or `mixed` where a step could not be recorded."""
+        return self.engine.backend
 
     @property
     def precision(self) -> str:
@@ -154,7 +153,8 @@ class Agent(pl.LightningModule, ABC):
         self.smoothing.fill_(new.smoothing)
         vars(self).update(hyperparameters=new, has_rates=True)
 
-    def choose_engine(self, is_on_cpu: bool) -> EagerEngine:
+    def choose_engine(self, device: torch.device) -> EagerEngine:
+        is_on_cpu = device.type == "cpu"
         obstacle = "NUMBA_DISABLE_JIT is set" if is_on_cpu else "it runs only on the CPU"
         if self.asked_backend == "torch":
             return EagerEngine(self.block_size)
@@ -166,6 +166,8 @@ class Agent(pl.LightningModule, ABC):
             raise InputError(
                 f"backend=fused cannot be used: {obstacle}. Set backend=auto or torch."
             )
+        if device.type == "cuda":
+            return CudaGraphEngine(self.block_size, device)
         log.warning("Using the torch back end, not the fused one: %s.", obstacle)
         return EagerEngine(self.block_size)
 
@@ -175,7 +177,7 @@ class Agent(pl.LightningModule, ABC):
             raise InputError("a run trains on one device. Give the Trainer devices=1.")
         if trainer.precision != "32-true":
             raise InputError(f"training is in float32 only; the Trainer has {trainer.precision}")
-        self.engine = self.choose_engine(trainer.strategy.root_device.type == "cpu")
+        self.engine = self.choose_engine(trainer.strategy.root_device)
         # Lightning would log against its count of batches, which means nothing here.
         for logger in trainer.loggers:
             vars(logger)["log_metrics"] = functools.partial(log_at_step, logger, self.dataset)

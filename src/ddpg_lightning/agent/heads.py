@@ -97,7 +97,7 @@ class CategoricalHead(ValueHead):
         return self.to_value(outputs)
 
     def on_targets_scale(self, outputs: Tensor) -> Tensor:
-        return (outputs.softmax(-1) * torch.arange(self.bins).to(outputs)).sum(-1)
+        return (outputs.softmax(-1) * bin_numbers(outputs)).sum(-1)
 
     def loss(self, loss: Callable[..., Tensor], outputs: Tensor, targets: Tensor) -> Tensor:
         """The cross-entropy replaces a built-in loss. The user's own gets Q, and may take it."""
@@ -112,14 +112,16 @@ class CategoricalHead(ValueHead):
 
     def near_zero(self) -> Tensor:
         """Logits whose mean is about 0."""
-        return (
-            -PRIOR_DECAY * (torch.arange(self.bins).to(self.first) + self.first / self.width).abs()
-        )
+        return -PRIOR_DECAY * (bin_numbers(self.support) + self.first / self.width).abs()
+
+
+def bin_numbers(like: Tensor) -> Tensor:
+    return torch.arange(like.shape[-1], dtype=like.dtype, device=like.device)
 
 
 def cross_entropy(logits: Tensor, coordinates: Tensor) -> Tensor:
     """[K, N, bins] and [K, N] → [K, N]."""
-    distances = torch.arange(logits.shape[-1]).to(coordinates) - coordinates.unsqueeze(-1)
+    distances = bin_numbers(logits) - coordinates.unsqueeze(-1)
     wanted = (distances.square() * (-0.5 / SPREAD**2)).exp()
     # Written out, so that the backward pass reuses these powers, as `log_softmax`'s does not.
     shifted = logits - logits.detach().amax(-1, keepdim=True)

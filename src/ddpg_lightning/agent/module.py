@@ -1,6 +1,6 @@
 """The LightningModule's update: TD targets, the critics' loss and the actor's, in plain torch.
 
-Both back ends run these functions. The fused one records each once, and replays the recording.
+Every back end runs these functions. All but `torch` record each once, and replay the recording.
 """
 
 from functools import partial

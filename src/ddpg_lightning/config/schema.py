@@ -445,7 +445,8 @@ class Config:
     """End the warm-up after this many episodes, if that comes before `warmup_steps`."""
     backend: str = key("auto", words=("auto", "torch", "fused"))
     """`fused` runs the update on compiled CPU kernels, and `torch` in eager PyTorch. `auto` is
-    fused, but runs eagerly any part that cannot be compiled. See docs/speed.md."""
+    fused on the CPU and uses CUDA graphs on a GPU, but runs eagerly any part that cannot be
+    recorded. See docs/speed.md."""
     precision: str = key("float32", words=("float32", "auto"))
     """`auto` lets the fused back end multiply in bfloat16, where that is much faster."""
     threads: int | None = key(None, least=1, most=256)

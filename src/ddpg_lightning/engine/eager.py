@@ -18,11 +18,17 @@ SLOTS = 64  # the minibatches that are held at once
 
 
 class EagerEngine:
+    name = "torch"
+
     def __init__(self, block_size: int) -> None:
         self.block_size = block_size  # the updates between two moves of the averages
-        # Inputs and results, by name. The slot past the others is for checks.
+        # Inputs and results, by name. The slot past the others is spare, for engines that record.
         self.table: dict[str, Tensor] = {}
         self.periods: dict[str, int] = {}  # of the results: the updates from one to the next
+
+    @property
+    def backend(self) -> str:
+        return self.name
 
     def run(
         self,
@@ -65,11 +71,14 @@ class EagerEngine:
         self, steps: tuple[Forward, ...], averages: Sequence[MovingAverage], done: int, count: int
     ) -> None:
         for slot, update in enumerate(range(done + 1, done + count + 1)):
-            for step in steps:
-                if update % step.every == 0:
-                    self.run_step(step, slot, update)
+            self.run_update(steps, slot, update)
             if averages and update % self.block_size == 0:
                 self.move(averages)
+
+    def run_update(self, steps: Sequence[Forward], slot: int, update: int) -> None:
+        for step in steps:
+            if update % step.every == 0:
+                self.run_step(step, slot, update)
 
     def run_step(self, step: Forward, slot: int, update: int) -> None:
         self.apply(step, slot, evaluate(step, step.function_at(update), self.minibatch(slot)))

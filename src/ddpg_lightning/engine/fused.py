@@ -1,33 +1,25 @@
 """The fused back end: it records each step once, and replays a whole block in one compiled call."""
 
-import logging
-from collections import Counter
 from collections.abc import Sequence
 
 import torch
 
-from ddpg_lightning.engine.eager import EagerEngine
-from ddpg_lightning.engine.graph import Buffer, Instruction, Operand, Unrecordable
+from ddpg_lightning.engine.graph import Buffer, Instruction, Operand
 from ddpg_lightning.engine.kernels import codes
 from ddpg_lightning.engine.objective import Forward, MovingAverage
+from ddpg_lightning.engine.observed import FirstCall
 from ddpg_lightning.engine.plan import Plan
-from ddpg_lightning.engine.recorded import FirstCall, Recorded, Setup
+from ddpg_lightning.engine.recorded import Recorded, Setup
+from ddpg_lightning.engine.replaying import ReplayingEngine, keys_of
 from ddpg_lightning.engine.threads import Team
-from ddpg_lightning.errors import InputError
+from ddpg_lightning.engine.tracing import CheckingTrace
 
-log = logging.getLogger(__name__)
-
-# Recording costs as much as this many eager updates, so one that lasts fewer does not pay.
-LEAST_USEFUL_UPDATES, MOST_WASTED_RECORDINGS = 100, 3
 Steps = tuple[Forward, ...]
 Averages = Sequence[MovingAverage]
 
 
-class FusedEngine(EagerEngine):
-    """Replays recorded steps.
-
-    One that cannot be recorded runs eagerly, or if `is_strict` raises.
-    """
+class FusedEngine(ReplayingEngine[Recorded]):
+    name = "fused"
 
     def __init__(
         self,
@@ -37,23 +29,15 @@ class FusedEngine(EagerEngine):
         is_strict: bool = False,
         seed: int = 0,
     ) -> None:
-        super().__init__(block_size)
-        self.setup, self.is_strict = Setup(Team(threads), in_bf16, seed), is_strict
-        self.recorded: dict[tuple[Forward, int], Recorded] = {}
-        self.eager: set[Forward] = set()
-        self.wasted: Counter[tuple[Forward, int]] = Counter()
+        super().__init__(block_size, is_strict)
+        self.setup = Setup(Team(threads), in_bf16, seed)
         self.plans: dict[tuple[object, ...], Plan] = {}
         self.rates = torch.zeros(16)  # of the averages
 
     def run_slots(self, steps: Steps, averages: Averages, done: int, count: int) -> None:
-        keys = [(step, index) for step in steps for index in range(len(step.functions))]
-        for key in keys:
-            if key in self.recorded and (cause := self.recorded[key].staleness()):
-                is_wasted = done - self.recorded.pop(key).made_at < LEAST_USEFUL_UPDATES
-                self.wasted[key] = (self.wasted[key] + 1) * is_wasted
-                self.plans.clear()
-                if self.wasted[key] >= MOST_WASTED_RECORDINGS:
-                    self.give_up(key[0], cause)
+        if self.drop_stale(steps, done):
+            self.plans.clear()
+        keys = keys_of(steps)
         if all(key in self.recorded and done < self.recorded[key].check_at for key in keys):
             self.replay(steps, averages, done, count)
         else:  # one step at a time, with the same results
@@ -62,34 +46,20 @@ class FusedEngine(EagerEngine):
     def run_step(self, step: Forward, slot: int, update: int) -> None:
         key, first = (step, step.function_at(update)), None
         if key not in self.recorded and step not in self.eager:
-            first = FirstCall(step, self.minibatch(slot), update)
+            first = FirstCall(step, CheckingTrace(self.minibatch(slot), 0, update))
             if first.refusal:
                 self.give_up(step, first.refusal)
                 self.apply(step, slot, first.outcome)
                 return
-        try:
+        with self.recording(step):
             if first:
                 self.recorded[key] = Recorded(step, first, self, self.setup, slot)
             elif key in self.recorded and update >= self.recorded[key].check_at:
                 self.recorded[key].check(slot, update)
-        except Unrecordable as refusal:
-            self.give_up(step, refusal)
-        except Exception as error:  # the function itself has run, so this is the recording's fault
-            self.give_up(step, Unrecordable(f"could not be recorded ({error!r})"))
         if step in self.eager:
             super().run_step(step, slot, update)
         else:
             self.recorded[key].plan.run(update - 1, slot, 1)
-
-    def give_up(self, step: Forward, refusal: Unrecordable) -> None:
-        cause = f"{refusal.line or 'it'} {refusal.reason}"
-        if self.is_strict:
-            raise InputError(f"backend=fused cannot run '{step.name}': {cause}. Set backend=auto.")
-        log.warning(
-            "The update's step '%s' runs in eager torch, which is slower: %s.", step.name, cause
-        )
-        self.eager.add(step)
-        self.recorded = {key: each for key, each in self.recorded.items() if key[0] is not step}
 
     def move(self, averages: Averages) -> None:
         self.replay((), averages, self.block_size - 1, 1)

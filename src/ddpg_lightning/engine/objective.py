@@ -55,7 +55,7 @@ class MovingAverage:
 
 
 def evaluate(step: Forward, function: int, batch: Batch) -> Outcome:
-    """A step's results, and the gradient of each parameter that has one. Both engines run this."""
+    """A step's results, and the gradient of each parameter that has one. Every engine runs this."""
     with torch.set_grad_enabled(isinstance(step, Objective)):
         results = {name: x.float() for name, x in step.functions[function](batch).items()}
         if not isinstance(step, Objective):

@@ -7,18 +7,17 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ddpg_lightning.engine.adam import Adam, is_plain
+from ddpg_lightning.engine.adam import Adam
 from ddpg_lightning.engine.eager import SLOTS, EagerEngine
 from ddpg_lightning.engine.graph import Buffer, Unrecordable
-from ddpg_lightning.engine.objective import Batch, Forward, Objective, Outcome, evaluate
+from ddpg_lightning.engine.objective import Forward, Objective, Outcome
+from ddpg_lightning.engine.observed import FirstCall, Observed
 from ddpg_lightning.engine.passes import independent_parts
 from ddpg_lightning.engine.plan import Plan, Routine
 from ddpg_lightning.engine.recording import Recording, laid_like, whole
 from ddpg_lightning.engine.threads import Team
-from ddpg_lightning.engine.tracing import CheckingTrace, Trace
-from ddpg_lightning.engine.watching import Watch
+from ddpg_lightning.engine.tracing import Trace
 
-CHECK_INTERVALS = 10_000, 50_000  # updates: the shortest, at the start, and the longest
 RELATIVE_TOLERANCE, TOLERANCE = 2e-3, 1e-4
 # Rounding can put a value on the other side of a kink. So a check that fails is made again, nearby.
 TRIES, JITTER = 4, 1e-2
@@ -30,44 +29,19 @@ class Setup(NamedTuple):
     seed: int
 
 
-class FirstCall:
-    """A step's first call, run eagerly and watched. It counts as the update if recording fails."""
-
-    def __init__(self, step: Forward, batch: Batch, update: int) -> None:
-        function, self.trace = step.function_at(update), CheckingTrace(batch, 0, update)
-        self.watch, generator = Watch(step.functions[function]), torch.get_rng_state()
-        with self.trace.following(), self.watch.following():
-            self.outcome = evaluate(step, function, batch)
-        self.refusal = self.trace.refusal or self.watch.obstacle()
-        if self.refusal is None:
-            torch.set_rng_state(generator)
-
-
-class Recorded:
+class Recorded(Observed):
     def __init__(
         self, step: Forward, first: FirstCall, holder: EagerEngine, setup: Setup, slot: int
     ) -> None:
-        self.made_at = update = first.trace.update
-        self.step, self.holder, self.function = step, holder, step.function_at(update)
-        self.watch, self.calls = first.watch, first.trace.calls
+        super().__init__(step, first)
+        self.holder, update = holder, self.made_at
         self.key = zlib.crc32(f"{step.name} {setup.seed}".encode())  # of its random draws
         recording = Recording(holder.minibatch(slot), self.key, update, setup.in_bf16)
         outcome = self.traced(recording)
         self.read, self.routine = recording.read, self.compile(recording, *outcome)
         self.plan = Plan([[self.routine]], setup.team)
         self.check(slot, update, outcome)
-        self.addresses = self.current_addresses()
-
-    def traced(self, trace: Trace) -> Outcome:
-        """Run the function as it is written. It must call what it did the first time."""
-        with trace.following():
-            outcome = evaluate(self.step, self.function, trace.batch)
-        if trace.refusal:
-            raise trace.refusal
-        for then, now in itertools.zip_longest(self.calls, trace.calls, fillvalue=(None, "")):
-            if then[0] != now[0]:
-                raise Unrecordable("computes something different on each call", now[1] or then[1])
-        return outcome
+        self.fingerprint = self.current_fingerprint()
 
     def compile(
         self, recording: Recording, results: dict[str, Tensor], gradients: dict[Tensor, Tensor]
@@ -84,30 +58,10 @@ class Recorded:
             parts, graph.batch_size, step.every * turns, step.every * self.function, adam
         )
 
-    def current_addresses(self) -> list[object]:
-        """Returns the addresses of the tensors that it reads, and the values of copied ones."""
-        found: list[object] = [
-            x.data_ptr() if x.dtype is torch.float32 else whole(x).numpy().tobytes()
-            for x in self.read
-        ]
-        if isinstance(step := self.step, Objective):
-            state = step.optimizer.state
-            found += [
-                (x.data_ptr(), *map(id, state.get(x, {}).values()), *(x._backward_hooks or ()))
-                for x in step.parameters()
-            ]
-            found += [
-                step.max_gradient_norm,
-                is_plain(step.optimizer),
-                *map(id, step.optimizer.param_groups),
-            ]
-        return found
-
-    def staleness(self) -> Unrecordable | None:
-        """What has changed, of all that the recording took for granted."""
-        if self.addresses != self.current_addresses():
-            return Unrecordable("reads tensors that keep being replaced")
-        return self.watch.change("reads, as it changes again and again,")
+    def fingerprint_of(self, tensor: Tensor) -> object:
+        """The kernels read float32 in place, and a copy of anything else."""
+        is_in_place = tensor.dtype is torch.float32
+        return tensor.data_ptr() if is_in_place else whole(tensor).numpy().tobytes()
 
     def check(self, slot: int, update: int, outcome: Outcome | None = None) -> None:
         """Compare the program with the function, on the same minibatch and random numbers."""
@@ -125,8 +79,7 @@ class Recorded:
             pairs = [(table[name][SLOTS], x, TOLERANCE) for name, x in results.items()]
             pairs += [(found[parameter], x, floor) for parameter, x in gradients.items()]
             if all(itertools.starmap(agree, pairs)):
-                shortest, longest = CHECK_INTERVALS
-                self.check_at = update + min(max(4 * update, shortest), longest)
+                self.schedule_check(update)
                 return
         raise Unrecordable("gives other numbers when it is recorded", self.calls[0][1])
 
