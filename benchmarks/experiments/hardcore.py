@@ -16,11 +16,10 @@ THRESHOLD = 300
 SCORING_SEEDS = range(1000, 1500)  # for the shipped policy, whose returns spread widely
 PRESET_SETTINGS = {
     "intel_ac": "stop.max_steps=1_960_000 evaluation.every_steps=100_000",
-    "robust": "stop.max_steps=500_000 evaluation.every_steps=50_000",
+    "robust": "stop.max_steps=1_900_000",
 }
 LABELS = {
     "hardcore": "hardcore.yaml",
-    "longer": "hardcore.yaml",
     "robust": "robust",
     "intel_ac": "intel_ac",
 }
