@@ -1,14 +1,14 @@
 """Whole runs on a GPU. They are skipped where there is none."""
 
-import copy
 import json
 from pathlib import Path
 
 import pytest
 
 from ddpg_lightning import resume
+from tests.agent import test_back_ends
 from tests.agent.test_back_ends import OWN, RESIDUAL, LargeEpsilon
-from tests.helpers import FEW_UPDATES, assert_same_training, fit, needs_cuda, small_parts
+from tests.helpers import FEW_UPDATES, assert_same_training, needs_cuda
 
 pytestmark = needs_cuda
 GPU = "accelerator=gpu"
@@ -37,13 +37,10 @@ WITH_DRAWS = [
 
 def trained(*overrides):
     """Gives the back end, and how far each network has moved."""
-    parts = small_parts(*BRIEF, *overrides)
-    before = copy.deepcopy(parts.agent.state_dict())
-    fit(parts, LargeEpsilon())
-    assert parts.agent.updates >= 20
-    return parts.agent.backend, {
-        name: x - before[name] for name, x in parts.agent.state_dict().items()
-    }
+    agent, moves = test_back_ends.trained(
+        *BRIEF, *overrides, callbacks=[LargeEpsilon()], least_updates=20
+    )
+    return agent.backend, moves
 
 
 def assert_near(moves, right_moves):

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from functools import partial
 
-import torch
 from publishing.markdown import median_and_range, table
 from timing.effort import Effort, interleaved
 from timing.throughput import BURSTS
@@ -19,6 +18,8 @@ OURS = {
 
 
 def on_gpu(effort: Effort) -> Iterator[str]:
+    import torch  # here, since the other sections leave it to their workers
+
     yield "### On a GPU"
     if not torch.cuda.is_available():
         yield "Not measured: it needs a CUDA GPU."

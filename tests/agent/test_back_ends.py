@@ -18,12 +18,12 @@ BRIEF = "evaluation.episodes=1", "stop.max_episodes=5"
 RESIDUAL = "network.critic.name=examples.residual_critic:ResidualCritic"
 
 
-def trained(*overrides, callbacks=()):
+def trained(*overrides, callbacks=(), least_updates=40):
     """Gives the agent, and how far each of its networks has moved."""
     parts = small_parts(*BRIEF, *overrides)
     before = copy.deepcopy(parts.agent.state_dict())
     fit(parts, *callbacks)
-    assert parts.agent.updates >= 40
+    assert parts.agent.updates >= least_updates
     return parts.agent, {name: x - before[name] for name, x in parts.agent.state_dict().items()}
 
 

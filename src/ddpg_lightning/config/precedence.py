@@ -20,9 +20,11 @@ def turn_off_overruled(config: Config, preset: Layer, layers: list[Layer]) -> No
     def is_overruled(key: str, *others: str) -> bool:
         return max(last_to_set(layers, other) for other in others) > last_to_set(layers, key)
 
-    has_presets_bins = config.critics.bins == preset.get("critics", {}).get("bins")
+    def is_the_presets(section: str, name: str) -> bool:
+        return bool(getattr(getattr(config, section), name) == preset.get(section, {}).get(name))
+
     if (
-        has_presets_bins
+        is_the_presets("critics", "bins")
         and rules_out_bins(config)
         and is_overruled("critics.bins", "loss", "target")
     ):
@@ -38,7 +40,7 @@ def turn_off_overruled(config: Config, preset: Layer, layers: list[Layer]) -> No
         config.scaling.reward_size = None
     if (
         config.updates.per_step < 1
-        and config.updates.per_episode == preset.get("updates", {}).get("per_episode")
+        and is_the_presets("updates", "per_episode")
         and is_overruled("updates.per_episode", "updates.per_step")
     ):
         config.updates.per_episode = 0

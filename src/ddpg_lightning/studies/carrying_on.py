@@ -1,11 +1,14 @@
 """A stored study keeps the values that it began with, though a release has changed a preset."""
 
+import copy
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
+from ddpg_lightning.config.loading import config_from_dict
 from ddpg_lightning.studies.manifest import Manifest, read_manifest
-from ddpg_lightning.studies.settings import FIXED_KEYS, Settings, is_under, settings_of, with_values
+from ddpg_lightning.studies.settings import FIXED_KEYS, Settings, is_under, settings_of
 from ddpg_lightning.studies.variants import Variant
 
 
@@ -21,7 +24,7 @@ def with_stored_values(variants: Sequence[Variant], folders: Sequence[Path]) -> 
     for variant, own in zip(variants, changes, strict=True):
         values = by_preset.get(variant.config["algorithm"], {}) if own is None else own
         if kept := {key: values[key] for key in values if not is_under(key, variant.given)}:
-            variant = replace(variant, config=with_values(variant.config, kept), kept=kept)
+            variant = replace(variant, config=_with_values(variant.config, kept), kept=kept)
         carried.append(variant)
     return carried
 
@@ -35,3 +38,15 @@ def _changed_since(variant: Variant, stored: Manifest | None) -> Settings | None
     return {
         key: value for key, value in before if value != now.get(key) and not is_under(key, chosen)
     }
+
+
+def _with_values(config: dict[str, Any], values: Settings) -> dict[str, Any]:
+    """A checked copy of the config, with the dotted keys set."""
+    changed = copy.deepcopy(config)
+    for key, value in values.items():
+        *path, name = key.split(".")
+        section = changed
+        for part in path:
+            section = section.setdefault(part, {})
+        section[name] = value
+    return asdict(config_from_dict(changed))

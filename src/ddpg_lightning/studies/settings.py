@@ -1,15 +1,11 @@
-"""Configs as flat `{dotted key: value}` mappings, for comparing, naming and changing them."""
+"""Configs as flat `{dotted key: value}` mappings, for comparing and naming them."""
 
-import copy
-import functools
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from ddpg_lightning.config.loading import config_from_dict
 from ddpg_lightning.config.schema import DEFAULT_MINUTES, Config
-from ddpg_lightning.errors import InputError
 
 Settings = dict[str, Any]
 
@@ -89,18 +85,3 @@ def describe_change(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> str
         for key in varying_keys([before, now])
     ]
     return "; ".join(changes[:3]) + (f"; and {len(changes) - 3} more" if changes[3:] else "")
-
-
-def with_values(config: dict[str, Any], values: Settings) -> dict[str, Any]:
-    """A checked copy of the config, with the dotted keys set."""
-    changed = copy.deepcopy(config)
-    for key, value in values.items():
-        *sections, name = key.split(".")
-        functools.reduce(_section, sections, changed)[name] = value
-    return asdict(config_from_dict(changed)) if values else changed
-
-
-def _section(parent: dict[str, Any], name: str) -> dict[str, Any]:
-    if not isinstance(parent.setdefault(name, {}), dict):
-        raise InputError(f"{name} is a value, and has no keys under it.")
-    return parent[name]
