@@ -10,7 +10,6 @@ from experiments.rows import row_with_best
 from experiments.sweeping import complete
 from publishing.pages import rewrite_pages
 from publishing.plots import draw_hardcore_curves, draw_paper_curves, draw_wide_curves
-from publishing.shipping import film_shipped, ship_first
 
 EXPERIMENTS = {
     "ablation": lambda: complete("ablation", ablation.variants(), ablation.measure),
@@ -29,9 +28,6 @@ if __name__ == "__main__":
         raise SystemExit(f"No experiment {unknown.pop()}. There are: {', '.join(EXPERIMENTS)}.")
     for name in sys.argv[1:] or EXPERIMENTS:
         EXPERIMENTS[name]()
-    has_hardcore = "hardcore" in (sys.argv[1:] or EXPERIMENTS)
-    if has_hardcore and ship_first("hardcore", hardcore.LONGER, hardcore.SCORING_SEEDS):
-        film_shipped("hardcore", 1000, "hardcore.mp4")
     draw_hardcore_curves()
     draw_paper_curves()
     draw_wide_curves()

@@ -11,7 +11,6 @@ from examples.racer import DrawOnlyDecisions
 from tests.helpers import ROOT
 
 SHIPPED = list(csv.DictReader((ROOT / "benchmarks/results/policies.csv").read_text().splitlines()))
-SUITE = [row for row in SHIPPED if row["config"] != "hardcore"]
 
 
 def quick_player(file):
@@ -20,7 +19,7 @@ def quick_player(file):
     return player
 
 
-@pytest.mark.parametrize("row", SUITE, ids=lambda row: row["config"])
+@pytest.mark.parametrize("row", SHIPPED, ids=lambda row: row["config"])
 def test_a_shipped_policy_still_gets_its_score(row):
     file = ROOT / f"policies/{row['config']}.safetensors"
     # Where episodes are long and alike, the median of a few stands for them all.
@@ -37,11 +36,10 @@ def test_a_shipped_policy_still_gets_its_score(row):
 
 
 def test_the_hardcore_policy_still_gets_its_mean():
-    (row,) = (row for row in SHIPPED if row not in SUITE)
     player = quick_player(ROOT / "policies/hardcore.safetensors")
     returns = player.play(range(1000, 1040)).returns
     # A fall costs these 40 courses about 6 points, and another processor has other falls.
-    assert statistics.mean(returns) == pytest.approx(float(row["mean"]), abs=35)
+    assert statistics.mean(returns) == pytest.approx(305.8, abs=35)
     assert statistics.median(returns) > 300
     assert player.env.id == load_config(ROOT / "configs/hardcore.yaml").env.id
 
@@ -58,4 +56,4 @@ def test_the_racer_still_drives():
 
 def test_each_file_is_listed():
     names = {path.stem for path in ROOT.glob("policies/*.safetensors")}
-    assert names == {row["config"] for row in SHIPPED} | {"racer"}
+    assert names == {row["config"] for row in SHIPPED} | {"hardcore", "racer"}

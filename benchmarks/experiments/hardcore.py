@@ -10,10 +10,7 @@ from experiments.tasks import ROOT
 from ddpg_lightning.storage.run_folder import RunFolder
 
 OWN = Variant("hardcore", ROOT / "configs/hardcore.yaml", [], range(3))
-# The best of those seeds goes on, to make the shipped policy.
-LONGER = Variant("longer", OWN.config, ["stop.max_steps=3_200_000"], [1])
 THRESHOLD = 300
-SCORING_SEEDS = range(1000, 1500)  # for the shipped policy, whose returns spread widely
 PRESET_SETTINGS = {
     "intel_ac": "stop.max_steps=1_960_000 evaluation.every_steps=100_000",
     "robust": "stop.max_steps=1_900_000",
@@ -29,7 +26,7 @@ def variants() -> Iterator[Variant]:
     for preset, keys in PRESET_SETTINGS.items():
         settings = ["env.id=BipedalWalkerHardcore-v3", f"algorithm={preset}", *keys.split()]
         yield Variant(preset, None, settings, [0])
-    yield from (OWN, LONGER)
+    yield OWN
 
 
 def measure(run: Path) -> Row:

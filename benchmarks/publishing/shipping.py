@@ -19,12 +19,12 @@ def policy_file(config: str) -> Path:
     return ROOT / f"policies/{config}.safetensors"
 
 
-def ship_first(experiment: str, variant: Variant, seeds: range = SCORING_SEEDS) -> bool:
+def ship_first(experiment: str, variant: Variant) -> bool:
     """Ships the run of the variant's first seed. If studies/ lacks it, the shipped policy stays."""
     config, seed = variant.config.stem, min(variant.seeds)
     if runs := variant.runs(experiment, [seed]):
         shutil.copy(RunFolder(runs[0]).policy, policy_file(config))
-        mean = round(mean_on(policy_file(config), seeds), 1)
+        mean = round(mean_on(policy_file(config), SCORING_SEEDS), 1)
         shipped = {each["config"]: each for each in read_rows(RESULTS / "policies.csv")}
         shipped[config] = {"config": config, "seed": seed, "mean": mean}
         write_rows(RESULTS / "policies.csv", list(shipped.values()))

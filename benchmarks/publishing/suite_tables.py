@@ -4,7 +4,6 @@ import math
 import statistics
 from collections.abc import Iterable, Sequence
 
-from experiments import hardcore
 from experiments.rows import Row, read_rows
 from experiments.tasks import RESULTS, TASKS
 from publishing.markdown import table
@@ -59,13 +58,11 @@ def seeds_table() -> str:
 
 
 def policies_table() -> str:
-    longer = "".join(f" {override}" for override in hardcore.LONGER.overrides)
     lines = [
         [
             f"`{row['config']}.safetensors`",
             row["mean"],
-            f"`python train.py --config configs/{row['config']}.yaml seed={row['seed']}"
-            f"{longer if row['config'] == 'hardcore' else ''}`",
+            f"`python train.py --config configs/{row['config']}.yaml seed={row['seed']}`",
         ]
         for row in read_rows(RESULTS / "policies.csv")
     ]
