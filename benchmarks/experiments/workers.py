@@ -11,17 +11,7 @@ LEARNING = [
     for n, seeds in [(0, 10), (8, 5)]
 ]
 SLOW_SETTINGS = [f"env.id={__name__}:SlowPendulum", "stop.max_steps=8000"]
-SLOW_WIDTHS, SLOW_WORKERS = (64, 128), (1, 8)
-SLOW = [
-    Variant(
-        f"{width} {n}",
-        None,
-        [*SLOW_SETTINGS, f"network.hidden=[{width},{width}]", f"env.workers={n}"],
-        [0],
-    )
-    for width in SLOW_WIDTHS
-    for n in SLOW_WORKERS
-]
+SLOW = [Variant(str(n), None, [*SLOW_SETTINGS, f"env.workers={n}"], [0]) for n in (1, 8)]
 
 
 class SlowPendulum(gymnasium.Wrapper):

@@ -109,14 +109,16 @@ def whole(score: float | None) -> str:
 
 
 def slow_table() -> str:
-    rows, lines = read_rows(RESULTS / "slow.csv"), []
-    for width in workers.SLOW_WIDTHS:
-        runs = [runs_of(rows, variant=f"{width} {n}")[0] for n in workers.SLOW_WORKERS]
-        for count, run in zip(workers.SLOW_WORKERS, runs, strict=True):
-            spent = (whole(float(run[name])) for name in ("steps", "eval_steps", "seconds"))
-            speed = figure(float(runs[0]["seconds"]) / float(run["seconds"]))
-            lines.append([f"{width}×{width}", str(count), *spent, speed])
-    return table(["hidden layers", "workers", "steps", "eval steps", "seconds", "speed"], lines)
+    runs = sorted(read_rows(RESULTS / "slow.csv"), key=lambda run: int(run["variant"]))
+    lines = [
+        [
+            run["variant"],
+            *(whole(float(run[name])) for name in ("steps", "eval_steps", "seconds")),
+            figure(float(runs[0]["seconds"]) / float(run["seconds"])),
+        ]
+        for run in runs
+    ]
+    return table(["workers", "steps", "eval steps", "seconds", "speed"], lines)
 
 
 def workers_table() -> str:
