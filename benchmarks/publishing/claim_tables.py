@@ -11,7 +11,6 @@ from experiments import (
     paper,
     plants,
     starts,
-    workers,
 )
 from experiments.rows import Row, read_rows
 from experiments.tasks import RESULTS, TASKS
